@@ -1,0 +1,103 @@
+// The state of one compilation, which every pass receives.
+#ifndef DOTPTX_IR_COMPILE_H
+#define DOTPTX_IR_COMPILE_H
+
+#include "Support/arena.h"
+#include "Target/target.h"
+
+#include <mlir-c/IR.h>
+
+typedef struct {
+  const Target *target;
+  uint32_t num_warps, num_stages;
+  uint32_t forced_mma;    // Bit v: every dot must use MMA version v (0 is FMA), or be refused.
+  uint32_t forbidden_mma; // Bit v: no dot may use version v.
+  bool strict;            // Every fallback is an error.
+  bool remarks;           // Report decisions as MLIR remarks.
+} Options;
+
+typedef enum {
+  FAIL_BAD_INPUT = 1,
+  FAIL_UNSUPPORTED,
+  FAIL_DOES_NOT_FIT,
+  FAIL_TOOLCHAIN,
+  FAIL_INTERNAL
+} FailKind;
+
+typedef struct {
+  int version;
+  const char *reason;
+} Rejection;
+
+// What `explain` says about one dot.
+typedef struct {
+  const char *location;    // "file:line:col"
+  const char *description; // "128x128x32 f16 x f16 -> f32"
+  int version;             // 0 is plain FMA.
+  const char *instruction;
+  VEC(Rejection) rejected;
+  VEC(const char *) steps; // Widenings and decompositions on the way to the instruction.
+  const char *suggestion;  // The smallest change that reaches a better version, or NULL.
+} DotReport;
+
+typedef struct {
+  const char *location, *text;
+} Note;
+
+enum { MAX_RANK = 8 };
+
+// One parameter of the TTIR function, and so one argument of a launch.
+typedef struct {
+  const char *name;
+  enum {
+    PARAM_SCALAR,
+    PARAM_POINTER,
+    PARAM_DESCRIPTOR, // A tensor descriptor, passed as a pointer to its array.
+    PARAM_TENSOR_MAP, // A tensor descriptor, passed as a 128-byte CUtensorMap by value.
+  } kind;
+  const char *type;      // Of the scalar or element, as TTIR spells it: "i32", "f16", "f8E4M3FN".
+  uint32_t type_bits;    // 1 for i1, which takes a byte.
+  uint32_t divisibility; // What tt.divisibility promises, or 1.
+  // Descriptors only. The next `rank` parameters are the shape, and the `rank` after those the strides.
+  uint32_t rank, block[MAX_RANK];
+  uint32_t box[MAX_RANK], swizzle_bytes; // How to encode the tensor map; outermost dimension first.
+} Param;
+
+// All that a launch needs to know. The emit pass fills it in.
+typedef struct {
+  const char *name;
+  uint32_t num_stages; // After fitting.
+  uint32_t shared_bytes, tmem_columns;
+  uint32_t
+      scratch_bytes; // Global memory per block, 128-byte aligned. If not 0, a pointer follows the parameters.
+  uint32_t ptx_version; // The lowest that the instructions need, times ten.
+  bool needs_libdevice;
+  VEC(Param) params;
+} KernelInfo;
+
+typedef struct {
+  Arena *arena; // Holds everything here.
+  MlirContext context;
+  Options options;
+  FailKind failure; // Set by fail().
+  VEC(DotReport) dots;
+  VEC(Note) notes; // Other decisions worth knowing, such as stages taken away.
+  KernelInfo kernel;
+} Compile;
+
+// Emits an MLIR error, and returns false.
+bool fail(Compile *c, FailKind kind, MlirLocation loc, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+// Emits an MLIR remark if they were asked for.
+void remark(Compile *c, MlirLocation loc, const char *format, ...) __attribute__((format(printf, 3, 4)));
+// Adds to the notes, and remarks.
+void note(Compile *c, MlirLocation loc, const char *format, ...) __attribute__((format(printf, 3, 4)));
+// The place in the user's source that a location stands for, as "file:line:col".
+const char *location_text(Arena *arena, MlirLocation loc);
+
+typedef struct {
+  const char *name, *summary;
+  bool (*run)(Compile *c, MlirOperation module);
+} Pass;
+
+#endif

@@ -1,0 +1,73 @@
+#include "Support/arena.h"
+
+#include <stdalign.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { CHUNK_BYTES = 256 * 1024 };
+
+struct ArenaChunk {
+  ArenaChunk *next;
+  size_t used, size;
+  alignas(max_align_t) char bytes[];
+};
+
+void *arena_alloc(Arena *arena, size_t bytes) {
+  bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+  ArenaChunk *chunk = arena->chunks;
+  if (!chunk || chunk->size - chunk->used < bytes) {
+    size_t size = bytes > CHUNK_BYTES ? bytes : CHUNK_BYTES;
+    chunk = malloc(sizeof *chunk + size);
+    if (!chunk)
+      abort();
+    *chunk = (ArenaChunk){.next = arena->chunks, .size = size};
+    arena->chunks = chunk;
+  }
+  chunk->used += bytes;
+  return memset(chunk->bytes + chunk->used - bytes, 0, bytes);
+}
+
+void *arena_copy(Arena *arena, const void *data, size_t bytes) {
+  void *copy = arena_alloc(arena, bytes);
+  return bytes ? memcpy(copy, data, bytes) : copy;
+}
+
+char *arena_string(Arena *arena, const char *text, size_t length) {
+  char *copy = arena_alloc(arena, length + 1);
+  return length ? memcpy(copy, text, length) : copy;
+}
+
+char *arena_vformat(Arena *arena, const char *format, va_list args) {
+  va_list again;
+  va_copy(again, args);
+  size_t size = (size_t)vsnprintf(NULL, 0, format, again) + 1;
+  va_end(again);
+  char *text = arena_alloc(arena, size);
+  (void)vsnprintf(text, size, format, args);
+  return text;
+}
+
+char *arena_format(Arena *arena, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  char *text = arena_vformat(arena, format, args);
+  va_end(args);
+  return text;
+}
+
+void *arena_grow(Arena *arena, void *items, size_t count, size_t *capacity, size_t item_bytes) {
+  if (count < *capacity)
+    return items;
+  *capacity = count ? 2 * count : 8;
+  void *larger = arena_alloc(arena, *capacity * item_bytes);
+  return count ? memcpy(larger, items, count * item_bytes) : larger;
+}
+
+void arena_free(Arena *arena) {
+  while (arena->chunks) {
+    ArenaChunk *next = arena->chunks->next;
+    free(arena->chunks);
+    arena->chunks = next;
+  }
+}

@@ -1,0 +1,58 @@
+// What each GPU can do. Nothing outside this folder compares compute capabilities.
+#ifndef DOTPTX_TARGET_TARGET_H
+#define DOTPTX_TARGET_TARGET_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Each MMA feature means "runs on tensor cores", which is more than "ptxas accepts it".
+typedef enum {
+  FEAT_MMA_VOLTA = 1 << 0,   // mma.sync m8n8k4 on f16: 7.x
+  FEAT_MMA_TURING = 1 << 1,  // mma.sync m16n8k8 on f16, m8n8k16 on int8, ldmatrix: 7.5 on
+  FEAT_MMA_AMPERE = 1 << 2,  // m16n8k16 and m16n8k32; bf16, tf32, fp64 m8n8k4: 8.0 on
+  FEAT_MMA_FP8 = 1 << 3,     // mma.sync on e4m3 and e5m2: 8.9 and 12.x
+  FEAT_MMA_F64_M16 = 1 << 4, // fp64 m16n8k16 as one instruction: 9.0
+  FEAT_MMA_SCALED = 1 << 5,  // block-scaled mma.sync: 12.x with a or f
+  FEAT_WGMMA = 1 << 6,       // sm_90a
+  FEAT_TCGEN05 = 1 << 7,     // 10.x and 11.0 with a or f
+  FEAT_TCGEN05_I8 = 1 << 8,  // kind::i8: sm_100a, sm_101a, sm_110a
+  FEAT_TCGEN05_VEC = 1 << 9, // the .scale_vec spelling of block scales: a targets only
+  FEAT_CP_ASYNC = 1 << 10,   // 8.0 on
+  FEAT_BF16 = 1 << 11,       // conversions from f32 and fma; min.NaN, redux.sync, f16x2 conversion: 8.0 on
+  FEAT_BF16_MATH = 1 << 12,  // bf16 add, mul, comparisons, atomics: 9.0 on
+  FEAT_CVT_FP8 = 1 << 13,    // 8.9 on
+  FEAT_CVT_FP4 = 1 << 14,    // 10.0 on with a or f
+  FEAT_STMATRIX = 1 << 15,   // 9.0 on
+  FEAT_TMA = 1 << 16,        // also mbarrier.try_wait, elect.sync and fence.proxy.async: 9.0 on
+  FEAT_TENSORMAP_EDIT = 1 << 17, // tensormap.replace: 9.0 on with a or f
+  FEAT_TMA_LOCAL_ONLY = 1 << 18, // TMA into .shared::cluster is emulated, so use .shared::cta: 12.x
+  FEAT_VECTOR_ATOMICS = 1 << 19, // atom.v2/v4: 9.0 on
+  FEAT_CACHE_POLICY = 1 << 20,   // L2 cache hints: 8.0 on
+  FEAT_F32X2 = 1 << 21,          // paired f32 arithmetic in hardware: 10.x and 11.0
+} Feature;
+
+typedef struct {
+  const char *name;       // "sm_120a"
+  const char *products;   // "RTX 50"
+  int compute_capability; // 120; for printing and for naming files, never for deciding.
+  char suffix;            // 'a', 'f' or 0
+  uint32_t features;
+  uint32_t min_ptx;      // The lowest .version that knows this target, times ten.
+  uint32_t shared_bytes; // Per block.
+  uint32_t tmem_columns; // 0 without tensor memory.
+} Target;
+
+extern const Target targets[];
+extern const size_t target_count;
+
+static inline bool target_has(const Target *target, uint32_t features) {
+  return (target->features & features) == features;
+}
+
+// Reads any spelling of a target but "native" and "portable". NULL if there is no such target.
+const Target *target_parse(const char *spelling);
+// The row of the same chip with the most features: sm_120a for sm_120.
+const Target *target_best_variant(const Target *target);
+
+#endif
