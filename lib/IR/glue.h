@@ -1,0 +1,46 @@
+// The C face of all the C++: what MLIR's own C API cannot do.
+#ifndef DOTPTX_IR_GLUE_H
+#define DOTPTX_IR_GLUE_H
+
+#include <mlir-c/IR.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// A single-threaded context with the tt, tile, arith, math, scf, cf, ub, llvm and nvvm dialects, able to
+// translate the last two to LLVM IR. Free it with mlirContextDestroy.
+MlirContext ir_create_context(void);
+
+// Checks what no tt op's verifier sees: that each op is one that Triton emits, and that each value of an
+// upstream op has a type that Triton has. False after a located error.
+bool ir_verify_input(MlirOperation module);
+
+bool ir_type_is_pointer(MlirType type);
+MlirType ir_pointer_pointee(MlirType pointer);
+MlirType ir_pointer_type(MlirType pointee);
+
+bool ir_type_is_descriptor(MlirType type);
+// A ranked tensor type, whose integers are signless.
+MlirType ir_descriptor_block(MlirType descriptor);
+bool ir_descriptor_is_unsigned(MlirType descriptor);
+
+// `bases` holds the register, lane and warp bases, one list after the other; at most 32 in all.
+MlirAttribute ir_layout_attr(MlirContext context, const uint8_t counts[3], const uint32_t *bases);
+// False if the attribute is null or no #tile.layout.
+bool ir_layout_read(MlirAttribute attribute, uint8_t counts[3], uint32_t *bases);
+
+// Inlines every tt.call and removes the private functions. Callees with several blocks are structured
+// first. False after a located error, such as recursion.
+bool ir_inline_calls(MlirOperation module);
+// Turns cf branches into scf.if and scf.while, so that every region in the function has one block and
+// there is one tt.return. False after a located error.
+bool ir_structure_control_flow(MlirOperation func);
+// Common subexpression elimination, loop-invariant code motion and dead code elimination inside `op`.
+void ir_simplify(MlirOperation op);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
