@@ -1,0 +1,28 @@
+include(CheckLinkerFlag)
+
+# The default linker takes many seconds over LLVM's archives.
+foreach(linker lld gold)
+  check_linker_flag(CXX -fuse-ld=${linker} HAVE_LINKER_${linker})
+  if(HAVE_LINKER_${linker})
+    add_link_options(-fuse-ld=${linker})
+    break()
+  endif()
+endforeach()
+add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:--exclude-libs,ALL)
+
+# Defines the object library dotptx_<folder> from the C files of lib/<folder> and any further sources.
+function(dotptx_add_library folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/${folder}/*.c)
+  if(sources OR ARGN)
+    add_library(dotptx_${folder} OBJECT ${sources} ${ARGN})
+  endif()
+endfunction()
+
+# Defines a program that may use anything in lib/. A fixed address and a static C++ library spare it most
+# of the relocations that would otherwise dominate a short compile.
+function(dotptx_add_program name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE dotptx_core)
+  target_link_options(${name} PRIVATE -no-pie -static-libstdc++ -static-libgcc)
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
+endfunction()
