@@ -11,9 +11,11 @@ extern "C" {
 // A single-threaded context with the tt, tile, arith, math, scf, cf, ub, llvm and nvvm dialects, able to
 // translate the last two to LLVM IR. Free it with mlirContextDestroy.
 MlirContext ir_create_context(void);
+// The same dialects, for a program that makes its own contexts.
+void ir_register_dialects(MlirDialectRegistry registry);
 
-// Checks what no tt op's verifier sees: that each op is one that Triton emits, and that each value of an
-// upstream op has a type that Triton has. False after a located error.
+// Checks what no op's verifier does: that every value, also of upstream ops, has a type that TTIR for an
+// NVIDIA GPU can have. False after a located error.
 bool ir_verify_input(MlirOperation module);
 
 bool ir_type_is_pointer(MlirType type);
@@ -30,7 +32,7 @@ MlirAttribute ir_layout_attr(MlirContext context, const uint8_t counts[3], const
 // False if the attribute is null or no #tile.layout.
 bool ir_layout_read(MlirAttribute attribute, uint8_t counts[3], uint32_t *bases);
 
-// Inlines every tt.call and removes the private functions. Callees with several blocks are structured
+// Inlines every tt.call and removes the private functions. Structures each function's control flow
 // first. False after a located error, such as recursion.
 bool ir_inline_calls(MlirOperation module);
 // Turns cf branches into scf.if and scf.while, so that every region in the function has one block and

@@ -1,0 +1,30 @@
+find_program(MLIR_TBLGEN NAMES mlir-tblgen mlir-tblgen-22 HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+
+# Makes <stem>.h.inc and <stem>.cpp.inc from <source>, which needs only Triton.td besides itself.
+function(dotptx_tablegen stem source generator)
+  set(extensions h cpp)
+  set(parts decls defs)
+  foreach(extension part IN ZIP_LISTS extensions parts)
+    add_custom_command(OUTPUT ${stem}.${extension}.inc DEPENDS ${source} Triton.td
+      COMMAND ${MLIR_TBLGEN} -gen-${generator}-${part} ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${includes}
+              -I${PROJECT_SOURCE_DIR}/lib --write-if-changed -o ${stem}.${extension}.inc)
+    list(APPEND generated ${CMAKE_CURRENT_BINARY_DIR}/${stem}.${extension}.inc)
+  endforeach()
+  set(generated ${generated} PARENT_SCOPE)
+endfunction()
+
+dotptx_tablegen(TritonDialect Triton.td dialect)
+dotptx_tablegen(TritonEnums Triton.td enum)
+dotptx_tablegen(TritonTypes Triton.td typedef)
+dotptx_tablegen(TritonOps TritonOps.td op)
+dotptx_tablegen(TileDialect Tile.td dialect)
+dotptx_tablegen(TileAttrs Tile.td attrdef)
+dotptx_tablegen(TileOps Tile.td op)
+
+file(GLOB glue CONFIGURE_DEPENDS *.cpp)
+dotptx_add_library(IR ${glue} ${generated})
+# Generated code names parameters that it does not use.
+set_source_files_properties(${glue} PROPERTIES COMPILE_OPTIONS -Wno-unused-parameter)
+target_link_libraries(dotptx_mlir INTERFACE MLIRCAPIArith MLIRCAPIControlFlow MLIRCAPIMath MLIRCAPISCF MLIRCAPIUB
+                                            MLIRControlFlowToSCF MLIRTransforms)

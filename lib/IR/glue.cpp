@@ -1,0 +1,117 @@
+// Contexts, types and attributes for C.
+#include "IR/glue.h"
+
+#include "IR/tile_dialect.h"
+#include "IR/tt_dialect.h"
+
+#include <mlir-c/Dialect/Arith.h>
+#include <mlir-c/Dialect/ControlFlow.h>
+#include <mlir-c/Dialect/Math.h>
+#include <mlir-c/Dialect/SCF.h>
+#include <mlir-c/Dialect/UB.h>
+#include <mlir/CAPI/IR.h>
+#include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
+#include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
+#include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>
+
+using namespace mlir;
+using namespace dotptx;
+
+void ir_register_dialects(MlirDialectRegistry handle) {
+  // Through handles, because the dialects' own headers take long to compile.
+  for (MlirDialectHandle dialect :
+       {mlirGetDialectHandle__arith__(), mlirGetDialectHandle__cf__(), mlirGetDialectHandle__math__(),
+        mlirGetDialectHandle__scf__(), mlirGetDialectHandle__ub__()})
+    mlirDialectHandleInsertDialect(dialect, handle);
+  DialectRegistry &registry = *unwrap(handle);
+  tt::registerDialect(registry);
+  registry.insert<tile::TileDialect>();
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
+}
+
+MlirContext ir_create_context(void) {
+  DialectRegistry registry;
+  ir_register_dialects(wrap(&registry));
+  auto *context = new MLIRContext(registry, MLIRContext::Threading::DISABLED);
+  context->loadAllAvailableDialects();
+  context->printOpOnDiagnostic(false);
+  return wrap(context);
+}
+
+static bool verifyInputTypes(Operation *op, TypeRange types) {
+  for (Type type : types) {
+    const char *fault = tt::tensorFault(type);
+    if (auto tensor = dyn_cast<RankedTensorType>(type); !fault && tensor)
+      fault = tensor.getEncoding() ? "TTIR has no encodings" : tt::elementFault(tensor.getElementType());
+    else if (!fault && !isa<tt::DescriptorType>(type))
+      fault = tt::elementFault(type);
+    if (fault) {
+      op->emitOpError("cannot use ") << type << ": " << fault;
+      return false;
+    }
+  }
+  return true;
+}
+
+static bool verifyInput(Operation *op) {
+  if (!op->isRegistered()) {
+    // Barriers in generic syntax, which the parser cannot rename.
+    if (op->getName().stripDialect() != "barrier" || op->getNumResults() || op->getNumRegions() ||
+        op->getNumSuccessors() || !op->getNextNode()) {
+      op->emitOpError("is not part of TTIR");
+      return false;
+    }
+    OpBuilder builder(op);
+    tt::BarrierOp::create(builder, op->getLoc());
+    op->erase();
+    return true;
+  }
+  for (Region &region : op->getRegions())
+    for (Block &block : region)
+      if (!verifyInputTypes(op, block.getArgumentTypes()))
+        return false;
+  return verifyInputTypes(op, op->getResultTypes());
+}
+
+bool ir_verify_input(MlirOperation module) {
+  auto visit = [](Operation *op) { return WalkResult(success(verifyInput(op))); };
+  return !unwrap(module)->walk(visit).wasInterrupted();
+}
+
+bool ir_type_is_pointer(MlirType type) { return isa<tt::PointerType>(unwrap(type)); }
+
+MlirType ir_pointer_pointee(MlirType pointer) {
+  return wrap(cast<tt::PointerType>(unwrap(pointer)).getPointee());
+}
+
+MlirType ir_pointer_type(MlirType pointee) {
+  return wrap(tt::PointerType::get(unwrap(pointee).getContext(), unwrap(pointee)));
+}
+
+bool ir_type_is_descriptor(MlirType type) { return isa<tt::DescriptorType>(unwrap(type)); }
+
+MlirType ir_descriptor_block(MlirType descriptor) {
+  return wrap(cast<tt::DescriptorType>(unwrap(descriptor)).getBlock());
+}
+
+bool ir_descriptor_is_unsigned(MlirType descriptor) {
+  return cast<tt::DescriptorType>(unwrap(descriptor)).getIsUnsigned();
+}
+
+MlirAttribute ir_layout_attr(MlirContext context, const uint8_t counts[3], const uint32_t *bases) {
+  ArrayRef<uint32_t> reg(bases, counts[0]), lane(reg.end(), counts[1]), warp(lane.end(), counts[2]);
+  return wrap(tile::LayoutAttr::get(unwrap(context), reg, lane, warp));
+}
+
+bool ir_layout_read(MlirAttribute attribute, uint8_t counts[3], uint32_t *bases) {
+  auto layout = dyn_cast_or_null<tile::LayoutAttr>(unwrap(attribute));
+  if (!layout)
+    return false;
+  for (ArrayRef<uint32_t> list : {layout.getReg(), layout.getLane(), layout.getWarp()}) {
+    *counts++ = uint8_t(list.size());
+    bases = llvm::copy(list, bases);
+  }
+  return true;
+}

@@ -1,0 +1,56 @@
+#include "IR/tile_dialect.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+#include <mlir/Bytecode/BytecodeOpInterface.h>
+#include <mlir/IR/Builders.h>
+#include <mlir/IR/DialectImplementation.h>
+#include <mlir/Interfaces/ControlFlowInterfaces.h>
+#include <mlir/Interfaces/SideEffectInterfaces.h>
+
+using namespace mlir;
+using namespace dotptx::tile;
+
+static ParseResult parseBases(AsmParser &parser, SmallVector<uint32_t> &bases) {
+  return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square,
+                                        [&] { return parser.parseInteger(bases.emplace_back()); });
+}
+
+static void printBases(AsmPrinter &printer, ArrayRef<uint32_t> bases) { printer << '[' << bases << ']'; }
+
+#define GET_OP_CLASSES
+#include "IR/TileOps.h.inc"
+
+#include "IR/TileDialect.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "IR/TileAttrs.cpp.inc"
+#define GET_OP_CLASSES
+#include "IR/TileOps.cpp.inc"
+
+LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError, ArrayRef<uint32_t> reg,
+                                 ArrayRef<uint32_t> lane, ArrayRef<uint32_t> warp) {
+  if (reg.size() + lane.size() + warp.size() > 32)
+    return emitError() << "a layout has at most 32 bases";
+  return success();
+}
+
+namespace {
+// Prints each layout once, at the top of the file.
+struct Aliases : OpAsmDialectInterface {
+  using OpAsmDialectInterface::OpAsmDialectInterface;
+  AliasResult getAlias(Attribute attribute, raw_ostream &name) const override {
+    if (!isa<LayoutAttr>(attribute))
+      return AliasResult::NoAlias;
+    name << "layout";
+    return AliasResult::FinalAlias;
+  }
+};
+} // namespace
+
+void TileDialect::initialize() {
+  addInterfaces<Aliases>();
+  addAttributes<LayoutAttr>(); // NOLINT(clang-analyzer-core.StackAddressEscape): inside MLIR's headers
+  addOperations<
+#define GET_OP_LIST
+#include "IR/TileOps.cpp.inc"
+      >();
+}

@@ -1,0 +1,10 @@
+// The compiler's passes, in the order in which they run.
+#ifndef DOTPTX_TRANSFORMS_PASSES_H
+#define DOTPTX_TRANSFORMS_PASSES_H
+
+#include "IR/compile.h"
+
+extern const Pass passes[];
+extern const size_t pass_count;
+
+#endif

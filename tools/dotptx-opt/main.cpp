@@ -1,0 +1,53 @@
+// dotptx-opt: mlir-opt with dotptx's dialects, and a flag for each of its passes.
+#include "IR/glue.h"
+#include "run_passes.h"
+
+#include <mlir/CAPI/IR.h>
+#include <mlir/Pass/Pass.h>
+#include <mlir/Tools/mlir-opt/MlirOptMain.h>
+
+using namespace mlir;
+using llvm::cl::desc;
+
+namespace {
+struct FlagPass : OperationPass<ModuleOp> {
+  PassFlag flag;
+  Option<std::string> capability{*this, "compute-capability", desc("The target: 120, 12.0, sm_120a, ...")};
+  Option<std::string> arch{*this, "arch", desc("Another name for compute-capability")};
+  Option<unsigned> warps{*this, "num-warps", desc("Warps per block (default 4)")};
+  Option<unsigned> stages{*this, "num-stages", desc("Pipeline depth (default 3)")};
+  ListOption<unsigned> forced{*this, "force-mma", desc("MMA versions that dots must use; 0 is FMA")};
+  ListOption<unsigned> forbidden{*this, "forbid-mma", desc("MMA versions that no dot may use")};
+  Option<bool> strict{*this, "strict", desc("Make every fallback an error")};
+  Option<bool> remarks{*this, "remarks", desc("Report decisions as remarks")};
+
+  FlagPass(PassFlag flag, TypeID id) : OperationPass(id), flag(flag) {}
+
+  StringRef getName() const override { return flag.name; }
+  StringRef getArgument() const override { return flag.name; }
+  StringRef getDescription() const override { return flag.summary; }
+  std::unique_ptr<Pass> clonePass() const override { return std::make_unique<FlagPass>(flag, getTypeID()); }
+  void getDependentDialects(DialectRegistry &registry) const override {
+    ir_register_dialects(wrap(&registry));
+  }
+
+  void runOnOperation() override {
+    const std::string &target = arch.empty() ? capability.getValue() : arch.getValue();
+    PassFlagOptions options = {
+        target.c_str(),   warps,  stages, (*forced).data(), (*forbidden).data(), forced.size(),
+        forbidden.size(), strict, remarks};
+    if (!run_passes(&flag, &options, wrap(getOperation().getOperation())))
+      signalPassFailure();
+  }
+};
+} // namespace
+
+int main(int argc, char **argv) {
+  TypeIDAllocator ids;
+  PassFlag flag;
+  for (size_t i = 0; get_pass_flag(i, &flag); i++)
+    registerPass([flag, id = ids.allocate()] { return std::make_unique<FlagPass>(flag, id); });
+  DialectRegistry registry;
+  ir_register_dialects(wrap(&registry));
+  return asMainReturnCode(MlirOptMain(argc, argv, "dotptx's passes, by flag\n", registry));
+}

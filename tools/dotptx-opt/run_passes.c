@@ -1,0 +1,85 @@
+#include "run_passes.h"
+
+#include "Transforms/passes.h"
+
+#include <mlir-c/BuiltinAttributes.h>
+#include <mlir-c/BuiltinTypes.h>
+#include <mlir-c/Diagnostics.h>
+
+bool get_pass_flag(size_t index, PassFlag *flag) {
+  if (index < pass_count)
+    *flag = (PassFlag){passes[index].name, passes[index].summary, index, 1};
+  else
+    *flag = (PassFlag){"lower-to-nvvm", "Run all of dotptx's passes in order", 0, pass_count};
+  return index <= pass_count;
+}
+
+static bool refuse(MlirOperation module, const char *message) {
+  mlirEmitError(mlirOperationGetLocation(module), message);
+  return false;
+}
+
+// The option if it was given, else what the module remembers, else the default. The module remembers it.
+static uint32_t settle_count(MlirOperation module, const char *key, uint32_t given, uint32_t fallback) {
+  MlirStringRef name = mlirStringRefCreateFromCString(key);
+  MlirAttribute known = mlirOperationGetAttributeByName(module, name);
+  MlirType i32 = mlirIntegerTypeGet(mlirOperationGetContext(module), 32);
+  if (!mlirAttributeIsNull(known) && mlirTypeEqual(mlirAttributeGetType(known), i32) &&
+      mlirAttributeIsAInteger(known))
+    fallback = (uint32_t)mlirIntegerAttrGetValueInt(known);
+  uint32_t count = given ? given : fallback;
+  mlirOperationSetAttributeByName(module, name, mlirIntegerAttrGet(i32, (int32_t)count));
+  return count;
+}
+
+static bool settle_target(Compile *c, MlirOperation module, const char *arch) {
+  MlirStringRef name = mlirStringRefCreateFromCString("tile.target");
+  MlirAttribute known = mlirOperationGetAttributeByName(module, name);
+  if (!*arch) {
+    if (mlirAttributeIsNull(known) || !mlirAttributeIsAString(known))
+      return refuse(module, "no target: give the first pass an option such as compute-capability=90");
+    MlirStringRef text = mlirStringAttrGetValue(known);
+    arch = arena_string(c->arena, text.data, text.length);
+  }
+  c->options.target = target_parse(arch);
+  if (!c->options.target)
+    return refuse(module,
+                  arena_format(c->arena, "unknown target '%s'; `dotptx targets` lists the known ones", arch));
+  MlirStringRef spelled = mlirStringRefCreateFromCString(c->options.target->name);
+  mlirOperationSetAttributeByName(module, name, mlirStringAttrGet(c->context, spelled));
+  return true;
+}
+
+static bool read_versions(MlirOperation module, const unsigned *versions, size_t count, uint32_t *bits) {
+  for (size_t i = 0; i < count; i++) {
+    if (versions[i] > 5 || versions[i] == 4)
+      return refuse(module, "the MMA versions are 1, 2, 3, 5, and 0 for FMA");
+    *bits |= 1U << versions[i];
+  }
+  return true;
+}
+
+static bool settle_options(Compile *c, const PassFlagOptions *given, MlirOperation module) {
+  Options *options = &c->options;
+  options->strict = given->strict;
+  options->remarks = given->remarks;
+  options->num_warps = settle_count(module, "tile.num_warps", given->num_warps, 4);
+  options->num_stages = settle_count(module, "tile.num_stages", given->num_stages, 3);
+  if (options->num_warps > 32 || __builtin_popcount(options->num_warps) != 1)
+    return refuse(module, "num-warps must be 1, 2, 4, 8, 16 or 32");
+  if (options->num_stages < 1 || options->num_stages > 64)
+    return refuse(module, "num-stages must be from 1 to 64");
+  return settle_target(c, module, given->arch) &&
+         read_versions(module, given->forced_mma, given->forced_count, &options->forced_mma) &&
+         read_versions(module, given->forbidden_mma, given->forbidden_count, &options->forbidden_mma);
+}
+
+bool run_passes(const PassFlag *flag, const PassFlagOptions *options, MlirOperation module) {
+  Arena arena = {0};
+  Compile c = {.arena = &arena, .context = mlirOperationGetContext(module)};
+  bool ok = settle_options(&c, options, module);
+  for (size_t i = 0; ok && i < flag->count; i++)
+    ok = passes[flag->first + i].run(&c, module) && mlirOperationVerify(module);
+  arena_free(&arena);
+  return ok;
+}
