@@ -49,6 +49,8 @@ foreach(library ${libraries} ${defined})
   endif()
 endforeach()
 
+target_compile_definitions(dotptx_Driver PRIVATE DOTPTX_VERSION="${PROJECT_VERSION}")
+
 # An archive, so that each program takes only the parts that it uses.
 add_library(dotptx_core STATIC ${objects})
 target_link_libraries(dotptx_core INTERFACE dotptx_mlir)
@@ -58,6 +60,8 @@ foreach(list ${own_lists})
     add_subdirectory(${CMAKE_MATCH_1})
   endif()
 endforeach()
+
+include(cmake/Library.cmake)
 
 enable_testing()
 file(GLOB unit_tests CONFIGURE_DEPENDS test/unit/*.c)

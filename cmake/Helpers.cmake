@@ -8,7 +8,8 @@ foreach(linker lld gold)
     break()
   endif()
 endforeach()
-add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:--exclude-libs,ALL)
+# The build ID keys the cache.
+add_link_options(LINKER:--build-id LINKER:--gc-sections LINKER:--as-needed LINKER:--exclude-libs,ALL)
 
 # Defines the object library dotptx_<folder> from the C files of lib/<folder> and any further sources.
 function(dotptx_add_library folder)

@@ -1,0 +1,56 @@
+#include "Driver/driver.h"
+
+#include <string.h>
+
+struct dotptx_error {
+  Arena arena;
+  dotptx_error_kind kind;
+  const char *message;
+};
+
+void *object_new(size_t size) {
+  Arena arena = {0};
+  Arena *object = arena_alloc(&arena, size);
+  *object = arena;
+  return object;
+}
+
+void object_free(void *object) {
+  if (!object)
+    return;
+  Arena arena = *(Arena *)object;
+  arena_free(&arena);
+}
+
+dotptx_error *error_located(dotptx_error_kind kind, const char *message) {
+  dotptx_error *error = object_new(sizeof *error);
+  error->kind = kind;
+  error->message = arena_format(&error->arena, "%s", message);
+  return error;
+}
+
+dotptx_error *error_new(dotptx_error_kind kind, const char *format, ...) {
+  dotptx_error *error = error_located(kind, "");
+  va_list args;
+  va_start(args, format);
+  error->message =
+      arena_format(&error->arena, "dotptx: error: %s", arena_vformat(&error->arena, format, args));
+  va_end(args);
+  return error;
+}
+
+dotptx_error *read_sized(void *to, size_t size, const void *from, size_t given_size, const char *type_name) {
+  if (given_size < sizeof(size_t))
+    return error_new(DOTPTX_BAD_INPUT, "the size of a %s is not set", type_name);
+  for (size_t i = size; i < given_size; i++)
+    if (((const char *)from)[i])
+      return error_new(DOTPTX_UNSUPPORTED, "a %s uses fields that dotptx %s lacks", type_name,
+                       dotptx_version());
+  memset(to, 0, size);
+  memcpy(to, from, given_size < size ? given_size : size);
+  return NULL;
+}
+
+dotptx_error_kind dotptx_error_get_kind(const dotptx_error *error) { return error->kind; }
+const char *dotptx_error_message(const dotptx_error *error) { return error->message; }
+void dotptx_error_free(dotptx_error *error) { object_free(error); }

@@ -1,0 +1,77 @@
+#include "Driver/pipeline.h"
+
+// The passes work in the report's arena, so their strings need no copying.
+struct dotptx_report {
+  Arena arena;
+  const dotptx_target *target;
+  VEC(dotptx_dot) dots;
+  VEC(dotptx_note) notes;
+  dotptx_kernel_info kernel;
+  dotptx_error *refusal;
+};
+
+static dotptx_dot describe_dot(Arena *arena, const DotReport *dot) {
+  dotptx_rejection *rejected = NEW(arena, dotptx_rejection, dot->rejected.count);
+  for (size_t i = 0; i < dot->rejected.count; i++)
+    rejected[i] = (dotptx_rejection){dot->rejected.at[i].version, dot->rejected.at[i].reason};
+  return (dotptx_dot){.location = dot->location,
+                      .description = dot->description,
+                      .version = dot->version,
+                      .instruction = dot->instruction,
+                      .rejected = rejected,
+                      .rejected_count = dot->rejected.count,
+                      .steps = dot->steps.at,
+                      .step_count = dot->steps.count,
+                      .suggestion = dot->suggestion};
+}
+
+static void fill_report(dotptx_report *report, Pipeline *pipeline) {
+  const Compile *c = &pipeline->compile;
+  report->target = pipeline->target;
+  report->refusal = pipeline_run_passes(pipeline);
+  if (!report->refusal)
+    report->kernel = pipeline_kernel_info(pipeline, &report->arena);
+  for (size_t i = 0; i < c->dots.count; i++)
+    PUSH(&report->arena, report->dots, describe_dot(&report->arena, &c->dots.at[i]));
+  for (size_t i = 0; i < c->notes.count; i++)
+    PUSH(&report->arena, report->notes, (dotptx_note){c->notes.at[i].location, c->notes.at[i].text});
+}
+
+dotptx_error *dotptx_explain(dotptx_compiler *compiler, const char *ttir, size_t length,
+                             const dotptx_options *options, dotptx_report **out) {
+  (void)compiler;
+  Pipeline pipeline;
+  dotptx_report *report = object_new(sizeof *report);
+  dotptx_error *error = pipeline_init(&pipeline, &report->arena, options);
+  if (!error)
+    error = pipeline_parse(&pipeline, ttir, length);
+  if (!error)
+    fill_report(report, &pipeline);
+  pipeline_close(&pipeline);
+  if (error)
+    object_free(report);
+  else
+    *out = report;
+  return error;
+}
+
+const dotptx_target *dotptx_report_target(const dotptx_report *report) { return report->target; }
+const dotptx_error *dotptx_report_refusal(const dotptx_report *report) { return report->refusal; }
+
+const dotptx_kernel_info *dotptx_report_kernel(const dotptx_report *report) {
+  return report->refusal ? NULL : &report->kernel;
+}
+
+const dotptx_dot *dotptx_report_dot(const dotptx_report *report, size_t index) {
+  return index < report->dots.count ? &report->dots.at[index] : NULL;
+}
+
+const dotptx_note *dotptx_report_note(const dotptx_report *report, size_t index) {
+  return index < report->notes.count ? &report->notes.at[index] : NULL;
+}
+
+void dotptx_report_free(dotptx_report *report) {
+  if (report)
+    dotptx_error_free(report->refusal);
+  object_free(report);
+}

@@ -1,0 +1,152 @@
+#include "Driver/pipeline.h"
+
+#include "IR/glue.h"
+#include "Support/encoding.h"
+#include "Transforms/passes.h"
+
+#include <ctype.h>
+#include <mlir-c/Diagnostics.h>
+#include <string.h>
+
+enum { DEFAULT_WARPS = 4, DEFAULT_STAGES = 3, MAX_WARPS = 32 };
+
+dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_options *given) {
+  *pipeline = (Pipeline){.compile.arena = arena};
+  dotptx_options *options = &pipeline->options;
+  dotptx_error *error = read_sized(options, sizeof *options, given, given->size, "dotptx_options");
+  if (error || (error = dotptx_target_find(options->target, &pipeline->target)))
+    return error;
+  if (!options->source_name)
+    options->source_name = "<ttir>";
+  uint32_t warps = options->num_warps ? options->num_warps : DEFAULT_WARPS;
+  if (warps > MAX_WARPS || (warps & (warps - 1)))
+    return error_new(DOTPTX_BAD_INPUT, "the number of warps must be 1, 2, 4, 8, 16 or 32, not %u", warps);
+  pipeline->compile.options =
+      (Options){.target = target_row(pipeline->target),
+                .num_warps = warps,
+                .num_stages = options->num_stages ? options->num_stages : DEFAULT_STAGES,
+                .forced_mma = options->forced_mma,
+                .forbidden_mma = options->forbidden_mma,
+                .strict = options->strict,
+                .remarks = options->remark != NULL};
+  return NULL;
+}
+
+static void append_string(MlirStringRef string, void *text) { text_append(text, string.data, string.length); }
+
+// A place has a line number. Without one, the best that can be named is the text itself.
+static const char *place_of(Pipeline *pipeline, MlirLocation loc) {
+  const char *place = location_text(pipeline->compile.arena, loc);
+  return strchr(place, ':') ? place : pipeline->options.source_name;
+}
+
+static MlirLogicalResult handle_diagnostic(MlirDiagnostic diagnostic, void *data) {
+  Pipeline *pipeline = data;
+  bool is_error = mlirDiagnosticGetSeverity(diagnostic) == MlirDiagnosticError;
+  if (is_error ? pipeline->first_error != NULL : !pipeline->options.remark)
+    return mlirLogicalResultSuccess();
+  Text text = {.arena = pipeline->compile.arena};
+  text_printf(&text, "%s: %s: ", place_of(pipeline, mlirDiagnosticGetLocation(diagnostic)),
+              is_error ? "error" : "remark");
+  mlirDiagnosticPrint(diagnostic, append_string, &text);
+  if (is_error)
+    pipeline->first_error = text.chars;
+  else
+    pipeline->options.remark(pipeline->options.remark_context, text.chars);
+  return mlirLogicalResultSuccess();
+}
+
+dotptx_error *pipeline_error(const Pipeline *pipeline, dotptx_error_kind kind) {
+  return pipeline->first_error
+             ? error_located(kind, pipeline->first_error)
+             : error_new(DOTPTX_INTERNAL, "internal error: a step failed without saying why");
+}
+
+// MLIR's parser recurses, so text that is nested without end would overflow the stack.
+static bool is_nested_too_deeply(const char *text) {
+  enum { MAX_DEPTH = 200 };
+  int depth = 0;
+  for (const char *at = text; (at = strpbrk(at, "([{<)]}>")) && depth <= MAX_DEPTH; at++) {
+    if (strchr("([{<", *at))
+      depth++;
+    else if (depth && at[-1] != '-')
+      depth--;
+  }
+  return depth > MAX_DEPTH;
+}
+
+static dotptx_error *refuse_text(const Pipeline *pipeline, const char *why) {
+  return error_located(DOTPTX_BAD_INPUT, arena_format(pipeline->compile.arena, "%s: error: %s",
+                                                      pipeline->options.source_name, why));
+}
+
+dotptx_error *pipeline_parse(Pipeline *pipeline, const char *ttir, size_t length) {
+  Text text = text_normalize(pipeline->compile.arena, ttir, length);
+  if (strlen(text.chars) < text.length)
+    return refuse_text(pipeline, "this is a binary file, not Triton IR");
+  if (!text.chars[strspn(text.chars, " \t\n")])
+    return refuse_text(pipeline, "the file is empty");
+  if (is_nested_too_deeply(text.chars))
+    return refuse_text(pipeline, "its brackets are nested too deeply");
+
+  MlirContext context = pipeline->compile.context = ir_create_context();
+  mlirContextAttachDiagnosticHandler(context, handle_diagnostic, pipeline, NULL);
+  MlirOperation op = mlirOperationCreateParse(context, mlirStringRefCreate(text.chars, text.length),
+                                              mlirStringRefCreateFromCString(pipeline->options.source_name));
+  if (mlirOperationIsNull(op))
+    return pipeline_error(pipeline, DOTPTX_BAD_INPUT);
+  MlirModule module = mlirModuleFromOperation(op);
+  if (mlirModuleIsNull(module)) {
+    module = mlirModuleCreateEmpty(mlirOperationGetLocation(op));
+    mlirBlockAppendOwnedOperation(mlirModuleGetBody(module), op);
+  }
+  pipeline->module = mlirModuleGetOperation(module);
+  return NULL;
+}
+
+dotptx_error *pipeline_run_passes(Pipeline *pipeline) {
+  static const dotptx_error_kind kinds[] = {[0] = DOTPTX_BAD_INPUT, // Reported by MLIR, not through fail().
+                                            [FAIL_BAD_INPUT] = DOTPTX_BAD_INPUT,
+                                            [FAIL_UNSUPPORTED] = DOTPTX_UNSUPPORTED,
+                                            [FAIL_DOES_NOT_FIT] = DOTPTX_DOES_NOT_FIT,
+                                            [FAIL_TOOLCHAIN] = DOTPTX_TOOLCHAIN,
+                                            [FAIL_INTERNAL] = DOTPTX_INTERNAL};
+  for (size_t i = 0; i < pass_count; i++)
+    if (!passes[i].run(&pipeline->compile, pipeline->module))
+      return pipeline_error(pipeline, kinds[pipeline->compile.failure]);
+  return NULL;
+}
+
+// PTX names have only ASCII letters, digits, _ and $. Any other byte becomes $ and its value in hexadecimal.
+static const char *entry_name(Arena *arena, const char *name) {
+  Text entry = {.arena = arena};
+  for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
+    bool is_letter = *at < 0x80 && isalpha(*at), is_first = entry.length == 0;
+    if (is_letter || (!is_first && isdigit(*at)) || (*at == '_' && (!is_first || at[1])))
+      text_printf(&entry, "%c", *at);
+    else
+      text_printf(&entry, "$%02x", *at);
+  }
+  return text_chars(&entry);
+}
+
+dotptx_kernel_info pipeline_kernel_info(const Pipeline *pipeline, Arena *arena) {
+  const KernelInfo *kernel = &pipeline->compile.kernel;
+  uint32_t warps = pipeline->compile.options.num_warps;
+  return (dotptx_kernel_info){.name = entry_name(arena, kernel->name),
+                              .target = pipeline->target,
+                              .num_warps = warps,
+                              .num_stages = kernel->num_stages,
+                              .block = {32 * warps, 1, 1},
+                              .shared_bytes = kernel->shared_bytes,
+                              .tmem_columns = kernel->tmem_columns,
+                              .scratch_bytes = kernel->scratch_bytes,
+                              .param_count = kernel->params.count};
+}
+
+void pipeline_close(Pipeline *pipeline) {
+  if (!mlirOperationIsNull(pipeline->module))
+    mlirOperationDestroy(pipeline->module);
+  if (!mlirContextIsNull(pipeline->compile.context))
+    mlirContextDestroy(pipeline->compile.context);
+}

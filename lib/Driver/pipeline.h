@@ -1,0 +1,31 @@
+// One trip from TTIR text through the passes, which compiling and explaining share.
+#ifndef DOTPTX_DRIVER_PIPELINE_H
+#define DOTPTX_DRIVER_PIPELINE_H
+
+#include "Driver/driver.h"
+#include "IR/compile.h"
+
+#include <llvm-c/Types.h>
+
+typedef struct {
+  Compile compile;
+  dotptx_options options; // With the defaults filled in.
+  const dotptx_target *target;
+  MlirOperation module;
+  const char *first_error;
+} Pipeline;
+
+// Checks the options. What the passes report will live in the arena.
+dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_options *options);
+dotptx_error *pipeline_parse(Pipeline *pipeline, const char *ttir, size_t length);
+dotptx_error *pipeline_run_passes(Pipeline *pipeline);
+// The first error that MLIR has reported.
+dotptx_error *pipeline_error(const Pipeline *pipeline, dotptx_error_kind kind);
+// What a launch needs, after the passes. The name is the PTX entry's.
+dotptx_kernel_info pipeline_kernel_info(const Pipeline *pipeline, Arena *arena);
+void pipeline_close(Pipeline *pipeline);
+
+// The `translate` of an NvptxJob, whose source is a Pipeline.
+LLVMModuleRef pipeline_translate(void *pipeline, LLVMContextRef context, const char *data_layout);
+
+#endif

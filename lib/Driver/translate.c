@@ -1,0 +1,119 @@
+// The emitted module to LLVM IR, with the source lines that become .loc directives.
+#include "Driver/pipeline.h"
+#include "Support/map.h"
+
+#include <llvm-c/Core.h>
+#include <mlir-c/BuiltinAttributes.h>
+#include <mlir-c/Dialect/LLVM.h>
+#include <mlir-c/Target/LLVMIR.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+  const char *file;
+  unsigned line, column;
+} Place;
+
+typedef struct {
+  Arena *arena;
+  MlirContext context;
+  MlirAttribute subprogram;
+  Map scoped; // From each location that has been seen to its replacement.
+} LineInfo;
+
+static MlirAttribute string_attr(MlirContext context, const char *text) {
+  return mlirStringAttrGet(context, mlirStringRefCreateFromCString(text));
+}
+
+// The line is 0 if there is no place.
+static Place place_of(Arena *arena, MlirLocation loc) {
+  char *file = arena_format(arena, "%s", location_text(arena, loc));
+  unsigned numbers[2];
+  for (size_t i = COUNT_OF(numbers); i-- > 0;) {
+    char *colon = strrchr(file, ':');
+    if (!colon)
+      return (Place){.file = "unknown"};
+    numbers[i] = (unsigned)strtoul(colon + 1, NULL, 10);
+    *colon = '\0';
+  }
+  // LLVM writes other bytes as octal escapes, which ptxas accepts. It does not accept an escaped quote.
+  for (char *at = file; *at; at++) {
+    if (*at == '\\')
+      *at = '/';
+    else if (*at == '"' || (unsigned char)*at < ' ')
+      *at = '_';
+  }
+  return (Place){file, numbers[0], numbers[1]};
+}
+
+static MlirAttribute file_attr(MlirContext context, Place place) {
+  return mlirLLVMDIFileAttrGet(context, string_attr(context, place.file), string_attr(context, ""));
+}
+
+static MlirLocation in_scope(MlirContext context, Place place, MlirAttribute scope) {
+  MlirLocation loc = mlirLocationFileLineColGet(context, mlirStringRefCreateFromCString(place.file),
+                                                place.line, place.column);
+  return mlirLocationFusedGet(context, 1, &loc, scope);
+}
+
+// LLVM takes a location's file from its scope, and an inlined op may come from another file than its kernel.
+static MlirWalkResult scope_op(MlirOperation op, void *data) {
+  LineInfo *info = data;
+  MlirLocation loc = mlirOperationGetLocation(op), scoped = {map_get(&info->scoped, loc.ptr)};
+  if (mlirLocationIsNull(scoped)) {
+    Place place = place_of(info->arena, loc);
+    MlirContext context = info->context;
+    scoped = !place.line ? mlirLocationUnknownGet(context)
+                         : in_scope(context, place,
+                                    mlirLLVMDILexicalBlockFileAttrGet(context, info->subprogram,
+                                                                      file_attr(context, place), 0));
+    map_set(&info->scoped, loc.ptr, (void *)scoped.ptr);
+  }
+  mlirOperationSetLocation(op, scoped);
+  return MlirWalkResultAdvance;
+}
+
+static void add_line_info(Compile *c, MlirOperation func) {
+  enum { DW_LANG_C = 2, SUBPROGRAM_IS_DEFINITION = 8 };
+  MlirContext context = c->context;
+  Place place = place_of(c->arena, mlirOperationGetLocation(func));
+  MlirAttribute file = file_attr(context, place), name = string_attr(context, "kernel"), none = {0};
+  MlirAttribute unit = mlirLLVMDICompileUnitAttrGet(
+      context, mlirDisctinctAttrCreate(mlirUnitAttrGet(context)), DW_LANG_C, file,
+      string_attr(context, "dotptx"), true, MlirLLVMDIEmissionKindDebugDirectivesOnly,
+      MlirLLVMDINameTableKindNone, string_attr(context, ""));
+  LineInfo info = {.arena = c->arena, .context = context, .scoped.arena = c->arena};
+  info.subprogram = mlirLLVMDISubprogramAttrGet(
+      context, mlirDisctinctAttrCreate(mlirUnitAttrGet(context)), false,
+      mlirDisctinctAttrCreate(mlirUnitAttrGet(context)), unit, file, name, name, file, place.line, place.line,
+      SUBPROGRAM_IS_DEFINITION, mlirLLVMDISubroutineTypeAttrGet(context, 0, 0, &none), 0, &none, 0, &none);
+  mlirOperationWalk(func, scope_op, &info, MlirWalkPreOrder);
+  mlirOperationSetLocation(func, in_scope(context, place, info.subprogram));
+}
+
+static bool has_body(MlirOperation op) {
+  return mlirStringRefEqual(mlirIdentifierStr(mlirOperationGetName(op)),
+                            mlirStringRefCreateFromCString("llvm.func")) &&
+         !mlirBlockIsNull(mlirRegionGetFirstBlock(mlirOperationGetRegion(op, 0)));
+}
+
+LLVMModuleRef pipeline_translate(void *source, LLVMContextRef context, const char *data_layout) {
+  Pipeline *pipeline = source;
+  Compile *c = &pipeline->compile;
+  mlirOperationSetDiscardableAttributeByName(pipeline->module,
+                                             mlirStringRefCreateFromCString("llvm.data_layout"),
+                                             string_attr(c->context, data_layout));
+  MlirBlock body = mlirModuleGetBody(mlirModuleFromOperation(pipeline->module));
+  for (MlirOperation op = mlirBlockGetFirstOperation(body); !mlirOperationIsNull(op);
+       op = mlirOperationGetNextInBlock(op))
+    if (!pipeline->options.no_line_info && has_body(op))
+      add_line_info(c, op);
+
+  LLVMModuleRef module = mlirTranslateModuleToLLVMIR(pipeline->module, context);
+  LLVMValueRef kernel = module ? LLVMGetNamedFunction(module, c->kernel.name) : NULL;
+  if (!kernel)
+    return NULL;
+  const char *entry = pipeline_kernel_info(pipeline, c->arena).name;
+  LLVMSetValueName2(kernel, entry, strlen(entry));
+  return module;
+}

@@ -1,0 +1,30 @@
+// A launch's arguments as words of a command line, and the files that they name. Each function returns NULL,
+// or what is wrong.
+#ifndef DOTPTX_RUNTIME_ARGUMENTS_H
+#define DOTPTX_RUNTIME_ARGUMENTS_H
+
+#include "Runtime/npy.h"
+
+#include <dotptx/dotptx.h>
+
+typedef struct {
+  const char *path;
+  Bytes contents;
+  NpyArray array;
+} ArgumentFile;
+
+typedef struct {
+  Arena *arena;
+  VEC(dotptx_arg) args;
+  VEC(ArgumentFile) files; // Each only once, however often it is named.
+  VEC(void *) zeros;
+} Arguments;
+
+const char *arguments_add(Arguments *arguments, const char *word);
+void arguments_free(Arguments *arguments);
+
+// Checks, before anything runs, that saving to the folder would lose neither an input nor a result.
+const char *arguments_check_folder(const Arguments *arguments, const char *folder);
+const char *arguments_stage_results(const Arguments *arguments, const char *folder, StagedFiles *staged);
+
+#endif

@@ -1,0 +1,85 @@
+#include "Runtime/launch.h"
+#include "Support/text.h"
+
+#include <string.h>
+
+static const char *read_waivers(Arena *arena, const char *names, uint32_t *mask) {
+  size_t count;
+  const EmuWaiver *waivers = emu_waivers(&count);
+  *mask = strcmp(names, "all") == 0 ? (uint32_t)((UINT64_C(1) << count) - 1) : 0;
+  if (*mask || strcmp(names, "none") == 0)
+    return NULL;
+  char *rest = arena_format(arena, "%s", names);
+  for (const char *name; (name = strsep(&rest, ","));) {
+    size_t index = 0;
+    while (index < count && strcmp(name, waivers[index].name) != 0)
+      index++;
+    if (index == count) {
+      Text text = {.arena = arena};
+      text_printf(&text, "'%s' is not a check that can be waived; those are:", name);
+      for (size_t i = 0; i < count; i++)
+        text_printf(&text, "\n  %s: %s", waivers[i].name, waivers[i].reason);
+      return text.chars;
+    }
+    *mask |= UINT32_C(1) << index;
+  }
+  return NULL;
+}
+
+// The gaps are wider than a 32-bit index of 8-byte elements can reach, so a stray access hits no buffer.
+static EmuBuffer *place_buffers(Launch *launch) {
+  const uint64_t gap = UINT64_C(1) << 36;
+  EmuBuffer *placed = NEW(launch->arena, EmuBuffer, launch->buffer_count);
+  uint64_t next = gap;
+  for (size_t i = 0; i < launch->buffer_count; i++) {
+    Buffer *buffer = &launch->buffers[i];
+    buffer->address = next + buffer->misalignment;
+    placed[i] = (EmuBuffer){buffer->name, buffer->address, buffer->data, buffer->bytes};
+    next += (buffer->bytes / gap + 1) * gap;
+  }
+  return placed;
+}
+
+const char *launch_emulate(Launch *launch, const EmuModule *module, EmuResult *result) {
+  static const EmuSchedule schedules[] = {[DOTPTX_SCHEDULE_LATE] = EMU_SCHEDULE_LATE,
+                                          [DOTPTX_SCHEDULE_EARLY] = EMU_SCHEDULE_EARLY,
+                                          [DOTPTX_SCHEDULE_MIXED] = EMU_SCHEDULE_MIXED};
+  const dotptx_launch *request = launch->request;
+  if ((size_t)request->schedule >= COUNT_OF(schedules))
+    return "the schedule is unknown";
+  EmuArgument *arguments = NEW(launch->arena, EmuArgument, launch->slot_count);
+  EmuLaunch run = {.dynamic_shared_bytes = launch->kernel->shared_bytes,
+                   .arguments = arguments,
+                   .argument_count = launch->slot_count,
+                   .buffers = place_buffers(launch),
+                   .buffer_count = launch->buffer_count,
+                   .options = {.no_checks = request->no_checks,
+                               .profile = request->profile,
+                               .waivers = emu_default_waivers(module),
+                               .schedule = schedules[request->schedule],
+                               .seed = request->seed,
+                               .max_steps = request->max_steps,
+                               .threads = request->threads,
+                               .shared_limit_bytes = launch->kernel->target->shared_bytes,
+                               .progress = request->progress,
+                               .print = request->print,
+                               .context = request->context}};
+  memcpy(run.grid, launch->grid, sizeof run.grid);
+  memcpy(run.block, launch->kernel->block, sizeof run.block);
+  for (size_t i = 0; i < emu_kernel_count(module); i++)
+    if (strcmp(emu_kernel(module, i)->name, launch->kernel->name) == 0)
+      run.kernel = emu_kernel(module, i);
+  if (!run.kernel)
+    return arena_format(launch->arena, "the PTX has no kernel named %s", launch->kernel->name);
+
+  void **values;
+  const char *problem = launch_pack(launch, emu_encode_tensor_map, &values);
+  if (!problem && request->waive)
+    problem = read_waivers(launch->arena, request->waive, &run.options.waivers);
+  if (problem)
+    return problem;
+  for (size_t i = 0; i < launch->slot_count; i++)
+    arguments[i] = (EmuArgument){values[i], launch->slots[i].bytes};
+  emu_launch(launch->arena, module, &run, result);
+  return NULL;
+}

@@ -1,0 +1,198 @@
+#include "Toolchain/nvptx.h"
+
+#include <llvm-c/BitReader.h>
+#include <llvm-c/Core.h>
+#include <llvm-c/ErrorHandling.h>
+#include <llvm-c/Linker.h>
+#include <llvm-c/Support.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char triple[] = "nvptx64-nvidia-cuda";
+
+typedef struct {
+  Arena *arena;
+  const NvptxJob *job;
+  LLVMContextRef context;
+  LLVMTargetMachineRef machine;
+  LLVMModuleRef module;
+  const char *text, *error;
+  jmp_buf on_fatal_error;
+} Generator;
+
+static _Thread_local Generator *active; // LLVM passes its fatal error handler no context.
+
+static bool set_error(Generator *g, const char *what, const char *detail) {
+  if (!g->error)
+    g->error = arena_format(g->arena, "%s: %.*s", what, (int)strcspn(detail, "\n"), detail);
+  return false;
+}
+
+// LLVM ends the process if this returns. Jumping out abandons the job's objects, which nothing else shares.
+static void handle_fatal_error(const char *reason) {
+  if (!active)
+    return;
+  set_error(active, "LLVM cannot generate this kernel", reason);
+  longjmp(active->on_fatal_error, 1);
+}
+
+static void handle_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *generator) {
+  if (LLVMGetDiagInfoSeverity(diagnostic) != LLVMDSError)
+    return;
+  char *description = LLVMGetDiagInfoDescription(diagnostic);
+  set_error(generator, "LLVM cannot generate this kernel", description);
+  LLVMDisposeMessage(description);
+}
+
+const char *nvptx_extra_options(void) { return getenv("DOTPTX_LLVM_OPTIONS"); }
+
+// These settings are global to our copy of LLVM, which is hidden from the rest of the process.
+static void initialize_llvm(void) {
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+  LLVMInstallFatalErrorHandler(handle_fatal_error);
+
+  Arena arena = {0};
+  VEC(const char *) words = {0};
+  const char *extra = nvptx_extra_options();
+  char *rest = arena_format(&arena, "dotptx -nvptx-short-ptr %s", extra ? extra : "");
+  for (const char *word; (word = strsep(&rest, " "));)
+    if (*word)
+      PUSH(&arena, words, word);
+  LLVMParseCommandLineOptions((int)words.count, words.at, NULL);
+  arena_free(&arena);
+}
+
+// Level 0 would be quicker, but ptxas serialises wgmma in what it produces.
+static void create_machine(Generator *g) {
+  const Target *target = g->job->target;
+  uint32_t version = g->job->ptx_version > target->min_ptx ? g->job->ptx_version : target->min_ptx;
+  g->machine = LLVMCreateTargetMachine(LLVMGetTargetFromName("nvptx64"), triple, target->name,
+                                       arena_format(g->arena, "+ptx%u", version), LLVMCodeGenLevelLess,
+                                       LLVMRelocDefault, LLVMCodeModelDefault);
+}
+
+static bool translate(Generator *g) {
+  LLVMTargetDataRef data = LLVMCreateTargetDataLayout(g->machine);
+  char *layout = LLVMCopyStringRepOfTargetData(data);
+  g->module = g->job->translate(g->job->source, g->context, layout);
+  LLVMDisposeMessage(layout);
+  LLVMDisposeTargetData(data);
+  if (!g->module)
+    return set_error(g, "internal error", "the kernel cannot be translated to LLVM IR");
+  LLVMSetTarget(g->module, triple);
+  return true;
+}
+
+static LLVMModuleRef open_libdevice(Generator *g) {
+  LLVMMemoryBufferRef bitcode;
+  char *problem = NULL;
+  LLVMModuleRef library = NULL;
+  if (LLVMCreateMemoryBufferWithContentsOfFile(g->job->libdevice, &bitcode, &problem) ||
+      LLVMGetBitcodeModuleInContext2(g->context, bitcode, &library)) {
+    g->error = arena_format(g->arena, "cannot read %s as libdevice", g->job->libdevice);
+    LLVMDisposeMessage(problem);
+    return NULL;
+  }
+  LLVMSetTarget(library, triple);
+  LLVMSetDataLayout(library, LLVMGetDataLayoutStr(g->module));
+  // The linker reads the body of such a function only if something calls it, and drops it once inlined.
+  for (LLVMValueRef function = LLVMGetFirstFunction(library); function;
+       function = LLVMGetNextFunction(function))
+    if (!LLVMIsDeclaration(function) && LLVMGetLinkage(function) == LLVMExternalLinkage)
+      LLVMSetLinkage(function, LLVMLinkOnceODRLinkage);
+  return library;
+}
+
+static bool run_passes(Generator *g, LLVMValueRef function, const char *passes) {
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  LLVMErrorRef error = function ? LLVMRunPassesOnFunction(function, passes, g->machine, options)
+                                : LLVMRunPasses(g->module, passes, g->machine, options);
+  LLVMDisposePassBuilderOptions(options);
+  if (!error)
+    return true;
+  char *message = LLVMGetErrorMessage(error);
+  set_error(g, "internal error", message);
+  LLVMDisposeErrorMessage(message);
+  return false;
+}
+
+static bool inline_libdevice(Generator *g) {
+  LLVMModuleRef library = open_libdevice(g);
+  if (!library)
+    return false;
+  if (LLVMLinkModules2(g->module, library))
+    return set_error(g, "cannot link libdevice", g->job->libdevice);
+
+  // As under Triton, its functions may flush subnormal numbers to zero.
+  static const char flush[] = "nvvm-reflect-ftz";
+  LLVMAddModuleFlag(g->module, LLVMModuleFlagBehaviorOverride, flush, strlen(flush),
+                    LLVMValueAsMetadata(LLVMConstInt(LLVMInt32TypeInContext(g->context), 1, false)));
+  if (!run_passes(g, NULL, "nvvm-reflect"))
+    return false;
+  // Tidy each function once, before it is copied for every element of a tile.
+  for (LLVMValueRef function = LLVMGetFirstFunction(g->module); function;
+       function = LLVMGetNextFunction(function)) {
+    if (LLVMGetLinkage(function) != LLVMLinkOnceODRLinkage)
+      continue;
+    LLVMSetLinkage(function, LLVMInternalLinkage);
+    if (!run_passes(g, function, "sroa,instsimplify,simplifycfg,early-cse"))
+      return false;
+  }
+  return run_passes(g, NULL, "always-inline,globaldce");
+}
+
+static void print_llvm(Generator *g) {
+  char *text = LLVMPrintModuleToString(g->module);
+  g->text = arena_string(g->arena, text, strlen(text));
+  LLVMDisposeMessage(text);
+}
+
+static void print_ptx(Generator *g) {
+  char *problem = NULL;
+  LLVMMemoryBufferRef buffer;
+  if (LLVMTargetMachineEmitToMemoryBuffer(g->machine, g->module, LLVMAssemblyFile, &problem, &buffer)) {
+    set_error(g, "LLVM cannot generate this kernel", problem);
+    LLVMDisposeMessage(problem);
+    return;
+  }
+  const char *text = LLVMGetBufferStart(buffer), *end = text + LLVMGetBufferSize(buffer);
+  static const char first_directive[] = "\n.version";
+  const char *start = memmem(text, (size_t)(end - text), first_directive, strlen(first_directive));
+  if (start)
+    g->text = arena_format(g->arena, "// Generated by dotptx\n%.*s", (int)(end - start), start);
+  else
+    set_error(g, "internal error", "LLVM's output has no .version");
+  LLVMDisposeMemoryBuffer(buffer);
+}
+
+static void generate(Generator *g) {
+  g->context = LLVMContextCreate();
+  LLVMContextSetDiagnosticHandler(g->context, handle_diagnostic, g);
+  create_machine(g);
+  if (translate(g) && (!g->job->libdevice || inline_libdevice(g)))
+    (g->job->stop_at_llvm ? print_llvm : print_ptx)(g);
+  LLVMContextDispose(g->context); // And the module with it.
+  LLVMDisposeTargetMachine(g->machine);
+}
+
+const char *nvptx_generate(Arena *arena, const NvptxJob *job, const char **error) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, initialize_llvm);
+
+  active = NEW(arena, Generator, 1);
+  active->arena = arena;
+  active->job = job;
+  if (setjmp(active->on_fatal_error) == 0)
+    generate(active);
+  const Generator *g = active;
+  active = NULL;
+  *error = g->error;
+  return g->error ? NULL : g->text;
+}

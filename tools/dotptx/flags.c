@@ -1,0 +1,244 @@
+// The command line, as two tables that also make the help.
+#include "cli.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct {
+  const char *name, *usage, *summary;
+} commands[COMMAND_COUNT] = {
+    [COMMAND_TARGETS] = {"targets", "[--support] [--json]", "List the GPUs, and the MMA versions of each."},
+    [COMMAND_EXPLAIN] = {"explain", "FILE --arch ARCH[,ARCH...] [OPTIONS]",
+                         "Say which instruction each dot gets, and why not a better one."},
+    [COMMAND_COMPILE] = {"compile", "FILE --arch ARCH[,ARCH...] [OPTIONS] [--emit KIND] [-o OUT]",
+                         "Compile Triton IR, or assemble PTX."},
+    [COMMAND_RUN] = {"run", "FILE --arch ARCH [OPTIONS] --grid X[,Y[,Z]] --out DIR -- ARG...",
+                     "Run Triton IR or PTX, on the emulator or on a GPU."},
+};
+
+typedef enum {
+  SWITCH,   // bool
+  STRING,   // const char *
+  CHOICE,   // uint32_t: its place among the words of `value`
+  POSITIVE, // uint32_t
+  COUNT,    // uint32_t
+  STAGES,   // uint32_t: to Triton, 0 stages are as good as 1
+  WIDE,     // uint64_t
+  EXTENTS,  // uint32_t[3]
+  VERSIONS, // uint32_t: a bit for each
+} FlagKind;
+
+enum {
+  TARGETS = 1 << COMMAND_TARGETS,
+  EXPLAIN = 1 << COMMAND_EXPLAIN,
+  COMPILE = 1 << COMMAND_COMPILE,
+  RUN = 1 << COMMAND_RUN,
+  ON_FILE = EXPLAIN | COMPILE | RUN,
+  PTX_ONLY = 1 << COMMAND_COUNT,
+  TTIR_ONLY = 2 << COMMAND_COUNT,
+};
+
+typedef struct {
+  const char *name, *value;
+  FlagKind kind;
+  unsigned applies;
+  size_t offset;
+  const char *help;
+} Flag;
+
+#define AT(field) offsetof(Cli, field)
+static const Flag flags[] = {
+    {"--arch", "ARCH", STRING, ON_FILE, AT(arch), "120, 12.0, sm_120, sm_120a, sm_120f, native or portable"},
+    {"--num-warps", "N", POSITIVE, ON_FILE, AT(options.num_warps), "warps in a block (default 4)"},
+    {"--num-stages", "N", STAGES, ON_FILE, AT(options.num_stages), "depth of the pipeline (default 3)"},
+    {"--strict", NULL, SWITCH, ON_FILE | TTIR_ONLY, AT(options.strict), "make every fallback an error"},
+    {"--remarks", NULL, SWITCH, ON_FILE | TTIR_ONLY, AT(remarks), "print each decision on stderr"},
+    {"--force-mma", "N[,N...]", VERSIONS, ON_FILE | TTIR_ONLY, AT(options.forced_mma),
+     "use only this MMA version; 0 is plain FMA"},
+    {"--forbid-mma", "N[,N...]", VERSIONS, ON_FILE | TTIR_ONLY, AT(options.forbidden_mma),
+     "never use this MMA version"},
+    {"--no-cache", NULL, SWITCH, ON_FILE, AT(options.no_cache), "neither read nor write the cache"},
+    {"--no-line-info", NULL, SWITCH, COMPILE | RUN | TTIR_ONLY, AT(options.no_line_info),
+     "leave source lines out of the PTX"},
+    {"--support", NULL, SWITCH, TARGETS, AT(support), "show what each type of dot gets on each target"},
+    {"--json", NULL, SWITCH, TARGETS | EXPLAIN, AT(json), "print JSON"},
+    {"--emit", "nvvm|llvm|ptx|cubin|fatbin", CHOICE, COMPILE, AT(output), "what to write (default ptx)"},
+    {"-o", "OUT", STRING, COMPILE, AT(output_path), "where to write it (default -, the standard output)"},
+    {"--metadata", "OUT.json", STRING, COMPILE | RUN, AT(metadata_path), "write what a launch needs to know"},
+    {"--grid", "X[,Y[,Z]]", EXTENTS, RUN, AT(launch.grid), "blocks to launch"},
+    {"--out", "DIR", STRING, RUN, AT(folder), "where each .npy buffer is saved afterwards"},
+    {"--device", "emulator|gpu|auto", CHOICE, RUN, AT(device), "what runs the kernel (default emulator)"},
+    {"--kernel", "NAME", STRING, COMPILE | RUN | PTX_ONLY, AT(ptx_options.kernel_name),
+     "PTX: the entry, if there are several"},
+    {"--shared-bytes", "N", COUNT, COMPILE | RUN | PTX_ONLY, AT(ptx_options.shared_bytes),
+     "PTX: dynamic shared memory"},
+    {"--block", "X[,Y[,Z]]", EXTENTS, RUN | PTX_ONLY, AT(ptx_options.block),
+     "PTX: threads in a block (default .reqntid or .maxntid)"},
+    {"--profile", NULL, SWITCH, RUN, AT(profile), "emulator: print the counters of each source line"},
+    {"--profile-json", "OUT.json", STRING, RUN, AT(profile_path), "emulator: write them as JSON"},
+    {"--no-checks", NULL, SWITCH, RUN, AT(launch.no_checks),
+     "emulator: do not look for races or unwritten memory"},
+    {"--waive", "NAME[,NAME...]|all|none", STRING, RUN, AT(launch.waive), "emulator: checks to leave out"},
+    {"--schedule", "late|early|mixed", CHOICE, RUN, AT(schedule),
+     "emulator: when asynchronous work completes (default late)"},
+    {"--seed", "N", WIDE, RUN, AT(launch.seed), "emulator: decides the order of the warps"},
+    {"--max-steps", "N", WIDE, RUN, AT(launch.max_steps), "emulator: warp instructions allowed to a block"},
+    {"--threads", "N", POSITIVE, RUN, AT(launch.threads), "emulator: host threads (default one per core)"},
+    {"--help", NULL, SWITCH, TARGETS | ON_FILE, AT(help), "show this"},
+};
+
+static const char run_arguments[] =
+    "\nOne ARG for each parameter of the kernel:\n"
+    "  150, -3, 0.125                     a scalar\n"
+    "  a.npy                              a buffer, or the array behind a tensor descriptor\n"
+    "  a.npy+2                            the same, 2 bytes past a 256-byte boundary\n"
+    "  null, zeros:4096                   a null pointer; that many zero bytes\n"
+    "  tensormap:a.npy:128x64:128         PTX: a tensor map, with its box and swizzle in bytes\n";
+
+void print_help(const Cli *cli) {
+  if (cli->command == COMMAND_COUNT) {
+    printf("dotptx compiles Triton IR for NVIDIA GPUs, and runs it on one or on an emulator.\n\n");
+    for (size_t i = 0; i < COMMAND_COUNT; i++)
+      printf("  dotptx %s %s\n      %s\n", commands[i].name, commands[i].usage, commands[i].summary);
+    printf(
+        "\n`dotptx COMMAND --help` lists a command's options, and `dotptx --version` names the release.\n");
+    return;
+  }
+  printf("usage: dotptx %s %s\n%s\n\n", commands[cli->command].name, commands[cli->command].usage,
+         commands[cli->command].summary);
+  for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
+    if (flag->applies & 1U << cli->command)
+      printf("  %-34s %s\n", arena_format(cli->arena, "%s %s", flag->name, flag->value ? flag->value : ""),
+             flag->help);
+  if (cli->command == COMMAND_RUN)
+    printf("%s", run_arguments);
+}
+
+// Reads up to `most` numbers with commas between. Returns how many, or 0 if there is anything else.
+static size_t read_numbers(const char *text, uint64_t lowest, uint64_t highest, uint64_t *numbers,
+                           size_t most) {
+  for (size_t count = 0; count < most && isdigit((unsigned char)*text); count++) {
+    char *end;
+    errno = 0;
+    numbers[count] = strtoull(text, &end, 10);
+    if (errno || numbers[count] < lowest || numbers[count] > highest || (*end && *end != ','))
+      return 0;
+    if (!*end)
+      return count + 1;
+    text = end + 1;
+  }
+  return 0;
+}
+
+static bool read_choice(const char *choices, const char *word, uint32_t *index) {
+  for (*index = 0; *choices; ++*index) {
+    size_t length = strcspn(choices, "|");
+    if (strlen(word) == length && strncmp(word, choices, length) == 0)
+      return true;
+    choices += length + (choices[length] != '\0');
+  }
+  return false;
+}
+
+static bool set_flag(Cli *cli, const Flag *flag, const char *value) {
+  enum { LAST_VERSION = 5, NO_VERSION = 4 };
+  void *field = (char *)cli + flag->offset;
+  uint32_t *number = field;
+  uint64_t numbers[LAST_VERSION + 1] = {1, 1, 1};
+  size_t count = 0;
+  switch (flag->kind) {
+  case SWITCH: return *(bool *)field = true;
+  case STRING: return *(*(const char **)field = value) != '\0';
+  case CHOICE: return read_choice(flag->value, value, number);
+  case WIDE: return read_numbers(value, 0, UINT64_MAX, field, 1);
+  case POSITIVE:
+  case COUNT:
+  case STAGES:
+    count = read_numbers(value, flag->kind == POSITIVE, UINT32_MAX, numbers, 1);
+    *number = flag->kind == STAGES && !numbers[0] ? 1 : (uint32_t)numbers[0];
+    break;
+  case EXTENTS:
+    count = read_numbers(value, 0, UINT32_MAX, numbers, 3);
+    for (size_t i = 0; i < 3; i++)
+      number[i] = (uint32_t)numbers[i];
+    break;
+  case VERSIONS:
+    count = read_numbers(value + (*value == 'v'), 0, LAST_VERSION, numbers, COUNT_OF(numbers));
+    for (size_t i = 0; i < count; i++)
+      *number |= 1U << numbers[i];
+    return count && !(*number & 1U << NO_VERSION);
+  }
+  return count;
+}
+
+static Status bad_value(const Flag *flag, const char *value) {
+  static const char *const expected[VERSIONS + 1] = {[POSITIVE] = "a whole number above 0",
+                                                     [COUNT] = "a whole number",
+                                                     [STAGES] = "a whole number",
+                                                     [WIDE] = "a whole number",
+                                                     [VERSIONS] = "0, 1, 2, 3 or 5"};
+  return misuse("%s takes %s, not '%s'", flag->name,
+                expected[flag->kind] ? expected[flag->kind] : flag->value, value);
+}
+
+// Reads the flag at **next, and its value.
+static Status read_flag(Cli *cli, char ***next) {
+  const char *word = strcmp(**next, "-h") == 0 ? "--help" : **next;
+  size_t length = strcspn(word, "=");
+  const Flag *flag = flags;
+  while (strlen(flag->name) != length || strncmp(flag->name, word, length) != 0)
+    if (++flag == flags + COUNT_OF(flags))
+      return misuse("unknown option '%s'", word);
+  if (!(flag->applies & 1U << cli->command))
+    return misuse("%s is not an option of `dotptx %s`", flag->name, commands[cli->command].name);
+
+  const char *value = word[length] ? word + length + 1 : NULL;
+  if (value && !flag->value)
+    return misuse("%s takes no value", flag->name);
+  if (!value && flag->value && !(value = *++*next))
+    return misuse("%s needs %s after it", flag->name, flag->value);
+  if (flag->applies & PTX_ONLY)
+    cli->ptx_flag = flag->name;
+  if (flag->applies & TTIR_ONLY)
+    cli->ttir_flag = flag->name;
+  if (!set_flag(cli, flag, value))
+    return bad_value(flag, value);
+  const uint32_t *extents = (const uint32_t *)((char *)cli + flag->offset);
+  if (flag->kind == EXTENTS && !(extents[0] && extents[1] && extents[2]))
+    return refuse("%s %s cannot be launched: every extent must be at least 1", flag->name, value);
+  return STATUS_DONE;
+}
+
+Status parse_command_line(Cli *cli, int count, char **words) {
+  if (count < 1)
+    return misuse("a command is needed: targets, explain, compile or run");
+  while (cli->command < COMMAND_COUNT && strcmp(*words, commands[cli->command].name) != 0)
+    cli->command++;
+  if (cli->command == COMMAND_COUNT) {
+    cli->help = strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0 || strcmp(*words, "help") == 0;
+    return cli->help ? STATUS_DONE : misuse("unknown command '%s'", *words);
+  }
+  cli->output = OUTPUT_PTX;
+  cli->output_path = "-";
+  for (char **next = words + 1; *next; next++) {
+    if (cli->command == COMMAND_RUN && strcmp(*next, "--") == 0) {
+      cli->words = next + 1;
+      cli->word_count = (size_t)(words + count - cli->words);
+      break;
+    }
+    Status status = STATUS_DONE;
+    if (**next == '-' && (*next)[1])
+      status = read_flag(cli, &next);
+    else if (cli->command != COMMAND_TARGETS && !cli->file)
+      cli->file = *next;
+    else
+      status = misuse("unexpected '%s'%s", *next,
+                      cli->command == COMMAND_RUN ? "; the kernel's arguments come after --" : "");
+    if (status)
+      return status;
+  }
+  return STATUS_DONE;
+}

@@ -1,0 +1,105 @@
+#include "cli.h"
+
+#include "Runtime/arguments.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+typedef struct {
+  double next_time;
+  bool is_shown;
+} Progress;
+
+static double seconds_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static void show_progress(void *context, uint64_t done, uint64_t blocks) {
+  Progress *progress = context;
+  if (seconds_now() < progress->next_time)
+    return;
+  *progress = (Progress){.next_time = seconds_now() + 0.1, .is_shown = true};
+  (void)fprintf(stderr, "\remulating: %" PRIu64 " of %" PRIu64 " blocks", done, blocks);
+}
+
+static void hide_progress(Progress *progress) {
+  if (progress->is_shown)
+    (void)fputs("\r\033[K", stderr);
+  progress->is_shown = false;
+}
+
+static void print_from_kernel(void *progress, const char *text, size_t length) {
+  hide_progress(progress);
+  (void)fwrite(text, 1, length, stdout);
+}
+
+static Status launch(Cli *cli, const dotptx_kernel *kernel, const Arguments *arguments) {
+  Progress progress = {.next_time = seconds_now() + 1}; // A short run shows none.
+  dotptx_launch request = cli->launch;
+  request.size = sizeof request;
+  request.args = arguments->args.at;
+  request.arg_count = arguments->args.count;
+  request.arg_size = sizeof(dotptx_arg);
+  request.device = (dotptx_device)cli->device;
+  request.schedule = (dotptx_schedule)cli->schedule;
+  request.profile = cli->profile || cli->profile_path;
+  request.progress = isatty(STDERR_FILENO) ? show_progress : NULL;
+  request.print = print_from_kernel;
+  request.context = &progress;
+
+  dotptx_result *result;
+  dotptx_error *error = dotptx_run(cli->compiler, kernel, &request, &result);
+  hide_progress(&progress);
+  if (error)
+    return check(error);
+  Status status = write_text(cli, cli->profile ? "-" : NULL, dotptx_result_profile_table(result));
+  if (!status)
+    status = write_text(cli, cli->profile_path, dotptx_result_profile_json(result));
+  dotptx_result_free(result);
+  return status;
+}
+
+static Status read_arguments(const Cli *cli, Arguments *arguments) {
+  for (size_t i = 0; i < cli->word_count; i++) {
+    const char *problem = arguments_add(arguments, cli->words[i]);
+    if (problem)
+      return refuse("argument %zu: %s", i + 1, problem);
+  }
+  if (!cli->folder)
+    return arguments->files.count ? misuse("--out is needed, to say where the buffers are saved")
+                                  : STATUS_DONE;
+  const char *problem = arguments_check_folder(arguments, cli->folder);
+  return problem ? refuse("%s", problem) : STATUS_DONE;
+}
+
+static Status save_results(Cli *cli, const dotptx_kernel *kernel, const Arguments *arguments) {
+  const char *problem = cli->folder ? arguments_stage_results(arguments, cli->folder, &cli->staged) : NULL;
+  return problem ? refuse("%s", problem)
+                 : write_text(cli, cli->metadata_path, dotptx_kernel_metadata(kernel));
+}
+
+Status command_run(Cli *cli) {
+  if (!cli->launch.grid[0])
+    return misuse("--grid is needed");
+  Status status = open_input(cli);
+  if (status)
+    return status;
+  if (cli->targets.count > 1)
+    return misuse("`dotptx run` takes one target");
+  Arguments arguments = {.arena = cli->arena};
+  dotptx_kernel *kernel = NULL;
+  status = read_arguments(cli, &arguments);
+  if (!status)
+    status = make_kernel(cli, cli->targets.at[0], &kernel);
+  if (!status)
+    status = launch(cli, kernel, &arguments);
+  if (!status)
+    status = save_results(cli, kernel, &arguments);
+  dotptx_kernel_free(kernel);
+  arguments_free(&arguments);
+  return status;
+}

@@ -1,0 +1,65 @@
+#include "cli.h"
+
+const char *version_name(Arena *arena, int version) {
+  return version ? arena_format(arena, "v%d", version) : "FMA";
+}
+
+const char *version_list(Arena *arena, const dotptx_target *target) {
+  Text text = {.arena = arena};
+  for (size_t i = 0; i < target->version_count; i++)
+    text_printf(&text, "%s%s", i ? ", " : "", version_name(arena, target->versions[i]));
+  return text_chars(&text);
+}
+
+void write_versions(Json *json, const dotptx_target *target) {
+  json_integers(json, "versions", (const uint32_t *)target->versions, target->version_count);
+}
+
+static const char *ptx_version(Arena *arena, const dotptx_target *target) {
+  return arena_format(arena, "%u.%u", target->min_ptx_version / 10, target->min_ptx_version % 10);
+}
+
+static Status print_json(Cli *cli) {
+  Json json = {.text.arena = cli->arena};
+  json_open(&json, NULL, '[');
+  const dotptx_target *target;
+  for (size_t i = 0; (target = dotptx_target_at(i)); i++) {
+    json_open(&json, NULL, '{');
+    json_string(&json, "target", target->name);
+    json_integer(&json, "compute_capability", target->compute_capability);
+    write_versions(&json, target);
+    json_bool(&json, "default", target->is_default);
+    json_integer(&json, "shared_bytes", target->shared_bytes);
+    json_integer(&json, "tmem_columns", target->tmem_columns);
+    json_string(&json, "min_ptx_version", ptx_version(cli->arena, target));
+    json_string(&json, "products", target->products);
+    json_close(&json, '}');
+  }
+  json_close(&json, ']');
+  return write_text(cli, "-", json.text.chars);
+}
+
+Status command_targets(Cli *cli) {
+  if (cli->support)
+    return command_support(cli);
+  if (cli->json)
+    return print_json(cli);
+  static const char *const headings[] = {"target",        "also",       "MMA",     "shared memory",
+                                         "tensor memory", "lowest PTX", "products"};
+  Table table = {.arena = cli->arena, .columns = COUNT_OF(headings)};
+  for (size_t i = 0; i < table.columns; i++)
+    table_add(&table, "%s", headings[i]);
+  const dotptx_target *target;
+  for (size_t i = 0; (target = dotptx_target_at(i)); i++) {
+    int number = target->compute_capability;
+    table_add(&table, "%s", target->name);
+    table_add(&table, target->is_default ? "%d, %d.%d" : "-", number, number / 10, number % 10);
+    table_add(&table, "%s", version_list(cli->arena, target));
+    table_add(&table, "%u KiB", target->shared_bytes / 1024);
+    table_add(&table, target->tmem_columns ? "%u columns" : "-", target->tmem_columns);
+    table_add(&table, "%s", ptx_version(cli->arena, target));
+    table_add(&table, "%s", target->products);
+  }
+  table_print(&table, false);
+  return STATUS_DONE;
+}
