@@ -27,3 +27,8 @@ target_link_libraries(dotptx_mlir INTERFACE
   MLIRCAPIIR MLIRCAPILLVM MLIRCAPINVVM MLIRCAPITarget MLIRCAPITransforms
   MLIRArithDialect MLIRMathDialect MLIRSCFDialect MLIRControlFlowDialect MLIRUBDialect
   MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation dotptx_llvm)
+
+# Debian's LLVM also names the Z3 solver, by a path that need not exist. Nothing here uses it.
+get_target_property(needs LLVMSupport INTERFACE_LINK_LIBRARIES)
+list(FILTER needs EXCLUDE REGEX "libz3")
+set_target_properties(LLVMSupport PROPERTIES INTERFACE_LINK_LIBRARIES "${needs}")

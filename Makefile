@@ -1,0 +1,38 @@
+# A few lines over CMake. Each target first fetches what it lacks: see docs/setup.md.
+PREFIX ?= /usr/local
+WITH_DEPS = third_party/with-deps
+.PHONY: all demo test lint bench gpu-kit install clean
+.NOTPARALLEL:
+
+all:
+	@third_party/setup.sh
+	@$(if $(CMAKE_FLAGS),,test -f build/build.ninja ||) $(WITH_DEPS) cmake -G Ninja -B build $(CMAKE_FLAGS)
+	@$(WITH_DEPS) cmake --build build
+
+demo: all
+	@third_party/setup.sh demo
+	@$(WITH_DEPS) python examples/demo.py
+
+test: all
+	@third_party/setup.sh test
+	@$(WITH_DEPS) ctest --test-dir build --output-on-failure --no-tests=error
+	@$(WITH_DEPS) lit --succinct --verbose test/lit
+	@$(WITH_DEPS) pytest --quiet --numprocesses auto
+
+lint: all
+	@third_party/setup.sh test lint
+	@$(WITH_DEPS) .ci/lint
+
+bench: all
+	@third_party/setup.sh test
+	@$(WITH_DEPS) python bench/bench.py
+
+gpu-kit: all
+	@third_party/setup.sh demo
+	@$(WITH_DEPS) python test/gpu/make_kit.py build/dotptx-gpu-kit.tar.gz
+
+install: all
+	@$(WITH_DEPS) cmake --install build --strip --prefix "$(PREFIX)"
+
+clean:
+	rm -rf build
