@@ -1,0 +1,201 @@
+"""What each dot gets on each target, and what the user is told. Most of these are mistakes that other compilers have made."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import fixtures
+import harness
+from cases import CASES
+from launch import ALL_TARGETS, OLDEST
+
+# The MMA version on each of ALL_TARGETS; 0 is FMA.
+VERSIONS = {
+    #                    70 75 80 86 89 90 100 103 110 120 121
+    "matmul_fp16":      (1, 2, 2, 2, 2, 3, 5, 5, 5, 2, 2),
+    "matmul_bf16_nt":   (0, 0, 2, 2, 2, 3, 5, 5, 5, 2, 2),
+    "matmul_tf32":      (0, 0, 2, 2, 2, 3, 5, 5, 5, 2, 2),
+    "matmul_fp32_ieee": (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0),
+    "matmul_fp64":      (0, 0, 2, 2, 2, 2, 2, 2, 2, 2, 2),
+    "matmul_int8":      (0, 2, 2, 2, 2, 3, 5, 2, 5, 2, 2),
+    "matmul_fp8_e4m3":  (1, 2, 2, 2, 2, 3, 5, 5, 5, 2, 2),
+    "matmul_mxfp8":     (0, 0, 2, 2, 2, 3, 5, 5, 5, 2, 2),
+    "matmul_mxfp4":     (0, 0, 2, 2, 2, 3, 5, 5, 5, 2, 2),
+    "matmul_nvfp4":     (1, 2, 2, 2, 2, 3, 5, 5, 5, 2, 2),
+}  # fmt: skip
+SASS_OPCODES = {1: r"HMMA\.884", 2: r"[HIDQO]MMA\.", 3: r"[HIQ]GMMA\.", 5: r"UTC[HIQO]MMA"}
+
+
+class Kernel:
+    """A case's stored TTIR, and the commands that read it."""
+
+    def __init__(self, name, folder):
+        self.launch, self.folder = CASES[name].build(), folder
+        self.ttir = fixtures.ttir(CASES[name], self.launch, OLDEST)
+        self.path = folder / f"{name}.ttir"
+        self.path.write_text(self.ttir)
+
+    def command(self, verb, arch, *flags, status=0):
+        return harness.dotptx(verb, self.path, *harness.compile_options(self.launch, arch), *flags, status=status)
+
+    def explain(self, arch, *flags):
+        return json.loads(self.command("explain", arch, "--json", *flags).stdout)
+
+    def dot(self, arch, *flags):
+        return self.explain(arch, *flags)["dots"][0]
+
+    def ptx(self, arch, *flags):
+        return self.command("compile", arch, "--emit", "ptx", "-o", "-", *flags).stdout
+
+    def metadata(self, arch, *flags):
+        self.ptx(arch, "--metadata", self.folder / "metadata.json", *flags)
+        return json.loads((self.folder / "metadata.json").read_text())
+
+    def sass(self, arch):
+        self.command("compile", arch, "--emit", "cubin", "-o", cubin := self.folder / "kernel.cubin")
+        tools = [*Path(harness.DOTPTX).parents[2].glob(".deps/**/nvdisasm"), shutil.which("nvdisasm")]
+        runs = (subprocess.run([tool, "-c", cubin], capture_output=True, text=True) for tool in tools if tool)
+        return next(run.stdout for run in runs if run.returncode == 0)
+
+    def refusal(self, arch, *flags):
+        return self.command("compile", arch, "--emit", "ptx", "-o", "-", *flags, status=1).stderr
+
+    def check(self, arch, *flags):
+        harness.check(self.launch, self.ttir, arch, self.folder, *flags)
+
+
+@pytest.fixture
+def kernel(tmp_path):
+    return lambda name: Kernel(name, tmp_path)
+
+
+def mma_instructions(ptx):
+    return set(re.findall(r"\b(?:mma\.sync|wgmma\.mma_async|tcgen05\.mma)[\w.:]*", ptx))
+
+
+@pytest.mark.parametrize("cc", ALL_TARGETS)
+@pytest.mark.parametrize("name", VERSIONS)
+def test_version_reaches_the_tensor_cores(kernel, name, cc):
+    """ptxas accepts some forms only to expand them into arithmetic, so the SASS decides."""
+    matmul, version = kernel(name), VERSIONS[name][ALL_TARGETS.index(cc)]
+    assert matmul.dot(cc)["version"] == version
+    ptx = matmul.ptx(cc)
+    assert ("wgmma" in ptx, "tcgen05" in ptx) == (version == 3, version == 5)
+    sass = matmul.sass(cc)
+    assert re.search(SASS_OPCODES[version], sass) if version else "MMA." not in sass
+
+
+def test_unknown_capability_is_one_line(kernel):
+    (line,) = kernel("matmul_fp16").refusal(130).splitlines()
+    assert "130" in line
+
+
+@pytest.mark.parametrize("cc", [101, 110])
+def test_thor_has_tcgen05_under_both_names(kernel, cc):
+    assert "UTCHMMA" in kernel("matmul_fp16").sass(cc)
+
+
+@pytest.mark.parametrize("name", ["matmul_mxfp8", "matmul_mxfp4", "matmul_nvfp4", "scaled_formats-e4m3-e2m1-ab"])
+def test_consumer_blackwell_scales_in_hardware(kernel, name):
+    rtx, spark, family = (mma_instructions(kernel(name).ptx(arch)) for arch in (120, 121, "sm_120f"))
+    assert rtx and rtx == spark == family
+    assert all("block_scale" in instruction for instruction in rtx)
+
+
+def test_target_without_suffix_falls_back_with_a_reason(kernel):
+    matmul = kernel("matmul_mxfp4")
+    assert "block_scale" not in matmul.ptx("sm_120")
+    assert "sm_120a" in json.dumps(matmul.dot("sm_120"))
+    matmul.check("sm_120")
+
+
+def test_forcing_v5_on_consumer_blackwell_names_the_alternative(kernel):
+    message = kernel("matmul_mxfp4").refusal(120, "--force-mma", 5)
+    assert "tensor memory" in message and "mma.sync" in message
+
+
+def test_consumer_blackwell_misses_nothing(kernel):
+    assert kernel("matmul_fp16").dot(120)["rejected"] == []
+
+
+def test_ptx_version_is_the_lowest_needed(kernel):
+    assert re.search(r"^\.version 7\.[01]$", kernel("matmul_fp16").ptx(80), re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("name", "cc", "shape"), [("matmul_fp16", 70, "m8n8k4"), ("matmul_fp16", 75, "m16n8k8"), ("matmul_int8", 75, "m8n8k16")]
+)
+def test_volta_and_turing_use_tensor_cores(kernel, name, cc, shape):
+    ptx = kernel(name).ptx(cc)
+    assert [instruction.split(".")[3] for instruction in mma_instructions(ptx)] == [shape]
+    assert "fma." not in ptx
+
+
+@pytest.mark.parametrize("name", ["matmul_bf16_nt", "matmul_tf32", "matmul_fp64"])
+def test_fallback_is_reported_and_strict_refuses_it(kernel, name):
+    dot = kernel(name).dot(75)
+    assert dot["version"] == 0 and dot["rejected"][0]["reason"]
+    assert f"{dot['location']}: error:" in kernel(name).refusal(75, "--strict")
+
+
+def test_fma_can_be_forced_on_a_card_without_tensor_cores(kernel):
+    """The default is compiled first, so a cache that ignored the flag would show."""
+    matmul = kernel("tile_of_32_rows")
+    assert mma_instructions(matmul.ptx(75))
+    assert not mma_instructions(matmul.ptx(75, "--force-mma", 0))
+    assert matmul.dot(75, "--force-mma", 0)["version"] == 0
+    matmul.check(75, "--force-mma", 0)
+
+
+@pytest.mark.parametrize(("cc", "version"), [(75, 1), (90, 2), (100, 2)])
+def test_older_version_can_be_forced(kernel, cc, version):
+    assert kernel("matmul_fp16").dot(cc, "--force-mma", version)["version"] == version
+    kernel("matmul_fp16").check(cc, "--force-mma", version)
+
+
+def test_missed_wgmma_has_a_place_a_cause_and_a_fix(kernel):
+    dot = kernel("tile_of_32_rows").dot(90)
+    assert re.fullmatch(r"cases/matmul\.py:\d+:\d+", dot["location"])
+    assert dot["rejected"] == [{"version": 3, "reason": "M is 32; wgmma needs a multiple of 64"}]
+    assert "64" in dot["suggestion"]
+
+
+@pytest.mark.parametrize("cc", [86, 120])
+def test_stages_are_dropped_until_the_kernel_fits(kernel, cc):
+    matmul = kernel("tile_tuned_for_hopper")
+    metadata = matmul.metadata(cc)
+    assert metadata["num_stages"] == 3 and metadata["shared_bytes"] <= 101376
+    assert "stages" in matmul.command("explain", cc).stdout
+    assert "shared memory" in matmul.refusal(cc, "--strict")
+
+
+def test_kernel_that_cannot_fit_lists_buffers_and_a_tile(kernel):
+    message = kernel("tile_with_head_256").refusal(75)
+    assert "shared memory" in message and "65536" in message.replace(",", "")
+    assert len(re.findall(r"\d+x\d+", message)) >= 3
+
+
+def test_plain_fp8_uses_unit_scales_on_consumer_blackwell(kernel):
+    """Both forms are held to one exact reference, so they agree bit for bit."""
+    matmul = kernel("matmul_fp8_e4m3")
+    assert all("block_scale" in instruction for instruction in mma_instructions(matmul.ptx(120)))
+    assert "block_scale" not in matmul.ptx("sm_120")
+    matmul.check(120)
+    matmul.check("sm_120")
+
+
+def test_fp4_on_turing_stays_short(kernel):
+    lines = kernel("tile_of_fp4").ptx(75, "--no-line-info").splitlines()
+    assert len([line for line in lines if line.strip()]) < 5000
+
+
+@pytest.mark.parametrize("cc", [80, 90])
+def test_attention_keeps_its_probabilities_in_registers(kernel, cc):
+    """Between one product and the next there is a softmax, but no store to shared memory."""
+    ptx = kernel("attention_causal").ptx(cc)
+    spans = [span for span in re.split(r"mma\.sync|wgmma\.mma_async", ptx)[1:-1] if "ex2" in span]
+    assert spans and not any(re.search(r"st\.shared|stmatrix", span) for span in spans)
