@@ -64,6 +64,11 @@ endforeach()
 include(cmake/Library.cmake)
 
 enable_testing()
+# A stand-in for the CUDA driver, through which the tests reach the code for real GPUs.
+add_library(mock_cuda MODULE test/gpu/mock_cuda.c)
+target_link_libraries(mock_cuda PRIVATE dotptx_core)
+set_target_properties(mock_cuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY test/mock
+                      C_VISIBILITY_PRESET default)
 file(GLOB unit_tests CONFIGURE_DEPENDS test/unit/*.c)
 foreach(source ${unit_tests})
   get_filename_component(name ${source} NAME_WE)

@@ -1,36 +1,32 @@
-#include "Target/target.h"
+#include "Target/compatibility.h"
+#include "expect.h"
 
-#include <stdio.h>
-#include <string.h>
+static bool means(const char *spelling, const char *name) {
+  return target_parse(spelling) && strcmp(target_parse(spelling)->name, name) == 0;
+}
 
-static int failures;
-
-static void expect_target(const char *spelling, const char *name) {
-  const Target *target = target_parse(spelling);
-  const char *got = target ? target->name : "none";
-  if (strcmp(got, name) != 0) {
-    printf("'%s' is read as %s, not %s\n", spelling, got, name);
-    failures++;
-  }
+static bool runs_on(const char *code, const char *gpu) {
+  return target_runs_on(target_parse(code), target_parse(gpu));
 }
 
 int main(void) {
-  static const char *const cases[][2] = {
-      {"120", "sm_120a"},     {"12.0", "sm_120a"},  {"12.0a", "sm_120a"}, {"12.0F", "sm_120f"},
-      {"sm_120", "sm_120"},   {"SM_90A", "sm_90a"}, {"90", "sm_90a"},     {"8.6", "sm_86"},
-      {"sm_120f", "sm_120f"}, {"130", "none"},      {"80a", "none"},      {"90f", "none"},
-      {"", "none"},           {"sm_", "none"},      {"12", "none"},       {"120ab", "none"},
-  };
-  for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
-    expect_target(cases[i][0], cases[i][1]);
-  for (size_t i = 0; i < target_count; i++) {
-    const Target *target = &targets[i];
-    expect_target(target->name, target->name);
-    if (!target_has(target_best_variant(target), target->features) ||
-        target_has(target, FEAT_TCGEN05) != (target->tmem_columns > 0)) {
-      printf("the row of %s is inconsistent\n", target->name);
-      failures++;
-    }
+  EXPECT(means("120", "sm_120a") && means("12.0", "sm_120a") && means("8.6", "sm_86"));
+  EXPECT(means("12.0a", "sm_120a") && means("12.0F", "sm_120f") && means("120f", "sm_120f"));
+  EXPECT(means("sm_120", "sm_120") && means("SM_90A", "sm_90a") && means("sm_120f", "sm_120f"));
+  static const char *const unknown[] = {"130", "80a", "90f", "", "sm_", "12", "120ab"};
+  for (size_t i = 0; i < sizeof unknown / sizeof unknown[0]; i++)
+    EXPECT(!target_parse(unknown[i]));
+
+  for (const Target *target = targets; target < targets + target_count; target++) {
+    EXPECT(target_parse(target->name) == target);
+    EXPECT(target_has(target_best_variant(target), target->features));
+    EXPECT(target_has(target, FEAT_TCGEN05) == (target->tmem_columns > 0));
   }
-  return failures > 0;
+
+  EXPECT(runs_on("sm_80", "120") && !runs_on("sm_80", "75"));
+  EXPECT(runs_on("sm_90a", "90") && !runs_on("sm_90a", "100") && !runs_on("sm_120a", "121"));
+  EXPECT(runs_on("sm_100f", "103") && !runs_on("sm_103f", "100") && !runs_on("sm_100f", "101"));
+  EXPECT(runs_on("sm_101a", "110") && runs_on("sm_110f", "101"));
+  EXPECT(target_renamed(target_parse("110")) == target_parse("101") && !target_renamed(target_parse("100")));
+  return expect_status();
 }

@@ -41,6 +41,7 @@ void print_help(const Cli *cli);
 Status refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
 Status misuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
 Status check(dotptx_error *error); // Frees it.
+Status find_targets(Cli *cli);     // Those of --arch.
 Status open_input(Cli *cli);       // Reads the file and finds the targets.
 Status make_kernel(Cli *cli, const dotptx_target *target, dotptx_kernel **out);
 Status write_output(Cli *cli, const char *path, const void *data, size_t size);

@@ -64,7 +64,7 @@ static void add_target(Cli *cli, const dotptx_target *target) {
   PUSH(cli->arena, cli->targets, target);
 }
 
-static Status find_targets(Cli *cli) {
+Status find_targets(Cli *cli) {
   char *rest = cli->arch ? arena_format(cli->arena, "%s", cli->arch) : NULL;
   for (const char *spelling; (spelling = strsep(&rest, ","));) {
     const dotptx_target *target;
@@ -78,8 +78,6 @@ static Status find_targets(Cli *cli) {
       add_target(cli, target);
     }
   }
-  if (!cli->arch)
-    add_target(cli, NULL); // PTX names its own.
   return STATUS_DONE;
 }
 
@@ -101,6 +99,8 @@ Status open_input(Cli *cli) {
   cli->options.size = sizeof cli->options;
   cli->options.source_name = is_stdin ? "<stdin>" : cli->file;
   cli->options.remark = cli->remarks ? print_message : NULL;
+  if (!cli->arch)
+    add_target(cli, NULL); // PTX names its own.
   return find_targets(cli);
 }
 

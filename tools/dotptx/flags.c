@@ -10,7 +10,8 @@
 static const struct {
   const char *name, *usage, *summary;
 } commands[COMMAND_COUNT] = {
-    [COMMAND_TARGETS] = {"targets", "[--support] [--json]", "List the GPUs, and the MMA versions of each."},
+    [COMMAND_TARGETS] = {"targets", "[--arch ARCH[,ARCH...]] [--support] [--json]",
+                         "List the GPUs, and the MMA versions of each."},
     [COMMAND_EXPLAIN] = {"explain", "FILE --arch ARCH[,ARCH...] [OPTIONS]",
                          "Say which instruction each dot gets, and why not a better one."},
     [COMMAND_COMPILE] = {"compile", "FILE --arch ARCH[,ARCH...] [OPTIONS] [--emit KIND] [-o OUT]",
@@ -51,7 +52,8 @@ typedef struct {
 
 #define AT(field) offsetof(Cli, field)
 static const Flag flags[] = {
-    {"--arch", "ARCH", STRING, ON_FILE, AT(arch), "120, 12.0, sm_120, sm_120a, sm_120f, native or portable"},
+    {"--arch", "ARCH", STRING, TARGETS | ON_FILE, AT(arch),
+     "120, 12.0, sm_120, sm_120a, sm_120f, native or portable"},
     {"--num-warps", "N", POSITIVE, ON_FILE, AT(options.num_warps), "warps in a block (default 4)"},
     {"--num-stages", "N", STAGES, ON_FILE, AT(options.num_stages), "depth of the pipeline (default 3)"},
     {"--strict", NULL, SWITCH, ON_FILE | TTIR_ONLY, AT(options.strict), "make every fallback an error"},

@@ -114,13 +114,8 @@ static Status add_cell(Cli *cli, const DotType *type, const dotptx_target *targe
 Status command_support(Cli *cli) {
   Table table = {.arena = cli->arena};
   table_add(&table, "dot");
-  const dotptx_target *target;
-  for (size_t i = 0; (target = dotptx_target_at(i)); i++) {
-    if (target->is_default) {
-      PUSH(cli->arena, cli->targets, target);
-      table_add(&table, "%d", target->compute_capability);
-    }
-  }
+  for (size_t i = 0; i < cli->targets.count; i++)
+    table_add(&table, "%s", cli->targets.at[i]->name + strlen("sm_"));
   table.columns = table.cells.count;
   Json json = {.text.arena = cli->arena};
   json_open(&json, NULL, '[');

@@ -1,5 +1,7 @@
 #include "cli.h"
 
+#include <strings.h>
+
 const char *version_name(Arena *arena, int version) {
   return version ? arena_format(arena, "v%d", version) : "FMA";
 }
@@ -22,8 +24,8 @@ static const char *ptx_version(Arena *arena, const dotptx_target *target) {
 static Status print_json(Cli *cli) {
   Json json = {.text.arena = cli->arena};
   json_open(&json, NULL, '[');
-  const dotptx_target *target;
-  for (size_t i = 0; (target = dotptx_target_at(i)); i++) {
+  for (size_t i = 0; i < cli->targets.count; i++) {
+    const dotptx_target *target = cli->targets.at[i];
     json_open(&json, NULL, '{');
     json_string(&json, "target", target->name);
     json_integer(&json, "compute_capability", target->compute_capability);
@@ -33,6 +35,9 @@ static Status print_json(Cli *cli) {
     json_integer(&json, "tmem_columns", target->tmem_columns);
     json_string(&json, "min_ptx_version", ptx_version(cli->arena, target));
     json_string(&json, "products", target->products);
+    const char *gpu;
+    if (cli->arch && strcasecmp(cli->arch, "native") == 0 && !check(dotptx_gpu_name(&gpu)))
+      json_string(&json, "gpu", gpu);
     json_close(&json, '}');
   }
   json_close(&json, ']');
@@ -40,6 +45,12 @@ static Status print_json(Cli *cli) {
 }
 
 Status command_targets(Cli *cli) {
+  if (find_targets(cli))
+    return STATUS_REFUSED;
+  const dotptx_target *known;
+  for (size_t i = 0; !cli->arch && (known = dotptx_target_at(i)); i++)
+    if (known->is_default || !cli->support)
+      PUSH(cli->arena, cli->targets, known);
   if (cli->support)
     return command_support(cli);
   if (cli->json)
@@ -49,8 +60,8 @@ Status command_targets(Cli *cli) {
   Table table = {.arena = cli->arena, .columns = COUNT_OF(headings)};
   for (size_t i = 0; i < table.columns; i++)
     table_add(&table, "%s", headings[i]);
-  const dotptx_target *target;
-  for (size_t i = 0; (target = dotptx_target_at(i)); i++) {
+  for (size_t i = 0; i < cli->targets.count; i++) {
+    const dotptx_target *target = cli->targets.at[i];
     int number = target->compute_capability;
     table_add(&table, "%s", target->name);
     table_add(&table, target->is_default ? "%d, %d.%d" : "-", number, number / 10, number % 10);

@@ -1,0 +1,26 @@
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+MATMUL = ROOT / "examples/matmul.ttir"
+SCALE = ROOT / "test/cli/scale.ttir"
+STORE = ROOT / "test/cli/store.ptx"
+PTXAS_12, PTXAS_13 = (ROOT / f".deps/cuda/cuda-{release}/bin/ptxas" for release in (12, 13))
+
+
+def dot_kernel(m, n, k, element="f16"):
+    """The TTIR of one dot on dense tiles, which stands at dot.py:5:10."""
+    lines = []
+    for name, rows, columns, kind in (("a", m, k, element), ("b", k, n, element), ("c", m, n, "f32")):
+        size, shape = rows * columns, f"{rows}x{columns}"
+        lines += [
+            f"%{name}0 = tt.make_range {{start = 0 : i32, end = {size} : i32}} : tensor<{size}xi32>",
+            f"%{name}1 = tt.reshape %{name}0 : tensor<{size}xi32> -> tensor<{shape}xi32>",
+            f"%{name}2 = tt.splat %{name} : !tt.ptr<{kind}> -> tensor<{shape}x!tt.ptr<{kind}>>",
+            f"%{name}3 = tt.addptr %{name}2, %{name}1 : tensor<{shape}x!tt.ptr<{kind}>>, tensor<{shape}xi32>",
+            f"%{name}4 = tt.load %{name}3 : tensor<{shape}x!tt.ptr<{kind}>>",
+        ]
+    types = f"tensor<{m}x{k}x{element}> * tensor<{k}x{n}x{element}> -> tensor<{m}x{n}xf32>"
+    lines += [f'%d = tt.dot %a4, %b4, %c4 : {types} loc("dot.py":5:10)', f"tt.store %c3, %d : tensor<{m}x{n}x!tt.ptr<f32>>"]
+    aligned = "{tt.divisibility = 16 : i32}"
+    head = f"tt.func public @dot(%a: !tt.ptr<{element}> {aligned}, %b: !tt.ptr<{element}> {aligned}, %c: !tt.ptr<f32> {aligned}) {{"
+    return "\n".join([head, *lines, "tt.return", "}", ""])

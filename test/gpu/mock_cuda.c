@@ -1,0 +1,200 @@
+// A libcuda.so.1 whose GPU is the emulator. Like the real one it wants a current context, keeps device memory
+// apart from the host's, and gives a kernel more than 48 KiB of shared memory only on request.
+//
+// MOCK_CUDA_CC is its compute capability, and without one it has no device. With MOCK_CUDA_MISCOMPUTE set it
+// spoils the first value that a kernel changes in each buffer. MOCK_CUDA_LOG names a file for its notes.
+#include "Emulator/emulator.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+  SUCCESS,
+  INVALID_VALUE,
+  NO_DEVICE = 100,
+  INVALID_CONTEXT = 201,
+  NO_BINARY_FOR_GPU = 209,
+  INVALID_PTX = 218,
+  NOT_FOUND = 500,
+  LAUNCH_FAILED = 719,
+};
+
+static Arena arena;
+static VEC(EmuBuffer) memory;
+static const EmuModule *loaded;
+static int current_contexts, allocations, shared_limit = 48 * 1024, pending_error;
+
+static void log_line(const char *line) {
+  const char *path = getenv("MOCK_CUDA_LOG");
+  FILE *file = path ? fopen(path, "a") : NULL;
+  if (file) {
+    (void)fprintf(file, "%s\n", line);
+    (void)fclose(file);
+  }
+}
+
+static int capability(void) {
+  const char *value = getenv("MOCK_CUDA_CC");
+  return value ? (int)strtol(value, NULL, 10) : 0;
+}
+
+static char *host_address(uint64_t address, size_t bytes) {
+  for (size_t i = 0; i < memory.count; i++)
+    if (address >= memory.at[i].address && address + bytes <= memory.at[i].address + memory.at[i].bytes)
+      return (char *)memory.at[i].data + (address - memory.at[i].address);
+  return NULL;
+}
+
+int cuInit(unsigned flags) { return flags ? INVALID_VALUE : capability() ? SUCCESS : NO_DEVICE; }
+
+int cuGetErrorString(int error, const char **text) {
+  *text = error == NO_DEVICE ? "no CUDA-capable device is detected" : arena_format(&arena, "error %d", error);
+  return SUCCESS;
+}
+
+int cuDeviceGet(int *device, int ordinal) {
+  *device = ordinal;
+  return SUCCESS;
+}
+
+int cuDeviceGetName(char *name, int length, int device) {
+  (void)snprintf(name, (size_t)length, "Mock GPU %d", device);
+  return SUCCESS;
+}
+
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+  *value = attribute == 75 ? capability() / 10 : capability() % 10;
+  return !device && (attribute == 75 || attribute == 76) ? SUCCESS : INVALID_VALUE;
+}
+
+int cuDevicePrimaryCtxRetain(void **context, int device) {
+  *context = &arena;
+  return device ? INVALID_VALUE : SUCCESS;
+}
+
+int cuDevicePrimaryCtxRelease_v2(int device) {
+  log_line(allocations || current_contexts || loaded ? "released with leaks" : "released");
+  return device ? INVALID_VALUE : SUCCESS;
+}
+
+int cuCtxPushCurrent_v2(void *context) {
+  current_contexts += context == &arena;
+  return SUCCESS;
+}
+
+int cuCtxPopCurrent_v2(void **context) {
+  *context = &arena;
+  current_contexts--;
+  return SUCCESS;
+}
+
+int cuCtxSynchronize(void) { return pending_error; }
+
+int cuModuleLoadData(const void **module, const char *image) {
+  if (!current_contexts)
+    return INVALID_CONTEXT;
+  bool is_cubin = strncmp(image, "\177ELF", 4) == 0;
+  log_line(is_cubin ? "offered a cubin" : "offered PTX");
+  if (is_cubin)
+    return NO_BINARY_FOR_GPU;
+  const char *error;
+  *module = loaded = emu_load(&arena, "image", image, strlen(image), &error);
+  return loaded ? SUCCESS : INVALID_PTX;
+}
+
+int cuModuleUnload(const void *module) {
+  if (module == loaded)
+    loaded = NULL;
+  return SUCCESS;
+}
+
+int cuModuleGetFunction(const EmuKernel **function, const EmuModule *module, const char *name) {
+  for (size_t i = 0; i < emu_kernel_count(module); i++)
+    if (strcmp((*function = emu_kernel(module, i))->name, name) == 0)
+      return SUCCESS;
+  return NOT_FOUND;
+}
+
+int cuFuncSetAttribute(void *function, int attribute, int value) {
+  shared_limit = value;
+  return function && attribute == 8 ? SUCCESS : INVALID_VALUE;
+}
+
+int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
+  if (!current_contexts || !bytes)
+    return bytes ? INVALID_CONTEXT : INVALID_VALUE;
+  *address = (UINT64_C(0x70) + memory.count) << 40;
+  PUSH(&arena, memory, (EmuBuffer){NULL, *address, memset(arena_alloc(&arena, bytes), 0xab, bytes), bytes});
+  allocations++;
+  return SUCCESS;
+}
+
+int cuMemFree_v2(uint64_t address) {
+  allocations -= address << 24 == 0 && host_address(address, 1);
+  return SUCCESS;
+}
+
+int cuMemcpyHtoD_v2(uint64_t to, const void *from, size_t bytes) {
+  char *host = host_address(to, bytes);
+  if (host)
+    memcpy(host, from, bytes);
+  return host ? SUCCESS : INVALID_VALUE;
+}
+
+int cuMemcpyDtoH_v2(char *to, uint64_t from, size_t bytes) {
+  const char *host = host_address(from, bytes);
+  if (!host)
+    return INVALID_VALUE;
+  size_t same = 0;
+  while (same < bytes && to[same] == host[same])
+    same++;
+  memcpy(to, host, bytes);
+  if (getenv("MOCK_CUDA_MISCOMPUTE") && same < bytes)
+    for (size_t i = same & ~(size_t)7; i <= (same | 7) && i < bytes; i++)
+      to[i] ^= 0x40;
+  return SUCCESS;
+}
+
+int cuLaunchKernel(const EmuKernel *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, void *stream,
+                   void **params, void **extra) {
+  if (stream || extra || shared_bytes > (unsigned)shared_limit)
+    return INVALID_VALUE;
+  EmuArgument *arguments = NEW(&arena, EmuArgument, function->param_count);
+  for (size_t i = 0; i < function->param_count; i++)
+    arguments[i] = (EmuArgument){params[i], function->params[i].bytes};
+  EmuLaunch launch = {.kernel = function,
+                      .grid = {grid_x, grid_y, grid_z},
+                      .block = {block_x, block_y, block_z},
+                      .dynamic_shared_bytes = shared_bytes,
+                      .arguments = arguments,
+                      .argument_count = function->param_count,
+                      .buffers = memory.at,
+                      .buffer_count = memory.count,
+                      .options.no_checks = true};
+  EmuResult result;
+  pending_error = emu_launch(&arena, loaded, &launch, &result) ? SUCCESS : LAUNCH_FAILED;
+  log_line("launched");
+  return SUCCESS;
+}
+
+int cuTensorMapEncodeTiled(uint8_t *map, uint32_t type, uint32_t rank, uint64_t address, const uint64_t *dims,
+                           const uint64_t *strides, const uint32_t *box, const uint32_t *element_strides,
+                           uint32_t interleave, uint32_t swizzle, uint32_t l2_promotion, uint32_t oob_fill) {
+  if ((uintptr_t)map % 64 || rank < 1 || rank > 5)
+    return INVALID_VALUE;
+  EmuTensorMapArgs args = {.data_type = type,
+                           .rank = rank,
+                           .address = address,
+                           .interleave = interleave,
+                           .swizzle = swizzle,
+                           .l2_promotion = l2_promotion,
+                           .oob_fill = oob_fill};
+  memcpy(args.dims, dims, rank * sizeof *dims);
+  memcpy(args.strides, strides, (rank - 1) * sizeof *strides);
+  memcpy(args.box, box, rank * sizeof *box);
+  memcpy(args.element_strides, element_strides, rank * sizeof *element_strides);
+  log_line("encoded a tensor map");
+  return emu_encode_tensor_map(&args, map) ? INVALID_VALUE : SUCCESS;
+}
