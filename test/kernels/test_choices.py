@@ -2,8 +2,8 @@
 
 import json
 import re
-import shutil
 import subprocess
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -57,8 +57,9 @@ class Kernel:
 
     def sass(self, arch):
         self.command("compile", arch, "--emit", "cubin", "-o", cubin := self.folder / "kernel.cubin")
-        tools = [*Path(harness.DOTPTX).parents[2].glob(".deps/**/nvdisasm"), shutil.which("nvdisasm")]
-        runs = (subprocess.run([tool, "-c", cubin], capture_output=True, text=True) for tool in tools if tool)
+        # CUDA 13's nvdisasm no longer reads sm_70, but the one in Triton's wheel does.
+        tools = ["nvdisasm", Path(find_spec("triton").origin).parent / "backends/nvidia/bin/nvdisasm"]
+        runs = (subprocess.run([tool, "-c", cubin], capture_output=True, text=True) for tool in tools)
         return next(run.stdout for run in runs if run.returncode == 0)
 
     def refusal(self, arch, *flags):
