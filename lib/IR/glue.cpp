@@ -17,18 +17,18 @@
 using namespace mlir;
 using namespace dotptx;
 
-void ir_register_dialects(MlirDialectRegistry handle) {
+void ir_register_dialects(MlirDialectRegistry registry) {
   // Through handles, because the dialects' own headers take long to compile.
   for (MlirDialectHandle dialect :
        {mlirGetDialectHandle__arith__(), mlirGetDialectHandle__cf__(), mlirGetDialectHandle__math__(),
         mlirGetDialectHandle__scf__(), mlirGetDialectHandle__ub__()})
-    mlirDialectHandleInsertDialect(dialect, handle);
-  DialectRegistry &registry = *unwrap(handle);
-  tt::registerDialect(registry);
-  registry.insert<tile::TileDialect>();
-  registerBuiltinDialectTranslation(registry);
-  registerLLVMDialectTranslation(registry);
-  registerNVVMDialectTranslation(registry);
+    mlirDialectHandleInsertDialect(dialect, registry);
+  DialectRegistry &dialects = *unwrap(registry);
+  tt::registerDialect(dialects);
+  dialects.insert<tile::TileDialect>();
+  registerBuiltinDialectTranslation(dialects);
+  registerLLVMDialectTranslation(dialects);
+  registerNVVMDialectTranslation(dialects);
 }
 
 MlirContext ir_create_context(void) {

@@ -48,7 +48,7 @@ struct Aliases : OpAsmDialectInterface {
 
 void TileDialect::initialize() {
   addInterfaces<Aliases>();
-  addAttributes<LayoutAttr>(); // NOLINT(clang-analyzer-core.StackAddressEscape): inside MLIR's headers
+  addAttributes<LayoutAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "IR/TileOps.cpp.inc"

@@ -114,13 +114,13 @@ template <typename Op> static void printHints(OpAsmPrinter &printer, Op op, Dict
   printer.printOptionalAttrDict(attributes.getValue(), elided);
 }
 
-ParseResult FuncOp::parse(OpAsmParser &parser, OperationState &state) {
+ParseResult FuncOp::parse(OpAsmParser &parser, OperationState &result) {
   auto makeType = [](Builder &builder, ArrayRef<Type> inputs, ArrayRef<Type> results, auto &&...) {
     return builder.getFunctionType(inputs, results);
   };
   return function_interface_impl::parseFunctionOp(
-      parser, state, /*allowVariadic=*/false, getFunctionTypeAttrName(state.name), makeType,
-      getArgAttrsAttrName(state.name), getResAttrsAttrName(state.name));
+      parser, result, /*allowVariadic=*/false, getFunctionTypeAttrName(result.name), makeType,
+      getArgAttrsAttrName(result.name), getResAttrsAttrName(result.name));
 }
 
 void FuncOp::print(OpAsmPrinter &printer) {
@@ -145,8 +145,7 @@ static void addEffects(Effects &effects, bool reads, bool writes) {
 #include "IR/TritonOps.cpp.inc"
 
 void TritonDialect::initialize() {
-  addTypes<PointerType,
-           DescriptorType>(); // NOLINT(clang-analyzer-core.StackAddressEscape): inside MLIR's headers
+  addTypes<PointerType, DescriptorType>();
   addOperations<
 #define GET_OP_LIST
 #include "IR/TritonOps.cpp.inc"

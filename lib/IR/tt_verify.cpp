@@ -109,8 +109,8 @@ static LogicalResult requireTypes(Operation *op, StringRef name, TypeRange actua
 
 //===--- Functions ---===//
 
-LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  auto callee = symbols.lookupNearestSymbolFrom<FuncOp>(*this, getCalleeAttr());
+LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  auto callee = symbolTable.lookupNearestSymbolFrom<FuncOp>(*this, getCalleeAttr());
   if (!callee)
     return emitOpError("names no function: ") << getCalleeAttr();
   FunctionType type = FunctionType::get(getContext(), getOperandTypes(), getResultTypes());

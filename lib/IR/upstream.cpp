@@ -45,8 +45,8 @@ struct Lifting : ControlFlowToSCFTransformation {
                                                         MutableArrayRef<Region> regions) override {
     auto lifted =
         ControlFlowToSCFTransformation::createStructuredBranchRegionOp(builder, branch, results, regions);
-    if (succeeded(lifted) && isa<scf::IndexSwitchOp>(*lifted))
-      switches.push_back(cast<scf::IndexSwitchOp>(*lifted));
+    if (auto op = dyn_cast_or_null<scf::IndexSwitchOp>(lifted.value_or(nullptr)))
+      switches.push_back(op);
     return lifted;
   }
   FailureOr<Operation *> createUnreachableTerminator(Location loc, OpBuilder & /*builder*/,
@@ -136,11 +136,11 @@ bool ir_inline_calls(MlirOperation module) {
   return true;
 }
 
-void ir_simplify(MlirOperation handle) {
-  Operation *root = unwrap(handle);
-  root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (op != root && isOpTriviallyDead(op))
-      op->erase();
+void ir_simplify(MlirOperation op) {
+  Operation *root = unwrap(op);
+  root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *nested) {
+    if (nested != root && isOpTriviallyDead(nested))
+      nested->erase();
   });
   root->walk([](LoopLikeOpInterface loop) {
     if (!loop->hasAttr("llvm.loop_annotation")) // How Triton writes disable_licm.
