@@ -1,0 +1,102 @@
+// When asynchronous work takes effect. Each timeline finishes its work in order.
+#include "Emulator/machine.h"
+
+#include <stdlib.h>
+
+Pending *emu_new_pending(Warp *warp, unsigned lane, size_t payload_bytes,
+                         void (*finish)(Warp *, const Pending *)) {
+  Pending *pending = malloc(sizeof *pending + payload_bytes);
+  if (!pending)
+    abort();
+  *pending = (Pending){.finish = finish, .warp = warp, .in = warp->in, .lane = lane, .payload = pending + 1};
+  return pending;
+}
+
+static Pending *pop(Timeline *timeline) {
+  Pending *pending = timeline->first;
+  timeline->first = pending->next;
+  return pending;
+}
+
+static void finish_first(Block *block, Timeline *timeline) {
+  Pending *pending = pop(timeline);
+  Warp *warp = pending->warp;
+  const Instr *current = warp->in;
+  warp->in = pending->in; // A fault belongs to the instruction that issued the work.
+  if (!block->fault)
+    pending->finish(warp, pending);
+  warp->in = current;
+  free(pending);
+}
+
+void emu_finish_until(Block *block, Moment moment) {
+  Timeline *timeline = &block->timelines[moment.timeline];
+  while (timeline->first && timeline->first->epoch <= moment.epoch)
+    finish_first(block, timeline);
+}
+
+void emu_submit(Pending *pending, Moment moment) {
+  Block *block = pending->warp->block;
+  Timeline *timeline = &block->timelines[moment.timeline];
+  pending->epoch = moment.epoch;
+  if (timeline->first)
+    timeline->last->next = pending;
+  else
+    timeline->first = pending;
+  timeline->last = pending;
+  EmuSchedule schedule = block->launch->options.schedule;
+  if (schedule == EMU_SCHEDULE_EARLY || (schedule == EMU_SCHEDULE_MIXED && emu_random(block) % 4 == 0))
+    emu_finish_until(block, moment);
+}
+
+bool emu_finish_next_signal(Block *block, const Mbarrier *mbarrier) {
+  for (Timeline *timeline = block->timelines; timeline < block->timelines + block->timeline_count;
+       timeline++) {
+    size_t count = 1;
+    const Pending *pending = timeline->first;
+    for (; pending && pending->signals != mbarrier; pending = pending->next)
+      count++;
+    if (!pending)
+      continue;
+    while (count--)
+      finish_first(block, timeline);
+    return true;
+  }
+  return false;
+}
+
+void emu_drop_pending(Block *block) {
+  for (unsigned i = 0; i < block->timeline_count; i++)
+    while (block->timelines[i].first)
+      free(pop(&block->timelines[i]));
+}
+
+// Groups belong to threads. A warp keeps one list for all of its own, so a commit must come from a lane that
+// has issued some of the work.
+void emu_commit_group(Warp *warp, const Instr *in) {
+  Groups *groups = &warp->groups[in->mode];
+  if (groups->open_lanes & warp->active) {
+    groups->committed = warp->block->timelines[emu_timeline(warp, (Stream)in->mode)].issued;
+    groups->open_lanes &= ~warp->active;
+  }
+  groups->marks[groups->count++ % MAX_GROUPS] = groups->committed;
+}
+
+void emu_wait_group(Warp *warp, const Instr *in) {
+  const Groups *groups = &warp->groups[in->mode];
+  Moment moment = {.timeline = emu_timeline(warp, (Stream)in->mode)};
+  Timeline *timeline = &warp->block->timelines[moment.timeline];
+  if (in->mode != STREAM_WGMMA) {
+    emu_count(warp, EMU_COUNT_COPY_WAITS, 1);
+    emu_count(warp, EMU_COUNT_COPIES_IN_FLIGHT, timeline->issued - timeline->own);
+  }
+  if (groups->count <= in->count)
+    return;
+  moment.epoch = groups->marks[(groups->count - in->count - 1) % MAX_GROUPS];
+  if (moment.epoch <= timeline->own)
+    return;
+  emu_finish_until(warp->block, moment);
+  timeline->own = moment.epoch;
+  if (in->mode != STREAM_COPY) // Each thread sees only its own cp.async.
+    warp->clock.done[moment.timeline] = moment.epoch;
+}

@@ -1,0 +1,225 @@
+// atom and red, fences, and the order that strong accesses create.
+#include "Emulator/decoder.h"
+#include "Emulator/machine.h"
+
+#include <math.h>
+
+#define ATOMIC_TYPES "b32 b64 b16 b128 u32 s32 u64 s64 f32 f64 f16 f16x2 bf16 bf16x2"
+
+// ---- Order. A release leaves the warp's clock at the address, and an acquire picks it up.
+
+static uint64_t flag_set(const Warp *warp, const Place places[LANES]) {
+  uint64_t set = 0;
+  FOR_EACH_LANE (lane, warp->block->checks ? warp->active : 0)
+    set |= UINT64_C(1) << (places[lane].address / 4 * 0x9E3779B97F4A7C15 >> 32) % FLAG_CLOCKS;
+  return set;
+}
+
+static void release_flags(Warp *warp, uint64_t set) {
+  Block *block = warp->block;
+  if (set && !block->flag_clocks)
+    block->flag_clocks = NEW(&block->arena, Clock, FLAG_CLOCKS);
+  for (; set; set &= set - 1) {
+    Clock *clock = &block->flag_clocks[__builtin_ctzll(set)];
+    if (!(block->flag_clocks_used & set & -set))
+      memset(clock, 0, sizeof *clock);
+    block->flag_clocks_used |= set & -set;
+    emu_release(warp, clock);
+  }
+}
+
+static void acquire_flags(Warp *warp, uint64_t set) {
+  for (set &= warp->block->flag_clocks_used; set; set &= set - 1)
+    emu_join(warp->block, &warp->clock, &warp->block->flag_clocks[__builtin_ctzll(set)]);
+}
+
+static void fence(Warp *warp, const Instr *in) {
+  warp->has_fenced |= in->flags & FLAG_RELEASE;
+  if (in->flags & FLAG_ACQUIRE) {
+    acquire_flags(warp, warp->flags_read);
+    warp->flags_read = 0;
+  }
+}
+
+void emu_begin_strong(Warp *warp, const Place places[LANES], bool writes) {
+  if (writes && ((warp->in->flags & FLAG_RELEASE) || warp->has_fenced))
+    release_flags(warp, flag_set(warp, places));
+  pthread_mutex_lock(warp->block->launch->memory_lock);
+}
+
+static void yield_if_polling(Warp *warp, const Place places[LANES]) {
+  const Instr *in = warp->in;
+  uint64_t digest = 0;
+  FOR_EACH_LANE (lane, warp->active)
+    digest =
+        (digest * 31 + places[lane].address) * 31 + low_bits(destination(warp, in, 0)[lane], in->type->bits);
+  bool repeats = warp->polled == in && warp->polled_value == digest;
+  if (repeats)
+    emu_yield(warp);
+  if (repeats && places[first_lane(warp->active)].space == SPACE_GLOBAL)
+    warp->block->polls_memory = true;
+  else
+    warp->block->progressed = true;
+  warp->polled = in;
+  warp->polled_value = digest;
+}
+
+void emu_end_strong(Warp *warp, const Place places[LANES], bool reads) {
+  pthread_mutex_unlock(warp->block->launch->memory_lock);
+  if (!reads) {
+    warp->block->progressed = true;
+    return;
+  }
+  if (warp->in->flags & FLAG_ACQUIRE)
+    acquire_flags(warp, flag_set(warp, places));
+  else
+    warp->flags_read |= flag_set(warp, places);
+  yield_if_polling(warp, places);
+}
+
+// ---- Operations.
+
+static uint64_t combine_floats(AtomicOp op, const Type *type, uint64_t old, uint64_t operand) {
+  double a = emu_decode_float(type, old), b = emu_decode_float(type, operand);
+  bool a_is_less = a < b || (a == b && signbit(a));
+  double result = op == ATOMIC_ADD                                             ? a + b
+                  : isnan(b) || (!isnan(a) && a_is_less == (op == ATOMIC_MIN)) ? a
+                                                                               : b;
+  return emu_encode_float(type, result, ROUND_NEAREST, false);
+}
+
+uint64_t emu_combine(AtomicOp op, const Type *type, uint64_t old, uint64_t operand) {
+  if (type->kind == KIND_FLOAT)
+    return combine_floats(op, type, old, operand);
+  uint64_t a = extend(type, old), b = extend(type, operand);
+  bool a_is_less = type->kind == KIND_SIGNED ? (int64_t)a < (int64_t)b : a < b;
+  switch (op) {
+  case ATOMIC_ADD: return a + b;
+  case ATOMIC_MIN: return a_is_less ? a : b;
+  case ATOMIC_MAX: return a_is_less ? b : a;
+  case ATOMIC_INC: return a_is_less ? a + 1 : 0;
+  case ATOMIC_DEC: return !a || a > b ? b : a - 1;
+  case ATOMIC_AND: return a & b;
+  case ATOMIC_OR: return a | b;
+  case ATOMIC_XOR: return a ^ b;
+  default: return b;
+  }
+}
+
+void emu_reduce(AtomicOp op, const Type *type, Space space, uint8_t *memory, uint64_t operand) {
+  uint64_t value = 0;
+  memcpy(&value, memory, type->bits / 8);
+  if (type_is_f32(type) && space == SPACE_GLOBAL)
+    value = emu_flush_subnormal(
+        type, emu_combine(op, type, emu_flush_subnormal(type, value), emu_flush_subnormal(type, operand)));
+  else
+    value = emu_combine(op, type, value, operand);
+  memcpy(memory, &value, type->bits / 8);
+}
+
+bool emu_can_reduce(AtomicOp op, const Type *type) {
+  static const char *const types[] = {
+      [ATOMIC_ADD] = "u32 s32 u64 f32 f64 f16 f16x2 bf16 bf16x2",
+      [ATOMIC_MIN] = "u32 s32 u64 s64 f16 f16x2 bf16 bf16x2",
+      [ATOMIC_MAX] = "u32 s32 u64 s64 f16 f16x2 bf16 bf16x2",
+      [ATOMIC_INC] = "u32",
+      [ATOMIC_DEC] = "u32",
+      [ATOMIC_AND] = "b32 b64",
+      [ATOMIC_OR] = "b32 b64",
+      [ATOMIC_XOR] = "b32 b64",
+      [ATOMIC_EXCH] = "b32 b64 b128",
+      [ATOMIC_CAS] = "b16 b32 b64 b128",
+  };
+  return ptx_listed(type->name, types[op]);
+}
+
+static void update(Warp *warp, const Instr *in, unsigned lane, Place place) {
+  bool compares = in->mode == ATOMIC_CAS, matches = true;
+  unsigned rows = compares ? in->src_count / 2 : in->src_count, row_bytes = in->count / rows,
+           size = in->type->bits / 8;
+  uint64_t old[8] = {0};
+  for (unsigned row = 0; row < rows; row++) {
+    memcpy(&old[row], place.bytes + (size_t)row * row_bytes, row_bytes);
+    matches &= !compares || old[row] == low_bits(source(warp, in, row)[lane], row_bytes * 8);
+  }
+  for (unsigned offset = 0; offset < in->count && matches; offset += size) {
+    uint64_t operand = source(warp, in, (compares ? rows : 0) + offset / row_bytes)[lane];
+    emu_reduce((AtomicOp)in->mode, in->type, place.space, place.bytes + offset,
+               operand >> offset % row_bytes * 8);
+  }
+  for (unsigned row = 0; row < in->dst_count; row++)
+    destination(warp, in, row)[lane] = old[row];
+}
+
+static void atomic(Warp *warp, const Instr *in) {
+  Place places[LANES];
+  if (!emu_locate_lanes(warp, in, true, places))
+    return;
+  emu_begin_strong(warp, places, true);
+  FOR_EACH_LANE (lane, warp->active) {
+    if (places[lane].space == SPACE_LOCAL)
+      emu_fault(warp, lane, "there are no atomic operations on local memory");
+    emu_plain_access(warp, lane_bit(lane), places[lane], in->count,
+                     ACCESS_READ | ACCESS_WRITE | ACCESS_STRONG, NULL);
+    update(warp, in, lane, places[lane]);
+  }
+  emu_end_strong(warp, places, in->dst_count > 0);
+}
+
+static void decode_update(Decoder *d, bool returns) {
+  Instr *in = d->in;
+  const Type *type = in->type;
+  ptx_space(d, "global shared shared::cta shared::cluster");
+  ptx_ordering(d, returns ? "relaxed acquire release acq_rel" : "relaxed release");
+  in->mode = ptx_required_choice(d, returns ? REDUCTIONS " exch cas" : REDUCTIONS);
+  size_t length = type->kind == KIND_FLOAT ? (size_t)1 << (ptx_choice(d, "v2 v4 v8") + 1) : 1;
+  in->count = (uint32_t)length * type_bytes(type);
+  if (type->kind == KIND_FLOAT && type->bits == 16)
+    ptx_required_choice(d, "noftz");
+  if (length > 1 || type_is_bf16(type) || type_bits(type) == 128)
+    ptx_need_sm(d, 90);
+  bool needs_vector = type->kind == KIND_FLOAT && in->mode != ATOMIC_ADD;
+  if (!emu_can_reduce((AtomicOp)in->mode, type) || (needs_vector && length == 1) || in->count > 16 ||
+      (length > 1 && (in->space == SPACE_SHARED || type->bits == 64)))
+    ptx_reject(d, "there is no such atomic operation");
+  ptx_cache_hint(d);
+  if (returns)
+    ptx_destinations(d, type, length);
+  ptx_address(d);
+  ptx_sources(d, type, length);
+  if (in->mode == ATOMIC_CAS)
+    ptx_source(d, type);
+}
+
+static void decode_atom(Decoder *d) { decode_update(d, true); }
+static void decode_red(Decoder *d) { decode_update(d, false); }
+
+static void decode_fence(Decoder *d) {
+  ptx_ordering(d, "sc acq_rel acquire release");
+  ptx_take(d, "gl sync_restrict::shared::cta sync_restrict::shared::cluster");
+  if (!d->in->flags)
+    d->in->flags = FLAG_ACQUIRE | FLAG_RELEASE;
+}
+
+const Opcode ptx_atomic_opcodes[] = {
+    {"atom", ATOMIC_TYPES, .execute = atomic, .decode = decode_atom},
+    {"red", ATOMIC_TYPES, .execute = atomic, .decode = decode_red},
+    {0},
+};
+
+static void proxy_fence(Warp *warp, const Instr *in) {
+  if (in->space != SPACE_GLOBAL)
+    emu_proxy_fence(warp);
+}
+
+static void decode_proxy_fence(Decoder *d) { ptx_space(d, "global shared::cta shared::cluster"); }
+
+const Opcode ptx_fence_opcodes[] = {
+    {"fence.proxy.async", .execute = proxy_fence, .decode = decode_proxy_fence, .sm = 90},
+    {"fence.proxy.alias", .execute = emu_do_nothing},
+    {"fence.mbarrier_init.release.cluster", .execute = emu_do_nothing,
+     .sm = 90}, // Only other blocks need it.
+    {"fence", .execute = fence, .decode = decode_fence},
+    {"membar", .execute = fence, .decode = decode_fence},
+    {0},
+};

@@ -1,0 +1,266 @@
+// Finds an instruction's row, and hands out its modifiers.
+#include "Emulator/decoder.h"
+#include "Support/text.h"
+
+#include <stdlib.h>
+
+static const struct {
+  const Opcode *rows;
+  EmuCounter counter;
+} families[] = {
+    {ptx_move_opcodes, EMU_COUNT_MOVE},         {ptx_integer_opcodes, EMU_COUNT_INTEGER},
+    {ptx_bit_opcodes, EMU_COUNT_INTEGER},       {ptx_float_opcodes, EMU_COUNT_FLOAT},
+    {ptx_compare_opcodes, EMU_COUNT_INTEGER},   {ptx_convert_opcodes, EMU_COUNT_CONVERT},
+    {ptx_control_opcodes, EMU_COUNT_CONTROL},   {ptx_call_opcodes, EMU_COUNT_CONTROL},
+    {ptx_warp_opcodes, EMU_COUNT_WARP},         {ptx_memory_opcodes, EMU_COUNT_MEMORY},
+    {ptx_atomic_opcodes, EMU_COUNT_MEMORY},     {ptx_matrix_move_opcodes, EMU_COUNT_MEMORY},
+    {ptx_tensor_map_opcodes, EMU_COUNT_MEMORY}, {ptx_tensor_map_fence_opcodes, EMU_COUNT_SYNC},
+    {ptx_fence_opcodes, EMU_COUNT_SYNC},        {ptx_barrier_opcodes, EMU_COUNT_SYNC},
+    {ptx_mbarrier_opcodes, EMU_COUNT_SYNC},     {ptx_copy_sync_opcodes, EMU_COUNT_SYNC},
+    {ptx_bulk_opcodes, EMU_COUNT_COPY},         {ptx_copy_opcodes, EMU_COUNT_COPY},
+    {ptx_mma_opcodes, EMU_COUNT_MMA},           {ptx_wgmma_opcodes, EMU_COUNT_MMA},
+    {ptx_wgmma_sync_opcodes, EMU_COUNT_SYNC},   {ptx_tensor_memory_opcodes, EMU_COUNT_MEMORY},
+    {ptx_tensor_sync_opcodes, EMU_COUNT_SYNC},  {ptx_tcgen05_opcodes, EMU_COUNT_MMA},
+};
+
+void ptx_reject(Decoder *d, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  ptx_error(d->loader, d->opcode, "%s: %s", d->in->opcode, arena_vformat(d->loader->scratch, format, args));
+  va_end(args);
+}
+
+void ptx_need_sm(Decoder *d, unsigned sm) {
+  const PtxTarget *target = &d->loader->module->target;
+  if (target->sm < sm)
+    ptx_reject(d, "this needs sm_%u or later, and the target is %s", sm, target->name);
+}
+
+void ptx_need_feature(Decoder *d, uint32_t feature) {
+  const PtxTarget *target = &d->loader->module->target;
+  if ((target->features & feature) != feature)
+    ptx_reject(d, "this does not exist on %s", target->name);
+}
+
+static bool word_is(const char *word, const char *start, size_t length) {
+  return word[0] == start[0] && strncmp(word, start, length) == 0 && !word[length];
+}
+
+static int position_in(const char *word, const char *list) {
+  for (int position = 0; *list; position++) {
+    size_t length = strcspn(list, " ");
+    if (word_is(word, list, length))
+      return position;
+    list += length + (list[length] == ' ');
+  }
+  return -1;
+}
+
+bool ptx_listed(const char *word, const char *list) { return position_in(word, list) >= 0; }
+
+// The first untaken modifier that is in the list, which it takes; or NULL.
+static const char *take_listed(Decoder *d, const char *list) {
+  for (size_t i = 0; i < d->modifier_count; i++) {
+    if (!d->taken[i] && ptx_listed(d->modifiers[i].text, list)) {
+      d->taken[i] = true;
+      return d->modifiers[i].text;
+    }
+  }
+  return NULL;
+}
+
+int ptx_choice(Decoder *d, const char *list) {
+  const char *modifier = take_listed(d, list);
+  return modifier ? position_in(modifier, list) : -1;
+}
+
+unsigned ptx_required_choice(Decoder *d, const char *list) {
+  int choice = ptx_choice(d, list);
+  if (choice >= 0)
+    return (unsigned)choice;
+  ptx_reject(d, "one of these modifiers is needed: %s", list);
+  return 0;
+}
+
+bool ptx_take_flag(Decoder *d, const char *modifier, InstrFlag flag) {
+  bool present = ptx_take(d, modifier);
+  if (present)
+    d->in->flags |= flag;
+  return present;
+}
+
+const Type *ptx_type(Decoder *d, const char *list) {
+  const char *name = take_listed(d, list);
+  if (name)
+    return emu_type(name);
+  ptx_reject(d, "one of these types is needed: %s", list);
+  return emu_find_type(list, strcspn(list, " "));
+}
+
+Space ptx_space(Decoder *d, const char *list) {
+  static const char *const spellings[] = {[SPACE_GLOBAL] = "global",
+                                          [SPACE_SHARED] = "shared shared::cta shared::cluster",
+                                          [SPACE_LOCAL] = "local",
+                                          [SPACE_CONST] = "const",
+                                          [SPACE_PARAM] = "param param::entry param::func"};
+  const char *name = take_listed(d, list);
+  d->in->space = SPACE_GENERIC;
+  for (Space space = SPACE_GLOBAL; name && space < COUNT_OF(spellings); space++)
+    if (ptx_listed(name, spellings[space]))
+      d->in->space = space;
+  if (name && strcmp(name, "shared::cluster") == 0)
+    ptx_need_sm(d, 90);
+  return d->in->space;
+}
+
+void ptx_ordering(Decoder *d, const char *list) {
+  const char *ordering = take_listed(d, list);
+  if (ptx_take(d, "cluster"))
+    ptx_need_sm(d, 90);
+  else
+    ptx_take(d, "cta gpu sys");
+  if (!ordering || strcmp(ordering, "weak") == 0)
+    return;
+  d->in->flags |= FLAG_STRONG | (ptx_listed(ordering, "acquire acq_rel sc") ? FLAG_ACQUIRE : 0) |
+                  (ptx_listed(ordering, "release acq_rel sc") ? FLAG_RELEASE : 0);
+}
+
+static unsigned read_extent(const char **text, char letter) {
+  if (**text != letter)
+    return 0;
+  char *end;
+  unsigned long extent = strtoul(*text + 1, &end, 10);
+  *text = end;
+  return extent <= 256 ? (unsigned)extent : 0;
+}
+
+void ptx_shape(Decoder *d, unsigned *m, unsigned *n, unsigned *k) {
+  for (size_t i = 0; i < d->modifier_count; i++) {
+    const char *text = d->modifiers[i].text;
+    *m = read_extent(&text, 'm');
+    *n = read_extent(&text, 'n');
+    *k = read_extent(&text, 'k');
+    if (*m && *n && *k && !*text) {
+      d->taken[i] = true;
+      return;
+    }
+  }
+  *m = *n = *k = 0;
+  ptx_reject(d, "a shape such as .m16n8k16 is needed");
+}
+
+static bool take_part(Decoder *d, const char *part, size_t length) {
+  for (size_t i = 0; i < d->modifier_count; i++)
+    if (!d->taken[i] && word_is(d->modifiers[i].text, part, length))
+      return d->taken[i] = true;
+  return false;
+}
+
+static bool take_row(Decoder *d, const Opcode *row) {
+  const char *part = row->name;
+  if (part[0] != d->opcode.text[0] || !word_is(d->opcode.text, part, strcspn(part, ".")))
+    return false;
+  memset(d->taken, 0, sizeof d->taken);
+  while ((part = strchr(part, '.'))) {
+    part++;
+    if (!take_part(d, part, strcspn(part, ".")))
+      return false;
+  }
+  const char *type = row->types ? take_listed(d, row->types) : "b32";
+  d->in->type = d->in->from = type ? emu_type(type) : NULL;
+  return type != NULL;
+}
+
+static const Opcode *find_row(Decoder *d) {
+  for (size_t i = 0; i < COUNT_OF(families); i++) {
+    d->in->counter = families[i].counter;
+    for (const Opcode *row = families[i].rows; row->name; row++)
+      if (take_row(d, row))
+        return row;
+  }
+  return NULL;
+}
+
+static void read_modifiers(Decoder *d) {
+  Loader *loader = d->loader;
+  Text opcode = {.arena = loader->scratch};
+  text_printf(&opcode, "%s", d->opcode.text);
+  while (loader->token.kind == TOKEN_DOTTED && d->modifier_count < MAX_MODIFIERS) {
+    text_printf(&opcode, ".%s", loader->token.text);
+    d->modifiers[d->modifier_count++] = ptx_next(loader);
+  }
+  d->in->opcode = arena_string(loader->arena, opcode.chars, opcode.length);
+}
+
+static void read_operands(Decoder *d) {
+  Loader *loader = d->loader;
+  bool follows_bar = false;
+  if (!ptx_at(loader, ";")) {
+    do {
+      Operand operand = ptx_parse_operand(loader);
+      operand.follows_bar = follows_bar;
+      PUSH(loader->scratch, d->operands, operand);
+      follows_bar = ptx_accept(loader, "|");
+    } while (follows_bar || ptx_accept(loader, ","));
+  }
+  ptx_expect(loader, ";");
+}
+
+static void decode_row(Decoder *d, const Opcode *row) {
+  Instr *in = d->in;
+  in->execute = row->execute;
+  in->mode = row->mode;
+  in->convergence = row->convergence;
+  in->detail = row->detail;
+  ptx_need_sm(d, row->sm);
+  ptx_need_feature(d, row->features);
+  ptx_operands(d, row->operands ? row->operands : "");
+  if (row->decode)
+    row->decode(d);
+  for (size_t i = 0; i < d->modifier_count; i++)
+    if (!d->taken[i])
+      ptx_error(d->loader, d->modifiers[i], "%s: unknown or misplaced modifier '.%s'", in->opcode,
+                d->modifiers[i].text);
+  if (ptx_peek(d))
+    ptx_error(d->loader, ptx_peek(d)->token, "%s: too many operands", in->opcode);
+}
+
+static const Reg *keep_registers(Arena *arena, const Reg *regs, size_t count) {
+  Reg *kept = NEW(arena, Reg, count < MIN_OPERANDS ? MIN_OPERANDS : count);
+  return count ? memcpy(kept, regs, count * sizeof *regs) : kept;
+}
+
+void ptx_append(Loader *loader, Instr in) {
+  in.dst = keep_registers(loader->arena, in.dst, in.dst_count);
+  in.src = keep_registers(loader->arena, in.src, in.src_count);
+  in.source_file = loader->source_file;
+  in.source_line = loader->source_line;
+  in.source_column = loader->source_column;
+  PUSH(loader->arena, loader->module->code, in);
+}
+
+void ptx_parse_instruction(Loader *loader, Token opcode, const Operand *guard) {
+  Instr in = {.line = opcode.line, .column = opcode.column};
+  Decoder d = {.loader = loader, .in = &in, .opcode = opcode};
+  read_modifiers(&d);
+  read_operands(&d);
+  if (guard && (guard->kind != OPERAND_REGISTER || guard->symbol->type->kind != KIND_PREDICATE)) {
+    ptx_error(loader, guard->token, "'%s' is not a predicate register", guard->token.text);
+  } else if (guard) {
+    in.guard = guard->symbol->reg;
+    in.guard_negated = guard->negated;
+  }
+  if (loader->error)
+    return;
+  const Opcode *row = find_row(&d);
+  if (!row) {
+    ptx_error(loader, opcode, "unknown instruction '%s'", in.opcode);
+    return;
+  }
+  decode_row(&d, row);
+  in.dst = d.dst.at;
+  in.dst_count = (uint32_t)d.dst.count;
+  in.src = d.src.at;
+  in.src_count = (uint32_t)d.src.count;
+  ptx_append(loader, in);
+}

@@ -1,0 +1,59 @@
+// The text of faults, and the rules that may be waived.
+#include "Emulator/machine.h"
+
+static const EmuWaiver waivers[] = {
+    {"cp-async-proxy-fence",
+     "wgmma and tcgen05 may read what cp.async wrote with no fence.proxy.async in between"},
+    {"overwrite-proxy-fence",
+     "a bulk copy may overwrite what was read or written in the ordinary way with no fence.proxy.async in between"},
+    {"tcgen05-fence", "waits and barriers order accesses to tensor memory without tcgen05.fence"},
+    {"commit-address", "tcgen05.commit may take a shared address where a generic one is due"},
+};
+
+const EmuWaiver *emu_waivers(size_t *count) {
+  *count = COUNT_OF(waivers);
+  return waivers;
+}
+
+uint32_t emu_default_waivers(const EmuModule *module) {
+  return module->from_dotptx ? 0 : (UINT32_C(1) << COUNT_OF(waivers)) - 1;
+}
+
+static const char *describe(Block *block, const Instr *in) {
+  const char *file = emu_source_file(block->launch->module, in);
+  if (!file)
+    return in->opcode;
+  return arena_format(&block->arena, "%s, from %s:%u:%u", in->opcode, file, in->source_line,
+                      in->source_column);
+}
+
+void emu_fault(Warp *warp, unsigned lane, const char *format, ...) {
+  Block *block = warp->block;
+  block->takes_notes = !block->fault;
+  if (block->fault)
+    return;
+  va_list args;
+  va_start(args, format);
+  const char *message = arena_vformat(&block->arena, format, args);
+  va_end(args);
+  uint32_t thread[3];
+  emu_thread_id(warp, lane, thread);
+  const char *file = block->launch->module->file;
+  const Instr *in = warp->in;
+  block->fault = arena_format(
+      &block->arena, "%s:%u:%u: error: %s\n%s:%u:%u: note: in block (%u, %u, %u), thread (%u, %u, %u): %s",
+      file, in->line, in->column, message, file, in->line, in->column, block->id[0], block->id[1],
+      block->id[2], thread[0], thread[1], thread[2], describe(block, in));
+}
+
+void emu_note(Block *block, const Instr *in, const char *format, ...) {
+  if (!block->takes_notes)
+    return;
+  va_list args;
+  va_start(args, format);
+  const char *message = arena_vformat(&block->arena, format, args);
+  va_end(args);
+  block->fault =
+      arena_format(&block->arena, "%s\n%s:%u:%u: note: %s: %s", block->fault, block->launch->module->file,
+                   in->line, in->column, message, describe(block, in));
+}

@@ -1,0 +1,149 @@
+// ld and st, and the hints that go with them. Instr.count is the bytes that each thread moves.
+#include "Emulator/decoder.h"
+#include "Emulator/machine.h"
+
+#define STORABLE "b32 b64 b16 b8 u32 u64 u16 u8 s32 s64 s16 s8 f32 f64 b128"
+#define WRITABLE_SPACES "global shared shared::cta shared::cluster local param param::func"
+#define L2_PRIORITIES "L2::evict_normal L2::evict_first L2::evict_last L2::evict_unchanged"
+
+enum { MAX_ACCESS_BYTES = 32 };
+
+bool emu_locate_lanes(Warp *warp, const Instr *in, bool writes, Place places[LANES]) {
+  FOR_EACH_LANE (lane, warp->active) {
+    places[lane] = emu_locate_operand(warp, lane, &in->addresses[0], in->space, in->count, in->count, writes);
+    if (!places[lane].bytes)
+      return false;
+  }
+  emu_count_accesses(warp, places, warp->active, in->count);
+  return true;
+}
+
+static unsigned strength(const Instr *in) { return in->flags & FLAG_STRONG ? ACCESS_STRONG : 0; }
+
+// Lanes that read one address are checked together.
+static void check_reads(Warp *warp, const Instr *in, const Place places[LANES]) {
+  for (uint32_t rest = warp->block->checks ? warp->active : 0; rest;) {
+    unsigned first = first_lane(rest);
+    uint32_t lanes = lane_bit(first);
+    for (unsigned lane = first + 1;
+         lane < LANES && (rest & lane_bit(lane)) && places[lane].bytes == places[first].bytes; lane++)
+      lanes |= lane_bit(lane);
+    emu_plain_access(warp, lanes, places[first], in->count, ACCESS_READ | strength(in), NULL);
+    rest &= ~lanes;
+  }
+}
+
+static uint64_t read_element(const uint8_t *bytes, unsigned size) {
+  uint64_t value = 0;
+  switch (size) { // A constant size makes each copy one instruction.
+  case 1: return *bytes;
+  case 2: memcpy(&value, bytes, 2); return value;
+  case 4: memcpy(&value, bytes, 4); return value;
+  default: memcpy(&value, bytes, 8); return value;
+  }
+}
+
+static void load(Warp *warp, const Instr *in) {
+  Place places[LANES];
+  if (!emu_locate_lanes(warp, in, false, places))
+    return;
+  if (in->flags & FLAG_STRONG)
+    emu_begin_strong(warp, places, false);
+  check_reads(warp, in, places);
+  unsigned size = in->type->bits / 8;
+  for (unsigned i = 0; i < in->dst_count; i++) {
+    uint64_t *row = destination(warp, in, i);
+    FOR_EACH_LANE (lane, warp->active)
+      row[lane] = extend(in->type, read_element(places[lane].bytes + (size_t)i * size, size));
+  }
+  if (in->flags & FLAG_STRONG)
+    emu_end_strong(warp, places, true);
+}
+
+static void store(Warp *warp, const Instr *in) {
+  Place places[LANES];
+  if (!emu_locate_lanes(warp, in, true, places))
+    return;
+  if (in->flags & FLAG_STRONG)
+    emu_begin_strong(warp, places, true);
+  unsigned size = in->type->bits / 8;
+  FOR_EACH_LANE (lane, warp->active) {
+    uint8_t bytes[MAX_ACCESS_BYTES + sizeof(uint64_t)];
+    for (unsigned i = 0; i < in->src_count; i++)
+      memcpy(bytes + (size_t)i * size, &source(warp, in, i)[lane], sizeof(uint64_t));
+    emu_plain_access(warp, lane_bit(lane), places[lane], in->count, ACCESS_WRITE | strength(in), bytes);
+    memcpy(places[lane].bytes, bytes, in->count);
+  }
+  if (in->flags & FLAG_STRONG)
+    emu_end_strong(warp, places, false);
+}
+
+// Returns the length of the vector.
+static size_t decode_access(Decoder *d) {
+  Instr *in = d->in;
+  size_t length = (size_t)1 << (ptx_choice(d, "v2 v4 v8") + 1);
+  in->count = (uint32_t)length * type_bytes(in->type);
+  if (in->count > MAX_ACCESS_BYTES ||
+      (in->count == MAX_ACCESS_BYTES && in->space != SPACE_GLOBAL && in->space != SPACE_GENERIC))
+    ptx_reject(d, "the vector is too long");
+  if (in->count == MAX_ACCESS_BYTES)
+    ptx_need_sm(d, 100);
+  ptx_take(d, "mmio");
+  ptx_take(d, "L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last L1::no_allocate");
+  ptx_take(d, L2_PRIORITIES);
+  ptx_cache_hint(d);
+  d->allows_wider = true;
+  return length;
+}
+
+// Follows a kernel's parameter into its register, to learn what it is used as.
+static void trace_param(const Decoder *d) {
+  const Operand *operands = d->operands.at;
+  if (!d->loader->error && operands[0].kind == OPERAND_REGISTER &&
+      operands[1].items[0].kind == OPERAND_SYMBOL)
+    operands[0].symbol->param = operands[1].items[0].symbol->param;
+}
+
+static void decode_ld(Decoder *d) {
+  Space space = ptx_space(d, WRITABLE_SPACES " const param::entry");
+  ptx_ordering(d, "weak volatile relaxed acquire");
+  if (space == SPACE_GLOBAL)
+    ptx_take(d, "nc");
+  ptx_take(d, "ca cg cs lu cv");
+  ptx_take(d, "L2::64B L2::128B L2::256B");
+  ptx_destinations(d, d->in->type, decode_access(d));
+  ptx_address(d);
+  trace_param(d);
+}
+
+static void decode_st(Decoder *d) {
+  ptx_space(d, WRITABLE_SPACES);
+  ptx_ordering(d, "weak volatile relaxed release");
+  ptx_take(d, "wb cg cs wt");
+  ptx_sources(d, d->in->type, decode_access(d));
+}
+
+LANEWISE(make_policy, 0)
+
+static void decode_createpolicy(Decoder *d) {
+  ptx_take(d, "fractional");
+  ptx_required_choice(d, L2_PRIORITIES);
+  ptx_take(d, "L2::evict_first L2::evict_unchanged");
+  if (ptx_peek(d))
+    ptx_source(d, emu_type("f32"));
+}
+
+static void decode_prefetch(Decoder *d) {
+  ptx_space(d, "global local const param");
+  ptx_required_choice(d, "L1 L2 L2::evict_last L2::evict_normal tensormap");
+}
+
+const Opcode ptx_memory_opcodes[] = {
+    {"ld", STORABLE, .execute = load, .decode = decode_ld},
+    {"ldu", STORABLE, .execute = load, .decode = decode_ld},
+    {"st", STORABLE, "a", .execute = store, .decode = decode_st},
+    {"createpolicy", "b64", "T", .execute = make_policy, .decode = decode_createpolicy, .sm = 80},
+    {"prefetch", NULL, "a", .execute = emu_do_nothing, .decode = decode_prefetch},
+    {"prefetchu.L1", NULL, "a", .execute = emu_do_nothing},
+    {0},
+};

@@ -1,0 +1,336 @@
+// The state of a running launch. A block belongs to one host thread, and runs one warp at a time.
+#ifndef DOTPTX_EMULATOR_MACHINE_H
+#define DOTPTX_EMULATOR_MACHINE_H
+
+#include "Emulator/module.h"
+#include "Emulator/order.h"
+#include "Support/text.h"
+
+#include <pthread.h>
+
+enum { TMEM_LANES = 128, TMEM_COLUMNS = 512, NAMED_BARRIERS = 16, MAX_GROUPS = 64, FLAG_CLOCKS = 64 };
+#define ALL_LANES UINT32_MAX
+
+// What has not been written holds a pattern that no result survives, where zero might pass by luck.
+enum { UNWRITTEN_REGISTER = 0xCD, UNWRITTEN_MEMORY = 0xFF };
+
+// Loops that profit are compiled a second time for newer x86 processors, and chosen when the program starts.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
+#define VECTORIZED __attribute__((target_clones("fma", "default")))
+#else
+#define VECTORIZED
+#endif
+
+// Bit i is row i of emu_waivers.
+typedef enum {
+  WAIVE_COPY_PROXY_FENCE = 1 << 0,
+  WAIVE_OVERWRITE_PROXY_FENCE = 1 << 1,
+  WAIVE_TCGEN05_FENCE = 1 << 2,
+  WAIVE_COMMIT_ADDRESS = 1 << 3,
+} Waiver;
+
+typedef uint64_t Row[LANES];
+typedef uint64_t Counts[EMU_COUNTERS];
+
+// A buffer, or a variable of the module.
+typedef struct {
+  const char *name;
+  uint64_t address;
+  uint8_t *data;
+  size_t bytes;
+  bool is_const;
+} Region;
+
+typedef struct {
+  const EmuModule *module;
+  const Function *kernel;
+  EmuOptions options;
+  uint32_t grid[3], block[3], threads, shared_end;
+  uint8_t *params;
+  Region *regions; // Ordered by address.
+  size_t region_count;
+  const float *values[TYPE_COUNT]; // Of every code, for the matrix element types of up to 16 bits.
+  pthread_mutex_t *memory_lock;    // Held for atomic and volatile accesses to global memory.
+  pthread_mutex_t *callback_lock;
+} Launch;
+
+// The marks that commit_group has left on a timeline.
+typedef struct {
+  uint32_t marks[MAX_GROUPS]; // A ring.
+  uint64_t count;
+  uint32_t committed, open_lanes;
+} Groups;
+
+// What wgmma needs to know about a register.
+typedef struct {
+  uint32_t wgmma;              // The epoch of the last wgmma that used it.
+  uint32_t fences;             // How many wgmma.fence came before its last other use.
+  const Instr *user, *toucher; // Those two instructions.
+  bool is_accumulator;
+} RegisterUse;
+
+typedef enum { WARP_RUNNING, WARP_AT_BARRIER, WARP_EXITED } WarpState;
+
+struct Warp {
+  Block *block;
+  unsigned index;
+  WarpState state;
+  Row *regs;
+  uint8_t *local; // Each lane's local memory, one after the other.
+
+  // Lanes at the same instruction run together; `pcs` holds the places of those that are not running now.
+  const Instr *in;
+  uint32_t pc, pcs[LANES];
+  uint32_t live, lanes, active; // Not exited; running now; and with their guard true.
+  uint32_t parked, yielded;     // Waiting for other lanes; waiting for the next turn.
+  bool leaves;                  // The running lanes have changed, or must stop.
+  const Instr *polled;          // The wait that failed last, if none has succeeded since.
+  uint64_t polled_value;
+
+  Clock clock;
+  Clock tensor_view;   // The clock at the last tcgen05.fence::after_thread_sync.
+  uint64_t flags_read; // Which of the block's flag clocks the next fence acquires.
+  bool has_fenced;
+  Groups groups[GROUPED_STREAMS];
+  RegisterUse *uses;
+  uint32_t wgmma_fences;
+  uint64_t wgmma_digest; // Of what must be the same throughout a warpgroup.
+  const Instr *last_wgmma;
+};
+
+typedef struct {
+  uint32_t arrived, waiting; // Masks of warps.
+  uint32_t expected;         // Threads, or zero for all that have not exited.
+  uint32_t votes, voters;
+  const Instr *first;
+  Clock clock;
+} Barrier;
+
+struct Mbarrier {
+  uint32_t address, timeline;
+  bool live, observed; // Whether a wait has seen the last phase complete.
+  uint32_t phase;
+  int32_t expected, pending, transactions;
+  Clock arriving, completed;
+  uint32_t wait_epochs[MAX_WARPS]; // When each warp last waited for the last phase.
+  const Instr *waits[MAX_WARPS];
+  uint32_t epoch;  // On its timeline, of the current phase. It carries on across mbarrier.init.
+  uint32_t copies; // Bulk copies that no wait has seen complete.
+};
+
+// A tensor map that this block has written to global memory.
+typedef struct {
+  uint64_t address;
+  uint8_t *bytes;
+  const Instr *writer;
+  Moment moment;      // Of the write, and then of its release.
+  uint32_t acquirers; // The warps that have acquired it since, and when.
+  Moment acquired[MAX_WARPS];
+} WrittenMap;
+
+typedef struct {
+  uint32_t (*cells)[TMEM_COLUMNS];
+  Shadow shadow;
+  uint32_t allocated; // One bit for each 32 columns.
+  uint32_t last_size;
+  bool relinquished;
+  Issue allocation;
+} TensorMemory;
+
+struct Block {
+  const Launch *launch;
+  Arena arena;
+  uint64_t index, random;
+  uint64_t steps, polling_steps; // All, and those spent waiting for other blocks.
+  uint32_t id[3];
+  const char *fault;
+  bool takes_notes, checks;
+  Counts *counts; // For each instruction; NULL unless profiling.
+
+  Warp *warps;
+  unsigned warp_count;
+  uint32_t live_warps;
+  bool progressed, polls_memory; // In this round.
+  unsigned idle_rounds;
+
+  uint8_t *shared;
+  Shadow shadow;
+  TensorMemory tensor;
+  const Region *last_region;
+
+  Timeline timelines[MAX_TIMELINES];
+  unsigned timeline_count;
+  Barrier barriers[NAMED_BARRIERS];
+  Mbarrier *mbarriers[MAX_MBARRIERS];
+  unsigned mbarrier_count;
+  Clock *flag_clocks; // What releases have left at addresses, by their hash.
+  uint64_t flag_clocks_used;
+  VEC(WrittenMap) written_maps;
+  struct MatrixScratch *matrices;
+};
+
+// ---- Lanes and registers.
+
+#define FOR_EACH_LANE(lane, mask)                                                                            \
+  for (uint32_t lane##_rest = (mask), lane = 0; lane##_rest && (lane = first_lane(lane##_rest), true);       \
+       lane##_rest &= lane##_rest - 1)
+
+static inline unsigned first_lane(uint32_t lanes) { return (unsigned)__builtin_ctz(lanes); }
+static inline uint32_t lane_bit(unsigned lane) { return UINT32_C(1) << lane; }
+static inline const uint64_t *source(const Warp *warp, const Instr *in, size_t index) {
+  return warp->regs[in->src[index]];
+}
+static inline uint64_t *destination(Warp *warp, const Instr *in, size_t index) {
+  return warp->regs[in->dst[index]];
+}
+static inline bool waived(const Warp *warp, Waiver waiver) {
+  return warp->block->launch->options.waivers & waiver;
+}
+
+static inline uint64_t address_of(const Warp *warp, const Address *address, unsigned lane) {
+  uint64_t sum = warp->regs[address->base][lane] + (uint64_t)address->offset;
+  return address->narrow ? (uint32_t)sum : sum;
+}
+
+void emu_write(Warp *warp, Reg reg, const Row values); // In the active lanes.
+uint32_t emu_true_lanes(const Warp *warp, Reg predicate, bool negated);
+// The value that every active lane has in that row, narrowed to `bits`. A difference is a fault.
+uint64_t emu_uniform(Warp *warp, Reg reg, unsigned bits, const char *what);
+
+// Defines an executor that gives each lane `expression`, in which a, b, c and d are that lane's sources, `in`
+// is the instruction and `bits` the width of its type. Inactive lanes are evaluated too, so it must never
+// trap.
+#define LANEWISE(name, expression)                                                                           \
+  static void name(Warp *warp, const Instr *in) {                                                            \
+    const uint64_t *as = source(warp, in, 0), *bs = source(warp, in, 1);                                     \
+    const uint64_t *cs = source(warp, in, 2), *ds = source(warp, in, 3);                                     \
+    const unsigned bits = in->type->bits;                                                                    \
+    Row results;                                                                                             \
+    for (unsigned lane = 0; lane < LANES; lane++) {                                                          \
+      const uint64_t a = as[lane], b = bs[lane], c = cs[lane], d = ds[lane];                                 \
+      (void)a, (void)b, (void)c, (void)d, (void)bits;                                                        \
+      results[lane] = (uint64_t)(expression);                                                                \
+    }                                                                                                        \
+    emu_write(warp, in->dst[0], results);                                                                    \
+  }
+
+// ---- block.c, scheduler.c and specials.c
+
+typedef enum { BLOCK_BUSY, BLOCK_WAITING, BLOCK_DONE } BlockState; // A waiting block polls global memory.
+
+Block *emu_new_block(const Launch *launch, Counts *counts);
+void emu_start_block(Block *block, uint64_t index);
+void emu_free_block(Block *block);
+void emu_check_block_end(Block *block);
+uint64_t emu_random(Block *block);
+void emu_thread_id(const Warp *warp, unsigned lane, uint32_t id[3]);
+void emu_set_specials(Warp *warp, bool only_clocks);
+
+BlockState emu_run_round(Block *block); // Gives every warp one turn.
+void emu_stop_at_step_limit(Block *block);
+void emu_jump(Warp *warp, uint32_t lanes, uint32_t target);
+void emu_exit(Warp *warp, uint32_t lanes);
+void emu_yield(Warp *warp);
+void emu_do_nothing(Warp *warp, const Instr *in);
+
+// ---- faults.c. The first fault ends the block. Both blame the warp's current instruction.
+
+void emu_fault(Warp *warp, unsigned lane, const char *format, ...) __attribute__((format(printf, 3, 4)));
+// Adds a line about another instruction to the fault that has just been raised.
+void emu_note(Block *block, const Instr *in, const char *format, ...) __attribute__((format(printf, 3, 4)));
+
+// ---- memory.c
+
+typedef struct {
+  Space space; // Never generic.
+  uint64_t address;
+  uint8_t *bytes; // NULL after a fault.
+} Place;
+
+// Checks bounds and alignment.
+Place emu_locate(Warp *warp, unsigned lane, Space space, uint64_t address, size_t bytes, size_t align,
+                 bool writes);
+// The same for an address operand.
+Place emu_locate_operand(Warp *warp, unsigned lane, const Address *operand, Space space, size_t bytes,
+                         size_t align, bool writes);
+// The same where it must lie in shared memory, though `space` may be generic.
+Place emu_locate_shared(Warp *warp, unsigned lane, const Address *operand, Space space, size_t bytes,
+                        size_t align, bool writes);
+// Checks an ordinary access for races, if it is to shared memory. `stored` is what a plain store will write.
+void emu_plain_access(Warp *warp, uint32_t lanes, Place place, size_t bytes, unsigned kind,
+                      const void *stored);
+
+// ---- atomics.c
+
+typedef enum {
+  ATOMIC_ADD,
+  ATOMIC_MIN,
+  ATOMIC_MAX,
+  ATOMIC_INC,
+  ATOMIC_DEC,
+  ATOMIC_AND,
+  ATOMIC_OR,
+  ATOMIC_XOR,
+  ATOMIC_EXCH,
+  ATOMIC_CAS
+} AtomicOp;
+#define REDUCTIONS "add min max inc dec and or xor"
+
+bool emu_can_reduce(AtomicOp op, const Type *type);
+// Both work on one element.
+uint64_t emu_combine(AtomicOp op, const Type *type, uint64_t old, uint64_t operand);
+void emu_reduce(AtomicOp op, const Type *type, Space space, uint8_t *memory, uint64_t operand);
+// These bracket an instruction whose accesses are strong. One that reads what it read last time is polling,
+// and lets others run.
+void emu_begin_strong(Warp *warp, const Place places[LANES], bool writes);
+void emu_end_strong(Warp *warp, const Place places[LANES], bool reads);
+
+// ---- load_store.c
+
+// Locates and counts each active lane's Instr.count bytes. Returns false after a fault.
+bool emu_locate_lanes(Warp *warp, const Instr *in, bool writes, Place places[LANES]);
+
+// ---- barriers.c and mbarrier.c
+
+void emu_release_barriers(Block *block); // Those that waited only for warps that have exited.
+Mbarrier *emu_find_mbarrier(Warp *warp, unsigned lane, const Address *operand,
+                            Space space); // NULL after a fault.
+Moment emu_issue_on_mbarrier(Warp *warp, unsigned lane,
+                             Mbarrier *mbarrier); // Of a bulk copy in the current phase.
+void emu_complete_transactions(Warp *warp, unsigned lane, Mbarrier *mbarrier, uint32_t bytes);
+// Arrives when everything up to `moment` is complete.
+void emu_arrive_after(Warp *warp, unsigned lane, Mbarrier *mbarrier, uint32_t count, Moment moment);
+
+// ---- tensor_memory.c
+
+// Checks the bounds and the order of an access to cells of one lane. Returns false after a fault.
+bool emu_access_cells(Warp *warp, Access access, uint32_t lane, uint32_t column, uint32_t columns);
+
+// ---- printf.c
+
+const char *emu_read_string(Warp *warp, unsigned lane, Arena *arena, uint64_t address);
+// Returns the number of arguments that the format took.
+uint32_t emu_format(Warp *warp, unsigned lane, Text *text, uint64_t format_address, uint64_t arguments);
+
+// ---- wgmma.c
+
+void emu_check_registers(Warp *warp, const Instr *in);
+void emu_check_warpgroups(Block *block);
+
+// ---- profile.c
+
+static inline void emu_count(Warp *warp, EmuCounter counter, uint64_t amount) {
+  if (warp->block->counts)
+    warp->block->counts[warp->in - warp->block->launch->module->code.at][counter] += amount;
+}
+// Counts one instruction's accesses of `bytes` each to shared or global memory.
+void emu_count_accesses(Warp *warp, const Place places[LANES], uint32_t lanes, unsigned bytes);
+void emu_count_global_run(Warp *warp, uint64_t address, uint64_t bytes);
+void emu_collect_lines(Arena *arena, const EmuModule *module, Counts *counts, EmuResult *result);
+
+// ---- workers.c
+
+// Returns NULL, or the fault of the lowest block that had one.
+const char *emu_run_blocks(Arena *arena, const Launch *launch, Counts *counts);
+
+#endif

@@ -1,0 +1,133 @@
+// Happens-before, and the shadow memory that is checked against it.
+//
+// Every access happens at a moment: an epoch on a timeline. A warp has one timeline for its ordinary
+// accesses, whose epoch advances whenever it tells others about them, and one for each stream of asynchronous
+// work, on which each operation gets the next epoch. Each mbarrier has one more, for the bulk copies that its
+// phases complete.
+//
+// A clock holds, for each timeline, the last epoch known to be over. Waits advance a warp's clock; barriers
+// pass it on. Two accesses conflict unless the clock of the second knows the moment of the first. What has
+// actually been copied by then plays no part, so no verdict depends on the schedule.
+#ifndef DOTPTX_EMULATOR_ORDER_H
+#define DOTPTX_EMULATOR_ORDER_H
+
+#include "Emulator/module.h"
+
+typedef enum {
+  STREAM_COPY, // cp.async
+  STREAM_BULK_STORE,
+  STREAM_WGMMA,
+  GROUPED_STREAMS, // Those above complete through commit_group and wait_group.
+  STREAM_PLAIN = GROUPED_STREAMS,
+  STREAM_TCGEN05, // mma and cp
+  STREAM_TMEM_LOAD,
+  STREAM_TMEM_STORE,
+  WARP_STREAMS,
+  STREAM_BULK_LOAD = WARP_STREAMS, // The timelines of mbarriers.
+} Stream;
+
+enum {
+  LANES = 32,
+  MAX_WARPS = 32,
+  MAX_MBARRIERS = 160,
+  MAX_TIMELINES = MAX_WARPS * WARP_STREAMS + MAX_MBARRIERS
+};
+
+typedef struct {
+  uint32_t timeline, epoch;
+} Moment;
+
+typedef struct {
+  uint32_t done[MAX_TIMELINES];
+  // The last epoch that has also passed the fence it needs: fence.proxy.async for ordinary accesses and
+  // cp.async, tcgen05.fence::before_thread_sync for tensor memory.
+  uint32_t fenced[MAX_TIMELINES];
+} Clock;
+
+typedef struct Block Block;
+typedef struct Mbarrier Mbarrier;
+
+// Asynchronous work that has been issued and checked, and has yet to take effect.
+typedef struct Pending {
+  struct Pending *next;
+  void (*finish)(Warp *warp, const struct Pending *pending);
+  Warp *warp;
+  const Instr *in;
+  unsigned lane;
+  uint32_t epoch;
+  Mbarrier *signals;
+  void *payload; // In the same allocation.
+} Pending;
+
+// Who to blame for something that is found later.
+typedef struct {
+  Warp *warp;
+  const Instr *in;
+  unsigned lane;
+} Issue;
+
+typedef struct {
+  uint32_t issued; // The epoch of the latest access.
+  uint32_t own;    // How far a thread knows its own accesses to be over, before the other lanes do.
+  Pending *first, *last;
+  Issue last_bulk_copy;
+} Timeline;
+
+// ---- order.c
+
+uint32_t emu_timeline(const Warp *warp, Stream stream);
+Stream emu_stream_of(const Block *block, uint32_t timeline);
+Moment emu_now(const Warp *warp);                // Of an ordinary access.
+Moment emu_issue(Warp *warp, Stream stream);     // Of a new asynchronous operation.
+bool emu_knows(const Warp *warp, Moment moment); // At least in the lane that it concerns.
+
+void emu_join(const Block *block, Clock *into, const Clock *from);
+void emu_release(Warp *warp, Clock *into);
+void emu_sync_lanes(Warp *warp);
+void emu_proxy_fence(Warp *warp);
+
+// ---- async.c
+
+// The caller fills the payload and then submits it, which may finish it at once.
+Pending *emu_new_pending(Warp *warp, unsigned lane, size_t payload_bytes,
+                         void (*finish)(Warp *, const Pending *));
+void emu_submit(Pending *pending, Moment moment);
+void emu_finish_until(Block *block, Moment moment);
+bool emu_finish_next_signal(Block *block, const Mbarrier *mbarrier); // False if nothing will signal it.
+void emu_drop_pending(Block *block);
+
+void emu_commit_group(Warp *warp, const Instr *in); // Executors; Instr.mode is the stream.
+void emu_wait_group(Warp *warp, const Instr *in);   // Instr.count is how many groups may remain.
+
+// ---- shadow.c
+
+typedef enum {
+  ACCESS_READ = 1 << 0,
+  ACCESS_WRITE = 1 << 1,
+  ACCESS_STRONG = 1 << 2,   // Does not conflict with other strong accesses.
+  ACCESS_MBARRIER = 1 << 3, // May touch a live mbarrier.
+  ACCESS_MAKES_MBARRIER = 1 << 4,
+  ACCESS_FOLLOWS_PIPE = 1 << 5, // tcgen05.mma, which runs after earlier tcgen05 writes.
+  ACCESS_UNFENCED = 1 << 6,     // tcgen05.dealloc, which is synchronous.
+  ACCESS_SAME_BYTES = 1 << 7,   // A store of what is there already.
+} AccessKind;
+
+typedef struct {
+  Moment moment;
+  uint32_t lanes;
+  unsigned kind;
+} Access;
+
+// The accesses that still matter, for each 16 units of a memory: bytes of shared memory, or cells of tensor
+// memory.
+typedef struct {
+  struct Chunk *chunks;
+  size_t count;
+  bool is_tensor_memory;
+} Shadow;
+
+Shadow emu_new_shadow(Arena *arena, size_t units, bool is_tensor_memory);
+void emu_forget(Shadow *shadow, size_t first, size_t units); // Whole chunks, which become unwritten.
+void emu_access(Warp *warp, Shadow *shadow, Access access, size_t first, size_t units);
+
+#endif

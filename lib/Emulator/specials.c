@@ -1,0 +1,116 @@
+// Special registers.
+#include "Emulator/machine.h"
+
+enum { MULTIPROCESSORS = 128 };
+
+typedef enum {
+  THREAD_ID,
+  BLOCK_SIZE,
+  BLOCK_ID,
+  GRID_SIZE,
+  FIXED,
+  LANE_ID,
+  WARP_ID,
+  SM_ID,
+  LANE_MASK,
+  DYNAMIC_SHARED,
+  TOTAL_SHARED,
+  CLOCK,
+} Quantity;
+
+enum { BELOW = 1, SELF = 2, ABOVE = 4 };
+
+// Every cluster is one block.
+static const struct {
+  const char *name, *type;
+  bool has_axes;
+  Quantity quantity;
+  unsigned argument;
+} specials[] = {
+    {"%tid", "u32", true, THREAD_ID, 0},
+    {"%ntid", "u32", true, BLOCK_SIZE, 0},
+    {"%ctaid", "u32", true, BLOCK_ID, 0},
+    {"%nctaid", "u32", true, GRID_SIZE, 0},
+    {"%clusterid", "u32", true, BLOCK_ID, 0},
+    {"%nclusterid", "u32", true, GRID_SIZE, 0},
+    {"%cluster_ctaid", "u32", true, FIXED, 0},
+    {"%cluster_nctaid", "u32", true, FIXED, 1},
+    {"%cluster_ctarank", "u32", false, FIXED, 0},
+    {"%cluster_nctarank", "u32", false, FIXED, 1},
+    {"%is_explicit_cluster", "pred", false, FIXED, 0},
+    {"%laneid", "u32", false, LANE_ID, 0},
+    {"%warpid", "u32", false, WARP_ID, 0},
+    {"%nwarpid", "u32", false, FIXED, 64},
+    {"%smid", "u32", false, SM_ID, 0},
+    {"%nsmid", "u32", false, FIXED, MULTIPROCESSORS},
+    {"%gridid", "u64", false, FIXED, 1},
+    {"%lanemask_eq", "u32", false, LANE_MASK, SELF},
+    {"%lanemask_lt", "u32", false, LANE_MASK, BELOW},
+    {"%lanemask_le", "u32", false, LANE_MASK, BELOW | SELF},
+    {"%lanemask_gt", "u32", false, LANE_MASK, ABOVE},
+    {"%lanemask_ge", "u32", false, LANE_MASK, ABOVE | SELF},
+    {"%dynamic_smem_size", "u32", false, DYNAMIC_SHARED, 0},
+    {"%total_smem_size", "u32", false, TOTAL_SHARED, 0},
+    {"%clock", "u32", false, CLOCK, 0},
+    {"%clock_hi", "u32", false, CLOCK, 32},
+    {"%clock64", "u64", false, CLOCK, 0},
+    {"%globaltimer", "u64", false, CLOCK, 0},
+    {"%globaltimer_lo", "u32", false, CLOCK, 0},
+    {"%globaltimer_hi", "u32", false, CLOCK, 32},
+};
+
+bool ptx_find_special(const char *name, unsigned *special, const Type **type) {
+  static const char *const axes[] = {".x", ".y", ".z"};
+  for (unsigned i = 0; i < COUNT_OF(specials) * 3; i++) {
+    size_t length = strlen(specials[i / 3].name);
+    if (strncmp(name, specials[i / 3].name, length) == 0 &&
+        strcmp(name + length, specials[i / 3].has_axes ? axes[i % 3] : "") == 0) {
+      *special = i;
+      *type = emu_type(specials[i / 3].type);
+      return true;
+    }
+  }
+  return false;
+}
+
+void emu_thread_id(const Warp *warp, unsigned lane, uint32_t id[3]) {
+  const uint32_t *size = warp->block->launch->block;
+  uint32_t thread = warp->index * LANES + lane;
+  id[0] = thread % size[0];
+  id[1] = thread / size[0] % size[1];
+  id[2] = thread / size[0] / size[1];
+}
+
+static uint64_t special_value(const Warp *warp, unsigned lane, unsigned special) {
+  const Block *block = warp->block;
+  const Launch *launch = block->launch;
+  unsigned axis = special % 3, argument = specials[special / 3].argument;
+  uint32_t thread[3], self = lane_bit(lane);
+  switch (specials[special / 3].quantity) {
+  case THREAD_ID: emu_thread_id(warp, lane, thread); return thread[axis];
+  case BLOCK_SIZE: return launch->block[axis];
+  case BLOCK_ID: return block->id[axis];
+  case GRID_SIZE: return launch->grid[axis];
+  case FIXED: return argument;
+  case LANE_ID: return lane;
+  case WARP_ID: return warp->index;
+  case SM_ID: return block->index % MULTIPROCESSORS;
+  case LANE_MASK:
+    return (argument & BELOW ? self - 1 : 0) | (argument & SELF ? self : 0) |
+           (argument & ABOVE ? ~(self | (self - 1)) : 0);
+  case DYNAMIC_SHARED: return launch->shared_end - launch->module->dynamic_shared_start;
+  case TOTAL_SHARED: return launch->shared_end - SHARED_START;
+  case CLOCK: return block->steps >> argument;
+  }
+  return 0;
+}
+
+void emu_set_specials(Warp *warp, bool only_clocks) {
+  const EmuModule *module = warp->block->launch->module;
+  for (size_t i = 0; i < module->specials.count; i++) {
+    SpecialUse use = module->specials.at[i];
+    if (!only_clocks || specials[use.special / 3].quantity == CLOCK)
+      for (unsigned lane = 0; lane < LANES; lane++)
+        warp->regs[use.reg][lane] = special_value(warp, lane, use.special);
+  }
+}
