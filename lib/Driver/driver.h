@@ -36,7 +36,7 @@ struct dotptx_binary {
 
 // error.c
 dotptx_error *error_new(dotptx_error_kind kind, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+    __attribute__((format(printf, 2, 3), returns_nonnull));
 dotptx_error *error_located(dotptx_error_kind kind, const char *message); // It has its "place: error: ".
 // Copies a struct from a caller who may know of fewer or more fields.
 dotptx_error *read_sized(void *to, size_t size, const void *from, size_t given_size, const char *type_name);

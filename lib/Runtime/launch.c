@@ -3,6 +3,7 @@
 #include "Runtime/scalar.h"
 #include "Support/text.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -84,8 +85,9 @@ static const char *bind_scalar(const Binding *b) {
   bool may_be_pointer = type->bits == 64 && type->class != SCALAR_FLOAT && strcmp(b->param->type, "i64") != 0;
   if (!is_number(b->arg))
     return may_be_pointer ? bind_pointer(b) : REFUSE(b, "needs a number of type %s", b->param->type);
-  if (type->class == SCALAR_BITS && type->bits > 8 && b->arg->kind == DOTPTX_ARG_REAL)
-    type = scalar_type(arena_format(b->launch->arena, "f%d", type->bits));
+  const ScalarType *as_float = scalar_type(arena_format(b->launch->arena, "f%d", type->bits));
+  if (type->class == SCALAR_BITS && b->arg->kind == DOTPTX_ARG_REAL && as_float)
+    type = as_float;
   b->slot->bytes = scalar_bytes(type);
   if (type->class != SCALAR_FLOAT)
     return bind_integer(b, type);
@@ -132,6 +134,7 @@ static const char *bind_descriptor(const Binding *b) {
   const char *problem = b->arg->kind == DOTPTX_ARG_BUFFER ? bind_pointer(b) : "needs a buffer";
   if (problem)
     return problem;
+  assert(param->rank >= 1 && param->rank <= DOTPTX_MAX_RANK);
   Tensor tensor = {scalar_type(param->type), param->rank, param->swizzle_bytes, param->box, {0}, {0}};
   for (uint32_t i = 0; i < param->rank; i++) {
     tensor.shape[i] = b->slot[1 + i].value;

@@ -92,7 +92,7 @@ const char *assemble_cubin(Arena *arena, Toolkit *toolkit, const Target *target,
     return toolkit_missing(arena, TOOL_PTXAS);
   Text tried = {.arena = arena};
   const Target *names[] = {target, target_renamed(target)};
-  for (size_t n = 0; n < COUNT_OF(names) && names[n]; n++) {
+  for (size_t n = 0; n < (names[1] ? 2 : 1); n++) {
     for (size_t i = 0; i < copies.count; i++) {
       Cubin cubin = {.target = names[n], .ptxas = copies.at[i]};
       cubin.ptx = n == 0 ? ptx : rename_target(arena, ptx, names[n]);

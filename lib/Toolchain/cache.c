@@ -102,11 +102,12 @@ static void make_room(Arena *arena, const char *path) {
   time_t oldest_time = 0;
   size_t count = 0;
   for (const struct dirent *item; (item = readdir(folder));) {
+    const char *entry = arena_format(arena, "%s/%s", path, item->d_name);
     struct stat status;
-    if (item->d_name[0] == '.' || fstatat(dirfd(folder), item->d_name, &status, 0) != 0)
+    if (item->d_name[0] == '.' || stat(entry, &status) != 0)
       continue;
     if (count++ == 0 || status.st_mtime < oldest_time) {
-      oldest = arena_format(arena, "%s/%s", path, item->d_name);
+      oldest = entry;
       oldest_time = status.st_mtime;
     }
   }

@@ -22,5 +22,5 @@ def dot_kernel(m, n, k, element="f16"):
     types = f"tensor<{m}x{k}x{element}> * tensor<{k}x{n}x{element}> -> tensor<{m}x{n}xf32>"
     lines += [f'%d = tt.dot %a4, %b4, %c4 : {types} loc("dot.py":5:10)', f"tt.store %c3, %d : tensor<{m}x{n}x!tt.ptr<f32>>"]
     aligned = "{tt.divisibility = 16 : i32}"
-    head = f"tt.func public @dot(%a: !tt.ptr<{element}> {aligned}, %b: !tt.ptr<{element}> {aligned}, %c: !tt.ptr<f32> {aligned}) {{"
-    return "\n".join([head, *lines, "tt.return", "}", ""])
+    params = f"%a: !tt.ptr<{element}> {aligned}, %b: !tt.ptr<{element}> {aligned}, %c: !tt.ptr<f32> {aligned}"
+    return "\n".join([f"tt.func public @dot({params}) {{", *lines, "tt.return", "}", ""])

@@ -217,8 +217,10 @@ static Status read_flag(Cli *cli, char ***next) {
 Status parse_command_line(Cli *cli, int count, char **words) {
   if (count < 1)
     return misuse("a command is needed: targets, explain, compile or run");
-  while (cli->command < COMMAND_COUNT && strcmp(*words, commands[cli->command].name) != 0)
-    cli->command++;
+  cli->command = COMMAND_COUNT;
+  for (Command command = 0; command < COMMAND_COUNT; command++)
+    if (strcmp(*words, commands[command].name) == 0)
+      cli->command = command;
   if (cli->command == COMMAND_COUNT) {
     cli->help = strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0 || strcmp(*words, "help") == 0;
     return cli->help ? STATUS_DONE : misuse("unknown command '%s'", *words);
