@@ -8,6 +8,7 @@ static const EmuWaiver waivers[] = {
      "a bulk copy may overwrite what was read or written in the ordinary way with no fence.proxy.async in between"},
     {"tcgen05-fence", "waits and barriers order accesses to tensor memory without tcgen05.fence"},
     {"commit-address", "tcgen05.commit may take a shared address where a generic one is due"},
+    {"unwritten-tcgen05-ld", "tcgen05.ld may read cells that nothing has written, and gets NaN"},
 };
 
 const EmuWaiver *emu_waivers(size_t *count) {

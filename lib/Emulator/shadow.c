@@ -107,6 +107,11 @@ static bool is_redundant(const Warp *warp, const Access *access, const Record *r
          emu_stream_of(warp->block, record->timeline) == STREAM_PLAIN && !is_ordered(warp, access, record);
 }
 
+static bool may_read_unwritten(const Warp *warp, const Access *access) {
+  return emu_stream_of(warp->block, access->moment.timeline) == STREAM_TMEM_LOAD &&
+         waived(warp, WAIVE_UNWRITTEN_TENSOR_LOAD);
+}
+
 static void remember(Warp *warp, Chunk *chunk, const Access *access, uint16_t units) {
   Record added = {.epoch = access->moment.epoch,
                   .lanes = access->lanes,
@@ -154,7 +159,7 @@ static bool access_chunk(Warp *warp, Shadow *shadow, const Access *access, size_
         !(record->units &= (uint16_t)~units))
       *record = chunk->records.at[--chunk->records.count];
   }
-  if ((access->kind & ACCESS_READ) && written != units) {
+  if ((access->kind & ACCESS_READ) && written != units && !may_read_unwritten(warp, access)) {
     emu_fault(warp, first_lane(access->lanes), "unwritten memory: this reads %s, which nothing has written",
               describe_unit(warp->block, shadow, index * CHUNK_UNITS + first_lane(units & ~written)));
     return false;
