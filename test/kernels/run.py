@@ -11,6 +11,7 @@ import time
 import zlib
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 import fixtures
@@ -55,6 +56,9 @@ def select(options: argparse.Namespace) -> list[tuple[str, tuple[int, str, bool]
     targets = ALL_TARGETS if options.all_targets else tuple(options.arch)
     if options.sweep:
         return [(str(seed), (cc, "", False)) for seed in range(*options.sweep) for cc in targets or [sweep.target(seed)]]
+
+    if options.peer:
+        options.triton = ".".join(version("triton").split(".")[:2])
 
     def wanted(case: Case) -> bool:
         names = (case.name, case.topic, case.builder.__name__)

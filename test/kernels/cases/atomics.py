@@ -67,12 +67,12 @@ def atomic_float_extremes(rng, dtype):
 def scatter_add_kernel(totals, bins, x, N: tl.constexpr):
     i = tl.program_id(0) * N + tl.arange(0, N)
     tl.atomic_add(totals + tl.load(bins + i), tl.load(x + i), sem="relaxed")
-    tl.atomic_add(totals + 13 + tl.arange(0, 8)[None, :] + tl.zeros((4, 8), tl.int32), tl.load(x + offsets2(4, 8)))
+    tl.atomic_add(totals + 14 + tl.arange(0, 8)[None, :] + tl.zeros((4, 8), tl.int32), tl.load(x + offsets2(4, 8)))
 
 
 @case("i32", "fp32", "fp16", "bf16", targets=TARGETS)
 def atomic_collisions(rng, dtype):
-    bins, x = rng.integers(0, 13, 768), integers(rng, 768, 2)
+    bins, x = rng.integers(0, 14, 768), integers(rng, 768, 2)
     totals = np.append(np.bincount(bins, x), 3 * x[:32].reshape(4, 8).sum(0))
     return launch(scatter_add_kernel, out(totals, dtype, 0), typed(bins, "i32"), typed(x, dtype), grid=(3,), N=256)
 

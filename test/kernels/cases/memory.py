@@ -65,9 +65,9 @@ def addresses_kernel(x, y, n, m):
     i = tl.arange(0, 512)
     store_rows(y, (
         tl.load(x + i + 1), tl.load(x + m + i), tl.load(x + 511 - i), tl.load(x + i * 2), tl.load(x + i // 2),
-        tl.load(x + i % n), tl.load(x + i % m), tl.load(x + (i + 3) % n), tl.load(x + 64 + (i - 40) % 16), tl.load(x + (i ^ 5)),
+        tl.load(x + i % n), tl.load(x + i % m), tl.load(x + (i + 3) % n), tl.load(x + (i ^ 5)),
         tl.load(x + (i | 2)), tl.load(x + (i & -3)), tl.load(x + tl.minimum(i, n + 2)), tl.load(x + i // 6 * 8 + i % 6),
-        tl.load(x + 64 + (i - 64) // 8), tl.load(x + (i << 1 >> 2)), tl.load(x + tl.where(i < m, i, i + 4)),
+        tl.load(x + (i << 1 >> 2)), tl.load(x + tl.where(i < m, i, i + 4)),
         tl.load(x + 128 + i.to(tl.int8)), tl.load(x + tl.arange(2, 514)), tl.load(x + i + i), tl.load((x + 600) + (-i)),
         tl.load(x + (i + n) // n), tl.load(x + (i + 250).to(tl.uint8).to(tl.int32)),
     ))
@@ -78,13 +78,27 @@ def address_patterns(rng, dtype):
     x, i, n, m = typed(rng.permutation(1024), dtype), np.arange(512), 48, 21
     places = {
         "+1": i + 1, "+m": m + i, "reversed": 511 - i, "*2": i * 2, "//2": i // 2,
-        "%n": i % n, "%m": i % m, "+3%n": (i + 3) % n, "negative%": 64 + np.fmod(i - 40, 16), "xor": i ^ 5,
+        "%n": i % n, "%m": i % m, "+3%n": (i + 3) % n, "xor": i ^ 5,
         "or": i | 2, "and": i & -3, "min": np.minimum(i, n + 2), "rows of 6": i // 6 * 8 + i % 6,
-        "negative//": 64 + np.trunc((i - 64) / 8).astype(int), "shifts": i << 1 >> 2, "where": np.where(i < m, i, i + 4),
+        "shifts": i << 1 >> 2, "where": np.where(i < m, i, i + 4),
         "i8": 128 + i.astype(np.int8).astype(int), "from 2": i + 2, "i+i": i + i, "negated": 600 - i,
         "//n": (i + n) // n, "u8": (i + 250) % 256,
     }
     return launch(addresses_kernel, x, table(dtype, {name: x[place] for name, place in places.items()}), n, m)
+
+
+@jit
+def negative_dividends_kernel(x, y):
+    i = tl.arange(0, 512)
+    store_rows(y, (tl.load(x + 64 + (i - 48) % 16), tl.load(x + 64 + (i - 64) // 8)))
+
+
+@case()
+def address_negative_dividends(rng):
+    """Division rounds towards zero, so runs of remainders and of quotients shift by one below zero."""
+    x, i = typed(rng.permutation(128), "fp16"), np.arange(512)
+    rows = {"%": x[64 + np.fmod(i - 48, 16)], "//": x[64 + np.trunc((i - 64) / 8).astype(int)]}
+    return launch(negative_dividends_kernel, x, table("fp16", rows))
 
 
 @jit
