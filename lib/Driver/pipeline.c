@@ -75,6 +75,24 @@ static bool is_nested_too_deeply(const char *text) {
   return depth > MAX_DEPTH;
 }
 
+// Returns why MLIR's parser would crash on the text, or NULL.
+static const char *find_parser_hazard(const char *text) {
+  enum { MAX_RESULT_DIGITS = 5 };
+  if (is_nested_too_deeply(text))
+    return "its brackets are nested too deeply";
+  for (const char *at = text; (at = strstr(at, "array<"));) {
+    at += strlen("array<");
+    if (strncmp(at + strspn(at, " \t\n"), "index", strlen("index")) == 0)
+      return "an array attribute cannot be of type index";
+  }
+  for (const char *at = text; (at = strchr(at, '%'));) {
+    at += 1 + strcspn(at + 1, "%#\"\n");
+    if (*at == '#' && strspn(at + 1, "0123456789") > MAX_RESULT_DIGITS)
+      return "the number of a result, after its #, is too large";
+  }
+  return NULL;
+}
+
 static dotptx_error *refuse_text(const Pipeline *pipeline, const char *why) {
   return error_located(DOTPTX_BAD_INPUT, arena_format(pipeline->compile.arena, "%s: error: %s",
                                                       pipeline->options.source_name, why));
@@ -86,8 +104,9 @@ dotptx_error *pipeline_parse(Pipeline *pipeline, const char *ttir, size_t length
     return refuse_text(pipeline, "this is a binary file, not Triton IR");
   if (!text.chars[strspn(text.chars, " \t\n")])
     return refuse_text(pipeline, "the file is empty");
-  if (is_nested_too_deeply(text.chars))
-    return refuse_text(pipeline, "its brackets are nested too deeply");
+  const char *hazard = find_parser_hazard(text.chars);
+  if (hazard)
+    return refuse_text(pipeline, hazard);
 
   MlirContext context = pipeline->compile.context = ir_create_context();
   mlirContextAttachDiagnosticHandler(context, handle_diagnostic, pipeline, NULL);

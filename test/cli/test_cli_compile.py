@@ -93,7 +93,12 @@ class TestRefusals:
         shell.write("k.out", "an earlier result")
         assert re.match(r"bad.ttir:6:\d+: error: ", shell.fails("compile", "bad.ttir", "--arch", 80, *TO_FILES))
 
-    @pytest.mark.parametrize("content", [b"", b"\n", b"\x7fELF\0\0", b"import triton\n", b"module {}", b"module {" * 9999])
+    @pytest.mark.parametrize(
+        "content",
+        [b"", b"\n", b"\x7fELF\0\0", b"import triton\n", b"module {}", b"module {" * 9999,
+         b"module attributes {a.b = array<index: 1>} {}", b"module { %0 = arith.addi %1#2147483648, %1 : i32 }"],
+        ids=lambda content: repr(content[:20]),
+    )  # fmt: skip
     def test_what_is_no_kernel(self, shell, content):
         shell.write("bad.ttir", content)
         assert shell.fails("compile", "bad.ttir", "--arch", 80, *TO_FILES).startswith("bad.ttir:")
