@@ -201,6 +201,7 @@ void dotptx_report_free(dotptx_report *report);
 typedef enum {
   DOTPTX_ARG_NULL,
   DOTPTX_ARG_INTEGER,
+  DOTPTX_ARG_UNSIGNED, // `integer` holds the bits of a uint64_t.
   DOTPTX_ARG_REAL,
   DOTPTX_ARG_BUFFER,
   DOTPTX_ARG_TENSOR_MAP, // A buffer behind a tensor map, for loaded PTX.

@@ -27,8 +27,9 @@ static bool read_number(const char *word, dotptx_arg *arg) {
   int base = strpbrk(word, "xX") ? 16 : 10;
   errno = 0;
   arg->integer = *word == '-' ? strtoll(word, &end, base) : (int64_t)strtoull(word, &end, base);
-  // Past INT64_MAX a decimal number may be meant for a float, so there it must be spelled in hexadecimal.
-  if (*word && !*end && !errno && (arg->integer >= 0 || *word == '-' || base == 16))
+  if (*word != '-' && arg->integer < 0)
+    arg->kind = DOTPTX_ARG_UNSIGNED;
+  if (*word && !*end && !errno)
     return true;
   arg->kind = DOTPTX_ARG_REAL;
   arg->real = strtod(word, &end);

@@ -20,7 +20,13 @@ typedef struct {
 #define REFUSE(binding, ...) arena_format((binding)->launch->arena, __VA_ARGS__)
 
 static bool is_number(const dotptx_arg *arg) {
-  return arg->kind == DOTPTX_ARG_INTEGER || arg->kind == DOTPTX_ARG_REAL;
+  return arg->kind == DOTPTX_ARG_INTEGER || arg->kind == DOTPTX_ARG_UNSIGNED || arg->kind == DOTPTX_ARG_REAL;
+}
+
+static double real_value(const dotptx_arg *arg) {
+  if (arg->kind == DOTPTX_ARG_REAL)
+    return arg->real;
+  return arg->kind == DOTPTX_ARG_UNSIGNED ? (double)(uint64_t)arg->integer : (double)arg->integer;
 }
 
 static const char *bind_buffer(const Binding *b) {
@@ -61,15 +67,15 @@ static const char *bind_pointer(const Binding *b) {
 
 static const char *bind_integer(const Binding *b, const ScalarType *type) {
   int64_t value = b->arg->integer;
+  double real = real_value(b->arg);
   if (b->arg->kind == DOTPTX_ARG_REAL) {
-    double real = b->arg->real;
     if (real != trunc(real) || fabs(real) > 0x1p53)
       return REFUSE(b, "needs an integer of type %s, not %g", b->param->type, real);
     value = (int64_t)real;
   }
   // Neither TTIR nor PTX says reliably which integers are signed, so both ranges will do.
-  if (type->bits < 64 && (value >= INT64_C(1) << type->bits || value < -(INT64_C(1) << (type->bits - 1))))
-    return REFUSE(b, "is of type %s, which cannot hold %" PRId64, b->param->type, value);
+  if (type->bits < 64 && (real >= ldexp(1, type->bits) || real < -ldexp(1, type->bits - 1)))
+    return REFUSE(b, "is of type %s, which cannot hold %.0f", b->param->type, real);
   if (b->param->divisibility && value % b->param->divisibility)
     return REFUSE(b, "must be a multiple of %u, as its tt.divisibility promises, and %" PRId64 " is not",
                   b->param->divisibility, value);
@@ -91,8 +97,7 @@ static const char *bind_scalar(const Binding *b) {
   b->slot->bytes = scalar_bytes(type);
   if (type->class != SCALAR_FLOAT)
     return bind_integer(b, type);
-  b->slot->value =
-      scalar_float_bits(type, b->arg->kind == DOTPTX_ARG_REAL ? b->arg->real : (double)b->arg->integer);
+  b->slot->value = scalar_float_bits(type, real_value(b->arg));
   return NULL;
 }
 

@@ -54,6 +54,7 @@ def test_each_npy_version_with_any_name_and_order(shell, version):
         (["150", "0.125", "-3"], (150, 0.125, -3)),
         (["-1", "2", "0xffffffffffffffff"], (-1, 2, -1)),
         (["4294967295", "-inf", "010"], (-1, -np.inf, 10)),
+        (["0", str(2**63), str(2**64 - 2)], (0, 2.0**63, -2)),
         (["True", "1e-3", "1e3"], (1, np.float32(1e-3), 1000)),
     ],
 )
