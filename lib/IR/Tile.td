@@ -29,13 +29,77 @@ def Layout : AttrDef<Tile_Dialect, "Layout"> {
   let genVerifyDecl = 1;
 }
 
-class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits>;
+// A buffer is a memref in space 3 (shared memory) or 6 (tensor memory), and signals have type index.
+class Tile_Op<string mnemonic, dag inputs, dag outputs = (outs), list<Trait> traits = []>
+    : Op<Tile_Dialect, mnemonic, traits> {
+  let arguments = inputs;
+  let results = outputs;
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+}
 
-def ConvertOp : Tile_Op<"convert", [Pure, SameOperandsAndResultShape, SameOperandsAndResultElementType]> {
-  let summary = "The same tensor in another layout";
-  let arguments = (ins AnyRankedTensor:$src);
-  let results = (outs AnyRankedTensor:$result);
+//===--- Values ---===//
+
+class Unary<string mnemonic, list<Trait> traits = []>
+    : Tile_Op<mnemonic, (ins AnyRankedTensor:$src), (outs AnyRankedTensor:$result), [Pure] # traits> {
   let assemblyFormat = "$src attr-dict `:` type($src) `->` type($result)";
+}
+defvar SameData = [SameOperandsAndResultShape, SameOperandsAndResultElementType];
+
+// The same tensor in another layout.
+def ConvertOp : Unary<"convert", SameData>;
+// An index tensor, which has no layout of its own, computed in the result's.
+def MaterializeOp : Unary<"materialize", SameData>;
+// Rounds f32 to tf32's precision.
+def RoundTf32Op : Unary<"round_tf32", SameData>;
+// Widens the two e2m1 numbers in each byte, along a new last dimension.
+def UnpackFp4Op : Unary<"unpack_fp4">;
+// A part of a descriptor that TMA does not serve: its base, shape, strides and whether it pads with NaN.
+def FieldOp : Tile_Op<"field", (ins AnyType:$descriptor, I32Attr:$index), (outs AnyType:$result), [Pure]>;
+
+//===--- Buffers ---===//
+
+// A slot's size is in bytes, or in columns of tensor memory. plan-memory sets `offset`.
+def AllocOp : Tile_Op<"alloc", (ins I32Attr:$slots, I32Attr:$slot_size, OptionalAttr<I32Attr>:$offset),
+                      (outs Res<AnyStaticShapeMemRef, "", [MemAlloc]>:$buffer)>;
+// One slot of a buffer. `placement` has the offset that each bit of an element's index contributes.
+def ViewOp : Tile_Op<"view", (ins AnyStaticShapeMemRef:$buffer, Optional<I32>:$slot, DenseI32ArrayAttr:$placement),
+                     (outs AnyStaticShapeMemRef:$view), [Pure]>;
+def ReadOp : Tile_Op<"read", (ins Arg<AnyStaticShapeMemRef, "", [MemRead]>:$view), (outs AnyRankedTensor:$result)>;
+def WriteOp : Tile_Op<"write", (ins AnyStaticShapeMemRef:$view, AnyRankedTensor:$value)>;
+// Reads the elements with the given flat indices.
+def PickOp : Tile_Op<"pick", (ins Arg<AnyStaticShapeMemRef, "", [MemRead]>:$view, AnyRankedTensor:$indices),
+                     (outs AnyRankedTensor:$result)>;
+// Adds one to the elements with the given flat indices.
+def CountOp : Tile_Op<"count", (ins AnyStaticShapeMemRef:$view, AnyRankedTensor:$indices, AnyRankedTensor:$mask)>;
+
+//===--- Asynchronous work; each wait lists the buffers that it finishes with ---===//
+
+// cp.async, with zeros where the mask is off.
+def CopyOp : Tile_Op<"copy", (ins AnyStaticShapeMemRef:$view, AnyRankedTensor:$ptr, Optional<AnyRankedTensor>:$mask)>;
+def CommitCopiesOp : Tile_Op<"commit_copies", (ins)>;
+def WaitCopiesOp : Tile_Op<"wait_copies", (ins Variadic<AnyType>:$buffers, I32Attr:$pending)>;
+
+// A queue of `count` mbarriers. Each TMA load or MMA that names it takes the next; each wait, the oldest.
+def SignalsOp : Tile_Op<"signals", (ins I32Attr:$count, OptionalAttr<I32Attr>:$offset), (outs Index:$signals)>;
+def CommitMmaOp : Tile_Op<"commit_mma", (ins Index:$signals)>;
+// Tensors among `finished` are computed before the wait, so that they overlap with the work waited for.
+def WaitSignalOp : Tile_Op<"wait_signal", (ins Index:$signals, Variadic<AnyType>:$finished, UnitAttr:$tensor_fence)>;
+
+def TmaLoadOp : Tile_Op<"tma_load", (ins AnyStaticShapeMemRef:$view, AnyType:$descriptor, Index:$signals, I1:$enabled,
+                                         Variadic<I32>:$indices)>;
+// `kind` is tt.descriptor_reduce's. It ends when the buffer is read, or with `complete` when memory is written.
+def TmaStoreOp : Tile_Op<"tma_store", (ins AnyStaticShapeMemRef:$view, AnyType:$descriptor, Variadic<I32>:$indices,
+                                           OptionalAttr<I32Attr>:$kind, UnitAttr:$complete)>;
+
+// A, B, the accumulator and any scales, each a tensor or a view, then any signals. It has select-mma's
+// attributes, and a result if the accumulator is a tensor.
+def MmaOp : Tile_Op<"mma", (ins Variadic<AnyType>:$inputs, UnitAttr:$overwrite), (outs Optional<AnyRankedTensor>:$result)>;
+// For wgmma. Tensors among `finished` are accumulators, and may be read only through the results.
+def WaitMmaOp : Tile_Op<"wait_mma", (ins Variadic<AnyType>:$finished, I32Attr:$pending),
+                        (outs Variadic<AnyRankedTensor>:$accumulators)>;
+
+def BarrierOp : Tile_Op<"barrier", (ins UnitAttr:$proxy_fence, UnitAttr:$tensor_fence)> {
+  let assemblyFormat = "attr-dict";
 }
 
 #endif

@@ -72,6 +72,7 @@ typedef struct {
       scratch_bytes; // Global memory per block, 128-byte aligned. If not 0, a pointer follows the parameters.
   uint32_t ptx_version; // The lowest that the instructions need, times ten.
   bool needs_libdevice;
+  bool has_foreign_ptx; // The user's inline assembly, which may need a later version.
   VEC(Param) params;
 } KernelInfo;
 
@@ -92,7 +93,9 @@ bool fail(Compile *c, FailKind kind, MlirLocation loc, const char *format, ...)
 void remark(Compile *c, MlirLocation loc, const char *format, ...) __attribute__((format(printf, 3, 4)));
 // Adds to the notes, and remarks.
 void note(Compile *c, MlirLocation loc, const char *format, ...) __attribute__((format(printf, 3, 4)));
-// The place in the user's source that a location stands for, as "file:line:col".
+// The file location in the user's source that a location stands for. It may be null.
+MlirLocation source_place(MlirLocation loc);
+// The same as "file:line:col", or "".
 const char *location_text(Arena *arena, MlirLocation loc);
 
 typedef struct {

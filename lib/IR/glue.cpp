@@ -115,3 +115,5 @@ bool ir_layout_read(MlirAttribute attribute, uint8_t counts[3], uint32_t *bases)
   }
   return true;
 }
+
+void ir_emit_remark(MlirLocation loc, const char *message) { emitRemark(unwrap(loc), message); }

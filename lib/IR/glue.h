@@ -18,6 +18,8 @@ void ir_register_dialects(MlirDialectRegistry registry);
 // NVIDIA GPU can have. False after a located error.
 bool ir_verify_input(MlirOperation module);
 
+void ir_emit_remark(MlirLocation loc, const char *message);
+
 bool ir_type_is_pointer(MlirType type);
 MlirType ir_pointer_pointee(MlirType pointer);
 MlirType ir_pointer_type(MlirType pointee);

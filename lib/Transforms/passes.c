@@ -1,16 +1,16 @@
 #include "Transforms/passes.h"
 
-#include "IR/glue.h"
-
-static bool import(Compile *c, MlirOperation module) {
-  (void)c;
-  if (!ir_verify_input(module) || !ir_inline_calls(module))
-    return false;
-  ir_simplify(module);
-  return true;
-}
+#include "Emit/emit.h"
 
 const Pass passes[] = {
     {"import", "Check, inline and simplify Triton IR", import},
+    {"split-pointers", "Carry a scalar round a loop in place of a tensor that advances uniformly", split_pointers},
+    {"select-mma", "Choose an instruction for each dot", select_mma},
+    {"stage", "Put the operands of dots in shared and tensor memory", stage},
+    {"assign-layouts", "Give each data tensor a layout", assign_layouts},
+    {"pipeline", "Run loads ahead and wait for MMAs late, as deep as memory allows", pipeline},
+    {"plan-memory", "Give each buffer an offset", plan_memory},
+    {"place-sync", "Add the barriers and fences that are needed", place_sync},
+    {"emit", "Replace the kernel with one in the llvm and nvvm dialects", emit},
 };
 const size_t pass_count = COUNT_OF(passes);

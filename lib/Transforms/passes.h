@@ -1,4 +1,4 @@
-// The compiler's passes, in the order in which they run.
+// The passes on tile-level IR, in the order in which they run. Each leaves its whole result in the IR.
 #ifndef DOTPTX_TRANSFORMS_PASSES_H
 #define DOTPTX_TRANSFORMS_PASSES_H
 
@@ -6,5 +6,18 @@
 
 extern const Pass passes[];
 extern const size_t pass_count;
+
+bool import(Compile *c, MlirOperation module);
+bool split_pointers(Compile *c, MlirOperation module);
+bool select_mma(Compile *c, MlirOperation module);
+bool stage(Compile *c, MlirOperation module);
+bool assign_layouts(Compile *c, MlirOperation module);
+bool pipeline(Compile *c, MlirOperation module);
+bool plan_memory(Compile *c, MlirOperation module);
+bool place_sync(Compile *c, MlirOperation module);
+
+// Parts of passes that have files of their own.
+bool lower_descriptors(Compile *c, MlirOperation func);
+bool memory_fits(Compile *c, MlirOperation func, int *shared_bytes);
 
 #endif

@@ -1,0 +1,147 @@
+#include "Analysis/access.h"
+
+#include "IR/rewrite.h"
+#include "Layout/shared.h"
+
+#include <stdlib.h>
+
+enum { SECTOR_BYTES = 32, LINE_BYTES = 128 };
+
+static const struct {
+  OpKind kind;
+  int pointer, mask; // Operand numbers.
+  bool vectors;
+} accesses[] = {
+    {OP_LOAD, 0, 1, true},        {OP_STORE, 0, 2, true},         {OP_COPY, 1, 2, true},
+    {OP_ATOMIC_RMW, 0, 2, false}, {OP_ATOMIC_CAS, 0, 3, false},   {OP_ATOMIC_LOAD, 0, 1, false},
+    {OP_ATOMIC_STORE, 0, 2, false}, {OP_ATOMIC_POLL, 0, 3, false},
+};
+
+static int row_of(Op op) {
+  OpKind kind = kind_of(op);
+  for (size_t row = 0; row < COUNT_OF(accesses); row++)
+    if (accesses[row].kind == kind)
+      return (int)row;
+  return -1;
+}
+
+bool is_global_access(Op op) { return row_of(op) >= 0; }
+Value accessed_pointer(Op op) { return operand(op, accesses[row_of(op)].pointer); }
+
+static int most_bytes(const Compile *c, Op op, int element_bytes) {
+  if (accesses[row_of(op)].vectors)
+    return VECTOR_BYTES;
+  if (int_attr(op, "atomic_rmw_op", 0) != RMW_FADD || element_bytes > 4)
+    return element_bytes;
+  if (target_has(c->options.target, FEAT_VECTOR_ATOMICS))
+    return VECTOR_BYTES;
+  return ty_of(operand(op, 1)) == TY_F16 ? 4 : element_bytes;
+}
+
+Access describe_access(const Compile *c, const AxisTable *axes, Op op) {
+  int mask = accesses[row_of(op)].mask;
+  Access access = {.pointer = accessed_pointer(op), .steady = ~0U};
+  access.element_bytes = pointee_bytes(access.pointer);
+  access.least_bytes = kind_of(op) == OP_COPY ? 4 : 1;
+  access.most_bytes = most_bytes(c, op, access.element_bytes);
+  access.address = axis_of(axes, access.pointer);
+  if (mask < operand_count(op)) {
+    access.mask = operand(op, mask);
+    access.steady = axis_constant_bits(axis_of(axes, access.mask));
+  }
+  if (kind_of(op) == OP_COPY && access.address->bits) {
+    BitMap placement = placement_of(operand(op, 0));
+    access.transposing = bitmap_apply(&placement, access_order(&access).image[0]) != (uint32_t)access.element_bytes;
+    access.most_bytes = access.transposing ? access.element_bytes : access.most_bytes;
+  }
+  return access;
+}
+
+int access_vector_bits(const Access *access, Layout *layout) {
+  int bits = 0;
+  for (uint32_t run = 0; access->element_bytes << bits < access->most_bytes; bits++) {
+    int bytes = access->element_bytes << bits, next = -1;
+    for (int reg = bits; reg < layout->reg.bits && next < 0; reg++) {
+      uint32_t basis = layout->reg.image[reg];
+      const Step *step = &access->address->step[basis ? log2_of(basis) : 0];
+      if (basis & access->steady && step->exact && step->size == bytes)
+        next = reg;
+    }
+    if (next < 0 || 1 << axis_alignment(access->address, run | layout->reg.image[next]) < 2 * bytes)
+      break;
+    run |= layout->reg.image[next];
+    bitmap_move(&layout->reg, next, bits);
+  }
+  return bits;
+}
+
+static Layout widest_run(const Access *access, int *bits) {
+  Layout all = {.reg = access_order(access)};
+  *bits = access_vector_bits(access, &all);
+  return all;
+}
+
+int access_widest_bytes(const Access *access) {
+  int bits;
+  widest_run(access, &bits);
+  return access->element_bytes << bits;
+}
+
+// Bits that repeat an address come last, so that they end up in registers and are not fetched twice.
+static int64_t distance(const Access *access, uint32_t basis) {
+  int64_t size = llabs(access->address->step[log2_of(basis)].size);
+  return size ? size : STEP_FAR + 1;
+}
+
+BitMap access_order(const Access *access) {
+  BitMap order = bitmap_identity(access->address->bits);
+  for (int i = 1; i < order.bits; i++) {
+    int place = i;
+    while (place && distance(access, order.image[place - 1]) > distance(access, order.image[i]))
+      place--;
+    bitmap_move(&order, i, place);
+  }
+  return order;
+}
+
+Layout access_coalesced_layout(const Access *access, int thread_bits) {
+  int widest;
+  BitMap order = widest_run(access, &widest).reg;
+  int least = log2_of((uint64_t)max_int(access->least_bytes / access->element_bytes, 1));
+  int vector_bits = min_int(widest, max_int(order.bits - thread_bits, least));
+  // A transposing copy takes one sector from each of several rows, so that it writes to different banks.
+  int row_bytes = access->transposing ? SECTOR_BYTES : LINE_BYTES;
+  int row_bits = min_int(log2_of((uint64_t)(row_bytes / access->element_bytes)) - vector_bits, LANE_BITS);
+  // Registers a constant distance apart share one address computation.
+  uint32_t run = 0;
+  for (int i = 0; i < order.bits && distance(access, order.image[i]) == (int64_t)access->element_bytes << i; i++)
+    run |= order.image[i];
+  return layout_blocked(&order, vector_bits, row_bits, run == low_mask(order.bits) ? 0 : run, thread_bits);
+}
+
+int access_cost(const Access *access, const Layout *layout) {
+  Layout reordered = *layout;
+  int vector_bits = access_vector_bits(access, &reordered), sector_bits = 0;
+  if (access->element_bytes << vector_bits < access->least_bytes)
+    return -1;
+  for (int lane = 0; lane < LANE_BITS; lane++) {
+    uint32_t basis = layout->thread.image[lane];
+    int64_t apart = basis ? distance(access, basis) : 0;
+    sector_bits += apart >= SECTOR_BYTES && apart <= STEP_FAR;
+  }
+  return (4 + (2 << sector_bits)) << (layout->reg.bits - vector_bits);
+}
+
+Value pointer_root(Value pointer) {
+  for (;;) {
+    Op op = definer(pointer), owner = mlirBlockGetParentOperation(defining_block(pointer));
+    if (is_null(op) && kind_of(owner) == OP_FUNC)
+      return pointer;
+    if (is_null(op) && kind_of(owner) == OP_FOR && carried_index(owner, pointer) >= 0)
+      pointer = operand(owner, FOR_INITS + carried_index(owner, pointer));
+    else if ((is_pure(op) || kind_of(op) == OP_MAKE_TENSOR_DESCRIPTOR) && operand_count(op) && kind_of(op) != OP_SELECT)
+      pointer = operand(op, 0);
+    else
+      return (Value){0};
+  }
+}

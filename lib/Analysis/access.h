@@ -1,0 +1,29 @@
+// Accesses to global memory: how wide they can be, which layout coalesces them, and what they cost.
+#ifndef DOTPTX_ANALYSIS_ACCESS_H
+#define DOTPTX_ANALYSIS_ACCESS_H
+
+#include "Analysis/axis.h"
+
+typedef struct {
+  Value pointer, mask; // The mask may be null.
+  int element_bytes;
+  int least_bytes, most_bytes; // That one instruction can move.
+  bool transposing;            // A copy whose neighbours in memory are not neighbours in the buffer.
+  const Axis *address;
+  uint32_t steady; // The index bits on which the mask does not depend.
+} Access;
+
+bool is_global_access(Op op);
+Value accessed_pointer(Op op);
+Access describe_access(const Compile *c, const AxisTable *axes, Op op);
+// Moves the registers that one instruction can cover to the front, and returns the logarithm of their number.
+int access_vector_bits(const Access *access, Layout *layout);
+int access_widest_bytes(const Access *access); // In the best layout.
+BitMap access_order(const Access *access);     // The index bits, nearest in memory first.
+Layout access_coalesced_layout(const Access *access, int thread_bits);
+// Instructions and 32-byte sectors, per warp; negative if no instruction fits.
+int access_cost(const Access *access, const Layout *layout);
+// The kernel parameter that a pointer or descriptor derives from, or null if that is not clear.
+Value pointer_root(Value pointer);
+
+#endif

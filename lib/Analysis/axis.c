@@ -1,0 +1,374 @@
+// Like Triton's, these facts take it that index arithmetic does not wrap, and that what is divided is not
+// negative.
+#include "Analysis/axis.h"
+
+#include <mlir-c/BuiltinAttributes.h>
+#include <mlir-c/BuiltinTypes.h>
+#include <stdlib.h>
+
+enum { ALIGNED = 30 }; // The alignment of zero.
+
+static int alignment_of(int64_t number) { return number ? min_int(log2_of((uint64_t)number), ALIGNED) : ALIGNED; }
+static Step vague(int64_t guess, int alignment) {
+  return (Step){llabs(guess) < STEP_FAR ? guess : STEP_FAR, min_int(alignment, ALIGNED), false};
+}
+static Step exact(int64_t size) {
+  return llabs(size) < STEP_FAR ? (Step){size, alignment_of(size), true} : vague(size, alignment_of(size));
+}
+static bool is_flat(Step step) { return step.exact && !step.size; }
+
+static Axis uniform(int bits, int alignment) {
+  Axis axis = {bits, min_int(alignment, ALIGNED), {{0}}};
+  for (int bit = 0; bit < bits; bit++)
+    axis.step[bit] = exact(0);
+  return axis;
+}
+
+static Axis unknown(int bits) {
+  Axis axis = {.bits = bits};
+  for (int bit = 0; bit < bits; bit++)
+    axis.step[bit] = vague(STEP_FAR, 0);
+  return axis;
+}
+
+const Axis *axis_of(const AxisTable *table, Value value) { return map_get(&table->facts, value.ptr); }
+
+static void record(AxisTable *table, Value value, Axis axis) {
+  void **slot = map_slot(&table->facts, (const void *)&value.ptr, sizeof value.ptr);
+  if (!*slot)
+    *slot = NEW(table->facts.arena, Axis, 1);
+  *(Axis *)*slot = axis;
+}
+
+int axis_alignment(const Axis *axis, uint32_t zeros) {
+  int alignment = axis->origin_alignment;
+  for (int bit = 0; bit < axis->bits; bit++)
+    if (!(zeros >> bit & 1))
+      alignment = min_int(alignment, axis->step[bit].alignment);
+  return alignment;
+}
+
+uint32_t axis_constant_bits(const Axis *axis) {
+  uint32_t bits = 0;
+  for (int bit = 0; bit < axis->bits; bit++)
+    bits |= (uint32_t)is_flat(axis->step[bit]) << bit;
+  return bits;
+}
+
+static Axis scaled(const Axis *x, int64_t factor) {
+  Axis axis = uniform(x->bits, x->origin_alignment + alignment_of(factor));
+  bool small = factor > -STEP_FAR && factor < STEP_FAR;
+  for (int bit = 0; bit < x->bits && factor; bit++) {
+    Step step = x->step[bit];
+    int64_t size = small ? step.size * factor : STEP_FAR;
+    if (!is_flat(step))
+      axis.step[bit] = step.exact && small ? exact(size) : vague(size, step.alignment + alignment_of(factor));
+  }
+  return axis;
+}
+
+static Axis sum(const Axis *x, const Axis *y) {
+  Axis axis = {x->bits, min_int(x->origin_alignment, y->origin_alignment), {{0}}};
+  for (int bit = 0; bit < x->bits; bit++) {
+    Step a = x->step[bit], b = y->step[bit];
+    int64_t size = a.size == STEP_FAR || b.size == STEP_FAR ? STEP_FAR : a.size + b.size;
+    axis.step[bit] = a.exact && b.exact ? exact(size) : vague(size, min_int(a.alignment, b.alignment));
+  }
+  return axis;
+}
+
+static Axis product(const Axis *x, const Axis *y) {
+  Axis axis = uniform(x->bits, x->origin_alignment + y->origin_alignment);
+  int all_x = axis_alignment(x, 0), all_y = axis_alignment(y, 0);
+  for (int bit = 0; bit < x->bits; bit++)
+    if (!is_flat(x->step[bit]) || !is_flat(y->step[bit]))
+      axis.step[bit] = vague(STEP_FAR, min_int(x->step[bit].alignment + all_y, y->step[bit].alignment + all_x));
+  return axis;
+}
+
+// Either value, chosen the same way along the index bits in `steady`.
+static Axis either(const Axis *x, const Axis *y, uint32_t steady) {
+  Axis axis = {x->bits, min_int(x->origin_alignment, y->origin_alignment), {{0}}};
+  uint32_t agreed = 0;
+  for (int bit = 0; bit < x->bits; bit++)
+    agreed |= (uint32_t)(x->step[bit].exact && y->step[bit].exact && x->step[bit].size == y->step[bit].size) << bit;
+  agreed &= steady;
+  // A change of choice moves by the difference between the two, in which the agreed steps cancel.
+  int difference = min_int(axis_alignment(x, agreed), axis_alignment(y, agreed));
+  for (int bit = 0; bit < x->bits; bit++) {
+    Step a = x->step[bit], b = y->step[bit];
+    int64_t guess = a.size ? a.size : b.size ? b.size : STEP_FAR;
+    int alignment = steady >> bit & 1 ? min_int(a.alignment, b.alignment) : difference;
+    axis.step[bit] = agreed >> bit & 1 ? a : vague(guess, alignment);
+  }
+  return axis;
+}
+
+// The index bits along which `x` stays between two neighbouring multiples of `y`, on which `y` is constant.
+// `block` is the logarithm of the aligned block that they stay in.
+static uint32_t bits_within_block(const Axis *x, const Axis *y, int *block) {
+  for (*block = min_int(axis_alignment(y, 0), x->origin_alignment); *block > 0; --*block) {
+    uint32_t inside = 0;
+    int64_t reach = 0;
+    for (int bit = 0; bit < x->bits; bit++) {
+      Step step = x->step[bit];
+      if (step.alignment < *block) {
+        inside |= 1U << bit;
+        reach += step.exact && step.size > 0 ? step.size : (int64_t)1 << ALIGNED;
+      }
+    }
+    if (reach < (int64_t)1 << *block)
+      return inside & axis_constant_bits(y);
+  }
+  return 0;
+}
+
+// Nothing but that equal operands give equal results.
+static Axis opaque(const AxisTable *table, Op op, int bits, uint32_t also_constant) {
+  uint32_t constant = ~0U;
+  for (int i = 0; i < operand_count(op); i++)
+    if (is_tensor(operand(op, i)))
+      constant &= axis_constant_bits(axis_of(table, operand(op, i)));
+  Axis axis = unknown(bits);
+  for (int bit = 0; bit < bits; bit++)
+    if ((constant | also_constant) >> bit & 1)
+      axis.step[bit] = exact(0);
+  return axis;
+}
+
+static Axis aligned_to(Axis axis, int alignment, uint32_t except) {
+  axis.origin_alignment = max_int(axis.origin_alignment, min_int(alignment, ALIGNED));
+  for (int bit = 0; bit < axis.bits; bit++)
+    if (!axis.step[bit].exact && !(except >> bit & 1))
+      axis.step[bit].alignment = max_int(axis.step[bit].alignment, min_int(alignment, ALIGNED));
+  return axis;
+}
+
+static Axis remainder_of(const Axis *x, const Axis *y, Axis axis) {
+  int block;
+  uint32_t inside = bits_within_block(x, y, &block), low = 0;
+  for (int bit = 0; bit < x->bits; bit++) {
+    low |= (uint32_t)(x->step[bit].alignment < block) << bit;
+    if (inside >> bit & 1)
+      axis.step[bit] = x->step[bit];
+    else if (!axis.step[bit].exact && x->step[bit].size)
+      axis.step[bit].size = x->step[bit].size;
+  }
+  int alignment = low == inside ? axis_alignment(x, inside) : axis_alignment(x, 0);
+  return aligned_to(axis, min_int(alignment, axis_alignment(y, 0)), inside);
+}
+
+static Axis quotient_of(const Axis *x, const Axis *y, int64_t divisor, Axis axis) {
+  int block;
+  uint32_t inside = bits_within_block(x, y, &block);
+  bool whole = divisor > 0 && block == alignment_of(divisor) && divisor == (int64_t)1 << block;
+  for (int bit = 0; bit < x->bits; bit++) {
+    Step step = x->step[bit];
+    if (inside >> bit & 1)
+      axis.step[bit] = exact(0);
+    else if (whole)
+      axis.step[bit] = step.exact ? exact(step.size >> block) : vague(STEP_FAR, step.alignment - block);
+  }
+  axis.origin_alignment = whole ? x->origin_alignment - block : 0;
+  return axis;
+}
+
+static uint32_t bits_with_one_answer(Op compare, const Axis *x, const Axis *y) {
+  int block;
+  switch (int_attr(compare, "predicate", 0)) {
+  case CMP_SLT: case CMP_SGE: case CMP_ULT: case CMP_UGE: return bits_within_block(x, y, &block);
+  case CMP_SGT: case CMP_SLE: case CMP_UGT: case CMP_ULE: return bits_within_block(y, x, &block);
+  default: return 0;
+  }
+}
+
+static Axis arithmetic(const AxisTable *table, Op op, int bits) {
+  const Axis *x = axis_of(table, operand(op, 0)), *y = axis_of(table, operand(op, 1));
+  Axis plain = opaque(table, op, bits, 0), other;
+  int64_t k = 0, first;
+  bool constant = constant_bits(operand(op, 1), &k), shift = constant && k >= 0 && k < ALIGNED;
+  switch (kind_of(op)) {
+  case OP_ADDI: return sum(x, y);
+  case OP_SUBI: other = scaled(y, -1); return sum(x, &other);
+  case OP_ADDPTR: other = scaled(y, pointee_bytes(operand(op, 0))); return sum(x, &other);
+  case OP_MULI: return constant ? scaled(x, k) : constant_bits(operand(op, 0), &first) ? scaled(y, first) : product(x, y);
+  case OP_SHLI: return shift ? scaled(x, (int64_t)1 << k) : aligned_to(plain, axis_alignment(x, 0), 0);
+  case OP_REMSI: case OP_REMUI: return remainder_of(x, y, plain);
+  case OP_DIVSI: case OP_DIVUI: return quotient_of(x, y, k, plain);
+  case OP_SHRSI: case OP_SHRUI:
+    other = uniform(bits, shift ? (int)k : 0);
+    return shift ? quotient_of(x, &other, (int64_t)1 << k, plain) : plain;
+  case OP_ANDI:
+    other = uniform(bits, alignment_of((int64_t)((uint64_t)k + 1)));
+    if (k > 0 && k < STEP_FAR && !(k & (k + 1)))
+      return remainder_of(x, &other, plain);
+    return aligned_to(plain, max_int(axis_alignment(x, 0), axis_alignment(y, 0)), 0);
+  case OP_MINSI: case OP_MAXSI: case OP_MINUI: case OP_MAXUI:
+    return either(x, y, axis_constant_bits(&plain));
+  case OP_ORI: case OP_XORI: return aligned_to(plain, min_int(axis_alignment(x, 0), axis_alignment(y, 0)), 0);
+  case OP_CMPI: return opaque(table, op, bits, bits_with_one_answer(op, x, y));
+  default: return plain;
+  }
+}
+
+static Axis rearranged(const AxisTable *table, Op op, int bits) {
+  const Axis *source = axis_of(table, operand(op, 0));
+  BitMap map = source_index_map(op);
+  Axis axis = uniform(bits, source->origin_alignment);
+  for (int bit = 0; bit < bits; bit++)
+    if (map.image[bit])
+      axis.step[bit] = source->step[log2_of(map.image[bit])];
+  return axis;
+}
+
+static Axis of_result(const AxisTable *table, Op op, Value value) {
+  int bits = index_bits_of(value);
+  Ty ty = ty_of(value);
+  int64_t number;
+  Axis axis = uniform(bits, 0);
+  const Axis *first = operand_count(op) ? axis_of(table, operand(op, 0)) : &axis;
+  switch (kind_of(op)) {
+  case OP_CONSTANT: return constant_bits(value, &number) ? uniform(bits, alignment_of(number)) : unknown(bits);
+  case OP_POISON: return uniform(bits, ALIGNED);
+  case OP_SPLAT: case OP_UNSPLAT: return uniform(bits, first->origin_alignment);
+  case OP_MAKE_RANGE:
+    axis.origin_alignment = alignment_of(int_attr(op, "start", 0));
+    for (int bit = 0; bit < bits; bit++)
+      axis.step[bit] = exact((int64_t)1 << bit);
+    return axis;
+  case OP_BROADCAST: case OP_EXPAND_DIMS: case OP_RESHAPE: case OP_TRANS: return rearranged(table, op, bits);
+  case OP_CONVERT: case OP_MATERIALIZE: case OP_INT_TO_PTR: case OP_PTR_TO_INT: return *first;
+  case OP_TT_BITCAST: return ty == TY_POINTER ? *first : opaque(table, op, bits, 0);
+  case OP_EXTSI: case OP_EXTUI: case OP_TRUNCI:
+    // Narrow integers wrap as a matter of course.
+    if (min_int(ty_bits(ty), ty_bits(ty_of(operand(op, 0)))) >= 32)
+      return *first;
+    return aligned_to(opaque(table, op, bits, 0), min_int(axis_alignment(first, 0), 7), 0);
+  case OP_SELECT:
+    return either(axis_of(table, operand(op, 1)), axis_of(table, operand(op, 2)),
+                  is_tensor(operand(op, 0)) ? axis_constant_bits(first) : low_mask(bits));
+  case OP_LOAD: return opaque(table, op, bits, 0);
+  default: break;
+  }
+  if (class_of(op) != CLASS_ELEMENTWISE || kind_of(op) == OP_EXTERN_ELEMENTWISE)
+    return unknown(bits);
+  return operand_count(op) == 2 && !ty_is_float(ty) ? arithmetic(table, op, bits) : opaque(table, op, bits, 0);
+}
+
+// The logarithm of a hint's entry for one dimension; 0 if there is none.
+static int hint_for(MlirAttribute hint, int dim) {
+  if (!hint.ptr)
+    return 0;
+  bool dense = mlirAttributeIsADenseIntElements(hint);
+  Ty ty = dense || mlirAttributeIsAInteger(hint) ? ty_of_type(mlirAttributeGetType(hint)) : TY_NONE;
+  if ((ty != TY_I32 && ty != TY_I64) || !mlirIntegerTypeIsSignless(element_type(mlirAttributeGetType(hint))) ||
+      (dense && dim >= mlirElementsAttrGetNumElements(hint)))
+    return 0;
+  int64_t number = !dense         ? mlirIntegerAttrGetValueInt(hint)
+                   : ty == TY_I32 ? mlirDenseElementsAttrGetInt32Value(hint, dim)
+                                  : mlirDenseElementsAttrGetInt64Value(hint, dim);
+  return number > 0 ? alignment_of(number) : 0;
+}
+
+// tt.divisibility speaks of the first element of each contiguous run.
+static Axis with_hints(Op op, Value value, Axis axis) {
+  MlirAttribute divisibility = get_attr(op, "tt.divisibility"), contiguity = get_attr(op, "tt.contiguity"),
+                constancy = get_attr(op, "tt.constancy");
+  Shape shape = shape_of(value);
+  int64_t unit = ty_of(value) == TY_POINTER ? pointee_bytes(value) : 1;
+  if (!shape.rank)
+    return aligned_to(axis, hint_for(divisibility, 0), 0);
+  for (int dim = 0; dim < shape.rank; dim++) {
+    int first = shape_first_bit(&shape, dim), run = 0;
+    for (int i = 0; i < shape.bits[dim]; i++) {
+      Step *step = &axis.step[first + i];
+      if (i < hint_for(contiguity, dim))
+        *step = exact(unit << i);
+      else if (i < hint_for(constancy, dim))
+        *step = exact(0);
+      run += run == i && step->exact && step->size == unit << i;
+    }
+    axis = aligned_to(axis, hint_for(divisibility, dim), low_mask(run) << first);
+  }
+  return axis;
+}
+
+static void analyse_block(AxisTable *table, MlirBlock block);
+
+// Weakens the facts of `into` so that they cover `from`. True if that changed them.
+static bool merge(AxisTable *table, Value into, Value from) {
+  Axis old = *axis_of(table, into), axis = either(&old, axis_of(table, from), low_mask(old.bits));
+  bool changed = axis.origin_alignment != old.origin_alignment;
+  for (int bit = 0; bit < old.bits; bit++)
+    changed |= axis.step[bit].exact != old.step[bit].exact || axis.step[bit].alignment != old.step[bit].alignment;
+  record(table, into, axis);
+  return changed;
+}
+
+static void inherit(AxisTable *table, Value into, Value from) { record(table, into, *axis_of(table, from)); }
+
+static void analyse_loop(AxisTable *table, Op loop) {
+  bool counted = kind_of(loop) == OP_FOR;
+  MlirBlock head = body_of(loop, 0), tail = body_of(loop, !counted);
+  int count = argument_count(head) - counted;
+  if (counted)
+    record(table, argument(head, 0), sum(axis_of(table, operand(loop, FOR_LOWER)), axis_of(table, operand(loop, FOR_STEP))));
+  for (int i = 0; i < count; i++)
+    inherit(table, argument(head, counted + i), operand(loop, counted * FOR_INITS + i));
+  for (bool changed = true; changed;) {
+    analyse_block(table, head);
+    for (int i = 0; !counted && i < argument_count(tail); i++)
+      inherit(table, argument(tail, i), operand(terminator(head), 1 + i));
+    if (!counted)
+      analyse_block(table, tail);
+    changed = false;
+    for (int i = 0; i < count; i++)
+      changed |= merge(table, argument(head, counted + i), operand(terminator(tail), i));
+  }
+  for (int i = 0; i < result_count(loop); i++)
+    inherit(table, result(loop, i), argument(tail, counted + i));
+}
+
+static void analyse_op(AxisTable *table, Op op) {
+  OpKind kind = kind_of(op);
+  if (kind == OP_FOR || kind == OP_WHILE) {
+    analyse_loop(table, op);
+    return;
+  }
+  for (int region = 0; region < region_count(op); region++) {
+    MlirBlock body = body_of(op, region);
+    for (int i = 0; body.ptr && i < argument_count(body); i++)
+      record(table, argument(body, i), unknown(0));
+    analyse_block(table, body);
+  }
+  for (int i = 0; i < result_count(op); i++) {
+    Value value = result(op, i);
+    if (kind == OP_IF) {
+      inherit(table, value, operand(terminator(body_of(op, 0)), i));
+      merge(table, value, operand(terminator(body_of(op, 1)), i));
+    }
+    record(table, value, with_hints(op, value, kind == OP_IF ? *axis_of(table, value) : of_result(table, op, value)));
+  }
+}
+
+static void analyse_block(AxisTable *table, MlirBlock block) {
+  FOR_EACH_OP(op, block)
+    analyse_op(table, op);
+}
+
+uint32_t parameter_divisibility(Op func, int index) {
+  MlirAttribute all = get_attr(func, "arg_attrs");
+  if (!all.ptr)
+    return 1;
+  MlirStringRef name = mlirStringRefCreateFromCString("tt.divisibility");
+  return 1U << hint_for(mlirDictionaryAttrGetElementByName(mlirArrayAttrGetElement(all, index), name), 0);
+}
+
+AxisTable analyse_axes(Arena *arena, Op func) {
+  AxisTable table = {{.arena = arena}};
+  MlirBlock body = body_of(func, 0);
+  for (int i = 0; i < argument_count(body); i++)
+    record(&table, argument(body, i), uniform(0, alignment_of(parameter_divisibility(func, i))));
+  analyse_block(&table, body);
+  return table;
+}

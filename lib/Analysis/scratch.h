@@ -1,0 +1,21 @@
+// The shared memory that an op borrows while it runs, to pass values between warps.
+#ifndef DOTPTX_ANALYSIS_SCRATCH_H
+#define DOTPTX_ANALYSIS_SCRATCH_H
+
+#include "IR/ops.h"
+
+enum { TENSOR_MAP_BYTES = 128 };
+
+// With less than `most`, but at least `least`, the op works in rounds. Both are 0 if it needs none.
+typedef struct {
+  int least, most;
+} Scratch;
+
+Scratch scratch_of(const Compile *c, Op op);
+Layout layout_of(const Compile *c, Value value); // Of a scalar too.
+uint32_t axis_mask(Op op);                       // The index bits that a reduction or scan runs over.
+uint32_t warp_bits_in(const Layout *layout, uint32_t index_bits); // Those of them that select a warp.
+int partial_bits(const Compile *c, Op reduce); // Index bits of a reduction's results, one set for each warp.
+bool uses_tma(Op op);                          // Whether the kernel around `op` keeps its descriptors as tensor maps.
+
+#endif

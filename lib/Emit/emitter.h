@@ -1,0 +1,142 @@
+// What the emitter's files share. A tensor is an array of nodes, one for each of a thread's registers.
+#ifndef DOTPTX_EMIT_EMITTER_H
+#define DOTPTX_EMIT_EMITTER_H
+
+#include "Analysis/axis.h"
+#include "Analysis/scratch.h"
+#include "Emit/scalar.h"
+#include "Mma/mma.h"
+
+enum { SPACE_GENERIC = 0, SPACE_GLOBAL = 1, SPACE_CLUSTER = 7 };
+
+typedef struct {
+  Builder builder, *b;
+  Compile *c;
+  Op module, func;
+  AxisTable axes;
+  Map values, index_tensors, symbols;
+  OpList signals;
+  Node *thread, *warp;
+  Node *shared, *tensor_memory, *global_scratch; // Base addresses.
+  int strings;
+} Emitter;
+
+static inline bool has_feature(const Emitter *e, uint32_t features) { return target_has(e->c->options.target, features); }
+static inline Node **new_nodes(const Emitter *e, int count) { return NEW(e->c->arena, Node *, count); }
+static inline Node *always(const Emitter *e) { return constant(e->b, TY_I1, 1); }
+
+// emit.c
+void need_ptx(Emitter *e, int version);
+void add_to_module(Emitter *e, const char *text); // A declaration, once.
+Node *special_register(Emitter *e, const char *name);
+void emit_barrier(Emitter *e);
+void emit_block(Emitter *e, MlirBlock block);
+
+// values.c
+void bind(Emitter *e, Value value, Node **nodes);
+void bind_scalar(Emitter *e, Value value, Node *node);
+Node **nodes_of(const Emitter *e, Value value);
+static inline Node *scalar_of(const Emitter *e, Value value) { return nodes_of(e, value)[0]; }
+int node_count(const Emitter *e, Value value);
+// `layout` must give each thread the same elements as the value's own, if it has one.
+Node **nodes_in(Emitter *e, Value value, const Layout *layout);
+Node **renamed(const Emitter *e, Node **nodes, const Layout *from, const Layout *to);
+Node *thread_index(Emitter *e, const Layout *layout); // The flat index of a thread's first element.
+Node *thread_bits_are(Emitter *e, uint32_t mask, uint32_t value);
+Node *is_first_holder(Emitter *e, const Layout *layout); // Of the threads that have the same elements.
+void emit_pure_value(Emitter *e, Op op);
+void emit_pairs(Emitter *e, Op op);
+// Binds the block's arguments to scalars, emits it, and gives what it returns.
+void call_region(Emitter *e, Op op, Node *const *arguments, Node **results);
+
+// control.c
+void emit_control(Emitter *e, Op op);
+typedef struct {
+  bool active;
+  Branch branch;
+} Guard;
+Guard begin_guard(Emitter *e, Node *condition); // No branch if it is always true.
+void end_guard(Emitter *e, Guard guard);
+typedef struct {
+  Guard warp, lane;
+} Election;
+Election begin_one_thread(Emitter *e, Node *condition); // Always the same one.
+void end_one_thread(Emitter *e, Election election);
+
+// elementwise.c, casts.c and foreign.c
+Node **emit_elementwise(Emitter *e, Op op, int count, Node **const *operands);
+Node **convert_floats(Emitter *e, int count, Node **values, Ty from, Ty to, int rounding);
+Node *convert_float(Emitter *e, Node *value, Ty to);
+Node **unpack_fp4(Emitter *e, int count, Node **bytes, Ty to);
+Node *call_function(Emitter *e, const char *symbol, Type type, int count, Node *const *in, bool is_pure);
+void emit_inline_asm(Emitter *e, Op op);
+void emit_map(Emitter *e, Op op);
+void emit_print(Emitter *e, Op op);
+void emit_assert(Emitter *e, Op op);
+
+// global.c and atomics.c
+typedef struct {
+  Layout layout; // With the registers of each instruction next to each other.
+  int vector;    // Elements to an instruction.
+  Node **addresses, **masks;
+} GlobalAccess;
+GlobalAccess plan_global_access(Emitter *e, Op op);
+// "@p opcode results, [address], inputs;" where `results` start as given. Returns them.
+Words predicated_access(Emitter *e, const char *opcode, Node *predicate, Node *address, Words results, Words inputs, Node *last);
+const char *vector_suffix(Emitter *e, Words words);
+void emit_load(Emitter *e, Op op);
+void emit_store(Emitter *e, Op op);
+void emit_copy(Emitter *e, Op op);
+void emit_atomic(Emitter *e, Op op);
+
+// shared.c and convert.c
+Node *view_address(Emitter *e, Value view);
+Node *scratch_address(Emitter *e, Op op);
+Node *swizzled_address(Emitter *e, Node *base, const BitMap *threads, Node *thread, uint32_t offset);
+// `thread` is usually e->thread, but may have further bits that the layout knows.
+Node **load_shared(Emitter *e, Node *base, const BitMap *placement, const Layout *layout, Ty ty, Node *thread);
+void store_shared(Emitter *e, Node *base, const BitMap *placement, const Layout *layout, Node **values, Node *condition);
+Node *load_one_shared(Emitter *e, Node *address, Ty ty);
+void emit_shared_op(Emitter *e, Op op);
+Node *shuffle(Emitter *e, Node *value, const char *kind, Node *lane);
+void emit_convert(Emitter *e, Op op);
+
+// reduce.c
+void emit_reduce(Emitter *e, Op op);
+void emit_scan(Emitter *e, Op op);
+
+// signals.c and tma.c
+void start_signals(Emitter *e);
+Node *next_signal(Emitter *e, Value signals, Node *condition); // The mbarrier for the next piece of work.
+void emit_wait_signal(Emitter *e, Op op);
+void describe_tensor_map(MlirType descriptor, Param *param);
+void emit_make_descriptor(Emitter *e, Op op);
+void emit_tma_load(Emitter *e, Op op);
+void emit_tma_store(Emitter *e, Op op);
+
+// One file for each generation; matrix_descriptor.c serves versions 3 and 5.
+typedef struct {
+  Node *start; // The low word.
+  BitMap placement;
+  uint32_t high;
+  bool transposed;
+} MatrixDescriptor;
+// `swizzle_codes` are the high word's bits for rows of 16, 32, 64 and 128 bytes.
+MatrixDescriptor describe_matrix(Emitter *e, const MmaPlan *plan, Op mma, MmaOperand which, const uint32_t swizzle_codes[4], const BitMap *warps);
+Node *matrix_descriptor_at(Emitter *e, const MatrixDescriptor *matrix, uint32_t index);
+uint32_t operand_index(const MmaPlan *plan, MmaOperand which, int dim, int position);
+void emit_fma(Emitter *e, Op op, const MmaPlan *plan);
+void emit_mma_sync(Emitter *e, Op op, const MmaPlan *plan);
+void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan);
+void emit_wait_wgmma(Emitter *e, Op op);
+void emit_tcgen05(Emitter *e, Op op, const MmaPlan *plan);
+void emit_commit_mma(Emitter *e, Op op);
+
+// tensor_memory.c
+void allocate_tensor_memory(Emitter *e);
+void find_tensor_memory(Emitter *e);
+void free_tensor_memory(Emitter *e);
+void emit_tensor_fence(Emitter *e, const char *side);
+void emit_tensor_memory_op(Emitter *e, Op op);
+
+#endif

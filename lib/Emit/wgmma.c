@@ -1,0 +1,126 @@
+// Version 3. NVVM's op cannot take A from registers, so wgmma is inline PTX.
+#include "Emit/emitter.h"
+#include "Support/text.h"
+
+enum { WARPGROUP_BITS = 2, A_WORDS = 4 };
+
+static const uint32_t swizzle_codes[] = {0, 3U << 30, 2U << 30, 1U << 30};
+
+// ptxas follows accumulators by register, so they keep the type that the instruction gives them.
+static Words accumulator_registers(Builder *b, int count, Node **values) {
+  return values[0]->type == TY_F16 ? pack(b, count, values) : (Words){count, (Ty)values[0]->type, values};
+}
+
+static void accumulator_values(Builder *b, Words registers, Ty ty, int count, Node **values) {
+  for (int i = 0; ty != TY_F16 && i < count; i++)
+    values[i] = registers.at[i];
+  if (ty == TY_F16)
+    unpack(b, registers, ty, count, values);
+}
+
+// Runs `text`, whose first operands are `registers`: written, and also read if `reads`.
+static void update_registers(Emitter *e, const char *text, Words registers, bool reads, const char *more, int count, Node *const *inputs) {
+  Builder *b = e->b;
+  Text constraints = {.arena = b->arena};
+  Node **in = new_nodes(e, count + registers.count);
+  for (int i = 0; i < registers.count; i++)
+    text_printf(&constraints, "%s=%c", i ? "," : "", registers.ty == TY_F32 ? 'f' : 'r');
+  text_printf(&constraints, "%s", more);
+  for (int i = 0; i < count; i++)
+    in[i] = inputs[i];
+  for (int i = 0; reads && i < registers.count; i++) {
+    text_printf(&constraints, ",%d", i);
+    in[count++] = registers.at[i];
+  }
+  Node *all = effect(b, uniform_struct_type(b, registers.count, registers.ty), assembly(b, text, text_chars(&constraints), true), count, in);
+  for (int i = 0; i < registers.count; i++)
+    registers.at[i] = member_of(b, all, i, registers.ty);
+}
+
+static const char *instruction_text(Emitter *e, const MmaPlan *plan, int outputs, const MatrixDescriptor *a, const MatrixDescriptor *b) {
+  Text text = {.arena = e->c->arena};
+  text_printf(&text, "%s {", plan_instruction(e->c->arena, plan));
+  int next = 0;
+  for (; next < outputs; next++)
+    text_printf(&text, "%s$%d", next ? ", " : "", next);
+  if (a)
+    text_printf(&text, "}, $%d", next++);
+  for (int i = 0; !a && i < A_WORDS; i++)
+    text_printf(&text, "%s$%d%s", i ? ", " : "}, {", next++, i == A_WORDS - 1 ? "}" : "");
+  text_printf(&text, ", $%d, $%d%s", next, next + 1, plan->dot.a == TY_I8 ? "" : ", 1, 1");
+  if (ty_bits(plan->dot.a) == 16 && a)
+    text_printf(&text, ", %d", a->transposed);
+  if (ty_bits(plan->dot.a) == 16)
+    text_printf(&text, ", %d", b->transposed);
+  text_printf(&text, ";");
+  return text_chars(&text);
+}
+
+// Where each warpgroup's part of an operand starts.
+static BitMap warpgroup_starts(const MmaPlan *plan, MmaOperand which) {
+  Layout layout = fragment_layout(plan, which);
+  BitMap starts = {0};
+  for (int bit = 0; bit < plan->dot.warp_bits; bit++)
+    bitmap_push(&starts, bit < WARPGROUP_BITS ? 0 : layout.thread.image[LANE_BITS + bit]);
+  return starts;
+}
+
+void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan) {
+  Builder *b = e->b;
+  const int *bits = plan->dot.bits;
+  int m_step = plan->m_bits + plan->warp_bits[DIM_M], n_step = plan->n_bits + plan->warp_bits[DIM_N];
+  int m_count = 1 << (bits[DIM_M] - m_step), n_count = 1 << max_int(bits[DIM_N] - n_step, 0), k_count = (1 << bits[DIM_K]) / plan->form->k;
+  Layout acc_layout = fragment_layout(plan, MMA_ACC), a_layout = fragment_layout(plan, MMA_A), own = layout_of(e->c, result(op, 0));
+  int count = layout_registers(&acc_layout);
+  Node **acc = (Node **)arena_copy(b->arena, (const void *)nodes_in(e, operand(op, MMA_ACC), &acc_layout), (size_t)count * sizeof(Node *));
+  Words registers = accumulator_registers(b, count, acc), a_words = {0};
+  bool a_shared = !is_tensor(operand(op, MMA_A)), overwrite = has_attr(op, "overwrite");
+  BitMap a_starts = warpgroup_starts(plan, MMA_A), b_starts = warpgroup_starts(plan, MMA_B);
+  MatrixDescriptor a_matrix = {0}, b_matrix = describe_matrix(e, plan, op, MMA_B, swizzle_codes, &b_starts);
+  if (a_shared)
+    a_matrix = describe_matrix(e, plan, op, MMA_A, swizzle_codes, &a_starts);
+  else
+    a_words = pack(b, layout_registers(&a_layout), nodes_in(e, operand(op, MMA_A), &a_layout));
+
+  // The fence must come after the last ordinary write to any register that the MMAs use.
+  for (int i = 0; i < a_words.count; i++)
+    force(b, a_words.at[i]);
+  for (int i = 0; !overwrite && i < registers.count; i++)
+    force(b, registers.at[i]);
+  effect(b, TY_NONE, "nvvm.wgmma.fence.aligned", 0, NULL);
+  int each = registers.count / (m_count * n_count);
+  const char *text = instruction_text(e, plan, each, a_shared ? &a_matrix : NULL, &b_matrix);
+  for (int tile = 0; tile < m_count * n_count; tile++)
+    for (int k = 0, m = tile / n_count, n = tile % n_count; k < k_count; k++) {
+      Node *in[A_WORDS + 2];
+      int used = a_shared ? 1 : A_WORDS, depth = k * plan->form->k;
+      for (int i = 0; !a_shared && i < A_WORDS; i++)
+        in[i] = a_words.at[(k * m_count + m) * A_WORDS + i];
+      if (a_shared)
+        in[0] = matrix_descriptor_at(e, &a_matrix, operand_index(plan, MMA_A, DIM_M, m << m_step) | operand_index(plan, MMA_A, DIM_K, depth));
+      in[used] = matrix_descriptor_at(e, &b_matrix, operand_index(plan, MMA_B, DIM_N, n << n_step) | operand_index(plan, MMA_B, DIM_K, depth));
+      in[used + 1] = constant(b, TY_I1, k || !overwrite);
+      update_registers(e, text, (Words){each, registers.ty, registers.at + (ptrdiff_t)tile * each}, k || !overwrite,
+                       a_shared ? ",l,l,b" : ",r,r,r,r,l,b", used + 2, in);
+    }
+  effect(b, TY_NONE, "nvvm.wgmma.commit.group.sync.aligned", 0, NULL);
+  accumulator_values(b, registers, plan->dot.acc, count, acc);
+  bind(e, result(op, 0), renamed(e, acc, &acc_layout, &own));
+}
+
+// The accumulators pass through the wait, so that nothing can read them before it.
+void emit_wait_wgmma(Emitter *e, Op op) {
+  Builder *b = e->b;
+  int pending = (int)int_attr(op, "pending", 0);
+  if (!result_count(op)) {
+    effect(b, TY_NONE, FORMAT(b, "nvvm.wgmma.wait.group.sync.aligned {group = %d : i64}", pending), 0, NULL);
+    return;
+  }
+  Value given = operand(op, operand_count(op) - 1);
+  int count = node_count(e, given);
+  Node **acc = (Node **)arena_copy(b->arena, (const void *)nodes_of(e, given), (size_t)count * sizeof(Node *));
+  Words registers = accumulator_registers(b, count, acc);
+  update_registers(e, FORMAT(b, "wgmma.wait_group.sync.aligned %d;", pending), registers, true, "", 0, NULL);
+  accumulator_values(b, registers, ty_of(given), count, acc);
+  bind(e, result(op, 0), acc);
+}

@@ -1,0 +1,77 @@
+#include "IR/rewrite.h"
+
+typedef struct {
+  Arena *arena;
+  Map live; // Ops and values.
+  ValueList work;
+} Liveness;
+
+static void keep_value(Liveness *l, Value value) {
+  if (!map_get(&l->live, value.ptr)) {
+    map_set(&l->live, value.ptr, l);
+    PUSH(l->arena, l->work, value);
+  }
+}
+
+// A live scf.for needs only its bounds; each carried value must earn its own place.
+static void keep_op(Liveness *l, Op op) {
+  if (kind_of(op) == OP_FUNC || map_get(&l->live, op.ptr))
+    return;
+  map_set(&l->live, op.ptr, l);
+  bool is_for = kind_of(op) == OP_FOR;
+  for (int i = 0; i < (is_for ? FOR_INITS : operand_count(op)); i++)
+    keep_value(l, operand(op, i));
+  for (int region = 0; !is_for && region < region_count(op); region++)
+    if (body_of(op, region).ptr)
+      keep_op(l, terminator(body_of(op, region)));
+  keep_op(l, parent_of(op));
+}
+
+static void keep_source(Liveness *l, Value value) {
+  Op op = definer(value), owner = is_null(op) ? mlirBlockGetParentOperation(defining_block(value)) : op;
+  keep_op(l, owner);
+  if (kind_of(owner) != OP_FOR)
+    return;
+  int index = is_null(op) ? carried_index(owner, value) : (int)mlirOpResultGetResultNumber(value);
+  if (index >= 0) {
+    keep_value(l, carried_argument(owner, index));
+    keep_value(l, operand(owner, FOR_INITS + index));
+    keep_value(l, carried_next(owner, index));
+  }
+}
+
+static bool has_effect(Op op) {
+  OpKind kind = kind_of(op);
+  if (kind == OP_LOAD)
+    return int_attr(op, "isVolatile", 0);
+  return kind == OP_WHILE || (class_of(op) == CLASS_EFFECT && kind != OP_READ && !is_null(next_op(op)));
+}
+
+void remove_dead_code(Compile *c, Op func) {
+  Liveness l = {c->arena, {.arena = c->arena}, {0}};
+  OpList ops = ops_in(c->arena, func);
+  for (size_t i = 0; i < ops.count; i++)
+    if (has_effect(ops.at[i]))
+      keep_op(&l, ops.at[i]);
+  while (l.work.count)
+    keep_source(&l, l.work.at[--l.work.count]);
+
+  // A dead carried value first yields itself, which frees the ops that computed it.
+  for (size_t i = 0; i < ops.count; i++)
+    for (int index = 0; kind_of(ops.at[i]) == OP_FOR && index < carried_count(ops.at[i]); index++)
+      if (!map_get(&l.live, carried_argument(ops.at[i], index).ptr))
+        set_carried_next(ops.at[i], index, carried_argument(ops.at[i], index));
+  for (size_t i = ops.count; i--;) {
+    Op op = ops.at[i];
+    Op parent = parent_of(op);
+    if (is_null(next_op(op)) || (kind_of(parent) != OP_FUNC && !map_get(&l.live, parent.ptr)))
+      continue;
+    if (map_get(&l.live, op.ptr)) {
+      for (int index = kind_of(op) == OP_FOR ? carried_count(op) : 0; index--;)
+        if (!map_get(&l.live, carried_argument(op, index).ptr))
+          op = remove_carried(c, op, index);
+    } else {
+      mlirOperationDestroy(op);
+    }
+  }
+}

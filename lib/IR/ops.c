@@ -1,0 +1,205 @@
+#include "IR/ops.h"
+
+#include <mlir-c/BuiltinAttributes.h>
+#include <mlir-c/BuiltinTypes.h>
+#include <string.h>
+
+static const struct {
+  const char *name;
+  size_t length;
+  OpClass class;
+} table[] = {
+    {"", 0, CLASS_EFFECT},
+#define OP(kind, name, class) {name, sizeof(name) - 1, CLASS_##class},
+#include "IR/ops.def"
+#undef OP
+};
+
+OpKind kind_of(Op op) {
+  if (is_null(op))
+    return OP_UNKNOWN;
+  MlirStringRef name = mlirIdentifierStr(mlirOperationGetName(op));
+  for (size_t low = 1, high = COUNT_OF(table); low < high;) {
+    size_t middle = (low + high) / 2, length = table[middle].length;
+    int order = memcmp(name.data, table[middle].name, name.length < length ? name.length : length);
+    if (!order && name.length == length)
+      return (OpKind)middle;
+    if (order < 0 || (!order && name.length < length))
+      high = middle;
+    else
+      low = middle + 1;
+  }
+  return OP_UNKNOWN;
+}
+
+const char *op_name(OpKind kind) { return table[kind].name; }
+
+OpClass class_of(Op op) {
+  OpKind kind = kind_of(op);
+  if (kind == OP_EXTERN_ELEMENTWISE && int_attr(op, "pure", 0))
+    return CLASS_ELEMENTWISE;
+  if (kind == OP_ELEMENTWISE_INLINE_ASM && int_attr(op, "pure", 0))
+    return CLASS_PURE;
+  return table[kind].class;
+}
+
+bool is_pure(Op op) { return class_of(op) >= CLASS_PURE; }
+
+Op definer(Value value) { return mlirValueIsAOpResult(value) ? mlirOpResultGetOwner(value) : (Op){0}; }
+
+MlirBlock defining_block(Value value) {
+  return mlirValueIsAOpResult(value) ? block_of(definer(value)) : mlirBlockArgumentGetOwner(value);
+}
+
+Op only_user(Value value) {
+  MlirOpOperand use = mlirValueGetFirstUse(value);
+  return use.ptr && !mlirOpOperandGetNextUse(use).ptr ? user_of(use) : (Op){0};
+}
+
+Op ancestor_in(MlirBlock block, Op op) {
+  while (!is_null(op) && !same_block(block_of(op), block))
+    op = parent_of(op);
+  return op;
+}
+
+Op first_user_in(MlirBlock block, Value value) {
+  Op first = {0};
+  FOR_EACH_USE(use, value) {
+    Op user = ancestor_in(block, user_of(use));
+    if (!is_null(user) && (is_null(first) || comes_before(user, first)))
+      first = user;
+  }
+  return first;
+}
+
+bool is_defined_in(Op op, Value value) {
+  return same_op(ancestor_in(block_of(op), mlirBlockGetParentOperation(defining_block(value))), op);
+}
+
+int loop_depth(Op op) {
+  int depth = 0;
+  for (op = parent_of(op); !is_null(op); op = parent_of(op))
+    depth += kind_of(op) == OP_FOR || kind_of(op) == OP_WHILE;
+  return depth;
+}
+
+Op kernel_of(Op module) {
+  FOR_EACH_OP(op, body_of(module, 0))
+    if (kind_of(op) == OP_FUNC)
+      return op;
+  return (Op){0};
+}
+
+static void collect(Arena *arena, Op root, OpList *list) {
+  for (int region = 0; region < region_count(root); region++)
+    for (MlirBlock block = body_of(root, region); block.ptr; block = mlirBlockGetNextInRegion(block))
+      FOR_EACH_OP(op, block) {
+        PUSH(arena, *list, op);
+        collect(arena, op, list);
+      }
+}
+
+OpList ops_in(Arena *arena, Op root) {
+  OpList list = {0};
+  collect(arena, root, &list);
+  return list;
+}
+
+OpList ops_of_kind(Arena *arena, Op root, OpKind kind) {
+  OpList list = ops_in(arena, root);
+  size_t kept = 0;
+  for (size_t i = 0; i < list.count; i++)
+    if (kind_of(list.at[i]) == kind)
+      list.at[kept++] = list.at[i];
+  list.count = kept;
+  return list;
+}
+
+MlirAttribute get_attr(Op op, const char *name) {
+  return mlirOperationGetAttributeByName(op, mlirStringRefCreateFromCString(name));
+}
+
+static bool is_plain_integer(MlirAttribute attr) {
+  if (!attr.ptr || !mlirAttributeIsAInteger(attr))
+    return false;
+  MlirType type = mlirAttributeGetType(attr);
+  return mlirTypeIsAInteger(type) && mlirIntegerTypeIsSignless(type) && mlirIntegerTypeGetWidth(type) <= 64;
+}
+
+int64_t int_attr(Op op, const char *name, int64_t absent) {
+  MlirAttribute attr = get_attr(op, name);
+  if (!is_plain_integer(attr))
+    return absent;
+  return mlirAttributeIsABool(attr) ? mlirBoolAttrGetValue(attr) : mlirIntegerAttrGetValueInt(attr);
+}
+
+const char *string_attr(Arena *arena, Op op, const char *name) {
+  MlirAttribute attr = get_attr(op, name);
+  if (!attr.ptr || !mlirAttributeIsAString(attr))
+    return "";
+  MlirStringRef text = mlirStringAttrGetValue(attr);
+  return arena_string(arena, text.data, text.length);
+}
+
+// The C API has no way to a float attribute's bits but through the storage of a dense one.
+static int64_t float_bits(MlirAttribute attr) {
+  MlirType type = mlirAttributeGetType(attr);
+  Shape one = {.rank = 1};
+  MlirAttribute dense = mlirDenseElementsAttrSplatGet(tensor_type(&one, type), attr);
+  int64_t bits = 0;
+  memcpy(&bits, mlirDenseElementsAttrGetRawData(dense), (size_t)ty_bytes(ty_of_type(type)));
+  return bits;
+}
+
+bool constant_bits(Value value, int64_t *bits) {
+  Op op = definer(value);
+  OpKind kind = kind_of(op);
+  if (kind == OP_SPLAT || kind == OP_BROADCAST || kind == OP_MATERIALIZE || class_of(op) == CLASS_VIEW)
+    return constant_bits(operand(op, 0), bits);
+  if (kind != OP_CONSTANT)
+    return false;
+  MlirAttribute attr = get_attr(op, "value");
+  if (mlirAttributeIsADenseElements(attr)) {
+    if (!mlirDenseElementsAttrIsSplat(attr))
+      return false;
+    attr = mlirDenseElementsAttrGetSplatValue(attr);
+  }
+  if (!mlirAttributeIsAFloat(attr) && !is_plain_integer(attr))
+    return false;
+  *bits = mlirAttributeIsAFloat(attr) ? float_bits(attr) : mlirIntegerAttrGetValueInt(attr);
+  return true;
+}
+
+bool is_zero(Value value) {
+  int64_t bits;
+  return constant_bits(value, &bits) && !bits;
+}
+
+BitMap source_index_map(Op op) {
+  Shape from = shape_of(operand(op, 0)), to = shape_of(result(op, 0));
+  if (kind_of(op) == OP_TRANS) {
+    int order[MAX_BITS];
+    for (int dim = 0; dim < from.rank; dim++)
+      order[dim] = mlirDenseI32ArrayGetElement(get_attr(op, "order"), dim);
+    return bitmap_transpose(&from, order);
+  }
+  uint32_t repeated = 0;
+  for (int dim = 0; kind_of(op) == OP_BROADCAST && dim < to.rank; dim++)
+    if (!from.bits[dim])
+      repeated |= shape_dim_mask(&to, dim);
+  return bitmap_without(shape_bits(&to), repeated);
+}
+
+Value view_source(Value value) {
+  while (class_of(definer(value)) == CLASS_VIEW)
+    value = operand(definer(value), 0);
+  return value;
+}
+
+BitMap placement_of(Value view) {
+  MlirAttribute offsets = get_attr(definer(view), "placement");
+  BitMap placement = {0};
+  for (intptr_t bit = 0; bit < mlirDenseArrayGetNumElements(offsets); bit++)
+    bitmap_push(&placement, (uint32_t)mlirDenseI32ArrayGetElement(offsets, bit));
+  return placement;
+}

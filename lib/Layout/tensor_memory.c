@@ -1,0 +1,57 @@
+#include "Layout/tensor_memory.h"
+
+enum { ROW_BITS = 7, QUARTER_BITS = 5 };
+
+BitMap tensor_memory_matrix(int row_bits, int column_bits, int stride) {
+  BitMap placement = {0};
+  uint32_t row_bytes = (uint32_t)stride << column_bits;
+  bitmap_push_bits(&placement, row_bytes - (uint32_t)stride);
+  // 64 rows use the first half of each quarter; beyond 128, blocks of rows stand side by side.
+  bitmap_push_bits(&placement, (row_bits < ROW_BITS ? 0x6fU : 0x7fU) * TMEM_LANE);
+  bitmap_push_bits(&placement, low_mask(max_int(row_bits - ROW_BITS, 0)) * row_bytes);
+  return placement;
+}
+
+BitMap tensor_memory_scales(int row_bits, int block_bits) {
+  BitMap placement = {0};
+  int column_bits = max_int(row_bits, ROW_BITS) - QUARTER_BITS;
+  bitmap_push_bits(&placement, low_mask(min_int(block_bits, 2)));
+  bitmap_push_bits(&placement, low_mask(max_int(block_bits - 2, 0)) * TMEM_COLUMN_BYTES << column_bits);
+  bitmap_push_bits(&placement, low_mask(min_int(row_bits, QUARTER_BITS)) * TMEM_LANE);
+  bitmap_push_bits(&placement, low_mask(max_int(row_bits - QUARTER_BITS, 0)) * TMEM_COLUMN_BYTES);
+  return placement;
+}
+
+int tensor_memory_columns(const BitMap *placement) {
+  uint32_t last = bitmap_span(placement) % TMEM_LANE / TMEM_COLUMN_BYTES;
+  return last ? 2 << (31 - __builtin_clz(last)) : 1;
+}
+
+static uint32_t index_at(const BitMap *placement, uint32_t address) {
+  int bit = bitmap_find(placement, address);
+  return bit < 0 ? 0 : 1U << bit;
+}
+
+Layout tensor_memory_layout(const BitMap *placement, int thread_bits) {
+  Layout layout = {0};
+  for (uint32_t byte = 1; byte < TMEM_LANE; byte *= 2)
+    bitmap_push_bits(&layout.reg, index_at(placement, byte));
+  for (int bit = 0; bit < ROW_BITS; bit++)
+    bitmap_push(&layout.thread, index_at(placement, (uint32_t)TMEM_LANE << bit));
+  layout.thread.bits = thread_bits;
+
+  // Threads with no lane of their own share out the highest columns: further warpgroups, and the upper
+  // half of each warp when there are 64 rows. Scales are small enough to be written by four warps.
+  bool is_matrix = layout.thread.image[QUARTER_BITS] != 0;
+  for (int bit = thread_bits - 1; is_matrix && bit >= 0; bit--) {
+    int top = layout.reg.bits - 1;
+    if (layout.thread.image[bit] || top < 0)
+      continue;
+    uint32_t least = bit < LANE_BITS ? TMEM_COLUMN_BYTES : 4 * TMEM_COLUMN_BYTES;
+    if (bitmap_apply(placement, layout.reg.image[top]) >= least) {
+      layout.thread.image[bit] = layout.reg.image[top];
+      bitmap_remove(&layout.reg, top);
+    }
+  }
+  return layout;
+}

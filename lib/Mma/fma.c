@@ -1,0 +1,41 @@
+// The last resort: each thread sums its own block of the result, reading A and B from shared memory.
+#include "Mma/mma.h"
+
+static bool takes_transposed(const MmaPlan *plan, MmaOperand operand) {
+  (void)plan;
+  (void)operand;
+  return true;
+}
+
+// m_bits and n_bits describe a thread's block, which is kept square because that needs the fewest loads.
+static const char *fit(Arena *arena, MmaPlan *plan) {
+  (void)arena;
+  const int *bits = plan->dot.bits;
+  int own = max_int(bits[DIM_BATCH] + bits[DIM_M] + bits[DIM_N] - LANE_BITS - plan->dot.warp_bits, 0);
+  plan->n_bits = min_int(bits[DIM_N], max_int((own + 1) / 2, own - bits[DIM_M]));
+  plan->m_bits = min_int(bits[DIM_M], own - plan->n_bits);
+  return NULL;
+}
+
+// Of the accumulator. A thread has runs of up to four columns, and neighbouring lanes the next runs.
+static Layout layout(const MmaPlan *plan, MmaOperand operand) {
+  const Dot *dot = &plan->dot;
+  int run = min_int(plan->n_bits, 2), thread_bits = LANE_BITS + dot->warp_bits;
+  Layout acc = {0};
+  for (int dim = DIM_N; dim >= DIM_BATCH; dim--) {
+    int high = dim == DIM_N ? plan->n_bits - run : dim == DIM_M ? plan->m_bits : 0;
+    for (int bit = 0; bit < dot->bits[dim]; bit++) {
+      bool own = (dim == DIM_N && bit < run) || bit >= dot->bits[dim] - high || acc.thread.bits == thread_bits;
+      bitmap_push(own ? &acc.reg : &acc.thread, operand_basis(dot, operand, dim, bit));
+    }
+  }
+  acc.thread.bits = thread_bits;
+  return acc;
+}
+
+const MmaGen mma_fma = {.name = "FMA",
+                        .home = {[MMA_A] = SPACE_SHARED, [MMA_B] = SPACE_SHARED},
+                        .computed_a = SPACE_SHARED,
+                        .takes_transposed = takes_transposed,
+                        .fit = fit,
+                        .layout = layout};

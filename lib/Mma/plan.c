@@ -1,0 +1,112 @@
+// What all generations share: naming a plan's instruction, and keeping the plan in the IR.
+#include "IR/rewrite.h"
+#include "Mma/mma.h"
+#include "Support/text.h"
+
+#include <mlir-c/BuiltinAttributes.h>
+
+const char *plan_instruction(Arena *arena, const MmaPlan *plan) {
+  const Dot *dot = &plan->dot;
+  Text text = {.arena = arena};
+  for (const char *at = plan->form->instruction; *at; at++) {
+    if (*at != '%')
+      text_append(&text, at, 1);
+    else if (*++at == 'N')
+      text_printf(&text, "%d", 1 << plan->n_bits);
+    else
+      text_printf(&text, "%s", type_info[*at == 'A' ? dot->a : *at == 'B' ? dot->b : dot->acc].name);
+  }
+  return text_chars(&text);
+}
+
+void measure_dot(Dot *dot, Value a, Value acc) {
+  Shape left = shape_of(a), out = shape_of(acc);
+  dot->bits[DIM_BATCH] = out.rank > 2 ? out.bits[0] : 0;
+  dot->bits[DIM_M] = out.bits[out.rank - 2];
+  dot->bits[DIM_N] = out.bits[out.rank - 1];
+  dot->bits[DIM_K] = left.bits[left.rank - 1];
+}
+
+static void set_powers(Op op, const char *name, int count, const int *bits) {
+  int32_t powers[DIM_COUNT];
+  for (int i = 0; i < count; i++)
+    powers[i] = 1 << bits[i];
+  set_attr(op, name, mlirDenseI32ArrayGet(mlirOperationGetContext(op), count, powers));
+}
+
+static int get_power(Op op, const char *name, int index) {
+  return log2_of((uint64_t)mlirDenseI32ArrayGetElement(get_attr(op, name), index));
+}
+
+void set_plan(Compile *c, Op op, const MmaPlan *plan) {
+  set_int(op, "tile.version", plan->form->gen->version);
+  set_string(op, "tile.instruction", plan_instruction(c->arena, plan));
+  set_int(op, "tile.form", plan->form - mma_forms);
+  set_powers(op, "tile.warps", DIM_K, plan->warp_bits);
+  set_powers(op, "tile.shape", 2, (int[]){plan->m_bits, plan->n_bits});
+  set_int(op, "tile.k_run", 1 << plan->k_run_bits);
+}
+
+static Ty format_of(const MmaForm *form, Value value) {
+  return form->inputs & TYPES(ty_of(value)) ? ty_of(value) : (Ty)log2_of(form->inputs);
+}
+
+MmaPlan get_plan(const Compile *c, Op op) {
+  MmaPlan plan = {.form = &mma_forms[int_attr(op, "tile.form", 0)],
+                  .m_bits = get_power(op, "tile.shape", 0),
+                  .n_bits = get_power(op, "tile.shape", 1),
+                  .k_run_bits = log2_of((uint64_t)int_attr(op, "tile.k_run", 1))};
+  for (int dim = 0; dim < DIM_K; dim++)
+    plan.warp_bits[dim] = get_power(op, "tile.warps", dim);
+  Dot *dot = &plan.dot;
+  measure_dot(dot, operand(op, MMA_A), operand(op, MMA_ACC));
+  dot->warp_bits = thread_bits(c) - LANE_BITS;
+  dot->a = format_of(plan.form, operand(op, MMA_A));
+  dot->b = format_of(plan.form, operand(op, MMA_B));
+  dot->acc = ty_of(operand(op, MMA_ACC));
+  if (operand_count(op) > MMA_B_SCALE) {
+    dot->scale = plan.form->scale;
+    dot->scale_block = plan.form->scale_block;
+  }
+  return plan;
+}
+
+uint32_t operand_basis(const Dot *dot, MmaOperand operand, int dim, int bit) {
+  static const int dims[MMA_OPERANDS][3] = {[MMA_A] = {DIM_K, DIM_M, DIM_BATCH},
+                                            [MMA_B] = {DIM_N, DIM_K, DIM_BATCH},
+                                            [MMA_ACC] = {DIM_N, DIM_M, DIM_BATCH},
+                                            [MMA_A_SCALE] = {DIM_K, DIM_M, DIM_BATCH},
+                                            [MMA_B_SCALE] = {DIM_K, DIM_N, DIM_BATCH}};
+  for (int i = 0, first = 0; i < 3; i++) {
+    int bits = dot->bits[dims[operand][i]];
+    if (operand >= MMA_A_SCALE && i == 0)
+      bits += (dot->a == TY_E2M1) - log2_of((uint64_t)dot->scale_block);
+    if (dims[operand][i] == dim)
+      return bit < bits ? 1U << (first + bit) : 0;
+    first += bits;
+  }
+  return 0;
+}
+
+const char *refuse_short_k(Arena *arena, const MmaPlan *plan) {
+  int k = 1 << plan->dot.bits[DIM_K], packing = plan->dot.a == TY_E2M1 ? 2 : 1;
+  if (k >= plan->form->k)
+    return NULL;
+  return arena_format(arena, "K is %d; %s needs a multiple of %d for %s", k * packing, plan->form->gen->name,
+                      plan->form->k * packing, type_info[plan->dot.a].name);
+}
+
+const char *refuse_for_warpgroups(Arena *arena, const MmaPlan *plan, int least_m, int least_n) {
+  const Dot *dot = &plan->dot;
+  const char *name = plan->form->gen->name, *scaled = plan->form->scale ? "block-scaled " : "";
+  int m = 1 << dot->bits[DIM_M], n = 1 << dot->bits[DIM_N];
+  if (dot->bits[DIM_BATCH])
+    return arena_format(arena, "the dot is batched; %s takes one matrix at a time", name);
+  if (m < least_m)
+    return arena_format(arena, "M is %d; %s%s needs a multiple of %d", m, scaled, name, least_m);
+  if (n < least_n)
+    return arena_format(arena, "N is %d; %s%s needs a multiple of %d", n, scaled, name, least_n);
+  if (dot->warp_bits < 2)
+    return arena_format(arena, "num_warps is %d; %s needs a multiple of 4", 1 << dot->warp_bits, name);
+  return refuse_short_k(arena, plan);
+}

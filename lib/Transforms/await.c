@@ -1,0 +1,191 @@
+// Waits for asynchronous work, each as late as it can be.
+#include "Transforms/pipeline.h"
+
+Completion completion_of(Op op) {
+  return kind_of(op) == OP_MMA ? mma_forms[int_attr(op, "tile.form", 0)].gen->completion : DONE_AT_ISSUE;
+}
+
+static bool needs_wait(Op op) { return !has_attr(op, "tile.awaited"); }
+
+static void add_buffers(Compile *c, Op mma, ValueList *buffers) {
+  for (int i = 0; i < operand_count(mma); i++)
+    if (space_of(operand(mma, i)) != SPACE_REGISTERS)
+      PUSH(c->arena, *buffers, buffer_of(operand(mma, i)));
+}
+
+// Whether `op` is an MMA that goes on adding to `mma`'s accumulator, which needs no wait between them.
+static bool continues(Op op, Op mma) {
+  if (completion_of(op) != completion_of(mma) || int_attr(op, "tile.form", 0) != int_attr(mma, "tile.form", 0))
+    return false;
+  if (!result_count(mma))
+    return same_value(buffer_of(operand(op, MMA_ACC)), buffer_of(operand(mma, MMA_ACC)));
+  return same_op(only_user(result(mma, 0)), op) && same_value(operand(op, MMA_ACC), result(mma, 0));
+}
+
+// Whether `op` must not run before `mma` is done. A ring is refilled in a slot that the MMA is not reading.
+static bool depends_on(Op op, Op mma) {
+  if (continues(op, mma))
+    return false;
+  for (int i = 0; i < operand_count(mma); i++) {
+    if (space_of(operand(mma, i)) == SPACE_REGISTERS)
+      continue;
+    Value buffer = buffer_of(operand(mma, i));
+    if (i == MMA_ACC ? touches(op, buffer) : overwrites(op, buffer) && int_attr(definer(buffer), "slots", 1) == 1)
+      return true;
+  }
+  return result_count(mma) && same_op(op, first_user_in(block_of(mma), result(mma, 0)));
+}
+
+static int groups_between(Op from, Op to) {
+  int groups = 0;
+  for (Op op = from; !same_op(op, to); op = next_op(op))
+    groups += completion_of(op) == DONE_AT_GROUP_WAIT;
+  return groups;
+}
+
+// `accumulator` may be null: then the wait only frees the buffers.
+static void wait_for_groups(Cursor at, ValueList buffers, Value accumulator, int pending) {
+  Op wait = create(at, OP_WAIT_MMA, accumulator.ptr != NULL, (MlirType[]){accumulator.ptr ? type_of(accumulator) : (MlirType){0}},
+                   (int)buffers.count, buffers.at);
+  set_int(wait, "pending", pending);
+  if (accumulator.ptr) {
+    mlirValueReplaceAllUsesOfWith(accumulator, result(wait, 0));
+    append_operand(at.c, wait, accumulator);
+  }
+}
+
+static void wait_for_signal(Cursor at, Value signals, ValueList buffers, bool fence) {
+  Op wait = create_effect(at, OP_WAIT_SIGNAL, VALUES(signals));
+  for (size_t i = 0; i < buffers.count; i++)
+    append_operand(at.c, wait, buffers.at[i]);
+  if (kind_of(at.next) == OP_WRITE)
+    append_operand(at.c, wait, operand(at.next, 1));
+  if (fence)
+    set_flag(wait, "tensor_fence");
+}
+
+// The index of the carried value that passes through MMAs like this one, and nothing else; or -1.
+static int carried_accumulator(Op loop, Op mma) {
+  Op first = mma, last = mma;
+  while (kind_of(definer(operand(first, MMA_ACC))) == OP_MMA && continues(first, definer(operand(first, MMA_ACC))))
+    first = definer(operand(first, MMA_ACC));
+  while (continues(only_user(result(last, 0)), last))
+    last = only_user(result(last, 0));
+  int index = carried_index(loop, operand(first, MMA_ACC));
+  bool closed = index >= 0 && !is_null(only_user(operand(first, MMA_ACC))) && !is_null(only_user(result(last, 0))) &&
+                same_value(carried_next(loop, index), result(last, 0));
+  // The next trip would overwrite an A that is in registers.
+  for (Op op = first; closed; op = only_user(result(op, 0))) {
+    closed = !is_tensor(operand(op, MMA_A));
+    if (same_op(op, last))
+      break;
+  }
+  return closed ? index : -1;
+}
+
+bool can_overlap_trips(Op loop, Op mma) {
+  if (completion_of(mma) == DONE_AT_GROUP_WAIT)
+    return carried_accumulator(loop, mma) >= 0;
+  if (completion_of(mma) != DONE_AT_SIGNAL || is_defined_in(loop, buffer_of(operand(mma, MMA_ACC))))
+    return false;
+  for (Op op = next_op(mma); !is_null(op); op = next_op(op))
+    if (depends_on(op, mma))
+      return false;
+  return true;
+}
+
+static bool moves_tensor_memory(Op op, ValueList buffers) {
+  for (size_t i = 0; i < buffers.count; i++)
+    if (space_of(buffers.at[i]) == SPACE_TENSOR && kind_of(op) != OP_MMA && touches(op, buffers.at[i]))
+      return true;
+  return false;
+}
+
+void await_on_next_trip(Compile *c, Op loop, Op mma) {
+  MlirBlock body = body_of(loop, 0);
+  ValueList buffers = {0};
+  add_buffers(c, mma, &buffers);
+  for (size_t i = 0; i < buffers.count; i++)
+    hoist_buffer(buffers.at[i], loop);
+  Op place = first_op(body);
+  while (!same_op(place, mma) && !depends_on(place, mma))
+    place = next_op(place);
+  place = same_op(place, mma) ? next_op(mma) : place;
+  set_flag(mma, "tile.awaited");
+  if (completion_of(mma) == DONE_AT_GROUP_WAIT) {
+    int newer = groups_between(next_op(mma), terminator(body)) + groups_between(first_op(body), place);
+    wait_for_groups(before(c, place), buffers, (Value){0}, newer);
+    wait_for_groups(after(c, loop), buffers, result(loop, carried_accumulator(loop, mma)), 0);
+    return;
+  }
+  bool fence = false;
+  FOR_EACH_OP(op, body)
+    fence |= moves_tensor_memory(op, buffers);
+  // A commit with no MMA before it gives the first trip something to wait for.
+  Value signals = create_signals(c, loop, 2);
+  create_effect(before(c, loop), OP_COMMIT_MMA, VALUES(signals));
+  append_operand(c, mma, signals);
+  wait_for_signal(before(c, place), signals, buffers, fence);
+  wait_for_signal(after(c, loop), signals, buffers, true);
+}
+
+static bool any_depends_on(Op op, OpList mmas) {
+  for (size_t i = 0; i < mmas.count; i++)
+    if (depends_on(op, mmas.at[i]) && (i + 1 == mmas.count || kind_of(op) != OP_MMA))
+      return true;
+  return false;
+}
+
+static void await_mma(Compile *c, Op mma) {
+  OpList chain = {0};
+  ValueList buffers = {0};
+  PUSH(c->arena, chain, mma);
+  Op place = next_op(mma);
+  for (; !is_null(next_op(place)) && class_of(place) != CLASS_CONTROL && !any_depends_on(place, chain); place = next_op(place))
+    if (continues(place, mma)) {
+      if (!needs_wait(place))
+        break;
+      PUSH(c->arena, chain, mma = place);
+    }
+  for (size_t i = 0; i < chain.count; i++) {
+    add_buffers(c, chain.at[i], &buffers);
+    set_flag(chain.at[i], "tile.awaited");
+  }
+  if (completion_of(mma) == DONE_AT_GROUP_WAIT) {
+    wait_for_groups(before(c, place), buffers, result(mma, 0), groups_between(next_op(mma), place));
+    return;
+  }
+  Value signals = create_signals(c, mma, 1);
+  append_operand(c, mma, signals);
+  wait_for_signal(before(c, place), signals, buffers, true);
+}
+
+// A wait for all copies that comes in time serves this one too.
+static void await_copy(Compile *c, Op copy) {
+  Value buffer = buffer_of(operand(copy, 0));
+  Op reader = next_to_touch(next_op(copy), buffer), wait = next_op(copy);
+  while (!same_op(wait, reader) && !(kind_of(wait) == OP_WAIT_COPIES && has_attr(wait, "tile.all")))
+    wait = next_op(wait);
+  if (same_op(wait, reader)) {
+    create_effect(before(c, reader), OP_COMMIT_COPIES, 0, NULL);
+    wait = create_effect(before(c, reader), OP_WAIT_COPIES, 0, NULL);
+    set_int(wait, "pending", 0);
+    set_flag(wait, "tile.all");
+  }
+  append_operand(c, wait, buffer);
+}
+
+void await_the_rest(Compile *c, Op func) {
+  OpList ops = ops_in(c->arena, func);
+  for (size_t i = 0; i < ops.count; i++) {
+    Op op = ops.at[i];
+    if (kind_of(op) == OP_COPY && needs_wait(op)) {
+      await_copy(c, op);
+    } else if (kind_of(op) == OP_TMA_LOAD && needs_wait(op)) {
+      Value buffer = buffer_of(operand(op, 0));
+      create_effect(before(c, next_to_touch(next_op(op), buffer)), OP_WAIT_SIGNAL, VALUES(operand(op, 2), buffer));
+    } else if (completion_of(op) != DONE_AT_ISSUE && needs_wait(op)) {
+      await_mma(c, op);
+    }
+  }
+}

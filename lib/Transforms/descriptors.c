@@ -1,0 +1,177 @@
+// Decides whether a kernel's tensor descriptors become tensor maps for TMA. If not, turns their accesses
+// into ordinary masked ones.
+#include "Analysis/axis.h"
+#include "IR/glue.h"
+#include "IR/rewrite.h"
+#include "Layout/shared.h"
+#include "Transforms/passes.h"
+
+#include <math.h>
+
+enum { TMA_RANK = 5, TMA_BOX_BITS = 8 };
+
+static bool is_access(Op op) { return kind_of(op) >= OP_DESCRIPTOR_GATHER && kind_of(op) <= OP_DESCRIPTOR_STORE; }
+static bool moves_rows(Op op) { return kind_of(op) == OP_DESCRIPTOR_GATHER || kind_of(op) == OP_DESCRIPTOR_SCATTER; }
+
+static const char *why_not_this_block(MlirType descriptor) {
+  MlirType block = ir_descriptor_block(descriptor);
+  Shape shape = shape_of_type(block);
+  if (shape.rank > TMA_RANK)
+    return "TMA takes at most five dimensions";
+  if (ty_bytes(ty_of_type(block)) << shape.bits[shape.rank - 1] < VECTOR_BYTES)
+    return "TMA needs rows of at least 16 bytes";
+  for (int dim = 0, outer = 0; dim < shape.rank - 1; outer += shape.bits[dim++])
+    if (outer && shape.bits[dim] > TMA_BOX_BITS)
+      return "TMA takes at most 256 elements along a middle dimension";
+  return NULL;
+}
+
+static const char *why_not_tma(const Compile *c, Op op) {
+  if (moves_rows(op))
+    return "rows are gathered or scattered";
+  if (kind_of(op) == OP_MAKE_TENSOR_DESCRIPTOR)
+    return target_has(c->options.target, FEAT_TENSORMAP_EDIT) ? why_not_this_block(type_of(result(op, 0)))
+                                                              : "building a tensor map needs an a or f target";
+  return is_access(op) ? why_not_this_block(type_of(operand(op, 0))) : NULL;
+}
+
+// What is known of a field where the descriptor's source can be seen.
+static int known_alignment(const AxisTable *axes, Value descriptor, int index) {
+  if (defined_by(descriptor, OP_MAKE_TENSOR_DESCRIPTOR))
+    return axis_of(axes, operand(definer(descriptor), index))->origin_alignment;
+  MlirBlock block = defining_block(descriptor);
+  if (!index || !is_null(definer(descriptor)) || kind_of(mlirBlockGetParentOperation(block)) != OP_FUNC)
+    return 0;
+  return axis_of(axes, argument(block, (int)mlirBlockArgumentGetArgNumber(descriptor) + index))->origin_alignment;
+}
+
+static Value field(Cursor at, Value descriptor, int index, MlirType type, int alignment) {
+  Value value = create_value(at, OP_FIELD, type, VALUES(descriptor));
+  set_int(definer(value), "index", index);
+  set_int(definer(value), "tt.divisibility", 1 << min_int(alignment, 16));
+  return value;
+}
+
+typedef struct {
+  Value pointers, mask;
+} Block;
+
+// `coordinates` has a tensor of the block's shape for each dimension. Bases and strides are multiples of 16
+// bytes, and the last stride is 1, as TMA would demand.
+static Block address_block(Cursor at, const AxisTable *axes, Value descriptor, const Value *coordinates) {
+  MlirType element = element_type(ir_descriptor_block(type_of(descriptor)));
+  MlirType i32 = type_of_ty(at.c->context, TY_I32), i64 = type_of_ty(at.c->context, TY_I64);
+  Shape shape = shape_of(coordinates[0]);
+  int stride_alignment = log2_of((uint64_t)(VECTOR_BYTES / ty_bytes(ty_of_type(element))));
+  Block block = {create_splat(at, field(at, descriptor, 0, ir_pointer_type(element), log2_of(VECTOR_BYTES)), &shape), {0}};
+  for (int dim = 0; dim < shape.rank; dim++) {
+    Value extent = field(at, descriptor, 1 + dim, i32, known_alignment(axes, descriptor, 1 + dim));
+    Value inside = create_compare(at, CMP_ULT, coordinates[dim], create_splat(at, extent, &shape));
+    block.mask = dim ? create_binary(at, OP_ANDI, block.mask, inside) : inside;
+    Value offsets = coordinates[dim];
+    if (dim < shape.rank - 1) {
+      Value stride = field(at, descriptor, 1 + shape.rank + dim, i64, stride_alignment);
+      offsets = create_binary(at, OP_MULI, create_int_resize(at, offsets, TY_I64), create_splat(at, stride, &shape));
+    }
+    block.pointers = create_binary(at, OP_ADDPTR, block.pointers, offsets);
+  }
+  return block;
+}
+
+static Value load_block(Cursor at, Op op, Block block, const Shape *shape) {
+  MlirType type = tensor_type(shape, element_type(type_of(result(op, 0))));
+  Value descriptor = operand(op, 0), other = create_constant(at, type, 0);
+  Op source = definer(descriptor);
+  // A descriptor from the host does not say how it pads, so that one pads with zeros.
+  bool from_host = is_null(source) && kind_of(mlirBlockGetParentOperation(defining_block(descriptor))) == OP_FUNC;
+  if (ty_is_float(ty_of(other)) && !from_host && int_attr(source.ptr ? source : op, "padding", PAD_NAN) == PAD_NAN) {
+    Value pads = field(at, descriptor, 1 + 2 * shape->rank, type_of_ty(at.c->context, TY_I1), 0);
+    other = create_select(at, pads, create_float(at, type, NAN), other);
+  }
+  Value loaded = create_load(at, block.pointers, block.mask, other);
+  copy_attr(op, definer(loaded), "cache");
+  copy_attr(op, definer(loaded), "evict");
+  Shape wanted = shape_of(result(op, 0));
+  return create_shaped(at, OP_RESHAPE, loaded, &wanted);
+}
+
+static bool reduce_block(Cursor at, Op op, Block block, Value data) {
+  bool is_unsigned = ir_descriptor_is_unsigned(type_of(operand(op, 0))), is_float = ty_is_float(ty_of(data));
+  const int updates[] = {[REDUCE_ADD] = is_float ? RMW_FADD : RMW_ADD,
+                         [REDUCE_MIN] = is_unsigned ? RMW_UMIN : RMW_MIN,
+                         [REDUCE_MAX] = is_unsigned ? RMW_UMAX : RMW_MAX,
+                         [REDUCE_AND] = RMW_AND,
+                         [REDUCE_OR] = RMW_OR,
+                         [REDUCE_XOR] = RMW_XOR};
+  int update = updates[int_attr(op, "kind", REDUCE_ADD)];
+  if (!update || ty_bits(ty_of(data)) < (is_float ? 16 : 32))
+    return fail(at.c, FAIL_UNSUPPORTED, at.loc, "this reduction into a descriptor needs TMA");
+  Op atomic = definer(create_value(at, OP_ATOMIC_RMW, type_of(data), VALUES(block.pointers, data, block.mask)));
+  set_int(atomic, "atomic_rmw_op", update);
+  set_int(atomic, "sem", ORDER_RELAXED);
+  set_int(atomic, "scope", SCOPE_GPU);
+  return true;
+}
+
+static bool lower_access(Compile *c, const AxisTable *axes, Op op) {
+  Cursor at = before(c, op);
+  bool loads = result_count(op) > 0;
+  Value data = loads ? result(op, 0) : operand(op, moves_rows(op) ? 3 : 1), coordinates[MAX_BITS] = {0};
+  Shape shape = moves_rows(op) ? shape_of(data) : shape_of_type(ir_descriptor_block(type_of(operand(op, 0))));
+  int first_index = loads || moves_rows(op) ? 1 : 2;
+  for (int dim = 0; dim < shape.rank; dim++) {
+    Value index = operand(op, first_index + dim);
+    coordinates[dim] = is_tensor(index) ? create_along(at, create_int_resize(at, index, TY_I32), &shape, dim)
+                                        : create_binary(at, OP_ADDI, create_splat(at, index, &shape), create_iota(at, &shape, dim));
+  }
+  Block block = address_block(at, axes, operand(op, 0), coordinates);
+  if (loads) {
+    mlirValueReplaceAllUsesOfWith(data, load_block(at, op, block, &shape));
+    return true;
+  }
+  data = create_shaped(at, OP_RESHAPE, data, &shape);
+  if (kind_of(op) == OP_DESCRIPTOR_REDUCE)
+    return reduce_block(at, op, block, data);
+  create_effect(at, OP_STORE, VALUES(block.pointers, data, block.mask));
+  return true;
+}
+
+static bool check_host_descriptors(Compile *c, Op func) {
+  MlirBlock body = body_of(func, 0);
+  for (int i = 0; i < argument_count(body); i++) {
+    MlirType type = type_of(argument(body, i));
+    int rank = ir_type_is_descriptor(type) ? shape_of_type(ir_descriptor_block(type)).rank : 0;
+    for (int j = 0; j < 2 * rank; j++)
+      if (rank > MAX_RANK || i + 1 + j >= argument_count(body) || ty_of(argument(body, i + 1 + j)) != (j < rank ? TY_I32 : TY_I64))
+        return fail(c, FAIL_BAD_INPUT, loc_of(func), "parameter %d is a descriptor, so its shape (i32) and strides (i64) must follow it", i);
+  }
+  return true;
+}
+
+bool lower_descriptors(Compile *c, Op func) {
+  if (!check_host_descriptors(c, func))
+    return false;
+  OpList ops = ops_in(c->arena, func), accesses = {0};
+  bool tma = target_has(c->options.target, FEAT_TMA);
+  for (size_t i = 0; i < ops.count; i++) {
+    const char *why = tma ? why_not_tma(c, ops.at[i]) : NULL;
+    if (why)
+      note(c, loc_of(ops.at[i]), "descriptors use ordinary loads and stores, not TMA: %s", why);
+    tma &= !why;
+    if (is_access(ops.at[i]))
+      PUSH(c->arena, accesses, ops.at[i]);
+  }
+  if (!accesses.count)
+    return true;
+  if (tma) {
+    set_flag(func, "tile.tma");
+    return true;
+  }
+  AxisTable axes = analyse_axes(c->arena, func);
+  for (size_t i = 0; i < accesses.count; i++) {
+    if (!lower_access(c, &axes, accesses.at[i]))
+      return false;
+    mlirOperationDestroy(accesses.at[i]);
+  }
+  return true;
+}

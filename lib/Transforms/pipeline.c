@@ -1,0 +1,145 @@
+// Overlaps each loop's loads and MMAs with its other trips, and takes stages away until the kernel fits.
+// As in Triton, n stages put n - 1 trips' loads in flight: in n - 1 slots if threads read them, and in n if
+// an asynchronous MMA does, since that is still reading one.
+#include "Transforms/pipeline.h"
+
+#include "Transforms/passes.h"
+
+enum { MOST_PREFETCH_LOADS = 16, MOST_PREFETCH_BYTES = 128, MOST_STAGES = 64 };
+
+typedef struct {
+  int limit;   // On every loop's stages.
+  int deepest; // Of the loops that copy ahead.
+  bool report;
+} Attempt;
+
+static int stages_asked(const Compile *c, Op loop) {
+  int64_t stages = int_attr(loop, "tt.num_stages", c->options.num_stages);
+  return stages < 1 ? 1 : stages > MOST_STAGES ? MOST_STAGES : (int)stages;
+}
+
+static bool touches_any(Op op, OpList producers) {
+  for (size_t i = 0; i < producers.count; i++)
+    if (!same_op(op, producers.at[i]) && touches(op, buffer_of(operand(producers.at[i], 0))))
+      return true;
+  return false;
+}
+
+static bool is_read_asynchronously(Compile *c, Op loop, OpList producers) {
+  OpList ops = ops_in(c->arena, loop);
+  for (size_t i = 0; i < ops.count; i++)
+    if (completion_of(ops.at[i]) != DONE_AT_ISSUE && touches_any(ops.at[i], producers))
+      return true;
+  return false;
+}
+
+// After the MMA that follows the rings' last reader, or their first, and after the waits that it brings.
+static Op refill_place(MlirBlock body, OpList producers, bool early) {
+  Op reader = {0};
+  FOR_EACH_OP(op, body)
+    if (touches_any(op, producers) && (is_null(reader) || !early))
+      reader = op;
+  if (is_null(reader))
+    return terminator(body);
+  Op mma = reader;
+  while (!is_null(mma) && kind_of(mma) != OP_MMA)
+    mma = next_op(mma);
+  Op place = next_op(is_null(mma) ? reader : mma);
+  while (kind_of(place) == OP_WAIT_MMA || kind_of(place) == OP_WAIT_SIGNAL)
+    place = next_op(place);
+  return place;
+}
+
+// Many bytes, or many narrow loads, would crowd the accumulators out of the registers.
+static bool is_worth_prefetching(Op load) {
+  Layout layout;
+  return has_attr(load, "tile.prefetch") && get_layout(result(load, 0), &layout) &&
+         layout_registers(&layout) * ty_bytes(ty_of(result(load, 0))) <= MOST_PREFETCH_BYTES &&
+         layout_registers(&layout) / int_attr(load, "tile.prefetch", 1) <= MOST_PREFETCH_LOADS;
+}
+
+static OpList able_to_run_ahead(Compile *c, Op loop, bool loads, const Attempt *attempt) {
+  OpList producers = {0};
+  FOR_EACH_OP(op, body_of(loop, 0)) {
+    bool copies = (kind_of(op) == OP_COPY || kind_of(op) == OP_TMA_LOAD) && !has_attr(op, "tile.awaited");
+    if (loads ? !is_worth_prefetching(op) : !copies)
+      continue;
+    const char *obstacle = why_not_ahead(c, loop, op);
+    if (!obstacle)
+      PUSH(c->arena, producers, op);
+    else if (attempt->report)
+      note(c, loc_of(op), "this load is not pipelined: %s", obstacle);
+  }
+  return producers;
+}
+
+static void prefetch(Compile *c, Op loop, const Attempt *attempt) {
+  OpList loads = able_to_run_ahead(c, loop, true, attempt);
+  if (!loads.count)
+    return;
+  Op place = loads.at[loads.count - 1];
+  while (!is_null(next_op(place)) && kind_of(place) != OP_READ && kind_of(place) != OP_MMA)
+    place = next_op(place);
+  load_ahead(c, loop, loads, place);
+}
+
+static void pipeline_loop(Compile *c, Op loop, Attempt *attempt) {
+  int stages = min_int(stages_asked(c, loop), attempt->limit);
+  if (stages < 2)
+    return;
+  MlirBlock body = body_of(loop, 0);
+  OpList producers = able_to_run_ahead(c, loop, false, attempt), overlapping = {0};
+  bool spare = is_read_asynchronously(c, loop, producers), ring_in_use_later = false;
+  for (size_t i = 0; i < producers.count; i++)
+    set_int(definer(buffer_of(operand(producers.at[i], 0))), "slots", stages - 1 + spare);
+  FOR_EACH_OP(op, body)
+    if (can_overlap_trips(loop, op))
+      PUSH(c->arena, overlapping, op);
+  for (size_t i = 0; i < overlapping.count; i++) {
+    await_on_next_trip(c, loop, overlapping.at[i]);
+    ring_in_use_later |= touches_any(overlapping.at[i], producers);
+  }
+  if (producers.count) {
+    loop = copy_ahead(c, loop, producers, stages - 1, stages - 1 + spare, refill_place(body, producers, spare && !ring_in_use_later));
+    attempt->deepest = max_int(attempt->deepest, stages);
+  }
+  prefetch(c, loop, attempt);
+}
+
+static void pipeline_kernel(Compile *c, Op func, Attempt *attempt) {
+  OpList loops = ops_of_kind(c->arena, func, OP_FOR);
+  for (size_t i = loops.count; i--;)
+    pipeline_loop(c, loops.at[i], attempt);
+  await_the_rest(c, func);
+  remove_dead_code(c, func);
+}
+
+bool pipeline(Compile *c, Op module) {
+  Op func = kernel_of(module);
+  Attempt attempt = {.limit = MOST_STAGES};
+  int asked = 0, wanted_bytes = 0, bytes;
+  for (;; attempt.limit = max_int(attempt.deepest - 1, 1), attempt.deepest = 0) {
+    Op trial = mlirOperationClone(func);
+    pipeline_kernel(c, trial, &attempt);
+    bool fits = memory_fits(c, trial, &bytes);
+    mlirOperationDestroy(trial);
+    if (!asked) {
+      asked = max_int(attempt.deepest, 1);
+      wanted_bytes = bytes;
+    }
+    if (fits || attempt.limit == 1)
+      break;
+  }
+  const Target *target = c->options.target;
+  bool reduced = attempt.limit < asked;
+  if (reduced && c->options.strict)
+    return fail(c, FAIL_DOES_NOT_FIT, loc_of(func), "%d stages need %d bytes of shared memory and %s has %u; strict mode refuses to use fewer",
+                asked, wanted_bytes, target->name, target->shared_bytes);
+  if (reduced && bytes <= (int)target->shared_bytes)
+    note(c, loc_of(func), "num_stages lowered from %d to %d to fit: %d stages need %d bytes of shared memory and %s has %u",
+         asked, attempt.limit, asked, wanted_bytes, target->name, target->shared_bytes);
+  attempt.report = true;
+  pipeline_kernel(c, func, &attempt);
+  set_int(func, "tile.stages", reduced ? attempt.limit : (int)c->options.num_stages);
+  return true;
+}

@@ -1,0 +1,23 @@
+// The parts of the pipeline pass.
+#ifndef DOTPTX_TRANSFORMS_PIPELINE_H
+#define DOTPTX_TRANSFORMS_PIPELINE_H
+
+#include "Mma/mma.h"
+#include "Transforms/buffers.h"
+
+// In run_ahead.c. A producer is a tile.copy, a tile.tma_load or a tt.load directly in the loop's body.
+// NULL if it can be issued on an earlier trip, or else why not.
+const char *why_not_ahead(Compile *c, Op loop, Op producer);
+// Copies fill rings `distance` trips ahead; the refill goes before `anchor`. Returns the new loop.
+Op copy_ahead(Compile *c, Op loop, OpList producers, int distance, int slots, Op anchor);
+Op load_ahead(Compile *c, Op loop, OpList loads, Op anchor); // One trip ahead, into registers.
+
+// In await.c.
+Completion completion_of(Op op); // DONE_AT_ISSUE for what is not an MMA.
+// Whether an MMA may still be running when the next trip starts, and the waits that allow it.
+bool can_overlap_trips(Op loop, Op mma);
+void await_on_next_trip(Compile *c, Op loop, Op mma);
+// For every copy, TMA load and MMA that has no wait yet.
+void await_the_rest(Compile *c, Op func);
+
+#endif

@@ -1,0 +1,316 @@
+// Puts a barrier between any two accesses by which one thread could disturb another, and gives it the fences
+// that they need. An asynchronous op is checked when it is issued, and counts as an access once it has been
+// waited for; that those in flight use different slots is the pipeline pass's business.
+#include "Analysis/access.h"
+#include "Analysis/scratch.h"
+#include "IR/rewrite.h"
+#include "Mma/mma.h"
+#include "Transforms/passes.h"
+
+#include <string.h>
+
+// What has happened to a resource since the last barrier, and since the last one with the right fence.
+enum { READ = 1, WRITTEN = 2, ACCESSED = READ | WRITTEN, UNFENCED_SHIFT = 2, UNFENCED = ACCESSED << UNFENCED_SHIFT };
+
+typedef struct {
+  enum { IN_SHARED, IN_TENSOR, IN_SIGNALS, IN_GLOBAL } space;
+  int start, end;
+  Value root;    // In global memory: the kernel parameter, if known,
+  Layout layout; // and which thread has which element.
+} Resource;
+
+typedef struct {
+  Compile *c;
+  VEC(Resource) resources;
+  Map numbers; // From an op to its resource.
+  bool probing; // Only say whether a barrier would be needed.
+  bool changed;
+} Sync;
+
+typedef struct {
+  uint8_t *flags; // For each resource.
+  Op last_barrier; // If it is on every path here.
+} State;
+
+typedef enum { BY_THREADS, BY_ASYNC_PROXY } Agent;
+
+static void add_resource(Sync *s, Op op) {
+  int64_t offset = int_attr(op, "offset", 0);
+  Resource resource;
+  if (kind_of(op) == OP_ALLOC)
+    resource = (Resource){.space = space_of(result(op, 0)) == SPACE_TENSOR ? IN_TENSOR : IN_SHARED,
+                          .start = (int)offset,
+                          .end = (int)(offset + int_attr(op, "slots", 1) * int_attr(op, "slot_size", 0))};
+  else if (kind_of(op) == OP_SIGNALS)
+    resource = (Resource){.space = IN_SIGNALS, .start = (int)offset, .end = (int)offset + 1};
+  else if (is_global_access(op))
+    resource = (Resource){.space = IN_GLOBAL, .root = pointer_root(accessed_pointer(op)), .layout = layout_of(s->c, accessed_pointer(op))};
+  else
+    return;
+  map_set(&s->numbers, op.ptr, arena_copy(s->c->arena, &s->resources.count, sizeof(size_t)));
+  PUSH(s->c->arena, s->resources, resource);
+}
+
+// An atomic has both scratch and a global access, and the latter has the op itself for its key.
+static const void *scratch_key(Op op) { return (const char *)op.ptr + 1; }
+
+static void add_scratch(Sync *s, Op op) {
+  int start = (int)int_attr(op, "tile.scratch", -1);
+  if (start < 0)
+    return;
+  map_set(&s->numbers, scratch_key(op), arena_copy(s->c->arena, &s->resources.count, sizeof(size_t)));
+  PUSH(s->c->arena, s->resources, (Resource){.space = IN_SHARED, .start = start, .end = start + (int)int_attr(op, "tile.scratch_bytes", 0)});
+}
+
+static size_t number_of(const Sync *s, const void *key) { return *(const size_t *)map_get(&s->numbers, key); }
+static size_t resource_of(const Sync *s, Value value) { return number_of(s, definer(buffer_of(value)).ptr); }
+
+static State copy_state(const Sync *s, const State *state) {
+  return (State){arena_copy(s->c->arena, state->flags, s->resources.count), {0}};
+}
+
+static bool join_into(const Sync *s, State *into, const State *from) {
+  bool grew = false;
+  for (size_t i = 0; i < s->resources.count; i++) {
+    grew |= (from->flags[i] & ~into->flags[i]) != 0;
+    into->flags[i] |= from->flags[i];
+  }
+  into->last_barrier = (Op){0};
+  return grew;
+}
+
+// `barrier` is null for one that is part of another op, and so has no fences.
+static void pass_barrier(const Sync *s, State *state, Op barrier) {
+  bool proxy = !is_null(barrier) && has_attr(barrier, "proxy_fence"), tensor = !is_null(barrier) && has_attr(barrier, "tensor_fence");
+  for (size_t i = 0; i < s->resources.count; i++)
+    state->flags[i] &= (s->resources.at[i].space == IN_TENSOR ? tensor : proxy) ? 0 : UNFENCED;
+  state->last_barrier = barrier;
+}
+
+// What must come before an op.
+typedef struct {
+  bool barrier, proxy_fence, tensor_fence;
+} Need;
+
+// In global memory Triton promises no order, but kernels rely on a thread seeing its own writes.
+static bool collide(const Resource *a, const Resource *b, bool both_write) {
+  if (a->space != b->space)
+    return false;
+  if (a->space != IN_GLOBAL)
+    return a->start < b->end && b->start < a->end;
+  bool same_threads = layout_equal(&a->layout, &b->layout) && (both_write || !bitmap_idle(&a->layout.thread));
+  return a->root.ptr && same_value(a->root, b->root) && !same_threads;
+}
+
+static void check(const Sync *s, const State *state, size_t number, int access, Agent agent, Need *need) {
+  const Resource *resource = &s->resources.at[number];
+  int conflicting = access == READ ? WRITTEN : ACCESSED;
+  for (size_t i = 0; i < s->resources.count; i++) {
+    int flags = state->flags[i];
+    if (!flags || !collide(resource, &s->resources.at[i], access == WRITTEN && !(flags & READ)))
+      continue;
+    bool tensor = resource->space == IN_TENSOR, unfenced = flags >> UNFENCED_SHIFT & conflicting;
+    need->barrier |= (flags & conflicting) != 0;
+    need->proxy_fence |= unfenced && !tensor && agent == BY_ASYNC_PROXY;
+    need->tensor_fence |= unfenced && tensor;
+  }
+}
+
+static void satisfy(Sync *s, State *state, Op op, Need need) {
+  if (!need.barrier && !need.proxy_fence && !need.tensor_fence)
+    return;
+  s->changed = true;
+  if (s->probing)
+    return;
+  Op barrier = state->last_barrier;
+  if (need.barrier || is_null(barrier))
+    barrier = create_effect(before(s->c, op), OP_SYNC, 0, NULL);
+  if (need.proxy_fence)
+    set_flag(barrier, "proxy_fence");
+  if (need.tensor_fence)
+    set_flag(barrier, "tensor_fence");
+  // A fence added to an earlier barrier does nothing for the accesses since.
+  State since = copy_state(s, state);
+  bool earlier = same_op(barrier, state->last_barrier);
+  pass_barrier(s, state, barrier);
+  for (size_t i = 0; earlier && i < s->resources.count; i++)
+    if (since.flags[i] & ACCESSED)
+      state->flags[i] = since.flags[i];
+}
+
+static void record(State *state, size_t number, int access, Agent agent) {
+  state->flags[number] |= (uint8_t)(access | (agent == BY_THREADS ? access << UNFENCED_SHIFT : 0));
+}
+
+// Each element of tensor memory belongs to one thread, unless warps hold copies.
+static bool is_private(const Sync *s, Op op) {
+  Layout layout = layout_of(s->c, kind_of(op) == OP_READ ? result(op, 0) : operand(op, 1));
+  return space_of(operand(op, 0)) == SPACE_TENSOR && (kind_of(op) == OP_WRITE) >= (bitmap_idle(&layout.thread) != 0);
+}
+
+static void access_by_threads(Sync *s, State *state, Op op, int access, Need need) {
+  size_t number = resource_of(s, operand(op, 0));
+  uint8_t own = state->flags[number];
+  if ((kind_of(op) == OP_READ || kind_of(op) == OP_WRITE) && is_private(s, op))
+    state->flags[number] = 0;
+  check(s, state, number, access, BY_THREADS, &need);
+  state->flags[number] = own;
+  satisfy(s, state, op, need);
+  if (kind_of(op) != OP_COPY)
+    record(state, number, access, BY_THREADS);
+}
+
+static void issue_asynchronously(Sync *s, State *state, Op op) {
+  Need need = {0};
+  bool on_threads = kind_of(op) == OP_MMA && mma_forms[int_attr(op, "tile.form", 0)].gen->completion == DONE_AT_ISSUE;
+  for (int i = 0; i < operand_count(op); i++) {
+    Value value = operand(op, i);
+    if (defined_by(value, OP_SIGNALS))
+      check(s, state, resource_of(s, value), WRITTEN, BY_THREADS, &need);
+    else if (space_of(value) != SPACE_REGISTERS)
+      check(s, state, resource_of(s, value), kind_of(op) == OP_TMA_LOAD || i == MMA_ACC ? WRITTEN : READ, on_threads ? BY_THREADS : BY_ASYNC_PROXY, &need);
+  }
+  satisfy(s, state, op, need);
+  for (int i = 0; (on_threads || kind_of(op) == OP_TMA_STORE) && i < operand_count(op); i++)
+    if (space_of(operand(op, i)) != SPACE_REGISTERS)
+      record(state, resource_of(s, operand(op, i)), READ, on_threads ? BY_THREADS : BY_ASYNC_PROXY);
+}
+
+static Need global_need(const Sync *s, const State *state, Op op, int access) {
+  Need need = {0};
+  int64_t order = int_attr(op, "sem", 0);
+  size_t own = number_of(s, op.ptr);
+  // A release speaks for what the whole block has done.
+  for (size_t i = 0; (order == ORDER_RELEASE || order == ORDER_ACQ_REL) && i < s->resources.count; i++)
+    need.barrier |= s->resources.at[i].space == IN_GLOBAL && i != own && state->flags[i] & ACCESSED;
+  check(s, state, own, access, BY_THREADS, &need);
+  return need;
+}
+
+static void visit_global_access(Sync *s, State *state, Op op) {
+  OpKind kind = kind_of(op);
+  int access = kind == OP_LOAD || kind == OP_COPY || kind == OP_ATOMIC_LOAD || kind == OP_ATOMIC_POLL ? READ : WRITTEN;
+  Need need = global_need(s, state, op, access);
+  if (kind == OP_COPY)
+    access_by_threads(s, state, op, WRITTEN, need);
+  else
+    satisfy(s, state, op, need);
+  state->flags[number_of(s, op.ptr)] |= (uint8_t)access;
+}
+
+// Scratch is written, then read after a barrier of the op's own. Only one warp builds a tensor map.
+static void visit_scratch(Sync *s, State *state, Op op) {
+  size_t number = number_of(s, scratch_key(op));
+  Need need = {0};
+  check(s, state, number, WRITTEN, BY_THREADS, &need);
+  satisfy(s, state, op, need);
+  record(state, number, WRITTEN, BY_THREADS);
+  if (kind_of(op) != OP_MAKE_TENSOR_DESCRIPTOR)
+    pass_barrier(s, state, (Op){0});
+  record(state, number, READ, BY_THREADS);
+}
+
+static void visit_block(Sync *s, State *state, MlirBlock block);
+
+static State run_to_fixed_point(Sync *s, const State *entry, Op loop) {
+  State head = copy_state(s, entry), exit;
+  for (bool again = true; again;) {
+    bool changed_before = s->changed;
+    s->changed = false;
+    State state = copy_state(s, &head);
+    visit_block(s, &state, body_of(loop, 0));
+    exit = copy_state(s, &state);
+    if (kind_of(loop) == OP_WHILE)
+      visit_block(s, &state, body_of(loop, 1));
+    // What was assumed before a new barrier may no longer reach the head of the loop.
+    bool restart = s->changed && !s->probing;
+    if (restart)
+      head = copy_state(s, entry);
+    again = join_into(s, &head, restart ? entry : &state) || restart;
+    s->changed |= changed_before;
+  }
+  return exit;
+}
+
+// What the loop needs for its own sake goes inside it; what it needs only on entry goes before it.
+static void visit_loop(Sync *s, State *state, Op loop) {
+  if (!s->probing && !map_get(&s->numbers, loop.ptr)) {
+    map_set(&s->numbers, loop.ptr, s);
+    State clean = {NEW(s->c->arena, uint8_t, s->resources.count), {0}};
+    run_to_fixed_point(s, &clean, loop);
+  }
+  const Need options[] = {{.barrier = false}, {.barrier = true}, {true, true, false}, {true, false, true}, {true, true, true}};
+  for (size_t i = 0; !s->probing && i < COUNT_OF(options); i++) {
+    State trial = copy_state(s, state);
+    for (size_t j = 0; options[i].barrier && j < s->resources.count; j++)
+      trial.flags[j] &= (s->resources.at[j].space == IN_TENSOR ? options[i].tensor_fence : options[i].proxy_fence) ? 0 : UNFENCED;
+    Sync probe = *s;
+    probe.probing = true;
+    probe.changed = false;
+    run_to_fixed_point(&probe, &trial, loop);
+    if (!probe.changed) {
+      satisfy(s, state, loop, options[i]);
+      break;
+    }
+  }
+  State exit = run_to_fixed_point(s, state, loop);
+  if (kind_of(loop) == OP_WHILE)
+    memset(state->flags, 0, s->resources.count);
+  join_into(s, state, &exit);
+}
+
+static void visit_if(Sync *s, State *state, Op op) {
+  State other = copy_state(s, state);
+  state->last_barrier = (Op){0};
+  visit_block(s, state, body_of(op, 0));
+  visit_block(s, &other, body_of(op, 1));
+  join_into(s, state, &other);
+}
+
+static void visit_op(Sync *s, State *state, Op op) {
+  Need need = {0};
+  switch (kind_of(op)) {
+  case OP_FOR: case OP_WHILE: visit_loop(s, state, op); break;
+  case OP_IF: visit_if(s, state, op); break;
+  case OP_SYNC: pass_barrier(s, state, op); break;
+  case OP_BARRIER: pass_barrier(s, state, (Op){0}); break;
+  case OP_READ: case OP_PICK: access_by_threads(s, state, op, READ, need); break;
+  case OP_WRITE: case OP_COUNT: access_by_threads(s, state, op, WRITTEN, need); break;
+  case OP_MMA: case OP_COMMIT_MMA: case OP_TMA_LOAD: case OP_TMA_STORE: issue_asynchronously(s, state, op); break;
+  // Every thread waits for a signal, so it leaves nothing to pass on but that the mbarrier is free again.
+  case OP_WAIT_SIGNAL: record(state, resource_of(s, operand(op, 0)), READ, BY_ASYNC_PROXY); break;
+  case OP_WAIT_COPIES: case OP_WAIT_MMA:
+    for (int i = 0; i < operand_count(op); i++)
+      if (space_of(operand(op, i)) != SPACE_REGISTERS)
+        record(state, resource_of(s, operand(op, i)), kind_of(op) == OP_WAIT_MMA ? READ : WRITTEN, kind_of(op) == OP_WAIT_MMA ? BY_ASYNC_PROXY : BY_THREADS);
+    break;
+  case OP_RETURN: // One warp frees tensor memory.
+    for (size_t i = 0; i < s->resources.count; i++)
+      need.barrier |= s->resources.at[i].space == IN_TENSOR && state->flags[i] & ACCESSED;
+    satisfy(s, state, op, need);
+    break;
+  default:
+    if (is_global_access(op))
+      visit_global_access(s, state, op);
+    if (has_attr(op, "tile.scratch"))
+      visit_scratch(s, state, op);
+  }
+}
+
+static void visit_block(Sync *s, State *state, MlirBlock block) {
+  FOR_EACH_OP(op, block)
+    visit_op(s, state, op);
+}
+
+bool place_sync(Compile *c, Op module) {
+  Op func = kernel_of(module);
+  Sync s = {.c = c, .numbers = {.arena = c->arena}};
+  OpList ops = ops_in(c->arena, func);
+  for (size_t i = 0; i < ops.count; i++) {
+    add_resource(&s, ops.at[i]);
+    add_scratch(&s, ops.at[i]);
+  }
+  State state = {NEW(c->arena, uint8_t, s.resources.count), {0}};
+  visit_block(&s, &state, body_of(func, 0));
+  return true;
+}

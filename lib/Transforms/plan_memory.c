@@ -1,0 +1,212 @@
+// Gives each buffer an offset, first fit by lifetime, and then each op's scratch what room is left.
+#include "Analysis/scratch.h"
+#include "IR/rewrite.h"
+#include "Mma/mma.h"
+#include "Support/text.h"
+#include "Transforms/passes.h"
+
+enum {
+  SWIZZLE_PERIOD = 1024,
+  MODEST_SCRATCH = 16 * 1024, // Scratch may add this much to what the buffers need in any case.
+  MBARRIER_BYTES = 8,
+  LEAST_TENSOR_COLUMNS = 32,
+};
+
+typedef struct {
+  Op op;
+  Space space;
+  int first, last; // Positions in the kernel.
+  int size, alignment, offset;
+  Scratch scratch;
+} Block;
+
+typedef struct {
+  Compile *c;
+  VEC(Block) buffers, scratch;
+  OpList signals;
+  Map ends; // The position of the last op in each op.
+  int position;
+  int shared_top, tensor_top, fixed_bytes; // The last is for mbarriers and tensor memory's address.
+} Plan;
+
+static void number_ops(Plan *plan, MlirBlock block) {
+  FOR_EACH_OP(op, block) {
+    int here = ++plan->position;
+    Scratch scratch = scratch_of(plan->c, op);
+    if (kind_of(op) == OP_ALLOC) {
+      int slot = (int)int_attr(op, "slot_size", 0), size = slot * (int)int_attr(op, "slots", 1);
+      Space space = space_of(result(op, 0));
+      PUSH(plan->c->arena, plan->buffers, (Block){op, space, here, here, size, min_int(slot, space == SPACE_TENSOR ? 32 : SWIZZLE_PERIOD), -1, {0}});
+    } else if (kind_of(op) == OP_SIGNALS) {
+      PUSH(plan->c->arena, plan->signals, op);
+      plan->fixed_bytes += MBARRIER_BYTES * (int)int_attr(op, "count", 1);
+    } else if (scratch.most) {
+      PUSH(plan->c->arena, plan->scratch, (Block){op, SPACE_SHARED, here, here, 0, 128, -1, scratch});
+    }
+    for (int region = 0; region < region_count(op); region++)
+      number_ops(plan, body_of(op, region));
+    map_set(&plan->ends, op.ptr, arena_copy(plan->c->arena, &plan->position, sizeof(int)));
+  }
+}
+
+// A use inside a loop or a branch keeps the buffer to the end of that.
+static void extend_to_uses(const Plan *plan, Block *buffer, Value value) {
+  FOR_EACH_USE(use, value) {
+    Op user = user_of(use);
+    buffer->last = max_int(buffer->last, *(int *)map_get(&plan->ends, ancestor_in(block_of(buffer->op), user).ptr));
+    if (kind_of(user) == OP_VIEW)
+      extend_to_uses(plan, buffer, result(user, 0));
+  }
+}
+
+static int round_up(int number, int multiple) { return (number + multiple - 1) / multiple * multiple; }
+static bool live_together(const Block *a, const Block *b) { return a->space == b->space && a->first <= b->last && b->first <= a->last; }
+
+static int first_fit(const Plan *plan, const Block *block) {
+  int offset = 0;
+  for (size_t i = 0; i < plan->buffers.count; i++) {
+    const Block *other = &plan->buffers.at[i];
+    if (other->offset >= 0 && live_together(block, other) && offset < other->offset + other->size && other->offset < offset + block->size) {
+      offset = round_up(other->offset + other->size, block->alignment);
+      i = (size_t)-1;
+    }
+  }
+  return offset;
+}
+
+static void place_buffers(Plan *plan) {
+  for (size_t placed = 0; placed < plan->buffers.count; placed++) {
+    Block *largest = NULL;
+    for (Block *buffer = plan->buffers.at; buffer < plan->buffers.at + plan->buffers.count; buffer++)
+      if (buffer->offset < 0 && (!largest || buffer->size > largest->size))
+        largest = buffer;
+    if (!largest)
+      return;
+    largest->offset = first_fit(plan, largest);
+    int *top = largest->space == SPACE_TENSOR ? &plan->tensor_top : &plan->shared_top;
+    *top = max_int(*top, largest->offset + largest->size);
+  }
+}
+
+static void place_scratch(Plan *plan) {
+  int buffers_top = plan->shared_top, limit = (int)plan->c->options.target->shared_bytes - plan->fixed_bytes;
+  for (size_t i = 0; i < plan->scratch.count; i++) {
+    Block *block = &plan->scratch.at[i];
+    for (block->size = block->scratch.most;; block->size = max_int(block->size / 2, block->scratch.least)) {
+      block->offset = first_fit(plan, block);
+      int end = block->offset + block->size;
+      if (block->size == block->scratch.least || end <= buffers_top || (block->size <= MODEST_SCRATCH && end <= limit))
+        break;
+    }
+    plan->shared_top = max_int(plan->shared_top, block->offset + block->size);
+  }
+}
+
+static Plan make_plan(Compile *c, Op func) {
+  Plan plan = {.c = c, .ends = {.arena = c->arena}};
+  number_ops(&plan, body_of(func, 0));
+  for (size_t i = 0; i < plan.buffers.count; i++)
+    extend_to_uses(&plan, &plan.buffers.at[i], result(plan.buffers.at[i].op, 0));
+  place_buffers(&plan);
+  plan.fixed_bytes += plan.tensor_top ? 4 : 0;
+  place_scratch(&plan);
+  plan.shared_top = plan.fixed_bytes ? round_up(plan.shared_top, MBARRIER_BYTES) : plan.shared_top;
+  return plan;
+}
+
+static bool overflows(const Plan *plan, Space space) {
+  const Target *target = plan->c->options.target;
+  return space == SPACE_TENSOR ? plan->tensor_top > (int)target->tmem_columns : plan->shared_top + plan->fixed_bytes > (int)target->shared_bytes;
+}
+
+bool memory_fits(Compile *c, Op func, int *shared_bytes) {
+  Plan plan = make_plan(c, func);
+  *shared_bytes = plan.shared_top + plan.fixed_bytes;
+  return !overflows(&plan, SPACE_SHARED) && !overflows(&plan, SPACE_TENSOR);
+}
+
+static Op largest_mma(Compile *c, Op func, Dot *dot) {
+  OpList mmas = ops_of_kind(c->arena, func, OP_MMA);
+  Op largest = {0};
+  for (size_t i = 0; i < mmas.count; i++)
+    if (is_null(largest) || index_bits_of(operand(mmas.at[i], MMA_B)) + index_bits_of(operand(mmas.at[i], MMA_A)) >
+                                index_bits_of(operand(largest, MMA_B)) + index_bits_of(operand(largest, MMA_A)))
+      largest = mmas.at[i];
+  if (!is_null(largest))
+    *dot = get_plan(c, largest).dot;
+  dot->bits[DIM_K] += dot->a == TY_E2M1;
+  return largest;
+}
+
+// Halving K halves a dot's operands; halving M and N halves those and its accumulator too.
+static void suggest_tile(Text *text, Dot dot, Space space, int needed, int available) {
+  enum { SHORTEST_K_BITS = 5 };
+  text_printf(text, "; the dot's tile is %dx%dx%d, and ", 1 << dot.bits[DIM_M], 1 << dot.bits[DIM_N], 1 << dot.bits[DIM_K]);
+  for (; needed > available; needed /= 2) {
+    bool shorten = space == SPACE_SHARED && dot.bits[DIM_K] > SHORTEST_K_BITS;
+    for (int dim = shorten ? DIM_K : DIM_M; dim <= (shorten ? DIM_K : DIM_N); dim++)
+      dot.bits[dim] = max_int(dot.bits[dim] - 1, 0);
+  }
+  text_printf(text, "%dx%dx%d would fit", 1 << dot.bits[DIM_M], 1 << dot.bits[DIM_N], 1 << dot.bits[DIM_K]);
+}
+
+static void list_block(Compile *c, Text *text, const Block *block, const char *unit) {
+  text_printf(text, "\n  %d %s: ", block->size, unit);
+  if (kind_of(block->op) == OP_ALLOC) {
+    Shape shape = shape_of(result(block->op, 0));
+    for (int dim = 0; dim < shape.rank; dim++)
+      text_printf(text, "%dx", 1 << shape.bits[dim]);
+    text_printf(text, "%s buffer", type_info[ty_of(result(block->op, 0))].ir_name);
+  } else {
+    text_printf(text, "scratch");
+  }
+  text_printf(text, " for %s", location_text(c->arena, loc_of(block->op)));
+}
+
+static bool refuse(const Plan *plan, Op func, Space space) {
+  Compile *c = plan->c;
+  const Target *target = c->options.target;
+  bool shared = space == SPACE_SHARED;
+  int needed = shared ? plan->shared_top + plan->fixed_bytes : plan->tensor_top;
+  int available = (int)(shared ? target->shared_bytes : target->tmem_columns);
+  const char *unit = shared ? "bytes" : "columns";
+  Text text = {.arena = c->arena};
+  text_printf(&text, "the kernel needs %d %s of %s memory even with one stage, and %s has %d", needed, unit,
+              shared ? "shared" : "tensor", target->name, available);
+  Dot dot = {0};
+  Op mma = largest_mma(c, func, &dot);
+  if (!is_null(mma))
+    suggest_tile(&text, dot, space, needed, available);
+  for (size_t i = 0; i < plan->buffers.count; i++)
+    if (plan->buffers.at[i].space == space)
+      list_block(c, &text, &plan->buffers.at[i], unit);
+  for (size_t i = 0; shared && i < plan->scratch.count; i++)
+    if (plan->scratch.at[i].offset + plan->scratch.at[i].size > available)
+      list_block(c, &text, &plan->scratch.at[i], unit);
+  return fail(c, FAIL_DOES_NOT_FIT, loc_of(is_null(mma) ? func : mma), "%s", text_chars(&text));
+}
+
+bool plan_memory(Compile *c, Op module) {
+  Op func = kernel_of(module);
+  Plan plan = make_plan(c, func);
+  if (overflows(&plan, SPACE_SHARED) || overflows(&plan, SPACE_TENSOR))
+    return refuse(&plan, func, overflows(&plan, SPACE_SHARED) ? SPACE_SHARED : SPACE_TENSOR);
+  for (size_t i = 0; i < plan.buffers.count; i++)
+    set_int(plan.buffers.at[i].op, "offset", plan.buffers.at[i].offset);
+  for (size_t i = 0; i < plan.scratch.count; i++) {
+    set_int(plan.scratch.at[i].op, "tile.scratch", plan.scratch.at[i].offset);
+    set_int(plan.scratch.at[i].op, "tile.scratch_bytes", plan.scratch.at[i].size);
+  }
+  int top = plan.shared_top;
+  for (size_t i = 0; i < plan.signals.count; i++) {
+    set_int(plan.signals.at[i], "offset", top);
+    top += MBARRIER_BYTES * (int)int_attr(plan.signals.at[i], "count", 1);
+  }
+  // tcgen05.alloc writes its result to the last four bytes.
+  set_int(func, "tile.shared_bytes", plan.shared_top + plan.fixed_bytes);
+  int columns = plan.tensor_top ? LEAST_TENSOR_COLUMNS : 0;
+  while (columns < plan.tensor_top)
+    columns *= 2;
+  set_int(func, "tile.tensor_columns", columns);
+  return true;
+}

@@ -1,0 +1,276 @@
+// Issues a loop's loads on earlier trips. The ops that compute their addresses are cloned, and run on their
+// own copy of the loop's state: once in a prologue, and once in the body. Past the end they are masked off.
+#include "Analysis/access.h"
+#include "Transforms/pipeline.h"
+
+typedef struct {
+  Compile *c;
+  Op loop;
+  MlirBlock body;
+  Map needed; // The ops of the body in the slice.
+  bool *carries;
+  const char *obstacle;
+} Slice;
+
+static void add_value(Slice *slice, Value value);
+
+static void add_inputs(Slice *slice, Op op, int first) {
+  for (int i = first; i < operand_count(op); i++)
+    add_value(slice, operand(op, i));
+  for (int region = 0; region < region_count(op); region++)
+    FOR_EACH_OP(inner, body_of(op, region)) {
+      bool passive = is_pure(inner) || kind_of(inner) == OP_IF || is_null(next_op(inner));
+      slice->obstacle = passive ? slice->obstacle : "its address comes from control flow that has effects";
+      add_inputs(slice, inner, 0);
+    }
+}
+
+static void add_value(Slice *slice, Value value) {
+  if (!same_block(defining_block(value), slice->body))
+    return;
+  int carried = carried_index(slice->loop, value);
+  if (carried >= 0 && !slice->carries[carried]) {
+    slice->carries[carried] = true;
+    add_value(slice, carried_next(slice->loop, carried));
+  }
+  Op op = definer(value);
+  if (is_null(op) || map_get(&slice->needed, op.ptr))
+    return;
+  map_set(&slice->needed, op.ptr, slice);
+  if (!is_pure(op) && kind_of(op) != OP_IF && (kind_of(op) != OP_LOAD || int_attr(op, "isVolatile", 0)))
+    slice->obstacle = "its address depends on other work of the same trip";
+  add_inputs(slice, op, 0);
+}
+
+static Slice slice_for(Compile *c, Op loop, OpList producers) {
+  Slice slice = {c, loop, body_of(loop, 0), {.arena = c->arena}, NEW(c->arena, bool, carried_count(loop)), NULL};
+  for (size_t i = 0; i < producers.count; i++) {
+    map_set(&slice.needed, producers.at[i].ptr, &slice);
+    add_inputs(&slice, producers.at[i], kind_of(producers.at[i]) != OP_LOAD);
+  }
+  return slice;
+}
+
+static bool reads_from(const Slice *slice, Value root) {
+  FOR_EACH_OP(op, slice->body) {
+    OpKind kind = kind_of(op);
+    bool reads = kind == OP_LOAD || kind == OP_COPY || kind == OP_TMA_LOAD;
+    if (reads && map_get(&slice->needed, op.ptr) && same_value(pointer_root(operand(op, kind != OP_LOAD)), root))
+      return true;
+  }
+  return false;
+}
+
+const char *why_not_ahead(Compile *c, Op loop, Op producer) {
+  Slice slice = slice_for(c, loop, (OpList){&producer, 1, 1});
+  OpList ops = ops_in(c->arena, loop);
+  for (size_t i = 0; i < ops.count; i++) {
+    Op op = ops.at[i];
+    OpKind kind = kind_of(op);
+    bool atomic = kind >= OP_ATOMIC_CAS && kind <= OP_ATOMIC_STORE;
+    if (kind == OP_BARRIER || kind == OP_GRID_DEPENDENCY_WAIT || (atomic && int_attr(op, "sem", 0) != ORDER_RELAXED))
+      return "the loop synchronises with other threads";
+    Value written = atomic || kind == OP_STORE || kind == OP_TMA_STORE ? pointer_root(operand(op, kind == OP_TMA_STORE)) : (Value){0};
+    if (written.ptr && reads_from(&slice, written))
+      return "the loop also writes to that memory";
+  }
+  return slice.obstacle;
+}
+
+static Value only_if(Cursor at, Value enabled, Value mask, Value pointers) {
+  if (is_tensor(pointers)) {
+    Shape shape = shape_of(pointers);
+    enabled = create_value(at, OP_MATERIALIZE, type_like(type_of(pointers), type_of(enabled)), VALUES(create_splat(at, enabled, &shape)));
+  }
+  return mask.ptr ? create_binary(at, OP_ANDI, mask, enabled) : enabled;
+}
+
+static void guard(Compile *c, Op op, Value enabled) {
+  Cursor at = before(c, op);
+  OpKind kind = kind_of(op);
+  int count = operand_count(op), first = kind == OP_COPY;
+  if (kind == OP_TMA_LOAD)
+    mlirOperationSetOperand(op, 3, enabled);
+  if (kind != OP_LOAD && kind != OP_COPY)
+    return;
+  Value inputs[3] = {0};
+  for (int i = 0; i < count; i++)
+    inputs[i] = operand(op, i);
+  inputs[first + 1] = only_if(at, enabled, inputs[first + 1], inputs[first]);
+  if (kind == OP_COPY)
+    mlirOperationSetOperands(op, 3, inputs);
+  else
+    set_load_operands(op, max_int(count, 2), inputs);
+}
+
+// The state of a slice is its induction variable, and then the carried values that it needs.
+static ValueList initial_state(const Slice *slice) {
+  ValueList state = {0};
+  PUSH(slice->c->arena, state, operand(slice->loop, FOR_LOWER));
+  for (int i = 0; i < carried_count(slice->loop); i++)
+    if (slice->carries[i])
+      PUSH(slice->c->arena, state, operand(slice->loop, FOR_INITS + i));
+  return state;
+}
+
+// Runs one trip of the slice and advances `state`. The loop's first `carried` values are its own.
+static Map issue(Cursor at, const Slice *slice, int carried, Value *state, Value slot) {
+  Op loop = slice->loop;
+  Map mapping = {.arena = at.c->arena};
+  map_value(&mapping, argument(slice->body, 0), state[0]);
+  for (int i = 0, used = 1; i < carried; i++)
+    if (slice->carries[i])
+      map_value(&mapping, carried_argument(loop, i), state[used++]);
+  Value enabled = create_compare(at, has_attr(loop, "unsignedCmp") ? CMP_ULT : CMP_SLT, state[0], operand(loop, FOR_UPPER));
+  OpList ops = {0};
+  FOR_EACH_OP(op, slice->body)
+    if (map_get(&slice->needed, op.ptr))
+      PUSH(at.c->arena, ops, op);
+  bool copies = false;
+  for (size_t i = 0; i < ops.count; i++) {
+    Op op = ops.at[i];
+    if (kind_of(op) == OP_COPY || kind_of(op) == OP_TMA_LOAD) {
+      Op view = clone_op(at, definer(operand(op, 0)), &mapping);
+      mlirOperationSetOperands(view, slot.ptr ? 2 : 1, (Value[]){operand(view, 0), slot});
+      copies |= kind_of(op) == OP_COPY;
+    }
+    Op copy = clone_op(at, op, &mapping);
+    mlirOperationRemoveAttributeByName(copy, mlirStringRefCreateFromCString("tile.prefetch"));
+    if (!is_pure(copy))
+      set_flag(copy, "tile.awaited");
+    guard(at.c, copy, enabled);
+  }
+  if (copies)
+    create_effect(at, OP_COMMIT_COPIES, 0, NULL);
+  state[0] = create_binary(at, OP_ADDI, state[0], operand(loop, FOR_STEP));
+  for (int i = 0, used = 1; i < carried; i++)
+    if (slice->carries[i])
+      state[used++] = mapped(&mapping, carried_next(loop, i));
+  return mapping;
+}
+
+static void carry_state(Slice *slice, ValueList state) {
+  int first = carried_count(slice->loop);
+  slice->loop = add_carried(slice->c, slice->loop, (int)state.count, state.at);
+  for (size_t i = 0; i < state.count; i++)
+    state.at[i] = carried_argument(slice->loop, first + (int)i);
+}
+
+static void yield_state(const Slice *slice, int first, ValueList state) {
+  for (size_t i = 0; i < state.count; i++)
+    set_carried_next(slice->loop, first + (int)i, state.at[i]);
+}
+
+Op load_ahead(Compile *c, Op loop, OpList loads, Op anchor) {
+  Slice slice = slice_for(c, loop, loads);
+  int carried = carried_count(loop);
+  ValueList state = initial_state(&slice);
+  size_t first_load = state.count;
+  Map mapping = issue(before(c, loop), &slice, carried, state.at, (Value){0});
+  for (size_t i = 0; i < loads.count; i++)
+    PUSH(c->arena, state, mapped(&mapping, result(loads.at[i], 0)));
+  carry_state(&slice, state);
+  mapping = issue(before(c, anchor), &slice, carried, state.at, (Value){0});
+  for (size_t i = 0; i < loads.count; i++) {
+    Value ready = state.at[first_load + i];
+    state.at[first_load + i] = mapped(&mapping, result(loads.at[i], 0));
+    replace_op(loads.at[i], ready);
+  }
+  yield_state(&slice, carried, state);
+  return slice.loop;
+}
+
+// A rolled loop, so that depth costs no compile time.
+static void fill_ring(const Slice *slice, ValueList state, int distance, int slots) {
+  Cursor at = before(slice->c, slice->loop);
+  MlirType i32 = type_of_ty(at.c->context, TY_I32);
+  int carried = carried_count(slice->loop);
+  if (distance == 1) {
+    issue(at, slice, carried, state.at, slots > 1 ? create_constant(at, i32, 0) : (Value){0});
+    return;
+  }
+  Value bounds[] = {create_constant(at, i32, 0), create_constant(at, i32, distance), create_constant(at, i32, 1)};
+  Op prologue = create_for(at, FOR_INITS, bounds);
+  Op yield = create_effect((Cursor){at.c, body_of(prologue, 0), {0}, at.loc}, OP_YIELD, 0, NULL);
+  prologue = add_carried(at.c, prologue, (int)state.count, state.at);
+  for (size_t i = 0; i < state.count; i++)
+    state.at[i] = carried_argument(prologue, (int)i);
+  issue(before(at.c, yield), slice, carried, state.at, argument(body_of(prologue, 0), 0));
+  for (size_t i = 0; i < state.count; i++) {
+    set_carried_next(prologue, (int)i, state.at[i]);
+    state.at[i] = result(prologue, (int)i);
+  }
+}
+
+// Adds counters for the slot to read and the slot to fill, which with a spare slot is the one read last.
+static Value count_slots(Slice *slice, int distance, int slots, Value *to_fill) {
+  Cursor at = before(slice->c, slice->loop);
+  MlirType i32 = type_of_ty(at.c->context, TY_I32);
+  int first = carried_count(slice->loop), spare = slots > distance;
+  Value zero = create_constant(at, i32, 0);
+  slice->loop = add_carried(at.c, slice->loop, 1 + spare, (Value[]){zero, create_constant(at, i32, distance)});
+  Value to_read = carried_argument(slice->loop, first);
+  at = before(at.c, terminator(slice->body));
+  Value next = create_with(at, OP_ADDI, to_read, 1);
+  if (slots & (slots - 1))
+    next = create_select(at, create_compare(at, CMP_EQ, next, create_constant(at, i32, slots)), zero, next);
+  else
+    next = create_with(at, OP_ANDI, next, slots - 1);
+  set_carried_next(slice->loop, first, next);
+  if (spare)
+    set_carried_next(slice->loop, first + 1, to_read);
+  *to_fill = carried_argument(slice->loop, first + spare);
+  return to_read;
+}
+
+// One wait serves all copies, which are one group. Each TMA load has signals of its own.
+static void await_ring(Compile *c, Op loop, OpList producers, int distance, Op anchor) {
+  Op wait = {0}, drain = {0};
+  for (size_t i = 0; i < producers.count; i++) {
+    Op producer = producers.at[i];
+    Value buffer = buffer_of(operand(producer, 0));
+    Op reader = first_op(body_of(loop, 0));
+    while (!same_op(reader, anchor) && (!touches(reader, buffer) || overwrites(reader, buffer)))
+      reader = next_op(reader);
+    if (kind_of(producer) == OP_TMA_LOAD) {
+      set_int(definer(operand(producer, 2)), "count", distance > 1 ? 2 << (31 - __builtin_clz((unsigned)distance - 1)) : 1);
+      create_effect(before(c, reader), OP_WAIT_SIGNAL, VALUES(operand(producer, 2), buffer));
+      continue;
+    }
+    if (is_null(wait)) {
+      set_int(wait = create_effect(before(c, reader), OP_WAIT_COPIES, 0, NULL), "pending", distance - 1);
+      set_int(drain = create_effect(after(c, loop), OP_WAIT_COPIES, 0, NULL), "pending", 0);
+    } else if (comes_before(reader, wait)) {
+      mlirOperationMoveBefore(wait, reader);
+    }
+    append_operand(c, wait, buffer);
+    append_operand(c, drain, buffer);
+  }
+}
+
+Op copy_ahead(Compile *c, Op loop, OpList producers, int distance, int slots, Op anchor) {
+  Slice slice = slice_for(c, loop, producers);
+  int carried = carried_count(loop);
+  for (size_t i = 0; i < producers.count; i++) {
+    Value buffer = buffer_of(operand(producers.at[i], 0));
+    hoist_buffer(buffer, loop);
+    set_int(definer(buffer), "slots", slots);
+  }
+  ValueList state = initial_state(&slice);
+  fill_ring(&slice, state, distance, slots);
+  carry_state(&slice, state);
+  await_ring(c, slice.loop, producers, distance, anchor);
+  Value to_fill = {0}, to_read = slots > 1 ? count_slots(&slice, distance, slots, &to_fill) : to_fill;
+  for (size_t i = 0; i < producers.count && to_read.ptr; i++) {
+    Value buffer = buffer_of(operand(producers.at[i], 0));
+    OpList views = ops_of_kind(c->arena, slice.loop, OP_VIEW);
+    for (size_t j = 0; j < views.count; j++)
+      if (same_value(operand(views.at[j], 0), buffer))
+        append_operand(c, views.at[j], to_read);
+  }
+  issue(before(c, anchor), &slice, carried, state.at, to_fill);
+  yield_state(&slice, carried, state);
+  for (size_t i = 0; i < producers.count; i++)
+    mlirOperationDestroy(producers.at[i]);
+  return slice.loop;
+}

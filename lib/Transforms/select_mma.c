@@ -1,0 +1,216 @@
+// Gives each dot the best instruction that can do it, and keeps the reason for each one passed over.
+#include "Analysis/origins.h"
+#include "Transforms/dot_routes.h"
+#include "Transforms/passes.h"
+
+enum { VERSIONS = 6 };
+
+static const MmaGen *const generations[VERSIONS] = {&mma_fma, &mma_v1, &mma_v2, &mma_v3, NULL, &mma_v5};
+
+typedef struct {
+  const Route *route; // NULL if nothing is allowed.
+  MmaPlan plan;
+  const char *refusal[VERSIONS];
+  const char *detour; // Why the version's own instruction for these types was not used.
+} Choice;
+
+static const char *types_text(Arena *arena, const Dot *dot) {
+  const char *pair = arena_format(arena, "%s x %s", type_info[dot->a].name, type_info[dot->b].name);
+  return dot->scale ? arena_format(arena, "%s with a %s scale for each %d", pair, type_info[dot->scale].name, dot->scale_block) : pair;
+}
+
+// NULL on success. Forms are listed best first, so the first that fits wins.
+static const char *try_route(Compile *c, const Target *target, const MmaGen *gen, const Route *route, MmaPlan *plan) {
+  if (route->fma_only && gen != &mma_fma)
+    return "input_precision is ieee, and tensor cores would round f32 to tf32";
+  const char *refusal = NULL;
+  for (const MmaForm *form = mma_forms; form < mma_forms + mma_form_count; form++) {
+    if (form->gen != gen || !target_has(target, form->needs) || !form_takes(form, &route->dot))
+      continue;
+    *plan = (MmaPlan){.form = form, .dot = route->dot};
+    refusal = gen->fit(c->arena, plan);
+    if (!refusal)
+      return gen == &mma_v3 ? route->not_on_wgmma : NULL;
+  }
+  return refusal ? refusal : arena_format(c->arena, "%s on %s has no form for %s", gen->name, target->name, types_text(c->arena, &route->dot));
+}
+
+static bool try_version(Compile *c, const Target *target, int version, const Routes *routes, bool last_round, Choice *choice) {
+  const char *first = NULL;
+  for (const Route *route = routes->at; route < routes->at + routes->count; route++) {
+    bool wanted = version ? !(route->fma_only && first) && (last_round || !route->after_all_versions) : !route->never_fma;
+    if (!wanted)
+      continue;
+    const char *refusal = try_route(c, target, generations[version], route, &choice->plan);
+    if (!refusal) {
+      choice->route = route;
+      choice->detour = first;
+      return true;
+    }
+    first = first ? first : refusal;
+    choice->refusal[version] = last_round && choice->refusal[version] ? choice->refusal[version] : refusal;
+  }
+  return false;
+}
+
+static bool is_allowed(const Options *options, int version) {
+  return !(options->forbidden_mma >> version & 1) && (!options->forced_mma || options->forced_mma >> version & 1);
+}
+
+static Choice choose(Compile *c, const Target *target, const Routes *routes) {
+  Choice choice = {0};
+  int versions[4];
+  size_t count = mma_versions(target, versions);
+  for (int round = 0; round < 2; round++)
+    for (size_t i = 0; i < count; i++)
+      if (is_allowed(&c->options, versions[i]) && try_version(c, target, versions[i], routes, round, &choice))
+        return choice;
+  if (is_allowed(&c->options, 0))
+    try_version(c, target, 0, routes, false, &choice);
+  return choice;
+}
+
+static int version_of(const Choice *choice) { return choice->route ? choice->plan.form->gen->version : -1; }
+
+static bool is_better(const Choice *a, const Routes *of_a, const Choice *b, const Routes *of_b) {
+  return version_of(a) > version_of(b) || (version_of(a) == version_of(b) && a->route - of_a->at < b->route - of_b->at);
+}
+
+// Grows M, N, K and the warps by `total` doublings in all, in every way, until the choice improves.
+static const char *suggest(Compile *c, const Routes *routes, const Choice *now) {
+  enum { MOST_DOUBLINGS = 7, RADIX = MOST_DOUBLINGS + 1, WARPS = DIM_BATCH };
+  static const char *const names[] = {[WARPS] = "num_warps", [DIM_M] = "M", [DIM_N] = "N", [DIM_K] = "K"};
+  const Dot *dot = &routes->at[0].dot;
+  // No instruction asks for more than this, so nothing larger is worth trying.
+  const int enough[] = {[WARPS] = 2, [DIM_M] = 7, [DIM_N] = 3, [DIM_K] = 6};
+  const int has[] = {[WARPS] = dot->warp_bits, [DIM_M] = dot->bits[DIM_M], [DIM_N] = dot->bits[DIM_N], [DIM_K] = routes->k_bits};
+  for (int total = 1; total <= 2 * MOST_DOUBLINGS; total++)
+    for (int code = 0; code < RADIX * RADIX * RADIX; code++) {
+      int more[] = {code % RADIX, code / RADIX % RADIX, code / RADIX / RADIX, 0};
+      more[DIM_K] = total - more[0] - more[1] - more[2];
+      bool sensible = true;
+      for (int i = 0; i < DIM_COUNT; i++)
+        sensible &= !more[i] || (more[i] > 0 && has[i] + more[i] <= enough[i]);
+      if (!sensible)
+        continue;
+      Routes grown = *routes;
+      for (Route *route = grown.at; route < grown.at + grown.count; route++)
+        for (int i = 0; i < DIM_COUNT; i++)
+          *(i == WARPS ? &route->dot.warp_bits : &route->dot.bits[i]) += more[i];
+      Choice then = choose(c, c->options.target, &grown);
+      if (!is_better(&then, &grown, now, routes))
+        continue;
+      const char *changes = NULL;
+      for (int i = 0; i < DIM_COUNT; i++)
+        if (more[i])
+          changes = arena_format(c->arena, "%s%s%s = %d", changes ? changes : "", changes ? " and " : "", names[i], 1 << (has[i] + more[i]));
+      return arena_format(c->arena, "%s would get version %d (%s)", changes, version_of(&then), plan_instruction(c->arena, &then.plan));
+    }
+  return NULL;
+}
+
+// A plain target such as sm_90 lacks what its `a` variant has.
+static const char *loss_to_suffix(Compile *c, const Routes *routes, const Choice *choice, DotReport *report) {
+  const Target *target = c->options.target, *best = target_best_variant(target);
+  Choice there = choose(c, best, routes);
+  if (!there.route || (choice->route && there.plan.form == choice->plan.form))
+    return NULL;
+  const char *loss = arena_format(c->arena, "%s needs %s; the target is %s", plan_instruction(c->arena, &there.plan), best->name, target->name);
+  int version = version_of(&there);
+  if (version != version_of(choice) && !choice->refusal[version])
+    PUSH(c->arena, report->rejected, (Rejection){version, loss});
+  else
+    PUSH(c->arena, report->steps, loss);
+  report->suggestion = arena_format(c->arena, "compile for %s", best->name);
+  return loss;
+}
+
+// Returns the cause of a fallback, if there is one.
+static const char *fill_report(Compile *c, const Routes *routes, const Choice *choice, DotReport *report) {
+  const char *fallback = loss_to_suffix(c, routes, choice, report);
+  int versions[4];
+  size_t count = mma_versions(c->options.target, versions);
+  for (size_t i = 0; i < count && versions[i] > report->version; i++) {
+    const char *reason = choice->refusal[versions[i]];
+    fallback = fallback ? fallback : reason;
+    if (!reason)
+      reason = c->options.forced_mma ? arena_format(c->arena, "version %d was forced", report->version) : "it was forbidden";
+    PUSH(c->arena, report->rejected, (Rejection){versions[i], reason});
+  }
+  const char *step = choice->route->step;
+  if (step && choice->route->is_fallback && choice->detour)
+    step = arena_format(c->arena, "%s: %s", step, choice->detour);
+  if (step)
+    PUSH(c->arena, report->steps, step);
+  if (choice->plan.form->scale && !choice->route->dot.scale)
+    PUSH(c->arena, report->steps, "scales of one select the block-scaled form, which is faster and gives the same result");
+  if (!fallback && choice->route->is_fallback)
+    fallback = step;
+  if (fallback && !report->suggestion)
+    report->suggestion = suggest(c, routes, choice);
+  return fallback;
+}
+
+static void remark_on(Compile *c, Op op, const DotReport *report) {
+  for (size_t i = 0; i < report->rejected.count; i++)
+    remark(c, loc_of(op), "MMA version %d not used: %s", report->rejected.at[i].version, report->rejected.at[i].reason);
+  for (size_t i = 0; i < report->steps.count; i++)
+    remark(c, loc_of(op), "%s", report->steps.at[i]);
+  remark(c, loc_of(op), "MMA version %d: %s", report->version, report->instruction);
+  if (report->suggestion)
+    remark(c, loc_of(op), "%s", report->suggestion);
+}
+
+static bool refuse(Compile *c, Op op, const Routes *routes, const Choice *choice) {
+  Options given = c->options;
+  c->options.forced_mma = c->options.forbidden_mma = 0;
+  Choice unforced = choose(c, given.target, routes);
+  c->options = given;
+  const char *instead = plan_instruction(c->arena, &unforced.plan);
+  if (!given.forced_mma)
+    return fail(c, FAIL_UNSUPPORTED, loc_of(op), "every version that can do this dot is forbidden; the best is version %d, %s",
+                version_of(&unforced), instead);
+  int version = log2_of(given.forced_mma);
+  const MmaGen *gen = version < VERSIONS ? generations[version] : NULL;
+  const char *why = !gen ? "there is no such version" : choice->refusal[version];
+  if (given.forbidden_mma >> version & 1)
+    why = "it is also forbidden";
+  else if (!why)
+    why = arena_format(c->arena, "%s has no %s%s", given.target->name, gen->home[MMA_ACC] == SPACE_TENSOR ? "tensor memory and no " : "", gen->name);
+  return fail(c, FAIL_UNSUPPORTED, loc_of(op), "MMA version %d cannot be forced: %s; use version %d, %s", version, why,
+              version_of(&unforced), instead);
+}
+
+bool select_mma(Compile *c, Op module) {
+  OpList ops = ops_in(c->arena, module), dots = {0};
+  VEC(Routes) all = {0};
+  AxisTable axes = {0};
+  // Every dot is described before any is rewritten, as the analysis knows only the values that it saw.
+  for (size_t i = 0; i < ops.count; i++) {
+    if (kind_of(ops.at[i]) == OP_FUNC && body_of(ops.at[i], 0).ptr)
+      axes = analyse_axes(c->arena, ops.at[i]);
+    if (!is_dot(ops.at[i]))
+      continue;
+    PUSH(c->arena, dots, ops.at[i]);
+    PUSH(c->arena, all, (Routes){0});
+    if (!find_routes(c, &axes, ops.at[i], &all.at[all.count - 1]))
+      return false;
+  }
+  for (size_t i = 0; i < dots.count; i++) {
+    Op op = dots.at[i];
+    Choice choice = choose(c, c->options.target, &all.at[i]);
+    if (!choice.route)
+      return refuse(c, op, &all.at[i], &choice);
+    DotReport report = {.location = location_text(c->arena, loc_of(op)),
+                        .description = all.at[i].description,
+                        .version = version_of(&choice),
+                        .instruction = plan_instruction(c->arena, &choice.plan)};
+    const char *fallback = fill_report(c, &all.at[i], &choice, &report);
+    PUSH(c->arena, c->dots, report);
+    remark_on(c, op, &report);
+    if (fallback && c->options.strict)
+      return fail(c, FAIL_UNSUPPORTED, loc_of(op), "strict mode refuses to fall back to %s: %s", report.instruction, fallback);
+    choice.route->apply(c, op, choice.route, &choice.plan);
+  }
+  return true;
+}

@@ -1,0 +1,64 @@
+// A tensor that a loop advances by the same amount in every element is its first value plus a scalar.
+// Carrying only the scalar leaves an index tensor, which needs neither a layout nor registers across trips.
+#include "IR/glue.h"
+#include "IR/rewrite.h"
+#include "Transforms/passes.h"
+
+static bool is_uniform(Value value) {
+  int64_t bits;
+  return defined_by(value, OP_SPLAT) || constant_bits(value, &bits);
+}
+
+static Value scalar_of(Cursor at, Value uniform) {
+  int64_t bits;
+  return constant_bits(uniform, &bits) ? create_constant(at, element_type(type_of(uniform)), bits) : operand(definer(uniform), 0);
+}
+
+// Collects the uniform amounts by which `next` exceeds `start`; false if it is anything else.
+static bool find_increments(Compile *c, Value next, Value start, ValueList *increments) {
+  while (!same_value(next, start)) {
+    Op op = definer(next);
+    if (kind_of(op) != OP_ADDPTR && kind_of(op) != OP_ADDI)
+      return false;
+    int amount = is_uniform(operand(op, 1));
+    if (!amount && (kind_of(op) == OP_ADDPTR || !is_uniform(operand(op, 0))))
+      return false;
+    PUSH(c->arena, *increments, operand(op, amount));
+    next = operand(op, !amount);
+  }
+  return true;
+}
+
+static Value advanced(Cursor at, Value first, Value distance) {
+  Shape shape = shape_of(first);
+  return create_binary(at, ty_of(first) == TY_POINTER ? OP_ADDPTR : OP_ADDI, first, create_splat(at, distance, &shape));
+}
+
+static Op split_carried(Compile *c, Op loop, int index) {
+  Value first = operand(loop, FOR_INITS + index);
+  ValueList increments = {0};
+  if (!is_tensor(first) || ty_is_float(ty_of(first)) || ty_of(first) == TY_I1 ||
+      !find_increments(c, carried_next(loop, index), carried_argument(loop, index), &increments))
+    return loop;
+  Ty ty = ty_of(first) == TY_POINTER ? TY_I64 : ty_of(first);
+  loop = add_carried(c, loop, VALUES(create_constant(before(c, loop), type_of_ty(c->context, ty), 0)));
+  int added = carried_count(loop) - 1;
+  Value distance = carried_argument(loop, added), next = distance;
+  Cursor end = before(c, terminator(body_of(loop, 0)));
+  for (size_t i = 0; i < increments.count; i++)
+    next = create_binary(end, OP_ADDI, next, create_int_resize(end, scalar_of(end, increments.at[i]), ty));
+  set_carried_next(loop, added, next);
+  mlirValueReplaceAllUsesOfWith(carried_argument(loop, index), advanced(after_value(c, distance), first, distance));
+  mlirValueReplaceAllUsesOfWith(result(loop, index), advanced(after(c, loop), first, result(loop, added)));
+  return remove_carried(c, loop, index);
+}
+
+bool split_pointers(Compile *c, Op module) {
+  // Inner loops first: each then looks like one uniform increment to the loop around it.
+  OpList loops = ops_of_kind(c->arena, module, OP_FOR);
+  for (size_t i = loops.count; i--;)
+    for (int index = carried_count(loops.at[i]); index--;)
+      loops.at[i] = split_carried(c, loops.at[i], index);
+  ir_simplify(module);
+  return true;
+}

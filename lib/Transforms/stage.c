@@ -1,0 +1,225 @@
+// Moves into shared memory the loads that feed dots, and the data of ops that work there. Every transfer is
+// still in program order and has no wait: the pipeline pass adds those.
+#include "Transforms/stage.h"
+
+#include "Analysis/access.h"
+#include "Analysis/origins.h"
+#include "IR/glue.h"
+#include "Layout/shared.h"
+#include "Transforms/buffers.h"
+#include "Transforms/passes.h"
+
+enum { CACHE_VOLATILE = 7 };
+
+// What the dots would like of one load.
+typedef struct {
+  bool read_in_place;   // An MMA can read it from shared memory as it is.
+  bool read_by_threads; // All of it goes to the registers of an MMA.
+  uint32_t k_bit;       // If not 0, it must lie along this index bit.
+} Wish;
+
+typedef struct {
+  Op op;
+  Wish wish;
+  bool async; // cp.async can do it.
+  int vector; // The most elements that one instruction can load.
+  uint32_t inner_bit;
+} Load;
+
+static void add_wishes(Compile *c, const AxisTable *axes, StagedDot *dot, MmaOperand which, Map *wishes) {
+  Value value = operand(dot->op, which);
+  const MmaGen *gen = dot->plan.form->gen;
+  OriginList origins = find_origins(c->arena, value);
+  for (const Origin *origin = origins.at; origin && origin < origins.at + origins.count; origin++) {
+    if (is_dot(origin->op))
+      continue;
+    Wish *wish = map_get(wishes, origin->op.ptr);
+    if (!wish)
+      map_set(wishes, origin->op.ptr, wish = NEW(c->arena, Wish, 1));
+    if (which > MMA_B || !origin->whole)
+      continue;
+    dot->across_k[which] |= origin_runs_along(c, axes, origin, value, across_dim(value, which));
+    wish->read_by_threads |= gen->home[which] == SPACE_REGISTERS;
+    if (gen->home[which] != SPACE_SHARED || !origin->direct)
+      continue;
+    Shape shape = shape_of(value);
+    bool as_it_lies = !dot->across_k[which] || gen->takes_transposed(&dot->plan, which);
+    // cp.async can scatter four bytes at a time, and so transpose wide elements on the way.
+    if (!as_it_lies && ty_bytes(ty_of(value)) >= 4)
+      wish->k_bit = bitmap_apply(&origin->index, 1U << shape_first_bit(&shape, k_dim(value, which)));
+    wish->read_in_place |= as_it_lies || wish->k_bit;
+  }
+}
+
+static bool can_copy(const Compile *c, Op load, int widest_bytes) {
+  Ty ty = ty_of(result(load, 0));
+  return target_has(c->options.target, FEAT_CP_ASYNC) && widest_bytes >= 4 && ty != TY_POINTER &&
+         ty != TY_I1 && (operand_count(load) < 3 || is_zero(operand(load, 2))) && !int_attr(load, "isVolatile", 0) &&
+         int_attr(load, "cache", 0) != CACHE_VOLATILE;
+}
+
+static Load describe_load(const Compile *c, const AxisTable *axes, Op op, const Wish *wish) {
+  Access access = describe_access(c, axes, op);
+  int bytes = access_widest_bytes(&access);
+  return (Load){op, wish ? *wish : (Wish){0}, can_copy(c, op, bytes), bytes / access.element_bytes, access_order(&access).image[0]};
+}
+
+static Value swizzled_buffer(Cursor at, Value like, uint32_t inner_bit) {
+  Shape shape = shape_of(like);
+  int inner = shape.rank - 1;
+  while (inner && inner_bit > shape_dim_mask(&shape, inner))
+    inner--;
+  BitMap placement = shared_swizzled(&shape, inner, ty_bytes(ty_of(like)));
+  return create_buffer(at, type_of(like), SPACE_SHARED, &placement);
+}
+
+static void stage_load(Compile *c, const Load *load) {
+  Op op = load->op;
+  Value value = result(op, 0);
+  bool in_for = kind_of(parent_of(op)) == OP_FOR, in_loop = loop_depth(op) > 0;
+  Cursor at = after(c, op);
+  if (load->async && (in_for || load->wish.read_in_place || (in_loop && load->wish.read_by_threads))) {
+    Value view = swizzled_buffer(at, value, load->wish.k_bit ? load->wish.k_bit : load->inner_bit);
+    Op copy = create_effect(at, OP_COPY, VALUES(view, operand(op, 0)));
+    if (operand_count(op) > 1)
+      append_operand(c, copy, operand(op, 1));
+    copy_attr(op, copy, "cache");
+    read_at_each_use(c, value, view);
+    mlirOperationDestroy(op);
+    return;
+  }
+  if (in_for && !int_attr(op, "isVolatile", 0))
+    set_int(op, "tile.prefetch", load->vector);
+  if (in_loop && load->wish.read_by_threads && ty_of(value) != TY_I1 && ty_of(value) != TY_POINTER) {
+    Value view = swizzled_buffer(at, value, load->inner_bit);
+    Op write = create_effect(at, OP_WRITE, 0, NULL);
+    read_at_each_use(c, value, view);
+    mlirOperationSetOperands(write, VALUES(view, value));
+  }
+}
+
+static void append_indices(Compile *c, Op to, Op from, int first) {
+  for (int i = first; i < operand_count(from); i++)
+    append_operand(c, to, operand(from, i));
+}
+
+static void stage_tma_load(Compile *c, Op op) {
+  Cursor at = before(c, op);
+  Value view = swizzled_buffer(at, result(op, 0), 0), always = create_constant(at, type_of_ty(c->context, TY_I1), 1);
+  append_indices(c, create_effect(at, OP_TMA_LOAD, VALUES(view, operand(op, 0), create_signals(c, op, 1), always)), op, 1);
+  read_at_each_use(c, result(op, 0), view);
+  mlirOperationDestroy(op);
+}
+
+// Whether anything in the kernel could observe the stored data, or tell another block about it.
+static bool is_observed(Op store, OpList ops) {
+  for (size_t i = 0; i < ops.count; i++) {
+    OpKind kind = kind_of(ops.at[i]);
+    if (kind == OP_BARRIER || (kind >= OP_ATOMIC_CAS && kind <= OP_ATOMIC_STORE))
+      return true;
+    if ((kind == OP_LOAD || kind == OP_DESCRIPTOR_LOAD) && same_value(pointer_root(operand(ops.at[i], 0)), pointer_root(operand(store, 0))))
+      return true;
+  }
+  return false;
+}
+
+static void stage_tma_store(Compile *c, Op op, Op func) {
+  Cursor at = before(c, op);
+  Value view = swizzled_buffer(at, operand(op, 1), 0);
+  create_effect(at, OP_WRITE, VALUES(view, operand(op, 1)));
+  Op store = create_effect(at, OP_TMA_STORE, VALUES(view, operand(op, 0)));
+  append_indices(c, store, op, 2);
+  copy_attr(op, store, "kind");
+  if (is_observed(op, ops_in(c->arena, func)))
+    set_flag(store, "complete");
+  mlirOperationDestroy(op);
+}
+
+static Value linear_buffer(Cursor at, Value contents) {
+  BitMap placement = shared_linear(index_bits_of(contents), ty_bytes(ty_of(contents)));
+  Value view = create_buffer(at, type_of(contents), SPACE_SHARED, &placement);
+  create_effect(at, OP_WRITE, VALUES(view, contents));
+  return view;
+}
+
+static void stage_gather(Compile *c, Op op) {
+  Cursor at = before(c, op);
+  Shape source = shape_of(operand(op, 0)), shape = shape_of(result(op, 0));
+  int axis = (int)int_attr(op, "axis", 0);
+  Value along = operand(op, 1);
+  along = create_cast(at, ty_bits(ty_of(along)) > 32 ? OP_TRUNCI : OP_EXTUI, along, TY_I32);
+  // An index out of range gives some element, not a fault.
+  Value flat = create_with(at, OP_SHLI, create_with(at, OP_ANDI, along, low_mask(source.bits[axis])), shape_first_bit(&source, axis));
+  for (int dim = 0; dim < shape.rank; dim++)
+    if (dim != axis)
+      flat = create_binary(at, OP_ADDI, flat, create_with(at, OP_MULI, create_iota(at, &shape, dim), 1 << shape_first_bit(&source, dim)));
+  Value view = linear_buffer(at, operand(op, 0));
+  replace_op(op, create_value(at, OP_PICK, type_of(result(op, 0)), VALUES(view, flat)));
+}
+
+static void stage_histogram(Compile *c, Op op) {
+  Cursor at = before(c, op);
+  Value view = linear_buffer(at, create_constant(at, type_of(result(op, 0)), 0)), bins = operand(op, 0);
+  if (ty_bits(ty_of(bins)) < 32)
+    bins = create_cast(at, OP_EXTUI, bins, TY_I32);
+  Value counted = create_compare(at, CMP_ULT, bins, create_constant(at, type_of(bins), 1 << index_bits_of(view)));
+  if (operand_count(op) > 1)
+    counted = create_binary(at, OP_ANDI, counted, operand(op, 1));
+  create_effect(at, OP_COUNT, VALUES(view, create_int_resize(at, bins, TY_I32), counted));
+  replace_op(op, create_read(at, view));
+}
+
+static bool only_moves_data(Op load) {
+  FOR_EACH_USE(use, result(load, 0))
+    if (kind_of(user_of(use)) == OP_ADDPTR)
+      return false;
+  return ty_is_float(ty_of(result(load, 0)));
+}
+
+bool stage(Compile *c, Op module) {
+  Op func = kernel_of(module);
+  ir_simplify(func);
+  AxisTable axes = analyse_axes(c->arena, func);
+  OpList ops = ops_in(c->arena, func), others = {0};
+  Map wishes = {.arena = c->arena};
+  StagedDots dots = {0};
+  for (size_t i = 0; i < ops.count; i++) {
+    if (!is_dot(ops.at[i]))
+      continue;
+    if (!has_attr(ops.at[i], "tile.form"))
+      return fail(c, FAIL_BAD_INPUT, loc_of(ops.at[i]), "this dot has no instruction yet; run select-mma first");
+    StagedDot dot = {.op = ops.at[i], .plan = get_plan(c, ops.at[i])};
+    for (int which = 0; which < operand_count(dot.op); which++)
+      if (which != MMA_ACC)
+        add_wishes(c, &axes, &dot, (MmaOperand)which, &wishes);
+    PUSH(c->arena, dots, dot);
+  }
+
+  VEC(Load) loads = {0};
+  for (size_t i = 0; i < ops.count; i++) {
+    Op op = ops.at[i];
+    const Wish *wish = map_get(&wishes, op.ptr);
+    if (kind_of(op) != OP_LOAD)
+      PUSH(c->arena, others, op);
+    // A loop that names its own number of stages asks for its data to be pipelined, dot or no dot.
+    else if (wish || (is_tensor(result(op, 0)) && int_attr(parent_of(op), "tt.num_stages", 0) > 1 && only_moves_data(op)))
+      PUSH(c->arena, loads, describe_load(c, &axes, op, wish));
+  }
+  for (size_t i = 0; i < loads.count; i++)
+    stage_load(c, &loads.at[i]);
+  // Stores go first, while the loads that might observe them can still be seen.
+  for (size_t i = 0; i < others.count; i++)
+    if (kind_of(others.at[i]) == OP_DESCRIPTOR_STORE || kind_of(others.at[i]) == OP_DESCRIPTOR_REDUCE) {
+      stage_tma_store(c, others.at[i], func);
+      others.at[i] = (Op){0};
+    }
+  for (size_t i = 0; i < others.count; i++)
+    switch (kind_of(others.at[i])) {
+    case OP_DESCRIPTOR_LOAD: stage_tma_load(c, others.at[i]); break;
+    case OP_GATHER: stage_gather(c, others.at[i]); break;
+    case OP_HISTOGRAM: stage_histogram(c, others.at[i]); break;
+    default: break;
+    }
+  stage_dots(c, func, dots);
+  return true;
+}

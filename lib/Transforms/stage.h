@@ -1,0 +1,22 @@
+// The two halves of the stage pass: loads that go to shared memory, and dots that become tile.mma.
+#ifndef DOTPTX_TRANSFORMS_STAGE_H
+#define DOTPTX_TRANSFORMS_STAGE_H
+
+#include "Analysis/axis.h"
+#include "Mma/mma.h"
+
+// How a dot's operands lie in global memory, which is known only while the loads are still there.
+typedef struct {
+  Op op;
+  MmaPlan plan;
+  bool across_k[2]; // A and B: whether M or N, rather than K, is contiguous.
+} StagedDot;
+
+typedef VEC(StagedDot) StagedDots;
+
+void stage_dots(Compile *c, Op func, StagedDots dots);
+
+static inline int k_dim(Value operand, MmaOperand which) { return shape_of(operand).rank - 1 - (which == MMA_B); }
+static inline int across_dim(Value operand, MmaOperand which) { return shape_of(operand).rank - 1 - (which != MMA_B); }
+
+#endif
