@@ -116,9 +116,8 @@ static const char *check_instruction_descriptor(const Form *form, uint32_t bits,
   if (product->n % 16 &&
       ((product->b.is_mn_major && b->bits <= 8) || (b->kind != KIND_FLOAT && product->n > 32)))
     return "N must be a multiple of 16 here";
-  if ((product->a.is_mn_major && (a->bits < 8 || form->a_in_tensor_memory)) ||
-      (product->b.is_mn_major && b->bits < 8))
-    return "that matrix cannot be transposed";
+  if (product->a.is_mn_major && form->a_in_tensor_memory)
+    return "A cannot be transposed in tensor memory";
   if (form->scales && type_is(product->scale_type, "ue4m3") && form->scales != 4)
     return "ue4m3 scales need four to a row";
   if (form->scales && (product->scale_bytes[0] % form->scales || product->scale_bytes[1] % form->scales))
