@@ -203,7 +203,8 @@ static void start_transfer(Warp *warp, const Instr *in) {
   const Form *form = in->detail;
   Block *block = warp->block;
   FOR_EACH_LANE (lane, warp->active) {
-    Mbarrier *mbarrier = form->stores ? NULL : emu_find_mbarrier(warp, lane, &in->addresses[2], SPACE_SHARED);
+    Mbarrier *mbarrier =
+        form->stores ? NULL : emu_find_mbarrier(warp, lane_bit(lane), &in->addresses[2], SPACE_SHARED);
     Pending *pending = form->rank ? plan_tensor(warp, in, lane) : plan_plain(warp, in, lane);
     if (!pending || block->fault) {
       free(pending);

@@ -63,20 +63,14 @@ enum { COUNTED_ALREADY, ADDS_ARRIVAL };
 
 static void arrive_after_copies(Warp *warp, const Instr *in) {
   Moment moment = emu_issue(warp, STREAM_COPY);
-  for (uint32_t rest = warp->active; rest;) {
-    unsigned first = first_lane(rest), count = 0;
-    Mbarrier *mbarrier = emu_find_mbarrier(warp, first, &in->addresses[0], in->space);
+  for (uint32_t rest = warp->active, lanes; rest; rest &= ~lanes) {
+    lanes = emu_same_address(warp, &in->addresses[0], rest);
+    Mbarrier *mbarrier = emu_find_mbarrier(warp, lanes, &in->addresses[0], in->space);
     if (!mbarrier)
       return;
-    FOR_EACH_LANE (lane, rest) {
-      if (address_of(warp, &in->addresses[0], lane) == address_of(warp, &in->addresses[0], first)) {
-        rest &= ~lane_bit(lane);
-        count++;
-      }
-    }
     if (in->mode == ADDS_ARRIVAL)
-      mbarrier->pending += (int32_t)count;
-    emu_arrive_after(warp, first, mbarrier, count, moment);
+      mbarrier->pending += __builtin_popcount(lanes);
+    emu_arrive_after(warp, first_lane(lanes), mbarrier, (uint32_t)__builtin_popcount(lanes), moment);
   }
 }
 

@@ -257,6 +257,8 @@ Place emu_locate_operand(Warp *warp, unsigned lane, const Address *operand, Spac
 // The same where it must lie in shared memory, though `space` may be generic.
 Place emu_locate_shared(Warp *warp, unsigned lane, const Address *operand, Space space, size_t bytes,
                         size_t align, bool writes);
+// Those of the lanes that have the same address as the first of them.
+uint32_t emu_same_address(const Warp *warp, const Address *operand, uint32_t lanes);
 // Checks an ordinary access for races, if it is to shared memory. `stored` is what a plain store will write.
 void emu_plain_access(Warp *warp, uint32_t lanes, Place place, size_t bytes, unsigned kind,
                       const void *stored);
@@ -294,7 +296,7 @@ bool emu_locate_lanes(Warp *warp, const Instr *in, bool writes, Place places[LAN
 // ---- barriers.c and mbarrier.c
 
 void emu_release_barriers(Block *block); // Those that waited only for warps that have exited.
-Mbarrier *emu_find_mbarrier(Warp *warp, unsigned lane, const Address *operand,
+Mbarrier *emu_find_mbarrier(Warp *warp, uint32_t lanes, const Address *operand,
                             Space space); // NULL after a fault.
 Moment emu_issue_on_mbarrier(Warp *warp, unsigned lane,
                              Mbarrier *mbarrier); // Of a bulk copy in the current phase.

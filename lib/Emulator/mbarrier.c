@@ -15,7 +15,8 @@ static Mbarrier *find(const Block *block, uint64_t address) {
   return NULL;
 }
 
-Mbarrier *emu_find_mbarrier(Warp *warp, unsigned lane, const Address *operand, Space space) {
+Mbarrier *emu_find_mbarrier(Warp *warp, uint32_t lanes, const Address *operand, Space space) {
+  unsigned lane = first_lane(lanes);
   Place place = emu_locate_shared(warp, lane, operand, space, MBARRIER_BYTES, MBARRIER_BYTES, true);
   if (!place.bytes)
     return NULL;
@@ -25,7 +26,7 @@ Mbarrier *emu_find_mbarrier(Warp *warp, unsigned lane, const Address *operand, S
               place.address - SHARED_START);
     return NULL;
   }
-  emu_plain_access(warp, lane_bit(lane), place, MBARRIER_BYTES, ACCESS_READ | ACCESS_MBARRIER, NULL);
+  emu_plain_access(warp, lanes, place, MBARRIER_BYTES, ACCESS_READ | ACCESS_MBARRIER, NULL);
   return mbarrier;
 }
 
@@ -162,7 +163,7 @@ static void initialize(Warp *warp, const Instr *in) {
 
 static void invalidate(Warp *warp, const Instr *in) {
   FOR_EACH_LANE (lane, warp->active) {
-    Mbarrier *mbarrier = emu_find_mbarrier(warp, lane, &in->addresses[0], in->space);
+    Mbarrier *mbarrier = emu_find_mbarrier(warp, lane_bit(lane), &in->addresses[0], in->space);
     if (!mbarrier)
       return;
     Access access = {emu_now(warp), lane_bit(lane), ACCESS_WRITE | ACCESS_MBARRIER};
@@ -173,7 +174,7 @@ static void invalidate(Warp *warp, const Instr *in) {
 
 static void arrive(Warp *warp, const Instr *in) {
   FOR_EACH_LANE (lane, warp->active) {
-    Mbarrier *mbarrier = emu_find_mbarrier(warp, lane, &in->addresses[0], in->space);
+    Mbarrier *mbarrier = emu_find_mbarrier(warp, lane_bit(lane), &in->addresses[0], in->space);
     if (!mbarrier)
       return;
     uint32_t count = (uint32_t)source(warp, in, 0)[lane], phase = mbarrier->phase;
@@ -193,7 +194,7 @@ static void arrive(Warp *warp, const Instr *in) {
 
 static void change_transactions(Warp *warp, const Instr *in) {
   FOR_EACH_LANE (lane, warp->active) {
-    Mbarrier *mbarrier = emu_find_mbarrier(warp, lane, &in->addresses[0], in->space);
+    Mbarrier *mbarrier = emu_find_mbarrier(warp, lane_bit(lane), &in->addresses[0], in->space);
     uint32_t bytes = (uint32_t)source(warp, in, 0)[lane];
     if (mbarrier && in->mode == EXPECTS_BYTES)
       add_transactions(warp, lane, mbarrier, bytes);
@@ -221,29 +222,35 @@ static void observe(Warp *warp, Mbarrier *mbarrier) {
   mbarrier->waits[warp->index] = warp->in;
 }
 
-static void test_phase(Warp *warp, const Instr *in) {
-  const Mbarrier *observed = NULL;
-  bool failed = false;
-  FOR_EACH_LANE (lane, warp->active) {
-    Mbarrier *mbarrier = emu_find_mbarrier(warp, lane, &in->addresses[0], in->space);
+// Returns the lanes whose phase is complete.
+static uint32_t test_lanes(Warp *warp, const Instr *in, Mbarrier *mbarrier, uint32_t lanes) {
+  uint32_t odd = emu_true_lanes(warp, in->src[0], false), complete;
+  do
+    complete = lanes & (mbarrier->phase % 2 ? ~odd : odd);
+  while (!complete && emu_finish_next_signal(warp->block, mbarrier));
+  FOR_EACH_LANE (lane, lanes) {
     uint32_t phase = (uint32_t)source(warp, in, 0)[lane];
     if (in->mode == BY_PARITY && phase > 1)
       emu_fault(warp, lane, "a phase's parity is 0 or 1, not %u", phase);
-    if (warp->block->fault)
-      return;
-    bool complete = (mbarrier->phase ^ phase) & 1;
-    while (!complete && !failed && emu_finish_next_signal(warp->block, mbarrier))
-      complete = (mbarrier->phase ^ phase) & 1;
-    destination(warp, in, 0)[lane] = complete;
-    failed |= !complete;
-    if (complete && mbarrier != observed) {
-      observe(warp, mbarrier);
-      observed = mbarrier;
-    }
+    destination(warp, in, 0)[lane] = complete >> lane;
   }
-  if (failed)
+  if (complete)
+    observe(warp, mbarrier);
+  return complete;
+}
+
+static void test_phase(Warp *warp, const Instr *in) {
+  uint32_t complete = 0;
+  for (uint32_t rest = warp->active, lanes; rest; rest &= ~lanes) {
+    lanes = emu_same_address(warp, &in->addresses[0], rest);
+    Mbarrier *mbarrier = emu_find_mbarrier(warp, lanes, &in->addresses[0], in->space);
+    if (!mbarrier)
+      return;
+    complete |= test_lanes(warp, in, mbarrier, lanes);
+  }
+  warp->polled = complete == warp->active ? NULL : in;
+  if (warp->polled)
     emu_yield(warp);
-  warp->polled = failed ? in : NULL;
 }
 
 LANEWISE(pending_count, a >> 32)

@@ -111,6 +111,14 @@ Place emu_locate_shared(Warp *warp, unsigned lane, const Address *operand, Space
   return (Place){0};
 }
 
+uint32_t emu_same_address(const Warp *warp, const Address *operand, uint32_t lanes) {
+  uint64_t address = address_of(warp, operand, first_lane(lanes));
+  uint32_t same = 0;
+  for (unsigned lane = 0; lane < LANES; lane++)
+    same |= (uint32_t)(address_of(warp, operand, lane) == address) << lane;
+  return same & lanes;
+}
+
 void emu_plain_access(Warp *warp, uint32_t lanes, Place place, size_t bytes, unsigned kind,
                       const void *stored) {
   if (place.space != SPACE_SHARED || !warp->block->checks)

@@ -6,6 +6,7 @@
 
 enum {
   TURN_STEPS = 4096,
+  SHORTEST_TURN = 64, // Longer than a loop that only polls, so that using up a turn shows real work.
   // A loop that polls an mbarrier may be counting towards a time-out, so it gets this many tries.
   POLLS_BEFORE_DEADLOCK = 10000,
 };
@@ -147,7 +148,7 @@ static void report_divergence(Warp *warp) {
 
 static void take_turn(Warp *warp) {
   Block *block = warp->block;
-  uint64_t length = block->launch->options.seed ? 1 + emu_random(block) % TURN_STEPS : TURN_STEPS;
+  uint64_t length = block->launch->options.seed ? SHORTEST_TURN + emu_random(block) % TURN_STEPS : TURN_STEPS;
   uint64_t last_step = block->steps + length;
   warp->yielded = 0;
   emu_set_specials(warp, true);

@@ -180,7 +180,8 @@ static void commit(Warp *warp, const Instr *in) {
   FOR_EACH_LANE (lane, warp->active) {
     bool is_bare =
         address_of(warp, &in->addresses[0], lane) <= UINT32_MAX && waived(warp, WAIVE_COMMIT_ADDRESS);
-    Mbarrier *mbarrier = emu_find_mbarrier(warp, lane, &in->addresses[0], is_bare ? SPACE_SHARED : in->space);
+    Mbarrier *mbarrier =
+        emu_find_mbarrier(warp, lane_bit(lane), &in->addresses[0], is_bare ? SPACE_SHARED : in->space);
     if (mbarrier)
       emu_arrive_after(warp, lane, mbarrier, 1, emu_issue(warp, STREAM_TCGEN05));
   }

@@ -1,0 +1,175 @@
+"""Each kind of fault is found under every schedule, and the same kernel passes once it is put right."""
+
+import numpy as np
+import pytest
+from handwritten import Kernel, wait
+
+SCHEDULES = [(), ("--schedule", "early", "--seed", 1), ("--schedule", "mixed", "--seed", 2)]
+X = np.zeros(4096, np.uint8)
+ADDRESSES = "mad.lo.u32 %r9, %t, 16, %s; xor.b32 %r8, %r9, 512; xor.b32 %r7, %r9, 16; mad.wide.u32 %d9, %t, 16, %x;\n"
+WRITE, READ = "st.shared.v4.b32 [%r9], {%t, %t, %t, %t};", "ld.shared.b32 %r1, [%r9];"
+READ_OTHER_WARP, READ_OTHER_LANE = "ld.shared.b32 %r1, [%r8];", "ld.shared.b32 %r1, [%r7];"
+COPY = "cp.async.cg.shared.global [%r9], [%d9], 16;"
+INIT = "@%first mbarrier.init.shared.b64 [%s+4096], 1;"
+EXPECT = "@%first mbarrier.arrive.expect_tx.shared.b64 _, [%s+4096], 2048;"
+BULK_LOAD = "@%first cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%s], [%x], 2048, [%s+4096];"
+BULK_STORE = "@%first cp.async.bulk.global.shared::cta.bulk_group [%x], [%s], 2048; cp.async.bulk.commit_group;"
+WAIT, PUBLISH = wait("%s+4096"), "fence.proxy.async; bar.sync 0;"
+DESCRIPTOR = "shr.u32 %r6, %s, 4; cvt.u64.u32 %d0, %r6; or.b64 %d0, %d0, 0x1000080000;"
+WGMMA = "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%r0, %r1, %r2, %r3}, %d0, %d0, 0, 1, 1, 0, 0;"
+WGMMA_FENCE, WGMMA_COMMIT, WGMMA_WAIT = (f"wgmma.{x};" for x in ("fence.sync.aligned", "commit_group.sync.aligned", "wait_group.sync.aligned 0"))
+START_WGMMA = f"{DESCRIPTOR} {WGMMA_FENCE} {WGMMA} {WGMMA_COMMIT}"
+ALLOC = f"""@%first_warp tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%s+4104], 32; {INIT} {WRITE} {PUBLISH}
+    ld.shared.b32 %r10, [%s+4104]; and.b32 %r11, %t, 96; mad.lo.u32 %r11, %r11, 65536, %r10;
+    {DESCRIPTOR} or.b64 %d0, %d0, 0x400000000000; mov.pred %p0, 0; mov.b32 %r12, 0x04020010;"""
+FREE = "bar.sync 0; @%first_warp tcgen05.dealloc.cta_group::1.sync.aligned.b32 %r10, 32;"
+MMA = "@%first tcgen05.mma.cta_group::1.kind::f16 [%r10], %d0, %d0, %r12, %p0;"
+COMMIT = "@%first tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [%s+4096];"
+CELL_LOAD, CELL_STORE = "tcgen05.ld.sync.aligned.16x64b.x1.b32 {%r1}, [%r11];", "tcgen05.st.sync.aligned.32x32b.x2.b32 [%r11], {%t, %t};"
+WAIT_LD, WAIT_ST = "tcgen05.wait::ld.sync.aligned;", "tcgen05.wait::st.sync.aligned;"
+BEFORE, AFTER = "tcgen05.fence::before_thread_sync;", "tcgen05.fence::after_thread_sync;"
+FIELDS = ["global_address.global.b1024.b64 [%x], %x", "box_dim.global.b1024.b32 [%x], 0, 16", "global_dim.global.b1024.b32 [%x], 0, 16",
+          "element_stride.global.b1024.b32 [%x], 0, 1"]  # fmt: skip
+MAKE_MAP = " ".join(f"@%first tensormap.replace.tile.{field};" for field in FIELDS)
+RELEASE_MAP, ACQUIRE_MAP = "fence.proxy.tensormap::generic.release.gpu;", "fence.proxy.tensormap::generic.acquire.gpu [%x], 128;"
+USE_MAP = f"""{INIT} bar.sync 0; {EXPECT.replace("2048", "16")}
+    @%first cp.async.bulk.tensor.1d.shared::cta.global.mbarrier::complete_tx::bytes [%s], [%x, {{0}}], [%s+4096]; {WAIT}"""
+UNFINISHED = "unfinished asynchronous operation"
+
+# In each body, «wrong¦right» marks the difference between the faulty kernel and the sound one; «right» alone is a missing part.
+FAULTS = {
+    "global bounds": ("ld.global.b32 %r1, [%x+«4096¦4092»];", "out of bounds: this reads 4 bytes at offset 4096 of x.npy"),
+    "global bounds below": ("st.global.b8 [%x+«-1¦0»], %t;", "at offset -1 of x.npy"),
+    "null": ("mov.u64 %d0, «0¦%x»; ld.b32 %r1, [%d0];", "in no buffer"),
+    "shared bounds": ("st.shared.b32 [%s+«4112¦4108»], 0;", "at offset 4112 of shared memory"),
+    "local bounds": (".local .b32 cell; st.local.b32 [cell+«4¦0»], 0;", "of local memory"),
+    "parameter bounds": ("mov.u64 %d0, x_; ld.param.b32 %r1, [%d0+«8¦4»];", "of parameter memory"),
+    "constant bounds": (".const .b32 fixed = 1; ld.const.b32 %r1, [fixed+«4¦0»];", "at offset 4 of fixed"),
+    "global alignment": ("ld.global.v2.b32 {%r1, %r2}, [%x+«4¦8»];", "misaligned: global"),
+    "shared alignment": ("st.shared.b32 [%r9+«2¦4»], 0;", "misaligned: shared"),
+    "copy alignment": ("cp.async.ca.shared.global [%r9], [%d9+«4¦8»], 8; cp.async.wait_all;", "misaligned: global"),
+    "unwritten": (f"st.shared.b«16¦32» [%r9], 0; {READ}", "unwritten memory: this reads byte"),
+    "read after write": (f"{WRITE} «bar.sync 0;» {READ_OTHER_WARP}", ("data race", "unwritten memory")),
+    "write after read": (f"{WRITE} bar.sync 0; {READ_OTHER_WARP} «bar.sync 0;» st.shared.b32 [%r9], 999;", "data race"),
+    "write after write": ("st.shared.b32 [%s], «%t¦7»;", "data race"),
+    "race within a warp": (f"{WRITE} «bar.warp.sync -1;» {READ_OTHER_LANE}", "data race"),
+    "a fence is no barrier": (f"{WRITE} bar.sync 0; {READ_OTHER_WARP} «fence.sc.cta¦bar.sync 0»; st.shared.b32 [%r9], 999;", "data race"),
+    "atomic and plain": (f"{WRITE} bar.sync 0; red.shared.add.u32 [%s], 1; «bar.sync 0;» ld.shared.b32 %r1, [%s];", "data race"),
+    "copy not awaited": (f"{COPY} cp.async.commit_group; cp.async.wait_group «1¦0»; {READ}", UNFINISHED),
+    "copy not committed": (f"{COPY} «cp.async.commit_group;» cp.async.wait_group 0; {READ}", UNFINISHED),
+    "another lane's copy": (f"{COPY} cp.async.wait_all; «bar.warp.sync -1;» {READ_OTHER_LANE}", "data race"),
+    "copy overwritten": (f"{COPY} «cp.async.wait_all;» {WRITE}", UNFINISHED),
+    "bulk load not awaited": (f"{INIT} bar.sync 0; {EXPECT} {BULK_LOAD} bar.sync 0; «{WAIT}» {READ}", UNFINISHED),
+    "bulk load outlives the block": (f"{INIT} bar.sync 0; {EXPECT} {BULK_LOAD} «{WAIT}»", "the block ends without waiting"),
+    "bulk store's input overwritten": (
+        f"{WRITE} {PUBLISH} {BULK_STORE} «cp.async.bulk.wait_group.read 0;» bar.sync 0; st.shared.b32 [%r9], 999;", UNFINISHED),
+    "bulk store awaited by another thread": (
+        f"{WRITE} {PUBLISH} {BULK_STORE.replace('; cp', '; @«!¦»%first cp')} cp.async.bulk.wait_group 0;", "the block ends without waiting"),
+    "fence before a bulk store": (f"{WRITE} «fence.proxy.async;» bar.sync 0; {BULK_STORE} cp.async.bulk.wait_group 0;", "missing fence.proxy.async"),
+    "fence too early": (f"«fence.proxy.async; {WRITE}¦{WRITE} fence.proxy.async;» bar.sync 0; {START_WGMMA} {WGMMA_WAIT}", "missing fence.proxy.async"),
+    "fence after cp.async": (f"{COPY} cp.async.wait_all; bar.sync 0; «fence.proxy.async;» {START_WGMMA} {WGMMA_WAIT}", "missing fence.proxy.async"),
+    "fence before a bulk load": (
+        f"{INIT} {WRITE} {PUBLISH} {READ} «fence.proxy.async;» bar.sync 0; {EXPECT} {BULK_LOAD} {WAIT}", "missing fence.proxy.async"),
+    "map not released": (f"{MAKE_MAP} «{RELEASE_MAP}» {ACQUIRE_MAP} {USE_MAP}", "tensormap::generic.release"),
+    "map not acquired": (f"{MAKE_MAP} {RELEASE_MAP} «{ACQUIRE_MAP}» {USE_MAP}", "tensormap::generic.acquire"),
+    "no map": (f"«{MAKE_MAP}» {RELEASE_MAP} {ACQUIRE_MAP} {USE_MAP}", "bad tensor map"),
+    "mbarrier not published": (f"{INIT} «bar.sync 0;» {EXPECT} {BULK_LOAD} {WAIT}", ("data race", "no mbarrier is initialised")),
+    "mbarrier not invalidated": (f"{INIT} «@%first mbarrier.inval.shared.b64 [%s+4096];» {INIT.replace('mbarrier.init', 'st')}", "missing mbarrier.inval"),
+    "mbarrier initialised twice": (f"{INIT} «@%first mbarrier.inval.shared.b64 [%s+4096];» {INIT}", "missing mbarrier.inval"),
+    "too few bytes": (f"{INIT} bar.sync 0; {EXPECT.replace('2048', '«1024¦2048»')} {BULK_LOAD} {WAIT}", "deadlock"),
+    "phase may be missed": (
+        f"{INIT} bar.sync 0; {EXPECT} {BULK_LOAD} {WAIT} «bar.sync 0;» {EXPECT} {BULK_LOAD} {wait('%s+4096', 1)}", ("data race", "deadlock")),
+    "accumulator read early": (f"{WRITE} {PUBLISH} {START_WGMMA} «{WGMMA_WAIT}» add.f32 %r4, %r0, %r1;", UNFINISHED),
+    "wgmma's input overwritten": (f"{WRITE} {PUBLISH} {START_WGMMA} {WGMMA_WAIT} «bar.sync 0;» st.shared.b32 [%r9], 999;", "data race"),
+    "wgmma.fence": (f"{WRITE} {PUBLISH} {START_WGMMA} {WGMMA_WAIT} neg.f32 %r0, %r0; «{WGMMA_FENCE}» {WGMMA}", "missing wgmma.fence"),
+    "wgmma descriptor": (f"{WRITE} {PUBLISH} {START_WGMMA.replace('0x1000080000', '«0x401000080000¦0x1000080000»')}", "reserved bits"),
+    "wgmma by one warp": (f"{WRITE} {PUBLISH} «@!%first_warp exit;¦» {START_WGMMA}", "divergent warpgroup"),
+    "cells unwritten": (f"{ALLOC} «{CELL_STORE} {WAIT_ST}» {CELL_LOAD} {WAIT_LD} {FREE}", "unwritten memory: this reads lane"),
+    "cell store not awaited": (f"{ALLOC} {CELL_STORE} «{WAIT_ST}» {CELL_LOAD} {WAIT_LD} {FREE}", UNFINISHED),
+    "cell load not awaited": (f"{ALLOC} {CELL_STORE} {WAIT_ST} {CELL_LOAD} «{WAIT_LD}» {FREE}", UNFINISHED),
+    "cells of another warp": (f"{ALLOC} {CELL_STORE.replace('%r11', '«%r10¦%r11»')} {WAIT_ST} {FREE}", "can reach lanes"),
+    "cells not allocated": (f"{ALLOC} {CELL_STORE.replace('%r11', '%r11+«31¦30»')} {WAIT_ST} {FREE}", "not all allocated"),
+    "mma not awaited": (f"{ALLOC} {MMA} {COMMIT} bar.sync 0; «{WAIT}» {AFTER} {CELL_LOAD} {WAIT_LD} {FREE}", UNFINISHED),
+    "mma's input overwritten": (f"{ALLOC} {MMA} {COMMIT} bar.sync 0; «{WAIT}» st.shared.b32 [%r9], 999; {WAIT} {FREE}", UNFINISHED),
+    "fence after the wait": (f"{ALLOC} {MMA} {COMMIT} {WAIT} «{AFTER}» {CELL_LOAD} {WAIT_LD} {FREE}", "after_thread_sync"),
+    "fence before the barrier": (
+        f"{ALLOC} {CELL_STORE} {WAIT_ST} «{BEFORE}» bar.sync 0; {AFTER} {MMA} {COMMIT} {WAIT} {FREE}", "before_thread_sync"),
+    "commit's address": (f"{ALLOC} cvt.u64.u32 %d1, %s; «cvta.shared.u64 %d1, %d1;» "
+                         f"{COMMIT.replace('.shared::cluster', '').replace('%s', '%d1')} {WAIT} {FREE}", "is not in shared memory"),
+    "instruction descriptor": (f"{ALLOC} «or.b32 %r12, %r12, 64;¦» {MMA} {COMMIT} {WAIT} {FREE}", "bad instruction descriptor"),
+    "left allocated": (f"{ALLOC} «{FREE}»", "tensor memory left allocated"),
+    "barrier under a guard": ("«@%first¦» bar.sync 0;", "divergent barrier"),
+    "barriers in two branches": ("@%first«¦_warp» bra other; bar.sync 0, 128; ret; other: bar.sync 0, 128;", "divergent barrier"),
+    "warps at different barriers": ("@%first_warp bra other; bar«¦rier».sync 0; ret; other: bar«¦rier».sync 0;", "divergent barrier"),
+    "shuffle by too few": ("and.b32 %r0, %t, 31; setp.eq.u32 %p0, %r0, 0; @%p0 bra skip; shfl.sync.idx.b32 %r1, %t, 1, 31, «-1¦-2»; skip: bar.sync 0;", "divergent"),
+    "barrier never full": ("bar.sync 1, «160¦128»;", "deadlock"),
+    "mbarrier never full": (f"{INIT} bar.sync 0; «@%first mbarrier.arrive.shared.b64 _, [%s+4096];» {WAIT}", "deadlock"),
+    "trap": ("setp.eq.u32 %p0, %t, «77¦777»; @%p0 trap;", "thread (77, 0, 0)"),
+}  # fmt: skip
+WAIVED = {
+    "cp-async-proxy-fence": "fence after cp.async", "overwrite-proxy-fence": "fence before a bulk load",
+    "tcgen05-fence": "fence before the barrier", "commit-address": "commit's address", "unwritten-tcgen05-ld": "cells unwritten",
+}  # fmt: skip
+
+
+def variant(name, sound):
+    first, *rest = FAULTS[name][0].split("«")
+    for choice, after in (part.split("»") for part in rest):
+        first += ([""] + choice.split("¦"))[-1 if sound else -2] + after
+    return Kernel(ADDRESSES + first, "sm_100a" if "tcgen05" in first else "sm_90a", 128, 4112, x=X)
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_fault(shell, name):
+    expected = FAULTS[name][1]
+    for flags in SCHEDULES:
+        message = variant(name, False).fault(shell, *flags)
+        assert any(text in message for text in ([expected] if isinstance(expected, str) else expected)), message
+        shell.ok(*variant(name, True).command(shell, flags))
+    variant(name, True).run(shell)
+
+
+@pytest.mark.parametrize("waiver", WAIVED)
+def test_a_waiver_lifts_only_its_own_rule(shell, waiver):
+    kernel = variant(WAIVED[waiver], False)
+    kernel.run(shell, "--waive", waiver)
+    kernel.fault(shell, "--waive", ",".join(other for other in WAIVED if other != waiver))
+
+
+def test_our_own_ptx_gets_no_waiver(shell):
+    kernel = variant("fence after cp.async", False)
+    words = [word for word in kernel.command(shell, ()) if word not in ("--waive", "none")]
+    shell.ok(*words)
+    shell.write("k.ptx", "// Generated by dotptx\n" + kernel.text)
+    assert "missing fence.proxy.async" in shell.fails(*words)
+
+
+def test_report_names_both_accesses_and_the_lowest_block(shell):
+    body = f"""mov.u32 %r0, %ctaid.x; setp.lt.u32 %p0, %r0, 5; @%p0 ret; {ADDRESSES}
+        .loc 1 12 4
+        {WRITE}
+        .loc 1 14 8
+        {READ_OTHER_LANE}"""
+    kernel = Kernel(body, header='.file 1 "mod\\303\\250le.py"', shared=512, grid=40, x=X)
+    write, read = kernel.line_of(WRITE), kernel.line_of(READ_OTHER_LANE)
+    assert kernel.fault(shell, "--threads", 4).splitlines() == [
+        f"k.ptx:{read}:9: error: data race: this reads byte 16 of shared memory, which line {write} writes",
+        f"k.ptx:{read}:9: note: in block (5, 0, 0), thread (0, 0, 0): ld.shared.b32, from modèle.py:14:8",
+        f"k.ptx:{write}:9: note: the earlier access, by thread 1: st.shared.v4.b32, from modèle.py:12:4",
+    ]
+
+
+def test_no_checks_still_guards_the_bounds(shell):
+    variant("race within a warp", False).run(shell, "--no-checks")
+    assert "out of bounds" in variant("shared bounds", False).fault(shell, "--no-checks")
+
+
+def test_step_limit_can_be_raised(shell):
+    kernel = Kernel("mov.u32 %r0, 0; again: add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 20000; @%p0 bra again;")
+    assert "--max-steps raises the limit" in kernel.fault(shell, "--max-steps", 50000)
+    kernel.run(shell, "--max-steps", 70000)
+
+
+@pytest.mark.parametrize("body", ["again: bra again;", "again: ld.volatile.global.b32 %r0, [%x]; bra again;"])
+def test_endless_kernels_stop(shell, body):
+    assert "step limit" in Kernel(body, grid=5, x=X).fault(shell, "--max-steps", 100000)
