@@ -12,8 +12,8 @@ static const struct {
   int pointer, mask; // Operand numbers.
   bool vectors;
 } accesses[] = {
-    {OP_LOAD, 0, 1, true},        {OP_STORE, 0, 2, true},         {OP_COPY, 1, 2, true},
-    {OP_ATOMIC_RMW, 0, 2, false}, {OP_ATOMIC_CAS, 0, 3, false},   {OP_ATOMIC_LOAD, 0, 1, false},
+    {OP_LOAD, 0, 1, true},          {OP_STORE, 0, 2, true},        {OP_COPY, 1, 2, true},
+    {OP_ATOMIC_RMW, 0, 2, false},   {OP_ATOMIC_CAS, 0, 3, false},  {OP_ATOMIC_LOAD, 0, 1, false},
     {OP_ATOMIC_STORE, 0, 2, false}, {OP_ATOMIC_POLL, 0, 3, false},
 };
 
@@ -51,7 +51,8 @@ Access describe_access(const Compile *c, const AxisTable *axes, Op op) {
   }
   if (kind_of(op) == OP_COPY && access.address->bits) {
     BitMap placement = placement_of(operand(op, 0));
-    access.transposing = bitmap_apply(&placement, access_order(&access).image[0]) != (uint32_t)access.element_bytes;
+    access.transposing =
+        bitmap_apply(&placement, access_order(&access).image[0]) != (uint32_t)access.element_bytes;
     access.most_bytes = access.transposing ? access.element_bytes : access.most_bytes;
   }
   return access;
@@ -114,7 +115,8 @@ Layout access_coalesced_layout(const Access *access, int thread_bits) {
   int row_bits = min_int(log2_of((uint64_t)(row_bytes / access->element_bytes)) - vector_bits, LANE_BITS);
   // Registers a constant distance apart share one address computation.
   uint32_t run = 0;
-  for (int i = 0; i < order.bits && distance(access, order.image[i]) == (int64_t)access->element_bytes << i; i++)
+  for (int i = 0; i < order.bits && distance(access, order.image[i]) == (int64_t)access->element_bytes << i;
+       i++)
     run |= order.image[i];
   return layout_blocked(&order, vector_bits, row_bits, run == low_mask(order.bits) ? 0 : run, thread_bits);
 }
@@ -139,7 +141,8 @@ Value pointer_root(Value pointer) {
       return pointer;
     if (is_null(op) && kind_of(owner) == OP_FOR && carried_index(owner, pointer) >= 0)
       pointer = operand(owner, FOR_INITS + carried_index(owner, pointer));
-    else if ((is_pure(op) || kind_of(op) == OP_MAKE_TENSOR_DESCRIPTOR) && operand_count(op) && kind_of(op) != OP_SELECT)
+    else if ((is_pure(op) || kind_of(op) == OP_MAKE_TENSOR_DESCRIPTOR) && operand_count(op) &&
+             kind_of(op) != OP_SELECT)
       pointer = operand(op, 0);
     else
       return (Value){0};

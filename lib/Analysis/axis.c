@@ -1,5 +1,5 @@
 // Like Triton's, these facts take it that index arithmetic does not wrap, and that what is divided is not
-// negative.
+// negative unless tensor arithmetic shows that it may be.
 #include "Analysis/axis.h"
 
 #include <mlir-c/BuiltinAttributes.h>
@@ -8,7 +8,9 @@
 
 enum { ALIGNED = 30 }; // The alignment of zero.
 
-static int alignment_of(int64_t number) { return number ? min_int(log2_of((uint64_t)number), ALIGNED) : ALIGNED; }
+static int alignment_of(int64_t number) {
+  return number ? min_int(log2_of((uint64_t)number), ALIGNED) : ALIGNED;
+}
 static Step vague(int64_t guess, int alignment) {
   return (Step){llabs(guess) < STEP_FAR ? guess : STEP_FAR, min_int(alignment, ALIGNED), false};
 }
@@ -18,7 +20,7 @@ static Step exact(int64_t size) {
 static bool is_flat(Step step) { return step.exact && !step.size; }
 
 static Axis uniform(int bits, int alignment) {
-  Axis axis = {bits, min_int(alignment, ALIGNED), {{0}}};
+  Axis axis = {.bits = bits, .origin_alignment = min_int(alignment, ALIGNED)};
   for (int bit = 0; bit < bits; bit++)
     axis.step[bit] = exact(0);
   return axis;
@@ -68,7 +70,7 @@ static Axis scaled(const Axis *x, int64_t factor) {
 }
 
 static Axis sum(const Axis *x, const Axis *y) {
-  Axis axis = {x->bits, min_int(x->origin_alignment, y->origin_alignment), {{0}}};
+  Axis axis = {.bits = x->bits, .origin_alignment = min_int(x->origin_alignment, y->origin_alignment)};
   for (int bit = 0; bit < x->bits; bit++) {
     Step a = x->step[bit], b = y->step[bit];
     int64_t size = a.size == STEP_FAR || b.size == STEP_FAR ? STEP_FAR : a.size + b.size;
@@ -82,16 +84,18 @@ static Axis product(const Axis *x, const Axis *y) {
   int all_x = axis_alignment(x, 0), all_y = axis_alignment(y, 0);
   for (int bit = 0; bit < x->bits; bit++)
     if (!is_flat(x->step[bit]) || !is_flat(y->step[bit]))
-      axis.step[bit] = vague(STEP_FAR, min_int(x->step[bit].alignment + all_y, y->step[bit].alignment + all_x));
+      axis.step[bit] =
+          vague(STEP_FAR, min_int(x->step[bit].alignment + all_y, y->step[bit].alignment + all_x));
   return axis;
 }
 
 // Either value, chosen the same way along the index bits in `steady`.
 static Axis either(const Axis *x, const Axis *y, uint32_t steady) {
-  Axis axis = {x->bits, min_int(x->origin_alignment, y->origin_alignment), {{0}}};
+  Axis axis = {.bits = x->bits, .origin_alignment = min_int(x->origin_alignment, y->origin_alignment)};
   uint32_t agreed = 0;
   for (int bit = 0; bit < x->bits; bit++)
-    agreed |= (uint32_t)(x->step[bit].exact && y->step[bit].exact && x->step[bit].size == y->step[bit].size) << bit;
+    agreed |= (uint32_t)(x->step[bit].exact && y->step[bit].exact && x->step[bit].size == y->step[bit].size)
+              << bit;
   agreed &= steady;
   // A change of choice moves by the difference between the two, in which the agreed steps cancel.
   int difference = min_int(axis_alignment(x, agreed), axis_alignment(y, agreed));
@@ -176,8 +180,14 @@ static Axis quotient_of(const Axis *x, const Axis *y, int64_t divisor, Axis axis
 static uint32_t bits_with_one_answer(Op compare, const Axis *x, const Axis *y) {
   int block;
   switch (int_attr(compare, "predicate", 0)) {
-  case CMP_SLT: case CMP_SGE: case CMP_ULT: case CMP_UGE: return bits_within_block(x, y, &block);
-  case CMP_SGT: case CMP_SLE: case CMP_UGT: case CMP_ULE: return bits_within_block(y, x, &block);
+  case CMP_SLT:
+  case CMP_SGE:
+  case CMP_ULT:
+  case CMP_UGE: return bits_within_block(x, y, &block);
+  case CMP_SGT:
+  case CMP_SLE:
+  case CMP_UGT:
+  case CMP_ULE: return bits_within_block(y, x, &block);
   default: return 0;
   }
 }
@@ -191,11 +201,15 @@ static Axis arithmetic(const AxisTable *table, Op op, int bits) {
   case OP_ADDI: return sum(x, y);
   case OP_SUBI: other = scaled(y, -1); return sum(x, &other);
   case OP_ADDPTR: other = scaled(y, pointee_bytes(operand(op, 0))); return sum(x, &other);
-  case OP_MULI: return constant ? scaled(x, k) : constant_bits(operand(op, 0), &first) ? scaled(y, first) : product(x, y);
+  case OP_MULI:
+    return constant ? scaled(x, k) : constant_bits(operand(op, 0), &first) ? scaled(y, first) : product(x, y);
   case OP_SHLI: return shift ? scaled(x, (int64_t)1 << k) : aligned_to(plain, axis_alignment(x, 0), 0);
-  case OP_REMSI: case OP_REMUI: return remainder_of(x, y, plain);
-  case OP_DIVSI: case OP_DIVUI: return quotient_of(x, y, k, plain);
-  case OP_SHRSI: case OP_SHRUI:
+  case OP_REMSI: return x->reaches_below_zero ? plain : remainder_of(x, y, plain);
+  case OP_DIVSI: return x->reaches_below_zero ? plain : quotient_of(x, y, k, plain);
+  case OP_REMUI: return remainder_of(x, y, plain);
+  case OP_DIVUI: return quotient_of(x, y, k, plain);
+  case OP_SHRSI:
+  case OP_SHRUI:
     other = uniform(bits, shift ? (int)k : 0);
     return shift ? quotient_of(x, &other, (int64_t)1 << k, plain) : plain;
   case OP_ANDI:
@@ -203,9 +217,12 @@ static Axis arithmetic(const AxisTable *table, Op op, int bits) {
     if (k > 0 && k < STEP_FAR && !(k & (k + 1)))
       return remainder_of(x, &other, plain);
     return aligned_to(plain, max_int(axis_alignment(x, 0), axis_alignment(y, 0)), 0);
-  case OP_MINSI: case OP_MAXSI: case OP_MINUI: case OP_MAXUI:
-    return either(x, y, axis_constant_bits(&plain));
-  case OP_ORI: case OP_XORI: return aligned_to(plain, min_int(axis_alignment(x, 0), axis_alignment(y, 0)), 0);
+  case OP_MINSI:
+  case OP_MAXSI:
+  case OP_MINUI:
+  case OP_MAXUI: return either(x, y, axis_constant_bits(&plain));
+  case OP_ORI:
+  case OP_XORI: return aligned_to(plain, min_int(axis_alignment(x, 0), axis_alignment(y, 0)), 0);
   case OP_CMPI: return opaque(table, op, bits, bits_with_one_answer(op, x, y));
   default: return plain;
   }
@@ -228,18 +245,28 @@ static Axis of_result(const AxisTable *table, Op op, Value value) {
   Axis axis = uniform(bits, 0);
   const Axis *first = operand_count(op) ? axis_of(table, operand(op, 0)) : &axis;
   switch (kind_of(op)) {
-  case OP_CONSTANT: return constant_bits(value, &number) ? uniform(bits, alignment_of(number)) : unknown(bits);
+  case OP_CONSTANT:
+    return constant_bits(value, &number) ? uniform(bits, alignment_of(number)) : unknown(bits);
   case OP_POISON: return uniform(bits, ALIGNED);
-  case OP_SPLAT: case OP_UNSPLAT: return uniform(bits, first->origin_alignment);
+  case OP_SPLAT:
+  case OP_UNSPLAT: return uniform(bits, first->origin_alignment);
   case OP_MAKE_RANGE:
     axis.origin_alignment = alignment_of(int_attr(op, "start", 0));
     for (int bit = 0; bit < bits; bit++)
       axis.step[bit] = exact((int64_t)1 << bit);
     return axis;
-  case OP_BROADCAST: case OP_EXPAND_DIMS: case OP_RESHAPE: case OP_TRANS: return rearranged(table, op, bits);
-  case OP_CONVERT: case OP_MATERIALIZE: case OP_INT_TO_PTR: case OP_PTR_TO_INT: return *first;
+  case OP_BROADCAST:
+  case OP_EXPAND_DIMS:
+  case OP_RESHAPE:
+  case OP_TRANS: return rearranged(table, op, bits);
+  case OP_CONVERT:
+  case OP_MATERIALIZE:
+  case OP_INT_TO_PTR:
+  case OP_PTR_TO_INT: return *first;
   case OP_TT_BITCAST: return ty == TY_POINTER ? *first : opaque(table, op, bits, 0);
-  case OP_EXTSI: case OP_EXTUI: case OP_TRUNCI:
+  case OP_EXTSI:
+  case OP_EXTUI:
+  case OP_TRUNCI:
     // Narrow integers wrap as a matter of course.
     if (min_int(ty_bits(ty), ty_bits(ty_of(operand(op, 0)))) >= 32)
       return *first;
@@ -252,7 +279,8 @@ static Axis of_result(const AxisTable *table, Op op, Value value) {
   }
   if (class_of(op) != CLASS_ELEMENTWISE || kind_of(op) == OP_EXTERN_ELEMENTWISE)
     return unknown(bits);
-  return operand_count(op) == 2 && !ty_is_float(ty) ? arithmetic(table, op, bits) : opaque(table, op, bits, 0);
+  return operand_count(op) == 2 && !ty_is_float(ty) ? arithmetic(table, op, bits)
+                                                    : opaque(table, op, bits, 0);
 }
 
 // The logarithm of a hint's entry for one dimension; 0 if there is none.
@@ -261,7 +289,8 @@ static int hint_for(MlirAttribute hint, int dim) {
     return 0;
   bool dense = mlirAttributeIsADenseIntElements(hint);
   Ty ty = dense || mlirAttributeIsAInteger(hint) ? ty_of_type(mlirAttributeGetType(hint)) : TY_NONE;
-  if ((ty != TY_I32 && ty != TY_I64) || !mlirIntegerTypeIsSignless(element_type(mlirAttributeGetType(hint))) ||
+  if ((ty != TY_I32 && ty != TY_I64) ||
+      !mlirIntegerTypeIsSignless(element_type(mlirAttributeGetType(hint))) ||
       (dense && dim >= mlirElementsAttrGetNumElements(hint)))
     return 0;
   int64_t number = !dense         ? mlirIntegerAttrGetValueInt(hint)
@@ -293,6 +322,18 @@ static Axis with_hints(Op op, Value value, Axis axis) {
   return axis;
 }
 
+static bool reaches_below_zero(const AxisTable *table, Op op, Value value) {
+  int64_t number;
+  OpKind kind = kind_of(op);
+  if (!is_tensor(value) || ty_is_float(ty_of(value)) || !is_pure(op))
+    return false;
+  bool below =
+      kind == OP_SUBI || (constant_bits(value, &number) && number < 0) || int_attr(op, "start", 0) < 0;
+  for (int i = kind == OP_SELECT; i < operand_count(op); i++)
+    below |= axis_of(table, operand(op, i))->reaches_below_zero;
+  return below;
+}
+
 static void analyse_block(AxisTable *table, MlirBlock block);
 
 // Weakens the facts of `into` so that they cover `from`. True if that changed them.
@@ -300,7 +341,8 @@ static bool merge(AxisTable *table, Value into, Value from) {
   Axis old = *axis_of(table, into), axis = either(&old, axis_of(table, from), low_mask(old.bits));
   bool changed = axis.origin_alignment != old.origin_alignment;
   for (int bit = 0; bit < old.bits; bit++)
-    changed |= axis.step[bit].exact != old.step[bit].exact || axis.step[bit].alignment != old.step[bit].alignment;
+    changed |=
+        axis.step[bit].exact != old.step[bit].exact || axis.step[bit].alignment != old.step[bit].alignment;
   record(table, into, axis);
   return changed;
 }
@@ -312,7 +354,8 @@ static void analyse_loop(AxisTable *table, Op loop) {
   MlirBlock head = body_of(loop, 0), tail = body_of(loop, !counted);
   int count = argument_count(head) - counted;
   if (counted)
-    record(table, argument(head, 0), sum(axis_of(table, operand(loop, FOR_LOWER)), axis_of(table, operand(loop, FOR_STEP))));
+    record(table, argument(head, 0),
+           sum(axis_of(table, operand(loop, FOR_LOWER)), axis_of(table, operand(loop, FOR_STEP))));
   for (int i = 0; i < count; i++)
     inherit(table, argument(head, counted + i), operand(loop, counted * FOR_INITS + i));
   for (bool changed = true; changed;) {
@@ -347,12 +390,14 @@ static void analyse_op(AxisTable *table, Op op) {
       inherit(table, value, operand(terminator(body_of(op, 0)), i));
       merge(table, value, operand(terminator(body_of(op, 1)), i));
     }
-    record(table, value, with_hints(op, value, kind == OP_IF ? *axis_of(table, value) : of_result(table, op, value)));
+    Axis axis = with_hints(op, value, kind == OP_IF ? *axis_of(table, value) : of_result(table, op, value));
+    axis.reaches_below_zero = reaches_below_zero(table, op, value);
+    record(table, value, axis);
   }
 }
 
 static void analyse_block(AxisTable *table, MlirBlock block) {
-  FOR_EACH_OP(op, block)
+  FOR_EACH_OP (op, block)
     analyse_op(table, op);
 }
 

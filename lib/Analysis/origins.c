@@ -36,7 +36,8 @@ static void visit(Search *search, Value value, Origin path) {
 
 OriginList find_origins(Arena *arena, Value operand) {
   Search search = {arena, {.arena = arena}, {0}};
-  visit(&search, operand, (Origin){.index = bitmap_identity(index_bits_of(operand)), .whole = true, .direct = true});
+  visit(&search, operand,
+        (Origin){.index = bitmap_identity(index_bits_of(operand)), .whole = true, .direct = true});
   return search.found;
 }
 
@@ -48,7 +49,8 @@ static uint32_t load_inner_bit(const Compile *c, const AxisTable *axes, Op load)
   return access_order(&access).image[0];
 }
 
-bool origin_runs_along(const Compile *c, const AxisTable *axes, const Origin *origin, Value operand, int dim) {
+bool origin_runs_along(const Compile *c, const AxisTable *axes, const Origin *origin, Value operand,
+                       int dim) {
   Shape shape = shape_of(operand);
   return !is_dot(origin->op) &&
          bitmap_apply(&origin->index, shape_dim_mask(&shape, dim)) & load_inner_bit(c, axes, origin->op);

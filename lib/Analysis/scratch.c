@@ -43,7 +43,9 @@ static Scratch for_combining(const Compile *c, Op op) {
     return fixed(0);
   int bytes = 0;
   for (int i = 0; i < operand_count(op); i++)
-    bytes += kind_of(op) == OP_SCAN ? 8 : max_int(ty_bytes(ty_of(operand(op, i))) << partial_bits(c, op), VECTOR_BYTES);
+    bytes += kind_of(op) == OP_SCAN
+                 ? 8
+                 : max_int(ty_bytes(ty_of(operand(op, i))) << partial_bits(c, op), VECTOR_BYTES);
   if (kind_of(op) == OP_REDUCE)
     return fixed(bytes);
   // A scan swaps values with another warp, one row of slots for each value of a thread.
@@ -54,9 +56,13 @@ static Scratch for_combining(const Compile *c, Op op) {
 Scratch scratch_of(const Compile *c, Op op) {
   switch (kind_of(op)) {
   case OP_CONVERT: return for_conversion(c, op);
-  case OP_REDUCE: case OP_SCAN: return for_combining(c, op);
+  case OP_REDUCE:
+  case OP_SCAN: return for_combining(c, op);
   case OP_MAKE_TENSOR_DESCRIPTOR: return fixed(uses_tma(op) ? TENSOR_MAP_BYTES : 0);
-  case OP_ATOMIC_RMW: case OP_ATOMIC_CAS: case OP_ATOMIC_LOAD: case OP_ATOMIC_POLL: {
+  case OP_ATOMIC_RMW:
+  case OP_ATOMIC_CAS:
+  case OP_ATOMIC_LOAD:
+  case OP_ATOMIC_POLL: {
     // One thread of those that hold an element does the work, and tells the others.
     Value old = result(op, 0);
     Layout layout = layout_of(c, old);

@@ -23,46 +23,59 @@ static Node *compare_and_swap(const Atomic *a, Node *predicate, Node *address, N
   need_ptx(e, ty_bits(a->ty) == 16 ? 63 : 0);
   const char *opcode = FORMAT(e->b, "atom%s.global.cas.b%d", a->qualifiers, ty_bits(a->ty));
   Words old = single(e, expected);
-  return unpack_single(e, predicated_access(e, opcode, predicate, address, old, old, single(e, wanted).at[0]), a->ty);
+  return unpack_single(e, predicated_access(e, opcode, predicate, address, old, old, single(e, wanted).at[0]),
+                       a->ty);
 }
 
-// For a type that the target cannot add atomically.
-static Node *add_by_retrying(const Atomic *a, Node *predicate, Node *address, Node *amount) {
+// For an update of floats that the target has no instruction for.
+static Node *update_by_retrying(const Atomic *a, int update, Node *predicate, Node *address, Node *amount) {
   Emitter *e = a->e;
   Builder *b = e->b;
   Node *zero = like(b, amount, 0);
   Branch branch = begin_if(b, predicate, true);
   Loop loop = begin_loop(b, NODES(zero));
   Node *guess = loop.carried[0];
-  Node *sum = pure(b, TY_F32, "llvm.fadd", NODES(convert_float(e, guess, TY_F32), convert_float(e, amount, TY_F32)));
+  const char *recipe = update == RMW_FADD  ? "llvm.fadd"
+                       : update == RMW_MAX ? "llvm.intr.maxnum"
+                                           : "llvm.intr.minnum";
+  Node *sum =
+      pure(b, TY_F32, recipe, NODES(convert_float(e, guess, TY_F32), convert_float(e, amount, TY_F32)));
   Node *found = compare_and_swap(a, always(e), address, guess, convert_float(e, sum, a->ty));
-  begin_else(b, &branch, 1, end_loop(b, &loop, compare(b, CMP_NE, single(e, found).at[0], single(e, guess).at[0]), NODES(found)));
+  begin_else(
+      b, &branch, 1,
+      end_loop(b, &loop, compare(b, CMP_NE, single(e, found).at[0], single(e, guess).at[0]), NODES(found)));
   return end_if(b, &branch, NODES(zero))[0];
 }
 
 static const char *update_name(const Atomic *a, int update, int vector) {
-  static const char *const names[] = {
-      [RMW_AND] = "and.b", [RMW_OR] = "or.b",    [RMW_XOR] = "xor.b",  [RMW_ADD] = "add.u",  [RMW_FADD] = "add.f",
-      [RMW_MAX] = "max.s", [RMW_MIN] = "min.s", [RMW_UMAX] = "max.u", [RMW_UMIN] = "min.u", [RMW_EXCH] = "exch.b"};
+  static const char *const names[] = {[RMW_AND] = "and.b",  [RMW_OR] = "or.b",    [RMW_XOR] = "xor.b",
+                                      [RMW_ADD] = "add.u",  [RMW_FADD] = "add.f", [RMW_MAX] = "max.s",
+                                      [RMW_MIN] = "min.s",  [RMW_UMAX] = "max.u", [RMW_UMIN] = "min.u",
+                                      [RMW_EXCH] = "exch.b"};
   Builder *b = a->e->b;
   Words words = words_for(b, a->ty, vector);
   need_ptx(a->e, words.count > 1 ? 81 : a->ty == TY_BF16 ? 78 : a->ty == TY_F16 ? 63 : 0);
   if (update != RMW_FADD)
     return FORMAT(b, "%s%d", names[update], ty_bits(a->ty));
   bool narrow = ty_bits(a->ty) == 16;
-  return FORMAT(b, "add%s%s.%s%s", narrow ? ".noftz" : "", vector_suffix(a->e, words), type_info[a->ty].name, narrow && vector > 1 ? "x2" : "");
+  return FORMAT(b, "add%s%s.%s%s", narrow ? ".noftz" : "", vector_suffix(a->e, words), type_info[a->ty].name,
+                narrow && vector > 1 ? "x2" : "");
 }
 
-static void read_modify_write(const Atomic *a, Node *predicate, Node *address, int vector, Node **values, Node **old) {
+static void read_modify_write(const Atomic *a, Node *predicate, Node *address, int vector, Node **values,
+                              Node **old) {
   Emitter *e = a->e;
   int update = (int)int_attr(a->op, "atomic_rmw_op", 0);
-  if (a->ty == TY_BF16 && !has_feature(e, FEAT_BF16_MATH)) {
-    *old = add_by_retrying(a, predicate, address, *values);
+  if (update == RMW_FADD ? a->ty == TY_BF16 && !has_feature(e, FEAT_BF16_MATH)
+                         : ty_is_float(a->ty) && update != RMW_EXCH) {
+    *old = update_by_retrying(a, update, predicate, address, *values);
     return;
   }
   // red returns nothing, and so cannot acquire.
-  bool returns = is_used(result(a->op, 0)) || update == RMW_EXCH || a->order == ORDER_ACQUIRE || a->order == ORDER_ACQ_REL;
-  const char *opcode = FORMAT(e->b, "%s%s.global.%s", returns ? "atom" : "red", a->qualifiers, update_name(a, update, vector));
+  bool returns = is_used(result(a->op, 0)) || update == RMW_EXCH || a->order == ORDER_ACQUIRE ||
+                 a->order == ORDER_ACQ_REL;
+  const char *opcode =
+      FORMAT(e->b, "%s%s.global.%s", returns ? "atom" : "red", a->qualifiers, update_name(a, update, vector));
   Words words = pack(e->b, vector, values), zeros = words_for(e->b, a->ty, vector);
   for (int i = 0; i < zeros.count; i++)
     zeros.at[i] = constant(e->b, zeros.ty, 0);
@@ -84,7 +97,8 @@ static Node *poll(const Atomic *a, Node *predicate, Node *address, Node *expecte
   Builder *b = e->b;
   Branch branch = begin_if(b, predicate, true);
   Loop loop = begin_loop(b, NODES(always(e)));
-  Node *matched = compare(b, CMP_EQ, load(a, always(e), address), expected), *again = bit_xor(b, matched, always(e));
+  Node *matched = compare(b, CMP_EQ, load(a, always(e), address), expected),
+       *again = bit_xor(b, matched, always(e));
   if (deadline)
     again = bit_and(b, again, compare(b, CMP_SLT, subtract(b, now(e), deadline), constant(b, TY_I64, 0)));
   begin_else(b, &branch, 1, end_loop(b, &loop, again, NODES(matched)));
@@ -100,7 +114,10 @@ static Node **tell_the_others(Emitter *e, Op op, const Layout *layout, Node **va
 }
 
 void emit_atomic(Emitter *e, Op op) {
-  static const char *const orders[] = {[ORDER_RELAXED] = "relaxed", [ORDER_ACQUIRE] = "acquire", [ORDER_RELEASE] = "release", [ORDER_ACQ_REL] = "acq_rel"};
+  static const char *const orders[] = {[ORDER_RELAXED] = "relaxed",
+                                       [ORDER_ACQUIRE] = "acquire",
+                                       [ORDER_RELEASE] = "release",
+                                       [ORDER_ACQ_REL] = "acq_rel"};
   static const char *const scopes[] = {[SCOPE_GPU] = "gpu", [SCOPE_BLOCK] = "cta", [SCOPE_SYSTEM] = "sys"};
   Builder *b = e->b;
   OpKind kind = kind_of(op);
@@ -108,14 +125,18 @@ void emit_atomic(Emitter *e, Op op) {
   if (order != ORDER_RELAXED && kind != OP_ATOMIC_RMW && kind != OP_ATOMIC_CAS)
     order = kind == OP_ATOMIC_STORE ? ORDER_RELEASE : ORDER_ACQUIRE;
   Value data = kind == OP_ATOMIC_LOAD ? result(op, 0) : operand(op, 1);
-  Atomic a = {e, op, ty_of(data), FORMAT(b, ".%s.%s", orders[order], scopes[int_attr(op, "scope", SCOPE_GPU)]), order};
+  Atomic a = {e, op, ty_of(data),
+              FORMAT(b, ".%s.%s", orders[order], scopes[int_attr(op, "scope", SCOPE_GPU)]), order};
   GlobalAccess access = plan_global_access(e, op);
   int count = layout_registers(&access.layout);
-  Node **old = new_nodes(e, count), **values = kind == OP_ATOMIC_LOAD ? old : nodes_in(e, data, &access.layout);
+  Node **old = new_nodes(e, count),
+       **values = kind == OP_ATOMIC_LOAD ? old : nodes_in(e, data, &access.layout);
   Node **swapped = kind == OP_ATOMIC_CAS ? nodes_in(e, operand(op, 2), &access.layout) : values;
-  Node *deadline = kind == OP_ATOMIC_POLL && operand_count(op) > 2 ? add(b, now(e), scalar_of(e, operand(op, 2))) : NULL;
+  Node *deadline =
+      kind == OP_ATOMIC_POLL && operand_count(op) > 2 ? add(b, now(e), scalar_of(e, operand(op, 2))) : NULL;
   for (int reg = 0; reg < count; reg += access.vector) {
-    Node *predicate = bit_and(b, access.masks[reg], is_first_holder(e, &access.layout)), *address = access.addresses[reg];
+    Node *predicate = bit_and(b, access.masks[reg], is_first_holder(e, &access.layout)),
+         *address = access.addresses[reg];
     if (kind == OP_ATOMIC_RMW)
       read_modify_write(&a, predicate, address, access.vector, values + reg, old + reg);
     else if (kind == OP_ATOMIC_CAS)
@@ -125,7 +146,8 @@ void emit_atomic(Emitter *e, Op op) {
     else if (kind == OP_ATOMIC_LOAD)
       old[reg] = load(&a, predicate, address);
     else
-      predicated_access(e, FORMAT(b, "st%s.global.b%d", a.qualifiers, 8 * ty_bytes(a.ty)), predicate, address, (Words){0}, single(e, values[reg]), NULL);
+      predicated_access(e, FORMAT(b, "st%s.global.b%d", a.qualifiers, 8 * ty_bytes(a.ty)), predicate, address,
+                        (Words){0}, single(e, values[reg]), NULL);
   }
   if (kind == OP_ATOMIC_STORE)
     return;

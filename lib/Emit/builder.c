@@ -22,7 +22,10 @@ struct Scope {
 
 void builder_start(Builder *b, Compile *c, MlirBlock entry) {
   Map empty = {.arena = c->arena};
-  *b = (Builder){c, c->arena, mlirLocationUnknownGet(c->context), entry, entry, NEW(c->arena, Scope, 1), empty, empty, empty, {0}, {0}};
+  *b = (Builder){c,     c->arena, mlirLocationUnknownGet(c->context),
+                 entry, entry,    NEW(c->arena, Scope, 1),
+                 empty, empty,    empty,
+                 {0},   {0}};
   for (Ty ty = 0; ty < TY_COUNT; ty++)
     PUSH(b->arena, b->types, ty ? type_of_ty(c->context, ty) : (MlirType){0});
 }
@@ -50,7 +53,9 @@ Type vector_type(Builder *b, Type element, int count) {
   const int key[] = {0, element, count};
   Type *known = map_find(&b->type_numbers, key, sizeof key);
   if (!known) {
-    known = arena_copy(b->arena, &(Type){named_type(b, FORMAT(b, "vector<%dx%s>", count, type_spelling(b, element)))}, sizeof(Type));
+    known = arena_copy(b->arena,
+                       &(Type){named_type(b, FORMAT(b, "vector<%dx%s>", count, type_spelling(b, element)))},
+                       sizeof(Type));
     *map_slot(&b->type_numbers, key, sizeof key) = known;
   }
   return *known;
@@ -91,7 +96,10 @@ const char *quoted(Builder *b, const char *chars, size_t length) {
 }
 
 const char *intrinsic(Builder *b, const char *name, int count) {
-  return FORMAT(b, "llvm.call_intrinsic {intrin = \"%s\", op_bundle_sizes = array<i32>, operandSegmentSizes = array<i32: %d, 0>}", name, count);
+  return FORMAT(
+      b,
+      "llvm.call_intrinsic {intrin = \"%s\", op_bundle_sizes = array<i32>, operandSegmentSizes = array<i32: %d, 0>}",
+      name, count);
 }
 
 const char *assembly(Builder *b, const char *text, const char *constraints, bool has_effects) {
@@ -107,7 +115,8 @@ static const Recipe *recipe_for(Builder *b, const char *text) {
   size_t length = strcspn(text, " ");
   recipe->name = mlirStringRefCreate(arena_string(b->arena, text, length), length);
   if (text[length]) {
-    MlirAttribute all = mlirAttributeParseGet(b->c->context, mlirStringRefCreateFromCString(text + length + 1));
+    MlirAttribute all =
+        mlirAttributeParseGet(b->c->context, mlirStringRefCreateFromCString(text + length + 1));
     assert(all.ptr);
     recipe->attribute_count = (int)mlirDictionaryAttrGetNumElements(all);
     recipe->attributes = NEW(b->arena, MlirNamedAttribute, recipe->attribute_count);
@@ -305,10 +314,12 @@ static MlirOperation jump(Builder *b, MlirBlock to, int count, Node *const *valu
 }
 
 // `values` go to the second block, and to the first if it takes arguments.
-static MlirOperation jump_either(Builder *b, Node *condition, MlirBlock yes, MlirBlock no, int count, Node *const *values) {
+static MlirOperation jump_either(Builder *b, Node *condition, MlirBlock yes, MlirBlock no, int count,
+                                 Node *const *values) {
   flush_deferred(b);
   give_arguments(b, no, count, values);
-  const char *recipe = FORMAT(b, "llvm.cond_br {operandSegmentSizes = array<i32: 1, %d, %d>}", argument_count(yes), count);
+  const char *recipe =
+      FORMAT(b, "llvm.cond_br {operandSegmentSizes = array<i32: 1, %d, %d>}", argument_count(yes), count);
   MlirOperationState state = state_for(b, recipe_for(b, recipe), b->loc, TY_NONE);
   add_operands(b, &state, 1, &condition, b->scope);
   add_operands(b, &state, argument_count(yes), values, b->scope);
@@ -318,7 +329,8 @@ static MlirOperation jump_either(Builder *b, Node *condition, MlirBlock yes, Mli
 }
 
 static void open_scope(Builder *b, MlirOperation entered_by, bool is_loop, MlirBlock first) {
-  b->scope = arena_copy(b->arena, &(Scope){b->scope, b->scope->depth + 1, is_loop, false, entered_by}, sizeof(Scope));
+  b->scope = arena_copy(b->arena, &(Scope){b->scope, b->scope->depth + 1, is_loop, false, entered_by},
+                        sizeof(Scope));
   start_block(b, first);
 }
 

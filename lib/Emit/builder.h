@@ -24,7 +24,7 @@ struct Node {
   int64_t bits; // Of a constant; integers are sign-extended.
   Node *word;   // If this is a byte or a half of an i32: that, and the byte at which it starts.
   int first_byte;
-  int depth;    // How many scopes surround the place where its inputs are first all known.
+  int depth; // How many scopes surround the place where its inputs are first all known.
   Scope *born, *placed;
   MlirValue value;
   MlirLocation loc;
@@ -44,7 +44,8 @@ typedef struct {
 void builder_start(Builder *b, Compile *c, MlirBlock entry);
 
 // A count and an array, as two arguments.
-#define NODES(...) (int)COUNT_OF(((Node *[]){__VA_ARGS__})), (Node *[]){__VA_ARGS__}
+#define NODES(...)                                                                                           \
+  (int)COUNT_OF(((Node *[]){__VA_ARGS__})), (Node *[]) { __VA_ARGS__ }
 #define FORMAT(b, ...) arena_format((b)->arena, __VA_ARGS__)
 
 Type named_type(Builder *b, const char *spelling);

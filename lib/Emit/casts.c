@@ -7,7 +7,10 @@ enum { F32_MANTISSA_BITS = 23, F32_BIAS = 127, F32_INFINITY = 0x7f800000, BOTH_H
 
 static Node *scale_halves(Builder *b, Node *word, int64_t f16_bits) {
   Type pair = vector_type(b, TY_F16, 2);
-  return bitcast(b, pure(b, pair, "llvm.fmul", NODES(bitcast(b, word, pair), bitcast(b, i32(b, f16_bits * BOTH_HALVES), pair))), TY_I32);
+  return bitcast(b,
+                 pure(b, pair, "llvm.fmul",
+                      NODES(bitcast(b, word, pair), bitcast(b, i32(b, f16_bits * BOTH_HALVES), pair))),
+                 TY_I32);
 }
 
 // Two fp8 as an f16x2. An e5m2 is the top of an f16; an e4m3 is 2^8 times the f16 with its bits one lower.
@@ -16,7 +19,10 @@ static Node *fp8_pair_to_f16(Emitter *e, Node *const bytes[2], Ty from) {
   if (from == TY_E4M3 && has_feature(e, FEAT_CVT_FP8)) {
     need_ptx(e, 81);
     const char *recipe = "nvvm.convert.f8x2.to.f16x2 {srcType = f8E4M3FN}";
-    return bitcast(b, pure(b, vector_type(b, TY_F16, 2), recipe, NODES(bitcast(b, pack(b, 2, bytes).at[0], vector_type(b, TY_I8, 2)))), TY_I32);
+    return bitcast(b,
+                   pure(b, vector_type(b, TY_F16, 2), recipe,
+                        NODES(bitcast(b, pack(b, 2, bytes).at[0], vector_type(b, TY_I8, 2)))),
+                   TY_I32);
   }
   Node *zero = constant(b, TY_I8, 0), *high = pack(b, NODES(zero, bytes[0], zero, bytes[1])).at[0];
   if (from == TY_E5M2)
@@ -24,7 +30,8 @@ static Node *fp8_pair_to_f16(Emitter *e, Node *const bytes[2], Ty from) {
   Node *magnitude = shift(b, and_imm(b, high, 0x7f00LL * BOTH_HALVES), -1);
   // Only the NaN's bits carry into the top of the exponent, and then make it all ones.
   Node *nan = and_imm(b, add_imm(b, magnitude, 0x80LL * BOTH_HALVES), 0x4000LL * BOTH_HALVES);
-  return scale_halves(b, bit_or(b, bit_or(b, magnitude, nan), and_imm(b, high, 0x8000LL * BOTH_HALVES)), 0x5c00);
+  return scale_halves(b, bit_or(b, bit_or(b, magnitude, nan), and_imm(b, high, 0x8000LL * BOTH_HALVES)),
+                      0x5c00);
 }
 
 static Node **fp8_to_f16(Emitter *e, int count, Node **bytes, Ty from) {
@@ -38,10 +45,14 @@ static Node **fp8_to_f16(Emitter *e, int count, Node **bytes, Ty from) {
 
 // Saturates at the largest finite value, as the instruction does.
 static Node *f32_to_fp8_in_software(Builder *b, Node *value, Ty to, int rounding) {
-  int mantissa = type_info[to].mantissa_bits, dropped = F32_MANTISSA_BITS - mantissa, bias = to == TY_E4M3 ? 7 : 15;
+  int mantissa = type_info[to].mantissa_bits, dropped = F32_MANTISSA_BITS - mantissa,
+      bias = to == TY_E4M3 ? 7 : 15;
   Node *bits = bitcast(b, value, TY_I32), *magnitude = and_imm(b, bits, INT32_MAX);
-  Node *finite = pure(b, TY_I32, "llvm.intr.umin", NODES(magnitude, bitcast(b, f32(b, to == TY_E4M3 ? 448 : 57344), TY_I32)));
-  Node *normal = finite, *steps = pure(b, TY_F32, "llvm.fmul", NODES(bitcast(b, finite, TY_F32), f32(b, ldexpf(1, mantissa + bias - 1))));
+  Node *finite = pure(b, TY_I32, "llvm.intr.umin",
+                      NODES(magnitude, bitcast(b, f32(b, to == TY_E4M3 ? 448 : 57344), TY_I32)));
+  Node *normal = finite,
+       *steps = pure(b, TY_F32, "llvm.fmul",
+                     NODES(bitcast(b, finite, TY_F32), f32(b, ldexpf(1, mantissa + bias - 1))));
   if (rounding == ROUND_TO_NEAREST) {
     normal = add(b, add_imm(b, finite, (1 << (dropped - 1)) - 1), and_imm(b, shift(b, finite, -dropped), 1));
     steps = pure(b, TY_F32, "llvm.intr.roundeven", NODES(steps));
@@ -50,7 +61,8 @@ static Node *f32_to_fp8_in_software(Builder *b, Node *value, Ty to, int rounding
   Node *tiny = compare(b, CMP_ULT, finite, i32(b, (F32_BIAS + 1 - bias) << F32_MANTISSA_BITS));
   Node *code = choose(b, tiny, pure(b, TY_I32, "llvm.fptoui", NODES(steps)), normal);
   code = bit_or(b, code, and_imm(b, shift(b, bits, -24), 0x80));
-  return resize(b, choose(b, compare(b, CMP_UGT, magnitude, i32(b, F32_INFINITY)), i32(b, 0x7f), code), TY_I8, false);
+  return resize(b, choose(b, compare(b, CMP_UGT, magnitude, i32(b, F32_INFINITY)), i32(b, 0x7f), code), TY_I8,
+                false);
 }
 
 static Node **f32_to_fp8(Emitter *e, int count, Node **values, Ty to, int rounding) {
@@ -63,7 +75,10 @@ static Node **f32_to_fp8(Emitter *e, int count, Node **values, Ty to, int roundi
       continue;
     }
     need_ptx(e, 81);
-    const char *recipe = FORMAT(b, "nvvm.convert.f32x2.to.f8x2 {dstTy = %s, rnd = #nvvm.fp_rnd_mode<rn>, sat = #nvvm.sat_mode<satfinite>}", type_info[to].ir_name);
+    const char *recipe = FORMAT(
+        b,
+        "nvvm.convert.f32x2.to.f8x2 {dstTy = %s, rnd = #nvvm.fp_rnd_mode<rn>, sat = #nvvm.sat_mode<satfinite>}",
+        type_info[to].ir_name);
     Node *pair = pure(b, TY_I16, recipe, NODES(values[i + (count > 1)], values[i]));
     unpack(b, (Words){1, TY_I16, &pair}, to, 2, bytes + i);
   }
@@ -131,17 +146,22 @@ Node **unpack_fp4(Emitter *e, int count, Node **bytes, Ty to) {
     Node *four[4];
     for (int j = 0; j < 4; j++)
       four[j] = bytes[(i + j) % count];
-    Node *word = pack(b, 4, four).at[0], *indices = and_imm(b, word, 0x77777777), *low_signs = shift(b, word, 4);
+    Node *word = pack(b, 4, four).at[0], *indices = and_imm(b, word, 0x77777777),
+         *low_signs = shift(b, word, 4);
     for (int half = 0; half < 2; half++) {
       Node *planes[2];
       for (int plane = 0; plane < 2; plane++) {
         uint64_t table = magnitudes[to][plane];
-        planes[plane] = table ? permute_bytes(b, i32(b, (int64_t)table), i32(b, (int64_t)(table >> 32)), shift(b, indices, -16 * half)) : i32(b, 0);
+        planes[plane] = table ? permute_bytes(b, i32(b, (int64_t)table), i32(b, (int64_t)(table >> 32)),
+                                              shift(b, indices, -16 * half))
+                              : i32(b, 0);
       }
       Node *signs = and_imm(b, permute_bytes(b, low_signs, word, i32(b, half ? 0x7362 : 0x5140)), 0x80808080);
       Node *top = bit_or(b, planes[0], signs);
-      Node *words[] = {permute_bytes(b, planes[1], top, i32(b, 0x5140)), permute_bytes(b, planes[1], top, i32(b, 0x7362))};
-      unpack(b, to == TY_E4M3 ? (Words){1, TY_I32, &top} : (Words){2, TY_I32, words}, to, 4, values + (ptrdiff_t)2 * i + (ptrdiff_t)4 * half);
+      Node *words[] = {permute_bytes(b, planes[1], top, i32(b, 0x5140)),
+                       permute_bytes(b, planes[1], top, i32(b, 0x7362))};
+      unpack(b, to == TY_E4M3 ? (Words){1, TY_I32, &top} : (Words){2, TY_I32, words}, to, 4,
+             values + (ptrdiff_t)2 * i + (ptrdiff_t)4 * half);
     }
   }
   return values;

@@ -10,7 +10,7 @@ static bool is_packed(const Emitter *e, Value value) {
 }
 
 static bool is_used_in(Op op, Op signals) {
-  FOR_EACH_USE(use, result(signals, 0))
+  FOR_EACH_USE (use, result(signals, 0))
     if (same_op(ancestor_in(block_of(op), user_of(use)), op))
       return true;
   return false;
@@ -100,7 +100,8 @@ static void emit_while(Emitter *e, Op op) {
   Loop loop = begin_loop(e->b, (int)first.count, first.at);
   scatter(e, op, body_of(op, 0), 0, loop.carried);
   NodeList passed = run_region(e, op, 0, 1);
-  leave_unless(e->b, &loop, scalar_of(e, operand(terminator(body_of(op, 0)), 0)), (int)passed.count, passed.at);
+  leave_unless(e->b, &loop, scalar_of(e, operand(terminator(body_of(op, 0)), 0)), (int)passed.count,
+               passed.at);
   scatter(e, op, body_of(op, 1), 0, passed.at);
   NodeList next = run_region(e, op, 1, 0);
   scatter(e, op, (MlirBlock){0}, 0, end_loop(e->b, &loop, NULL, (int)next.count, next.at));
@@ -121,7 +122,8 @@ void end_guard(Emitter *e, Guard guard) {
 
 Election begin_one_thread(Emitter *e, Node *condition) {
   need_ptx(e, 80);
-  Election election = {.warp = begin_guard(e, bit_and(e->b, compare(e->b, CMP_EQ, e->warp, i32(e->b, 0)), condition))};
+  Election election = {
+      .warp = begin_guard(e, bit_and(e->b, compare(e->b, CMP_EQ, e->warp, i32(e->b, 0)), condition))};
   election.lane = begin_guard(e, effect(e->b, TY_I1, "nvvm.elect.sync", 0, NULL));
   return election;
 }

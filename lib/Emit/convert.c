@@ -14,7 +14,8 @@ Node *shuffle(Emitter *e, Node *value, const char *kind, Node *lane) {
     return bitcast(b, make_vector(b, 2, moved), ty);
   }
   Node *word = resize(b, bitcast(b, value, integer), TY_I32, false);
-  word = quiet_effect(b, TY_I32, FORMAT(b, "nvvm.shfl.sync {kind = #nvvm<shfl_kind %s>}", kind), NODES(i32(b, -1), word, lane, i32(b, 31)));
+  word = quiet_effect(b, TY_I32, FORMAT(b, "nvvm.shfl.sync {kind = #nvvm<shfl_kind %s>}", kind),
+                      NODES(i32(b, -1), word, lane, i32(b, 31)));
   return bitcast(b, resize(b, word, integer, false), ty);
 }
 
@@ -36,12 +37,15 @@ static Node **through_shuffles(Emitter *e, Node **values, const Layout *from, co
     same_lane &= !lanes.image[bit] || lanes.image[bit] == to->thread.image[bit];
 
   int unit = 1 << unit_bits;
-  Node **moved = new_nodes(e, layout_registers(to)), **candidates = new_nodes(e, 1 << leaving.bits), *group[4];
+  Node **moved = new_nodes(e, layout_registers(to)), **candidates = new_nodes(e, 1 << leaving.bits),
+       *group[4];
   for (int reg = 0; reg < layout_registers(to); reg += unit) {
-    Node *lane = add_imm(b, apply_bitmap(b, &source_lane, e->thread), bitmap_apply(&lane_of, bitmap_apply(&order.reg, (uint32_t)reg)));
+    Node *lane = add_imm(b, apply_bitmap(b, &source_lane, e->thread),
+                         bitmap_apply(&lane_of, bitmap_apply(&order.reg, (uint32_t)reg)));
     for (uint32_t which = 0; which < 1U << leaving.bits; which++) {
       for (int i = 0; i < unit; i++)
-        group[i] = values[bitmap_apply(&register_of, bitmap_apply(&order.reg, (uint32_t)(reg + i)) | bitmap_apply(&leaving, which))];
+        group[i] = values[bitmap_apply(&register_of, bitmap_apply(&order.reg, (uint32_t)(reg + i)) |
+                                                         bitmap_apply(&leaving, which))];
       Node *word = pack(b, unit, group).at[0];
       candidates[which] = same_lane ? word : shuffle(e, word, "idx", lane);
     }
@@ -81,7 +85,9 @@ static Node **through_shared(Emitter *e, Op op, const Layout *from, const Layout
   Value source = operand(op, 0);
   Ty ty = ty_of(source);
   int bytes = ty_bytes(ty);
-  BitMap rounds = choose_rounds(from, to, index_bits_of(source) - log2_of((uint64_t)int_attr(op, "tile.scratch_bytes", 0) / (uint64_t)bytes));
+  BitMap rounds = choose_rounds(
+      from, to,
+      index_bits_of(source) - log2_of((uint64_t)int_attr(op, "tile.scratch_bytes", 0) / (uint64_t)bytes));
   Layout writer = within_round(from, bitmap_span(&rounds)), reader = within_round(to, bitmap_span(&rounds));
   bool matrix_store = has_feature(e, FEAT_STMATRIX) && !(bitmap_idle(&writer.thread) & low_mask(LANE_BITS));
   BitMap placement = shared_scratch(&writer, &reader, bytes, matrix_store, has_feature(e, FEAT_MMA_TURING));
@@ -92,10 +98,12 @@ static Node **through_shared(Emitter *e, Op op, const Layout *from, const Layout
     uint32_t index = bitmap_apply(&rounds, round);
     Node **part = new_nodes(e, layout_registers(&writer));
     for (int reg = 0; reg < layout_registers(&writer); reg++)
-      part[reg] = nodes_of(e, source)[bitmap_apply(&from_register, bitmap_apply(&writer.reg, (uint32_t)reg) | index)];
+      part[reg] =
+          nodes_of(e, source)[bitmap_apply(&from_register, bitmap_apply(&writer.reg, (uint32_t)reg) | index)];
     if (round)
       emit_barrier(e);
-    store_shared(e, scratch_address(e, op), &placement, &writer, part, thread_bits_are(e, bitmap_idle(&writer.thread), bitmap_apply(&from_thread, index)));
+    store_shared(e, scratch_address(e, op), &placement, &writer, part,
+                 thread_bits_are(e, bitmap_idle(&writer.thread), bitmap_apply(&from_thread, index)));
     emit_barrier(e);
     part = load_shared(e, scratch_address(e, op), &placement, &reader, ty, e->thread);
     for (int reg = 0; reg < layout_registers(&reader); reg++)
@@ -109,7 +117,9 @@ void emit_convert(Emitter *e, Op op) {
   Layout from = layout_of(e->c, source), to = layout_of(e->c, result(op, 0));
   switch (layout_move_kind(&from, &to)) {
   case MOVE_RENAME: bind(e, result(op, 0), nodes_in(e, source, &to)); break;
-  case MOVE_SHUFFLE: bind(e, result(op, 0), through_shuffles(e, nodes_of(e, source), &from, &to, ty_of(source))); break;
+  case MOVE_SHUFFLE:
+    bind(e, result(op, 0), through_shuffles(e, nodes_of(e, source), &from, &to, ty_of(source)));
+    break;
   case MOVE_SHARED: bind(e, result(op, 0), through_shared(e, op, &from, &to)); break;
   }
 }

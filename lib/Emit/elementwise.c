@@ -54,7 +54,8 @@ static const struct {
 static Node *advance_pointer(Builder *b, Node *pointer, Node *offset, int element_bytes) {
   int64_t fixed = 0;
   Node *rest = offset->type == TY_I32 ? without_constant(offset, &fixed) : offset;
-  Node *wide = add_imm(b, rest ? resize(b, rest, TY_I64, offset->type != TY_I1) : constant(b, TY_I64, 0), fixed);
+  Node *wide =
+      add_imm(b, rest ? resize(b, rest, TY_I64, offset->type != TY_I1) : constant(b, TY_I64, 0), fixed);
   return add(b, pointer, multiply_imm(b, wide, element_bytes));
 }
 
@@ -63,7 +64,8 @@ static Node *rounded_quotient(Builder *b, Node *x, Node *y, bool is_signed, int 
   Node *quotient = pure(b, x->type, is_signed ? "llvm.sdiv" : "llvm.udiv", NODES(x, y));
   Node *adjusts = compare(b, CMP_NE, multiply(b, quotient, y), x);
   if (is_signed)
-    adjusts = bit_and(b, adjusts, compare(b, direction > 0 ? CMP_SGE : CMP_SLT, bit_xor(b, x, y), like(b, x, 0)));
+    adjusts =
+        bit_and(b, adjusts, compare(b, direction > 0 ? CMP_SGE : CMP_SLT, bit_xor(b, x, y), like(b, x, 0)));
   return choose(b, adjusts, add_imm(b, quotient, direction), quotient);
 }
 
@@ -85,7 +87,8 @@ static Node *from_table(Emitter *e, OpKind kind, int count, Node **in) {
   }
   if (table[kind].recipe)
     return pure(b, type, table[kind].recipe, count, in);
-  return call_function(e, FORMAT(b, "%s%s", table[kind].libdevice, type == TY_F32 ? "f" : ""), type, count, in, true);
+  return call_function(e, FORMAT(b, "%s%s", table[kind].libdevice, type == TY_F32 ? "f" : ""), type, count,
+                       in, true);
 }
 
 static Node *one_element(Emitter *e, Op op, OpKind kind, Ty to, int count, Node **in) {
@@ -98,25 +101,36 @@ static Node *one_element(Emitter *e, Op op, OpKind kind, Ty to, int count, Node 
   case OP_ANDI: return bit_and(b, x, y);
   case OP_ORI: return bit_or(b, x, y);
   case OP_XORI: return bit_xor(b, x, y);
-  case OP_CEILDIVSI: case OP_CEILDIVUI: return rounded_quotient(b, x, y, kind == OP_CEILDIVSI, 1);
+  case OP_CEILDIVSI:
+  case OP_CEILDIVUI: return rounded_quotient(b, x, y, kind == OP_CEILDIVSI, 1);
   case OP_FLOORDIVSI: return rounded_quotient(b, x, y, true, -1);
-  case OP_MULHIUI: return pure(b, to, intrinsic(b, to == TY_I64 ? "llvm.nvvm.mulhi.ull" : "llvm.nvvm.mulhi.ui", 2), 2, in);
+  case OP_MULHIUI:
+    return pure(b, to, intrinsic(b, to == TY_I64 ? "llvm.nvvm.mulhi.ull" : "llvm.nvvm.mulhi.ui", 2), 2, in);
   case OP_ADDPTR: return advance_pointer(b, x, y, pointee_bytes(operand(op, 0)));
-  case OP_CMPI: case OP_CMPF: return compare(b, (int)int_attr(op, "predicate", 0), x, y);
+  case OP_CMPI:
+  case OP_CMPF: return compare(b, (int)int_attr(op, "predicate", 0), x, y);
   case OP_SELECT: return choose(b, x, y, in[2]);
-  case OP_EXTSI: case OP_EXTUI: case OP_TRUNCI: return resize(b, x, to, kind == OP_EXTSI);
-  case OP_BITCAST: case OP_TT_BITCAST: case OP_INT_TO_PTR: case OP_PTR_TO_INT: return bitcast(b, x, to);
+  case OP_EXTSI:
+  case OP_EXTUI:
+  case OP_TRUNCI: return resize(b, x, to, kind == OP_EXTSI);
+  case OP_BITCAST:
+  case OP_TT_BITCAST:
+  case OP_INT_TO_PTR:
+  case OP_PTR_TO_INT: return bitcast(b, x, to);
   case OP_SITOFP: return pure(b, to, "llvm.sitofp", 1, in);
   case OP_UITOFP: return pure(b, to, "llvm.uitofp", 1, in);
   case OP_FPTOSI: return pure(b, to, "llvm.fptosi", 1, in);
   case OP_FPTOUI: return pure(b, to, "llvm.fptoui", 1, in);
   case OP_ABSF: return to == TY_I8 ? and_imm(b, x, 0x7f) : pure(b, to, "llvm.intr.fabs", 1, in);
-  case OP_MAXIMUMF: case OP_MINIMUMF: return extremum(e, kind == OP_MAXIMUMF, true, x, y);
+  case OP_MAXIMUMF:
+  case OP_MINIMUMF: return extremum(e, kind == OP_MAXIMUMF, true, x, y);
   case OP_CLAMPF: {
     bool keeps_nan = int_attr(op, "propagateNan", 0);
     return extremum(e, false, keeps_nan, extremum(e, true, keeps_nan, x, y), in[2]);
   }
-  case OP_ROUND_TF32: return bitcast(b, pure(b, TY_I32, "nvvm.convert.float.to.tf32 {rnd = #nvvm.fp_rnd_mode<rna>}", 1, in), to);
+  case OP_ROUND_TF32:
+    return bitcast(b, pure(b, TY_I32, "nvvm.convert.float.to.tf32 {rnd = #nvvm.fp_rnd_mode<rna>}", 1, in),
+                   to);
   default: return from_table(e, kind, count, in);
   }
 }
@@ -125,9 +139,11 @@ static Node *one_element(Emitter *e, Op op, OpKind kind, Ty to, int count, Node 
 static bool needs_widening(const Emitter *e, OpKind kind, Ty ty) {
   if (!ty_is_float(ty) || ty_bits(ty) >= 32)
     return false;
-  if (kind == OP_SELECT || kind == OP_BITCAST || kind == OP_TT_BITCAST || kind == OP_ABSF || kind == OP_EXTERN_ELEMENTWISE)
+  if (kind == OP_SELECT || kind == OP_BITCAST || kind == OP_TT_BITCAST || kind == OP_ABSF ||
+      kind == OP_EXTERN_ELEMENTWISE)
     return false;
-  bool native = table[kind].in_pairs || (ty == TY_F16 && (kind == OP_CMPF || kind == OP_SITOFP || kind == OP_UITOFP));
+  bool native =
+      table[kind].in_pairs || (ty == TY_F16 && (kind == OP_CMPF || kind == OP_SITOFP || kind == OP_UITOFP));
   return !native || ty_is_fp8(ty) || (ty == TY_BF16 && !has_feature(e, FEAT_BF16));
 }
 
@@ -151,14 +167,18 @@ Node **emit_elementwise(Emitter *e, Op op, int count, Node **const *given) {
   int inputs = operand_count(op);
   Ty to = ty_of(result(op, 0));
   if (kind == OP_EXTF || kind == OP_TRUNCF || kind == OP_FP_TO_FP)
-    return convert_floats(e, count, given[0], ty_of(operand(op, 0)), to, (int)int_attr(op, "rounding", ROUND_TO_NEAREST));
+    return convert_floats(e, count, given[0], ty_of(operand(op, 0)), to,
+                          (int)int_attr(op, "rounding", ROUND_TO_NEAREST));
   bool widened = needs_widening(e, kind, to);
   if (!widened && ty_bits(to) == 16 && ty_is_float(to) && count > 1 && table[kind].in_pairs)
     return in_pairs(e, kind, to, count, inputs, given);
-  Node ***operands = NEW(e->c->arena, Node **, inputs), **values = new_nodes(e, count), **in = new_nodes(e, inputs);
+  Node ***operands = NEW(e->c->arena, Node **, inputs), **values = new_nodes(e, count),
+       **in = new_nodes(e, inputs);
   for (int j = 0; j < inputs; j++) {
     Ty from = ty_of(operand(op, j));
-    operands[j] = needs_widening(e, kind, from) ? convert_floats(e, count, given[j], from, TY_F32, ROUND_TO_NEAREST) : given[j];
+    operands[j] = needs_widening(e, kind, from)
+                      ? convert_floats(e, count, given[j], from, TY_F32, ROUND_TO_NEAREST)
+                      : given[j];
   }
   const char *symbol = kind == OP_EXTERN_ELEMENTWISE ? string_attr(e->c->arena, op, "symbol") : NULL;
   for (int i = 0; i < count; i++) {

@@ -15,7 +15,8 @@ void need_ptx(Emitter *e, int version) {
 }
 
 static Op parse_into_module(const Emitter *e, const char *text) {
-  Op op = mlirOperationCreateParse(e->c->context, mlirStringRefCreateFromCString(text), mlirStringRefCreateFromCString(""));
+  Op op = mlirOperationCreateParse(e->c->context, mlirStringRefCreateFromCString(text),
+                                   mlirStringRefCreateFromCString(""));
   assert(!is_null(op));
   mlirOperationSetLocation(op, mlirLocationUnknownGet(e->c->context));
   mlirBlockInsertOwnedOperationBefore(body_of(e->module, 0), e->func, op);
@@ -37,7 +38,9 @@ void emit_barrier(Emitter *e) { effect(e->b, TY_NONE, "nvvm.barrier0", 0, NULL);
 static void emit_sync(Emitter *e, bool proxy_fence, bool tensor_fence) {
   if (proxy_fence) {
     need_ptx(e, 80);
-    effect(e->b, TY_NONE, "nvvm.fence.proxy {kind = #nvvm.proxy_kind<async.shared>, space = #nvvm.shared_space<cta>}", 0, NULL);
+    effect(e->b, TY_NONE,
+           "nvvm.fence.proxy {kind = #nvvm.proxy_kind<async.shared>, space = #nvvm.shared_space<cta>}", 0,
+           NULL);
   }
   if (tensor_fence)
     emit_tensor_fence(e, "before");
@@ -58,45 +61,64 @@ static void emit_op(Emitter *e, Op op) {
   Builder *b = e->b;
   OpKind kind = kind_of(op);
   switch (kind) {
-  case OP_FOR: case OP_IF: case OP_WHILE: emit_control(e, op); break;
+  case OP_FOR:
+  case OP_IF:
+  case OP_WHILE: emit_control(e, op); break;
   case OP_LOAD: emit_load(e, op); break;
   case OP_STORE: emit_store(e, op); break;
   case OP_COPY: emit_copy(e, op); break;
-  case OP_ATOMIC_CAS: case OP_ATOMIC_LOAD: case OP_ATOMIC_POLL: case OP_ATOMIC_RMW: case OP_ATOMIC_STORE: emit_atomic(e, op); break;
-  case OP_READ: case OP_WRITE: case OP_PICK: case OP_COUNT:
+  case OP_ATOMIC_CAS:
+  case OP_ATOMIC_LOAD:
+  case OP_ATOMIC_POLL:
+  case OP_ATOMIC_RMW:
+  case OP_ATOMIC_STORE: emit_atomic(e, op); break;
+  case OP_READ:
+  case OP_WRITE:
+  case OP_PICK:
+  case OP_COUNT:
     (space_of(operand(op, 0)) == SPACE_TENSOR ? emit_tensor_memory_op : emit_shared_op)(e, op);
     break;
   case OP_CONVERT: emit_convert(e, op); break;
   case OP_REDUCE: emit_reduce(e, op); break;
   case OP_SCAN: emit_scan(e, op); break;
-  case OP_JOIN: case OP_SPLIT: case OP_UNPACK_FP4: emit_pairs(e, op); break;
+  case OP_JOIN:
+  case OP_SPLIT:
+  case OP_UNPACK_FP4: emit_pairs(e, op); break;
   case OP_MMA: emit_mma(e, op); break;
   case OP_WAIT_MMA: emit_wait_wgmma(e, op); break;
   case OP_COMMIT_MMA: emit_commit_mma(e, op); break;
   case OP_WAIT_SIGNAL: emit_wait_signal(e, op); break;
   case OP_COMMIT_COPIES: effect(b, TY_NONE, "nvvm.cp.async.commit.group", 0, NULL); break;
   case OP_WAIT_COPIES:
-    effect(b, TY_NONE, FORMAT(b, "nvvm.cp.async.wait.group {n = %d : i32}", (int)int_attr(op, "pending", 0)), 0, NULL);
+    effect(b, TY_NONE, FORMAT(b, "nvvm.cp.async.wait.group {n = %d : i32}", (int)int_attr(op, "pending", 0)),
+           0, NULL);
     break;
   case OP_MAKE_TENSOR_DESCRIPTOR: emit_make_descriptor(e, op); break;
   case OP_TMA_LOAD: emit_tma_load(e, op); break;
   case OP_TMA_STORE: emit_tma_store(e, op); break;
-  case OP_SYNC: case OP_BARRIER: emit_sync(e, has_attr(op, "proxy_fence"), has_attr(op, "tensor_fence")); break;
-  case OP_GRID_DEPENDENCY_WAIT: case OP_GRID_DEPENDENCY_LAUNCH_DEPENDENTS:
-    effect(b, TY_NONE, FORMAT(b, "nvvm.griddepcontrol {kind = #nvvm<grid_dep_action %s>}", kind == OP_GRID_DEPENDENCY_WAIT ? "wait" : "launch_dependents"), 0, NULL);
+  case OP_SYNC:
+  case OP_BARRIER: emit_sync(e, has_attr(op, "proxy_fence"), has_attr(op, "tensor_fence")); break;
+  case OP_GRID_DEPENDENCY_WAIT:
+  case OP_GRID_DEPENDENCY_LAUNCH_DEPENDENTS:
+    effect(b, TY_NONE,
+           FORMAT(b, "nvvm.griddepcontrol {kind = #nvvm<grid_dep_action %s>}",
+                  kind == OP_GRID_DEPENDENCY_WAIT ? "wait" : "launch_dependents"),
+           0, NULL);
     break;
   case OP_ELEMENTWISE_INLINE_ASM: emit_inline_asm(e, op); break;
   case OP_MAP_ELEMENTWISE: emit_map(e, op); break;
   case OP_PRINT: emit_print(e, op); break;
   case OP_ASSERT: emit_assert(e, op); break;
-  case OP_ALLOC: case OP_VIEW: case OP_SIGNALS: break; // Their users read their attributes.
+  case OP_ALLOC:
+  case OP_VIEW:
+  case OP_SIGNALS: break; // Their users read their attributes.
   default: emit_pure_value(e, op);
   }
 }
 
 void emit_block(Emitter *e, MlirBlock block) {
   MlirLocation outer = e->b->loc;
-  FOR_EACH_OP(op, block) {
+  FOR_EACH_OP (op, block) {
     e->b->loc = loc_of(op);
     if (!is_null(next_op(op)))
       emit_op(e, op);
@@ -108,7 +130,8 @@ void emit_block(Emitter *e, MlirBlock block) {
 static const char *ptx_identifier(Arena *arena, const char *name) {
   Text text = {.arena = arena};
   for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
-    bool plain = *at < 0x80 && (isalpha(*at) || (isdigit(*at) && text.length) || (*at == '_' && (text.length || at[1])));
+    bool plain = *at < 0x80 &&
+                 (isalpha(*at) || (isdigit(*at) && text.length) || (*at == '_' && (text.length || at[1])));
     text_printf(&text, plain ? "%c" : "_%02X", *at);
   }
   return text.length ? text_chars(&text) : "kernel";
@@ -117,8 +140,10 @@ static const char *ptx_identifier(Arena *arena, const char *name) {
 static Param describe_parameter(const Emitter *e, int index) {
   Value value = argument(body_of(e->func, 0), index);
   MlirLocation loc = mlirValueGetLocation(value);
-  MlirStringRef name = mlirLocationIsAName(loc) ? mlirIdentifierStr(mlirLocationNameGetName(loc)) : (MlirStringRef){"", 0};
-  Param param = {.name = name.length ? arena_string(e->c->arena, name.data, name.length) : arena_format(e->c->arena, "arg%d", index),
+  MlirStringRef name =
+      mlirLocationIsAName(loc) ? mlirIdentifierStr(mlirLocationNameGetName(loc)) : (MlirStringRef){"", 0};
+  Param param = {.name = name.length ? arena_string(e->c->arena, name.data, name.length)
+                                     : arena_format(e->c->arena, "arg%d", index),
                  .divisibility = parameter_divisibility(e->func, index)};
   MlirType type = type_of(value);
   bool is_unsigned = false;
@@ -138,7 +163,8 @@ static Param describe_parameter(const Emitter *e, int index) {
 
 static const char *parameter_type(const Emitter *e, int index) {
   switch (e->c->kernel.params.at[index].kind) {
-  case PARAM_TENSOR_MAP: return "!llvm.ptr {llvm.align = 64 : i32, llvm.byval = !llvm.array<128 x i8>, nvvm.grid_constant}";
+  case PARAM_TENSOR_MAP:
+    return "!llvm.ptr {llvm.align = 64 : i32, llvm.byval = !llvm.array<128 x i8>, nvvm.grid_constant}";
   case PARAM_SCALAR: {
     Ty ty = stored_as(ty_of(argument(body_of(e->func, 0), index)));
     return type_info[ty == TY_I1 ? TY_I8 : ty].ir_name;
@@ -152,8 +178,10 @@ static MlirBlock create_function(Emitter *e) {
   Text text = {.arena = e->c->arena};
   text_printf(&text, "llvm.func @%s(", kernel->name);
   for (size_t i = 0; i < kernel->params.count + (kernel->scratch_bytes != 0); i++)
-    text_printf(&text, "%s%%p%zu: %s", i ? ", " : "", i, i < kernel->params.count ? parameter_type(e, (int)i) : "!llvm.ptr<1>");
-  text_printf(&text, ") attributes {nvvm.kernel, nvvm.reqntid = array<i32: %d>} { llvm.return }", 1 << thread_bits(e->c));
+    text_printf(&text, "%s%%p%zu: %s", i ? ", " : "", i,
+                i < kernel->params.count ? parameter_type(e, (int)i) : "!llvm.ptr<1>");
+  text_printf(&text, ") attributes {nvvm.kernel, nvvm.reqntid = array<i32: %d>} { llvm.return }",
+              1 << thread_bits(e->c));
   Op function = parse_into_module(e, text_chars(&text));
   mlirOperationSetLocation(function, loc_of(e->func));
   MlirBlock entry = body_of(function, 0);
@@ -164,7 +192,8 @@ static MlirBlock create_function(Emitter *e) {
 static Node *parameter_value(Emitter *e, MlirBlock entry, int index) {
   Value given = argument(entry, index);
   Ty ty = ty_of(given);
-  return ty ? existing(e->b, ty, given) : pure(e->b, TY_I64, "llvm.ptrtoint", NODES(existing(e->b, TY_NONE, given)));
+  return ty ? existing(e->b, ty, given)
+            : pure(e->b, TY_I64, "llvm.ptrtoint", NODES(existing(e->b, TY_NONE, given)));
 }
 
 static void bind_parameters(Emitter *e, MlirBlock entry) {
@@ -173,7 +202,8 @@ static void bind_parameters(Emitter *e, MlirBlock entry) {
     Value value = argument(body_of(e->func, 0), i);
     Node **nodes = new_nodes(e, node_count(e, value));
     for (int field = 0; field < node_count(e, value); field++)
-      nodes[field] = field <= 2 * (int)kernel->params.at[i].rank ? parameter_value(e, entry, i + field) : constant(e->b, TY_I1, 0);
+      nodes[field] = field <= 2 * (int)kernel->params.at[i].rank ? parameter_value(e, entry, i + field)
+                                                                 : constant(e->b, TY_I1, 0);
     if (ty_of(value) == TY_I1)
       nodes[0] = compare(e->b, CMP_NE, nodes[0], like(e->b, nodes[0], 0));
     bind(e, value, nodes);
@@ -192,7 +222,8 @@ static void describe_kernel(Emitter *e) {
     PUSH(c->arena, c->kernel.params, describe_parameter(e, i));
   OpList descriptors = ops_of_kind(c->arena, e->func, OP_MAKE_TENSOR_DESCRIPTOR);
   for (size_t i = 0; uses_tma(e->func) && i < descriptors.count; i++) {
-    map_set(&e->values, descriptors.at[i].ptr, arena_copy(c->arena, &c->kernel.scratch_bytes, sizeof(uint32_t)));
+    map_set(&e->values, descriptors.at[i].ptr,
+            arena_copy(c->arena, &c->kernel.scratch_bytes, sizeof(uint32_t)));
     c->kernel.scratch_bytes += TENSOR_MAP_BYTES;
   }
 }
@@ -200,13 +231,18 @@ static void describe_kernel(Emitter *e) {
 static void emit_prologue(Emitter *e) {
   Builder *b = e->b;
   const KernelInfo *kernel = &e->c->kernel;
-  e->thread = special_register(e, FORMAT(b, "tid.x {range = #llvm.constant_range<i32, 0, %d>}", 1 << thread_bits(e->c)));
+  e->thread = special_register(
+      e, FORMAT(b, "tid.x {range = #llvm.constant_range<i32, 0, %d>}", 1 << thread_bits(e->c)));
   // The shuffle tells ptxas that a warp agrees on its number, which can then live in a uniform register.
   if (kernel->tmem_columns || has_feature(e, FEAT_WGMMA) || uses_tma(e->func))
-    e->warp = pure(b, TY_I32, "nvvm.shfl.sync {kind = #nvvm<shfl_kind idx>}", NODES(i32(b, -1), shift(b, e->thread, -LANE_BITS), i32(b, 0), i32(b, 31)));
+    e->warp = pure(b, TY_I32, "nvvm.shfl.sync {kind = #nvvm<shfl_kind idx>}",
+                   NODES(i32(b, -1), shift(b, e->thread, -LANE_BITS), i32(b, 0), i32(b, 31)));
   if (kernel->shared_bytes) {
-    add_to_module(e, "llvm.mlir.global external @dotptx$shared() {addr_space = 3 : i32, alignment = 1024 : i64} : !llvm.array<0 x i8>");
-    Node *start = pure(b, named_type(b, "!llvm.ptr<3>"), "llvm.mlir.addressof {global_name = @dotptx$shared}", 0, NULL);
+    add_to_module(
+        e,
+        "llvm.mlir.global external @dotptx$shared() {addr_space = 3 : i32, alignment = 1024 : i64} : !llvm.array<0 x i8>");
+    Node *start =
+        pure(b, named_type(b, "!llvm.ptr<3>"), "llvm.mlir.addressof {global_name = @dotptx$shared}", 0, NULL);
     e->shared = pure(b, TY_I32, "llvm.ptrtoint", NODES(start));
   }
   e->signals = ops_of_kind(e->c->arena, e->func, OP_SIGNALS);
@@ -222,9 +258,15 @@ static void emit_prologue(Emitter *e) {
 
 bool emit(Compile *c, Op module) {
   Map empty = {.arena = c->arena};
-  Emitter e = {.c = c, .module = module, .func = kernel_of(module), .values = empty, .index_tensors = empty, .symbols = empty};
+  Emitter e = {.c = c,
+               .module = module,
+               .func = kernel_of(module),
+               .values = empty,
+               .index_tensors = empty,
+               .symbols = empty};
   if (is_null(e.func) || !has_attr(e.func, "tile.shared_bytes"))
-    return fail(c, FAIL_BAD_INPUT, loc_of(module), "the kernel's memory is not planned; run the earlier passes first");
+    return fail(c, FAIL_BAD_INPUT, loc_of(module),
+                "the kernel's memory is not planned; run the earlier passes first");
   e.b = &e.builder;
   e.axes = analyse_axes(c->arena, e.func);
   describe_kernel(&e);

@@ -21,7 +21,9 @@ typedef struct {
   int strings;
 } Emitter;
 
-static inline bool has_feature(const Emitter *e, uint32_t features) { return target_has(e->c->options.target, features); }
+static inline bool has_feature(const Emitter *e, uint32_t features) {
+  return target_has(e->c->options.target, features);
+}
 static inline Node **new_nodes(const Emitter *e, int count) { return NEW(e->c->arena, Node *, count); }
 static inline Node *always(const Emitter *e) { return constant(e->b, TY_I1, 1); }
 
@@ -82,7 +84,8 @@ typedef struct {
 } GlobalAccess;
 GlobalAccess plan_global_access(Emitter *e, Op op);
 // "@p opcode results, [address], inputs;" where `results` start as given. Returns them.
-Words predicated_access(Emitter *e, const char *opcode, Node *predicate, Node *address, Words results, Words inputs, Node *last);
+Words predicated_access(Emitter *e, const char *opcode, Node *predicate, Node *address, Words results,
+                        Words inputs, Node *last);
 const char *vector_suffix(Emitter *e, Words words);
 void emit_load(Emitter *e, Op op);
 void emit_store(Emitter *e, Op op);
@@ -94,8 +97,10 @@ Node *view_address(Emitter *e, Value view);
 Node *scratch_address(Emitter *e, Op op);
 Node *swizzled_address(Emitter *e, Node *base, const BitMap *threads, Node *thread, uint32_t offset);
 // `thread` is usually e->thread, but may have further bits that the layout knows.
-Node **load_shared(Emitter *e, Node *base, const BitMap *placement, const Layout *layout, Ty ty, Node *thread);
-void store_shared(Emitter *e, Node *base, const BitMap *placement, const Layout *layout, Node **values, Node *condition);
+Node **load_shared(Emitter *e, Node *base, const BitMap *placement, const Layout *layout, Ty ty,
+                   Node *thread);
+void store_shared(Emitter *e, Node *base, const BitMap *placement, const Layout *layout, Node **values,
+                  Node *condition);
 Node *load_one_shared(Emitter *e, Node *address, Ty ty);
 void emit_shared_op(Emitter *e, Op op);
 Node *shuffle(Emitter *e, Node *value, const char *kind, Node *lane);
@@ -122,7 +127,8 @@ typedef struct {
   bool transposed;
 } MatrixDescriptor;
 // `swizzle_codes` are the high word's bits for rows of 16, 32, 64 and 128 bytes.
-MatrixDescriptor describe_matrix(Emitter *e, const MmaPlan *plan, Op mma, MmaOperand which, const uint32_t swizzle_codes[4], const BitMap *warps);
+MatrixDescriptor describe_matrix(Emitter *e, const MmaPlan *plan, Op mma, MmaOperand which,
+                                 const uint32_t swizzle_codes[4], const BitMap *warps);
 Node *matrix_descriptor_at(Emitter *e, const MatrixDescriptor *matrix, uint32_t index);
 uint32_t operand_index(const MmaPlan *plan, MmaOperand which, int dim, int position);
 void emit_fma(Emitter *e, Op op, const MmaPlan *plan);

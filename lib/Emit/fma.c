@@ -19,7 +19,8 @@ static Node **widened(Emitter *e, int count, Node **values, Ty from, Ty to) {
 }
 
 // The trip's number acts as further bits of the thread's.
-static Factor load_factor(Emitter *e, Op op, const MmaPlan *plan, MmaOperand which, int step_bits, Node *thread, Ty sum_ty) {
+static Factor load_factor(Emitter *e, Op op, const MmaPlan *plan, MmaOperand which, int step_bits,
+                          Node *thread, Ty sum_ty) {
   const Dot *dot = &plan->dot;
   Layout acc = layout_of(e->c, result(op, 0));
   BitMap project = {0};
@@ -39,28 +40,35 @@ static Factor load_factor(Emitter *e, Op op, const MmaPlan *plan, MmaOperand whi
 }
 
 static Node *factor_for(const Factor *factor, int reg, int step) {
-  return factor->values[bitmap_apply(&factor->from_acc, (uint32_t)reg) | (uint32_t)step << factor->step_shift];
+  return factor
+      ->values[bitmap_apply(&factor->from_acc, (uint32_t)reg) | (uint32_t)step << factor->step_shift];
 }
 
 void emit_fma(Emitter *e, Op op, const MmaPlan *plan) {
   Builder *b = e->b;
   Ty ty = plan->dot.acc, sum_ty = ty == TY_F16 ? TY_F32 : ty;
   int count = node_count(e, result(op, 0)), room = FMAS_PER_TRIP_BITS - log2_of((uint64_t)count);
-  int step_bits = min_int(plan->dot.bits[DIM_K], room > 0 ? max_int(LEAST_STEP_BITS, min_int(room, MOST_STEP_BITS)) : 0);
-  Node **first = new_nodes(e, count + 1), **next = new_nodes(e, count + 1), **given = widened(e, count, nodes_of(e, operand(op, MMA_ACC)), ty, sum_ty);
+  int step_bits =
+      min_int(plan->dot.bits[DIM_K], room > 0 ? max_int(LEAST_STEP_BITS, min_int(room, MOST_STEP_BITS)) : 0);
+  Node **first = new_nodes(e, count + 1), **next = new_nodes(e, count + 1),
+       **given = widened(e, count, nodes_of(e, operand(op, MMA_ACC)), ty, sum_ty);
   for (int reg = 0; reg < count; reg++)
     first[reg] = given[reg];
   first[count] = e->thread;
   Loop loop = begin_loop(b, count + 1, first);
   Node *thread = loop.carried[count];
-  Factor left = load_factor(e, op, plan, MMA_A, step_bits, thread, sum_ty), right = load_factor(e, op, plan, MMA_B, step_bits, thread, sum_ty);
+  Factor left = load_factor(e, op, plan, MMA_A, step_bits, thread, sum_ty),
+         right = load_factor(e, op, plan, MMA_B, step_bits, thread, sum_ty);
   for (int step = 0; step < 1 << step_bits; step++)
     for (int reg = 0; reg < count; reg++) {
-      Node *x = factor_for(&left, reg, step), *y = factor_for(&right, reg, step), *sum = step ? next[reg] : loop.carried[reg];
-      next[reg] = ty_is_float(ty) ? pure(b, sum_ty, "llvm.intr.fma", NODES(x, y, sum)) : add(b, sum, multiply(b, x, y));
+      Node *x = factor_for(&left, reg, step), *y = factor_for(&right, reg, step),
+           *sum = step ? next[reg] : loop.carried[reg];
+      next[reg] = ty_is_float(ty) ? pure(b, sum_ty, "llvm.intr.fma", NODES(x, y, sum))
+                                  : add(b, sum, multiply(b, x, y));
       force(b, next[reg]);
     }
   next[count] = add_imm(b, thread, 1 << thread_bits(e->c));
-  Node *more = compare(b, CMP_ULT, next[count], i32(b, (int64_t)1 << (thread_bits(e->c) + plan->dot.bits[DIM_K] - step_bits)));
+  Node *more = compare(b, CMP_ULT, next[count],
+                       i32(b, (int64_t)1 << (thread_bits(e->c) + plan->dot.bits[DIM_K] - step_bits)));
   bind(e, result(op, 0), widened(e, count, end_loop(b, &loop, more, count + 1, next), sum_ty, ty));
 }

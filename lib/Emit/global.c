@@ -9,13 +9,16 @@ GlobalAccess plan_global_access(Emitter *e, Op op) {
   GlobalAccess plan = {.layout = layout_of(e->c, access.pointer)};
   plan.vector = 1 << access_vector_bits(&access, &plan.layout);
   plan.addresses = nodes_in(e, access.pointer, &plan.layout);
-  plan.masks = access.mask.ptr ? nodes_in(e, access.mask, &plan.layout) : new_nodes(e, layout_registers(&plan.layout));
+  plan.masks =
+      access.mask.ptr ? nodes_in(e, access.mask, &plan.layout) : new_nodes(e, layout_registers(&plan.layout));
   for (int reg = 0; !access.mask.ptr && reg < layout_registers(&plan.layout); reg++)
     plan.masks[reg] = always(e);
   return plan;
 }
 
-const char *vector_suffix(Emitter *e, Words words) { return words.count > 1 ? FORMAT(e->b, ".v%d", words.count) : ""; }
+const char *vector_suffix(Emitter *e, Words words) {
+  return words.count > 1 ? FORMAT(e->b, ".v%d", words.count) : "";
+}
 
 typedef struct {
   Builder *b;
@@ -24,10 +27,14 @@ typedef struct {
   int operands;
 } Assembly;
 
-static const char *constraint_for(Ty ty) { return ty == TY_I1 ? "b" : ty_bits(ty) <= 16 ? "h" : ty_bits(ty) == 32 ? "r" : "l"; }
+static const char *constraint_for(Ty ty) {
+  return ty == TY_I1 ? "b" : ty_bits(ty) <= 16 ? "h" : ty_bits(ty) == 32 ? "r" : "l";
+}
 
 // PTX has no 8-bit registers.
-static Node *in_register(Builder *b, Node *word) { return word->type == TY_I8 ? resize(b, word, TY_I16, false) : word; }
+static Node *in_register(Builder *b, Node *word) {
+  return word->type == TY_I8 ? resize(b, word, TY_I16, false) : word;
+}
 
 static int add_input(Assembly *code, const char *constraint, Node *node) {
   text_printf(&code->constraints, "%s%s", code->constraints.length ? "," : "", constraint);
@@ -37,10 +44,15 @@ static int add_input(Assembly *code, const char *constraint, Node *node) {
 
 static void write_list(Assembly *code, int first, int count) {
   for (int i = 0; i < count; i++)
-    text_printf(&code->text, "%s$%d%s", i ? ", " : count > 1 ? "{" : "", first + i, count > 1 && i == count - 1 ? "}" : "");
+    text_printf(&code->text, "%s$%d%s",
+                i           ? ", "
+                : count > 1 ? "{"
+                            : "",
+                first + i, count > 1 && i == count - 1 ? "}" : "");
 }
 
-Words predicated_access(Emitter *e, const char *opcode, Node *predicate, Node *address, Words results, Words inputs, Node *last) {
+Words predicated_access(Emitter *e, const char *opcode, Node *predicate, Node *address, Words results,
+                        Words inputs, Node *last) {
   Builder *b = e->b;
   Assembly code = {b, {.arena = b->arena}, {.arena = b->arena}, {0}, results.count};
   bool guarded = !equals(predicate, -1);
@@ -57,7 +69,8 @@ Words predicated_access(Emitter *e, const char *opcode, Node *predicate, Node *a
     offset = 0;
   }
   int first = add_input(&code, "l", base);
-  text_printf(&code.text, "%s[$%d+$%d]%s", results.count ? ", " : "", first, add_input(&code, "n", i32(b, offset)), inputs.count ? ", " : "");
+  text_printf(&code.text, "%s[$%d+$%d]%s", results.count ? ", " : "", first,
+              add_input(&code, "n", i32(b, offset)), inputs.count ? ", " : "");
   first = code.operands;
   for (int i = 0; i < inputs.count; i++)
     add_input(&code, constraint_for(inputs.ty), inputs.at[i]);
@@ -69,8 +82,11 @@ Words predicated_access(Emitter *e, const char *opcode, Node *predicate, Node *a
     add_input(&code, FORMAT(b, "%d", i), results.at[i]);
 
   Ty held = results.ty == TY_I8 ? TY_I16 : results.ty;
-  Type type = results.count > 1 ? uniform_struct_type(b, results.count, held) : results.count ? (Type)held : TY_NONE;
-  Node *all = quiet_effect(b, type, assembly(b, text_chars(&code.text), text_chars(&code.constraints), true), (int)code.in.count, code.in.at);
+  Type type = results.count > 1 ? uniform_struct_type(b, results.count, held)
+              : results.count   ? (Type)held
+                                : TY_NONE;
+  Node *all = quiet_effect(b, type, assembly(b, text_chars(&code.text), text_chars(&code.constraints), true),
+                           (int)code.in.count, code.in.at);
   Words loaded = {results.count, results.ty, new_nodes(e, results.count)};
   for (int i = 0; i < results.count; i++)
     loaded.at[i] = resize(b, results.count > 1 ? member_of(b, all, i, held) : all, results.ty, false);
@@ -83,9 +99,11 @@ typedef struct {
 } Hints;
 
 static Hints hints_of(Emitter *e, Op op) {
-  static const char *const caches[][2] = {{"", ""}, {"", ""}, {".ca", ""}, {".cg", ".cg"}, {"", ".wb"}, {".cs", ".cs"}, {"", ".wt"}, {".cv", ""}};
+  static const char *const caches[][2] = {{"", ""},    {"", ""},       {".ca", ""}, {".cg", ".cg"},
+                                          {"", ".wb"}, {".cs", ".cs"}, {"", ".wt"}, {".cv", ""}};
   static const char *const evictions[] = {NULL, NULL, "evict_first", "evict_last"};
-  const char *cache = caches[int_attr(op, "cache", 0)][kind_of(op) == OP_STORE], *eviction = evictions[int_attr(op, "evict", 0)];
+  const char *cache = caches[int_attr(op, "cache", 0)][kind_of(op) == OP_STORE],
+             *eviction = evictions[int_attr(op, "evict", 0)];
   if (int_attr(op, "isVolatile", 0))
     return (Hints){".volatile.global", NULL};
   if (!eviction)
@@ -95,12 +113,17 @@ static Hints hints_of(Emitter *e, Op op) {
   Hints hints = {*cache ? FORMAT(e->b, ".global%s", cache) : FORMAT(e->b, ".global.L1::%s", eviction), NULL};
   if (has_feature(e, FEAT_CACHE_POLICY)) {
     hints.qualifiers = FORMAT(e->b, "%s.L2::cache_hint", hints.qualifiers);
-    hints.policy = pure(e->b, TY_I64, assembly(e->b, FORMAT(e->b, "createpolicy.fractional.L2::%s.b64 $0, 1.0;", eviction), "=l", false), 0, NULL);
+    hints.policy = pure(
+        e->b, TY_I64,
+        assembly(e->b, FORMAT(e->b, "createpolicy.fractional.L2::%s.b64 $0, 1.0;", eviction), "=l", false), 0,
+        NULL);
   }
   return hints;
 }
 
-static bool is_plain(Hints hints, Node *mask) { return equals(mask, -1) && !hints.qualifiers[sizeof ".global" - 1]; }
+static bool is_plain(Hints hints, Node *mask) {
+  return equals(mask, -1) && !hints.qualifiers[sizeof ".global" - 1];
+}
 
 static const char *aligned(Emitter *e, const char *name, Words words) {
   return FORMAT(e->b, "%s {alignment = %d : i64}", name, words.count * ty_bytes(words.ty));
@@ -112,7 +135,9 @@ static const char *opcode(Emitter *e, const char *name, Hints hints, Words words
 
 // Registers that differ only in index bits on which the result does not depend need one load between them.
 static uint32_t repeating_registers(const Emitter *e, Op load, const Layout *layout) {
-  uint32_t constant = int_attr(load, "isVolatile", 0) ? 0 : axis_constant_bits(axis_of(&e->axes, result(load, 0))), registers = 0;
+  uint32_t constant =
+               int_attr(load, "isVolatile", 0) ? 0 : axis_constant_bits(axis_of(&e->axes, result(load, 0))),
+           registers = 0;
   for (int bit = 0; bit < layout->reg.bits; bit++)
     registers |= (uint32_t)((layout->reg.image[bit] & constant) != 0) << bit;
   return registers;
@@ -125,7 +150,8 @@ void emit_load(Emitter *e, Op op) {
   Ty ty = ty_of(result(op, 0));
   int count = layout_registers(&access.layout);
   uint32_t repeats = repeating_registers(e, op, &access.layout) & ~(uint32_t)(access.vector - 1);
-  Node **values = new_nodes(e, count), **others = operand_count(op) > 2 ? nodes_in(e, operand(op, 2), &access.layout) : NULL;
+  Node **values = new_nodes(e, count),
+       **others = operand_count(op) > 2 ? nodes_in(e, operand(op, 2), &access.layout) : NULL;
   for (int reg = 0; reg < count; reg += access.vector) {
     if ((uint32_t)reg & repeats) {
       for (int i = reg; i < reg + access.vector; i++)
@@ -136,9 +162,13 @@ void emit_load(Emitter *e, Op op) {
     for (int i = 0; !others && i < words.count; i++)
       words.at[i] = constant(b, words.ty, 0);
     if (is_plain(hints, access.masks[reg]))
-      split_into_words(b, quiet_effect(b, type_of_words(b, words), aligned(e, "llvm.load", words), NODES(pointer_to(b, access.addresses[reg], SPACE_GLOBAL))), words);
+      split_into_words(b,
+                       quiet_effect(b, type_of_words(b, words), aligned(e, "llvm.load", words),
+                                    NODES(pointer_to(b, access.addresses[reg], SPACE_GLOBAL))),
+                       words);
     else
-      words = predicated_access(e, opcode(e, "ld", hints, words), access.masks[reg], access.addresses[reg], words, (Words){0}, hints.policy);
+      words = predicated_access(e, opcode(e, "ld", hints, words), access.masks[reg], access.addresses[reg],
+                                words, (Words){0}, hints.policy);
     unpack(b, words, ty, access.vector, values + reg);
   }
   Layout own = layout_of(e->c, result(op, 0));
@@ -154,9 +184,11 @@ void emit_store(Emitter *e, Op op) {
     Words words = pack(b, access.vector, values + reg);
     Node *mask = bit_and(b, access.masks[reg], owner);
     if (is_plain(hints, mask))
-      quiet_effect(b, TY_NONE, aligned(e, "llvm.store", words), NODES(words_as_one(b, words), pointer_to(b, access.addresses[reg], SPACE_GLOBAL)));
+      quiet_effect(b, TY_NONE, aligned(e, "llvm.store", words),
+                   NODES(words_as_one(b, words), pointer_to(b, access.addresses[reg], SPACE_GLOBAL)));
     else
-      predicated_access(e, opcode(e, "st", hints, words), mask, access.addresses[reg], (Words){0}, words, hints.policy);
+      predicated_access(e, opcode(e, "st", hints, words), mask, access.addresses[reg], (Words){0}, words,
+                        hints.policy);
   }
 }
 
@@ -168,15 +200,20 @@ void emit_copy(Emitter *e, Op op) {
   BitMap placement = placement_of(operand(op, 0));
   Layout offsets = layout_map(&access.layout, &placement);
   int element_bytes = ty_bytes(ty_of(operand(op, 0))), vector = 1;
-  while (vector < access.vector && bitmap_apply(&offsets.reg, (uint32_t)vector) == (uint32_t)(vector * element_bytes))
+  while (vector < access.vector &&
+         bitmap_apply(&offsets.reg, (uint32_t)vector) == (uint32_t)(vector * element_bytes))
     vector *= 2;
   int bytes = vector * element_bytes;
   bool skips_l1 = bytes == VECTOR_BYTES && int_attr(op, "cache", 0) != CACHE_ALL_LEVELS;
-  const char *recipe = FORMAT(b, "nvvm.cp.async.shared.global {size = %d : i32, modifier = #nvvm<load_cache_modifier %s>}", bytes, skips_l1 ? "cg" : "ca");
+  const char *recipe =
+      FORMAT(b, "nvvm.cp.async.shared.global {size = %d : i32, modifier = #nvvm<load_cache_modifier %s>}",
+             bytes, skips_l1 ? "cg" : "ca");
   Guard once = begin_guard(e, is_first_holder(e, &access.layout));
   for (int reg = 0; reg < layout_registers(&access.layout); reg += vector) {
-    Node *to = swizzled_address(e, view_address(e, operand(op, 0)), &offsets.thread, e->thread, bitmap_apply(&offsets.reg, (uint32_t)reg));
-    Node *in[] = {pointer_to(b, to, SPACE_SHARED), pointer_to(b, access.addresses[reg], SPACE_GLOBAL), choose(b, access.masks[reg], i32(b, bytes), i32(b, 0))};
+    Node *to = swizzled_address(e, view_address(e, operand(op, 0)), &offsets.thread, e->thread,
+                                bitmap_apply(&offsets.reg, (uint32_t)reg));
+    Node *in[] = {pointer_to(b, to, SPACE_SHARED), pointer_to(b, access.addresses[reg], SPACE_GLOBAL),
+                  choose(b, access.masks[reg], i32(b, bytes), i32(b, 0))};
     effect(b, TY_NONE, recipe, 3 - equals(access.masks[reg], -1), in);
   }
   end_guard(e, once);

@@ -26,7 +26,9 @@ static Fragments fragments_of(Emitter *e, Op op, const MmaPlan *plan, MmaOperand
 static int add_fragment(Builder *b, Node **in, Fragments fragments, int index) {
   Node **values = fragments.values + (ptrdiff_t)index * fragments.each;
   Words words = pack(b, fragments.each, values);
-  Type type = values[0]->type == TY_F16 ? vector_type(b, TY_F16, 2) : values[0]->type == TY_F64 ? TY_F64 : TY_I32;
+  Type type = values[0]->type == TY_F16   ? vector_type(b, TY_F16, 2)
+              : values[0]->type == TY_F64 ? TY_F64
+                                          : TY_I32;
   for (int i = 0; i < words.count; i++)
     in[i] = bitcast(b, words.at[i], type);
   return words.count;
@@ -37,7 +39,10 @@ static int add_scales(Builder *b, Node **in, const MmaPlan *plan, Fragments scal
   int first = k * form_scale_count(plan->form);
   in[0] = i32(b, UNIT_SCALES);
   if (scales.values)
-    in[0] = resize(b, pack(b, min_int(scales.each, 4), scales.values + (ptrdiff_t)index * scales.each + (first & ~3)).at[0], TY_I32, false);
+    in[0] = resize(
+        b,
+        pack(b, min_int(scales.each, 4), scales.values + (ptrdiff_t)index * scales.each + (first & ~3)).at[0],
+        TY_I32, false);
   in[1] = constant(b, TY_I16, scales.values ? first & 3 : 0);
   in[2] = constant(b, TY_I16, 0);
   return 3;
@@ -46,21 +51,28 @@ static int add_scales(Builder *b, Node **in, const MmaPlan *plan, Fragments scal
 static const char *recipe_for(Builder *b, const MmaPlan *plan, const int sizes[3]) {
   const MmaForm *form = plan->form;
   const Dot *dot = &plan->dot;
-  const char *instruction = plan_instruction(b->arena, plan), *after_shape = instruction + strlen("mma.sync.aligned.");
+  const char *instruction = plan_instruction(b->arena, plan),
+             *after_shape = instruction + strlen("mma.sync.aligned.");
   if (!form->scale && (ty_is_fp8(dot->a) || (dot->a == TY_F64 && form->m > 8))) {
     // Only the last type is in the name where all four are the same.
     int length = (int)strlen(after_shape) - (dot->a == TY_F64 ? 3 * (int)strlen(".f64") : 0);
     return intrinsic(b, FORMAT(b, "llvm.nvvm.mma.%.*s", length, after_shape), sizes[0] + sizes[1] + sizes[2]);
   }
   int m = form->gen == &mma_v1 ? 8 : form->m, k = dot->a == TY_E2M1 ? 2 * form->k : form->k;
-  const char *common = FORMAT(b, "shape = #nvvm.shape<m = %d, n = 8, k = %d>, multiplicandAPtxType = #nvvm.mma_type<%s>, multiplicandBPtxType = #nvvm.mma_type<%s>, "
-                              "operandSegmentSizes = array<i32: %d, %d, %d%s>", m, k, type_info[dot->a].name, type_info[dot->b].name,
-                              sizes[0], sizes[1], sizes[2], form->scale ? ", 1, 1, 1, 1, 1, 1" : "");
+  const char *common = FORMAT(
+      b,
+      "shape = #nvvm.shape<m = %d, n = 8, k = %d>, multiplicandAPtxType = #nvvm.mma_type<%s>, multiplicandBPtxType = #nvvm.mma_type<%s>, "
+      "operandSegmentSizes = array<i32: %d, %d, %d%s>",
+      m, k, type_info[dot->a].name, type_info[dot->b].name, sizes[0], sizes[1], sizes[2],
+      form->scale ? ", 1, 1, 1, 1, 1, 1" : "");
   if (form->scale)
-    return FORMAT(b, "nvvm.mma.block_scale {%s, kind = #nvvm.block_scale_kind<%s>, scaleVecSize = #nvvm.scale_vec_size<x%d>, blockScaleFormat = #nvvm.block_scale_format<%s>}",
-                  common, form->kind, form_scale_count(form), type_info[form->scale].name);
-  return FORMAT(b, "nvvm.mma.sync {%s, layoutA = #nvvm.mma_layout<row>, layoutB = #nvvm.mma_layout<%s>%s}", common,
-                form->b_rows_contiguous ? "row" : "col", dot->a == TY_I8 ? ", intOverflowBehavior = #nvvm.mma_int_overflow<wrapped>" : "");
+    return FORMAT(
+        b,
+        "nvvm.mma.block_scale {%s, kind = #nvvm.block_scale_kind<%s>, scaleVecSize = #nvvm.scale_vec_size<x%d>, blockScaleFormat = #nvvm.block_scale_format<%s>}",
+        common, form->kind, form_scale_count(form), type_info[form->scale].name);
+  return FORMAT(b, "nvvm.mma.sync {%s, layoutA = #nvvm.mma_layout<row>, layoutB = #nvvm.mma_layout<%s>%s}",
+                common, form->b_rows_contiguous ? "row" : "col",
+                dot->a == TY_I8 ? ", intOverflowBehavior = #nvvm.mma_int_overflow<wrapped>" : "");
 }
 
 void emit_mma_sync(Emitter *e, Op op, const MmaPlan *plan) {
@@ -69,11 +81,13 @@ void emit_mma_sync(Emitter *e, Op op, const MmaPlan *plan) {
   Fragments fragments[MMA_OPERANDS] = {0};
   for (int which = 0; which < operand_count(op); which++)
     fragments[which] = fragments_of(e, op, plan, (MmaOperand)which);
-  int batches = 1 << (dot->bits[DIM_BATCH] - plan->warp_bits[DIM_BATCH]), k_count = (1 << dot->bits[DIM_K]) / plan->form->k;
+  int batches = 1 << (dot->bits[DIM_BATCH] - plan->warp_bits[DIM_BATCH]),
+      k_count = (1 << dot->bits[DIM_K]) / plan->form->k;
   int m_count = 1 << max_int(dot->bits[DIM_M] - plan->m_bits - plan->warp_bits[DIM_M], 0);
   int n_count = 1 << max_int(dot->bits[DIM_N] - plan->n_bits - plan->warp_bits[DIM_N], 0);
   Fragments *acc = &fragments[MMA_ACC];
-  acc->values = (Node **)arena_copy(b->arena, (const void *)acc->values, (size_t)(batches * m_count * n_count * acc->each) * sizeof(Node *));
+  acc->values = (Node **)arena_copy(b->arena, (const void *)acc->values,
+                                    (size_t)(batches * m_count * n_count * acc->each) * sizeof(Node *));
   Type held = dot->acc == TY_F16 ? vector_type(b, TY_F16, 2) : (Type)dot->acc;
   const char *recipe = NULL;
   for (int step = 0; step < batches * k_count; step++)

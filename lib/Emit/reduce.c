@@ -14,7 +14,8 @@ typedef struct {
 static Node **row(const Rows *rows, int reg) { return rows->nodes + (ptrdiff_t)reg * rows->width; }
 
 static Rows rows_like(const Rows *rows, const Layout *layout) {
-  return (Rows){rows->e, rows->op, rows->width, *layout, new_nodes(rows->e, rows->width * layout_registers(layout))};
+  return (Rows){rows->e, rows->op, rows->width, *layout,
+                new_nodes(rows->e, rows->width * layout_registers(layout))};
 }
 
 static Node **column(const Rows *rows, int index) {
@@ -56,7 +57,8 @@ static Rows fold_register_bit(const Rows *rows, int bit, bool reverse) {
   bitmap_remove(&layout.reg, bit);
   Rows folded = rows_like(rows, &layout);
   for (int reg = 0; reg < layout_registers(&layout); reg++)
-    combine(rows, row(rows, with_bit_inserted(reg, bit, reverse)), row(rows, with_bit_inserted(reg, bit, !reverse)), row(&folded, reg));
+    combine(rows, row(rows, with_bit_inserted(reg, bit, reverse)),
+            row(rows, with_bit_inserted(reg, bit, !reverse)), row(&folded, reg));
   return folded;
 }
 
@@ -118,7 +120,8 @@ static Rows gather_partials(const Rows *rows, uint32_t axis) {
   emit_barrier(e);
   Rows all = rows_like(rows, &gathered);
   for (int i = 0; i < rows->width; i++)
-    set_column(&all, i, load_shared(e, bases[i], &placements[i], &gathered, ty_of(operand(rows->op, i)), e->thread));
+    set_column(&all, i,
+               load_shared(e, bases[i], &placements[i], &gathered, ty_of(operand(rows->op, i)), e->thread));
   return all;
 }
 
@@ -140,10 +143,12 @@ typedef struct {
 static Rows from_other_warp(const Rows *rows, int bit, Scan *scan) {
   Emitter *e = rows->e;
   Builder *b = e->b;
-  int row_bytes = 8 << thread_bits(e->c), at_once = (int)int_attr(rows->op, "tile.scratch_bytes", 0) / row_bytes;
+  int row_bytes = 8 << thread_bits(e->c),
+      at_once = (int)int_attr(rows->op, "tile.scratch_bytes", 0) / row_bytes;
   int count = rows->width * layout_registers(&rows->layout);
   Node *mine = add(b, scratch_address(e, rows->op), multiply_imm(b, e->thread, 8));
-  Node *theirs = add(b, scratch_address(e, rows->op), multiply_imm(b, bit_xor(b, e->thread, i32(b, 1 << bit)), 8));
+  Node *theirs =
+      add(b, scratch_address(e, rows->op), multiply_imm(b, bit_xor(b, e->thread, i32(b, 1 << bit)), 8));
   Rows other = rows_like(rows, &rows->layout);
   for (int first = 0; first < count; first += at_once) {
     int end = min_int(first + at_once, count);
@@ -151,10 +156,13 @@ static Rows from_other_warp(const Rows *rows, int bit, Scan *scan) {
       emit_barrier(e);
     scan->scratch_in_use = true;
     for (int i = first; i < end; i++)
-      effect(b, TY_NONE, "llvm.store", NODES(pack(b, 1, rows->nodes + i).at[0], pointer_to(b, add_imm(b, mine, (int64_t)(i - first) * row_bytes), SPACE_SHARED)));
+      effect(b, TY_NONE, "llvm.store",
+             NODES(pack(b, 1, rows->nodes + i).at[0],
+                   pointer_to(b, add_imm(b, mine, (int64_t)(i - first) * row_bytes), SPACE_SHARED)));
     emit_barrier(e);
     for (int i = first; i < end; i++)
-      other.nodes[i] = load_one_shared(e, add_imm(b, theirs, (int64_t)(i - first) * row_bytes), (Ty)rows->nodes[i]->type);
+      other.nodes[i] =
+          load_one_shared(e, add_imm(b, theirs, (int64_t)(i - first) * row_bytes), (Ty)rows->nodes[i]->type);
   }
   return other;
 }
@@ -188,13 +196,15 @@ static Prefix exclusive_scan(const Rows *rows, uint32_t axis, Scan *scan) {
       prefix.exists[reg] = constant(e->b, TY_I1, 0);
     return prefix;
   }
-  int reg_bit = bitmap_find(&rows->layout.reg, axis & -axis), thread_bit = bitmap_find(&rows->layout.thread, axis & -axis);
+  int reg_bit = bitmap_find(&rows->layout.reg, axis & -axis),
+      thread_bit = bitmap_find(&rows->layout.thread, axis & -axis);
   Rows other = rows_like(rows, &rows->layout), sums = rows_like(rows, &rows->layout);
   Node *is_later = NULL;
   if (reg_bit >= 0) {
     sums = fold_register_bit(rows, reg_bit, scan->reverse);
   } else {
-    other = thread_bit < LANE_BITS ? from_other_lane(rows, thread_bit) : from_other_warp(rows, thread_bit, scan);
+    other =
+        thread_bit < LANE_BITS ? from_other_lane(rows, thread_bit) : from_other_warp(rows, thread_bit, scan);
     is_later = thread_bits_are(e, 1U << thread_bit, (uint32_t)!scan->reverse << thread_bit);
     for (int reg = 0; reg < count; reg++) {
       Node **later = new_nodes(e, rows->width);
@@ -208,7 +218,8 @@ static Prefix exclusive_scan(const Rows *rows, uint32_t axis, Scan *scan) {
     int low = (int)low_mask(max_int(reg_bit, 0)), pair = reg_bit < 0 ? reg : (reg & low) | (reg >> 1 & ~low);
     Node *later = reg_bit < 0 ? is_later : constant(e->b, TY_I1, (reg >> reg_bit & 1) != scan->reverse);
     if (!equals(later, 0))
-      extend(&of_pair, pair, reg_bit < 0 ? row(&other, reg) : row(rows, reg ^ 1 << reg_bit), row(&prefix.rows, reg));
+      extend(&of_pair, pair, reg_bit < 0 ? row(&other, reg) : row(rows, reg ^ 1 << reg_bit),
+             row(&prefix.rows, reg));
     choose_row(rows, later, row(&prefix.rows, reg), row(&of_pair.rows, pair), row(&prefix.rows, reg));
     prefix.exists[reg] = equals(later, -1) ? later : bit_or(e->b, later, of_pair.exists[pair]);
   }

@@ -90,12 +90,16 @@ Node *bit_xor(Builder *b, Node *x, Node *y) {
   return equals(y, 0) ? x : pure(b, x->type, "llvm.xor", NODES(x, y));
 }
 
-static uint64_t unsigned_bits(const Node *x) { return (uint64_t)x->bits << (64 - bits_of(x)) >> (64 - bits_of(x)); }
+static uint64_t unsigned_bits(const Node *x) {
+  return (uint64_t)x->bits << (64 - bits_of(x)) >> (64 - bits_of(x));
+}
 
 Node *shift(Builder *b, Node *x, int left) {
   if (is_constant(x))
     return like(b, x, (int64_t)(left >= 0 ? unsigned_bits(x) << left : unsigned_bits(x) >> -left));
-  return left ? pure(b, x->type, left > 0 ? "llvm.shl" : "llvm.lshr", NODES(x, like(b, x, left > 0 ? left : -left))) : x;
+  return left ? pure(b, x->type, left > 0 ? "llvm.shl" : "llvm.lshr",
+                     NODES(x, like(b, x, left > 0 ? left : -left)))
+              : x;
 }
 
 // Input bits that move the same distance go together.
@@ -113,11 +117,13 @@ Node *apply_bitmap(Builder *b, const BitMap *map, Node *x) {
 
 Node *compare(Builder *b, int predicate, Node *x, Node *y) {
   // arith and llvm number their predicates alike.
-#define PREDICATES(op) \
-  {op " {predicate = 0 : i64}", op " {predicate = 1 : i64}", op " {predicate = 2 : i64}", op " {predicate = 3 : i64}", \
-   op " {predicate = 4 : i64}", op " {predicate = 5 : i64}", op " {predicate = 6 : i64}", op " {predicate = 7 : i64}", \
-   op " {predicate = 8 : i64}", op " {predicate = 9 : i64}", op " {predicate = 10 : i64}", op " {predicate = 11 : i64}", \
-   op " {predicate = 12 : i64}", op " {predicate = 13 : i64}", op " {predicate = 14 : i64}", op " {predicate = 15 : i64}"}
+#define PREDICATES(op)                                                                                       \
+  {op " {predicate = 0 : i64}",  op " {predicate = 1 : i64}",  op " {predicate = 2 : i64}",                  \
+   op " {predicate = 3 : i64}",  op " {predicate = 4 : i64}",  op " {predicate = 5 : i64}",                  \
+   op " {predicate = 6 : i64}",  op " {predicate = 7 : i64}",  op " {predicate = 8 : i64}",                  \
+   op " {predicate = 9 : i64}",  op " {predicate = 10 : i64}", op " {predicate = 11 : i64}",                 \
+   op " {predicate = 12 : i64}", op " {predicate = 13 : i64}", op " {predicate = 14 : i64}",                 \
+   op " {predicate = 15 : i64}"}
   static const char *const recipes[2][16] = {PREDICATES("llvm.icmp"), PREDICATES("llvm.fcmp")};
   bool is_float = ty_is_float((Ty)x->type);
   if (!is_float && is_constant(x) && is_constant(y) && predicate <= CMP_SLT)
@@ -136,7 +142,11 @@ Node *resize(Builder *b, Node *x, Ty to, bool is_signed) {
     return x;
   if (is_constant(x))
     return constant(b, to, is_signed ? x->bits : (int64_t)unsigned_bits(x));
-  return pure(b, to, ty_bits(to) < bits_of(x) ? "llvm.trunc" : is_signed ? "llvm.sext" : "llvm.zext", NODES(x));
+  return pure(b, to,
+              ty_bits(to) < bits_of(x) ? "llvm.trunc"
+              : is_signed              ? "llvm.sext"
+                                       : "llvm.zext",
+              NODES(x));
 }
 
 Node *element_of(Builder *b, Node *vector, int index, Ty ty) {
@@ -166,12 +176,15 @@ Node *bitcast(Builder *b, Node *x, Type to) {
 }
 
 Node *permute_bytes(Builder *b, Node *low, Node *high, Node *selector) {
-  return equals(selector, 0x3210) ? low : pure(b, TY_I32, "nvvm.prmt {mode = #nvvm.permute_mode<default>}", NODES(low, high, selector));
+  return equals(selector, 0x3210)
+             ? low
+             : pure(b, TY_I32, "nvvm.prmt {mode = #nvvm.permute_mode<default>}", NODES(low, high, selector));
 }
 
 // The constant is added beside the access, since instruction selection looks at one block at a time.
 Node *pointer_to(Builder *b, Node *address, int space) {
-  static const char *const spellings[] = {"!llvm.ptr", "!llvm.ptr<1>", "", "!llvm.ptr<3>", "", "", "!llvm.ptr<6>", "!llvm.ptr<7>"};
+  static const char *const spellings[] = {"!llvm.ptr",    "!llvm.ptr<1>", "", "!llvm.ptr<3>", "", "",
+                                          "!llvm.ptr<6>", "!llvm.ptr<7>"};
   Type type = named_type(b, spellings[space]);
   int64_t offset;
   Node *base = without_constant(address, &offset);
@@ -217,7 +230,8 @@ static Node *pack_word(Builder *b, int count, Node *const *values) {
     sources[side] = word;
     for (int byte = 0; byte < bytes; byte++) {
       int digit = 4 * (i * bytes + byte);
-      selector = (selector & ~(0xf << digit)) | (4 * side + (values[i]->word ? values[i]->first_byte : 0) + byte) << digit;
+      selector = (selector & ~(0xf << digit)) |
+                 (4 * side + (values[i]->word ? values[i]->first_byte : 0) + byte) << digit;
     }
   }
   return permute_bytes(b, sources[0], sources[1] ? sources[1] : sources[0], i32(b, selector));
@@ -233,7 +247,8 @@ Words pack(Builder *b, int count, Node *const *values) {
   Words words = words_for(b, (Ty)values[0]->type, count);
   int each = count / words.count;
   for (int i = 0; i < words.count; i++)
-    words.at[i] = each == 1 ? bitcast(b, values[i], words.ty) : resize(b, pack_word(b, each, values + (ptrdiff_t)i * each), words.ty, false);
+    words.at[i] = each == 1 ? bitcast(b, values[i], words.ty)
+                            : resize(b, pack_word(b, each, values + (ptrdiff_t)i * each), words.ty, false);
   return words;
 }
 
@@ -241,15 +256,20 @@ void unpack(Builder *b, Words words, Ty ty, int count, Node **values) {
   Ty stored = ty == TY_I1 ? TY_I8 : stored_as(ty);
   for (int i = 0, each = count / words.count; i < count; i++) {
     Node *word = words.at[i / each];
-    values[i] = each == 1 ? bitcast(b, word, stored) : part_of(b, resize(b, word, TY_I32, false), i % each * ty_bytes(ty), stored);
+    values[i] = each == 1 ? bitcast(b, word, stored)
+                          : part_of(b, resize(b, word, TY_I32, false), i % each * ty_bytes(ty), stored);
     if (ty == TY_I1)
       values[i] = compare(b, CMP_NE, values[i], like(b, values[i], 0));
   }
 }
 
-Type type_of_words(Builder *b, Words words) { return words.count > 1 ? vector_type(b, words.ty, words.count) : (Type)words.ty; }
+Type type_of_words(Builder *b, Words words) {
+  return words.count > 1 ? vector_type(b, words.ty, words.count) : (Type)words.ty;
+}
 
-Node *words_as_one(Builder *b, Words words) { return words.count > 1 ? make_vector(b, words.count, words.at) : words.at[0]; }
+Node *words_as_one(Builder *b, Words words) {
+  return words.count > 1 ? make_vector(b, words.count, words.at) : words.at[0];
+}
 
 void split_into_words(Builder *b, Node *one, Words words) {
   for (int i = 0; i < words.count; i++)

@@ -7,7 +7,9 @@
 static inline bool is_constant(const Node *node) { return node->kind == NODE_CONSTANT; }
 static inline bool equals(const Node *node, int64_t bits) { return is_constant(node) && node->bits == bits; }
 static inline Node *i32(Builder *b, int64_t number) { return constant(b, TY_I32, number); }
-static inline Node *like(Builder *b, const Node *node, int64_t bits) { return constant(b, (Ty)node->type, bits); }
+static inline Node *like(Builder *b, const Node *node, int64_t bits) {
+  return constant(b, (Ty)node->type, bits);
+}
 static inline int bits_of(const Node *node) { return ty_bits((Ty)node->type); }
 Node *f32(Builder *b, float number);
 Ty stored_as(Ty ty); // The type of the nodes that hold such values.

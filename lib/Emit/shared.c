@@ -5,10 +5,12 @@
 
 Node *view_address(Emitter *e, Value view) {
   Op alloc = definer(buffer_of(view));
-  Node *base = add_imm(e->b, space_of(view) == SPACE_TENSOR ? e->tensor_memory : e->shared, int_attr(alloc, "offset", 0));
+  Node *base = add_imm(e->b, space_of(view) == SPACE_TENSOR ? e->tensor_memory : e->shared,
+                       int_attr(alloc, "offset", 0));
   if (operand_count(definer(view)) < 2)
     return base;
-  return add(e->b, base, multiply_imm(e->b, scalar_of(e, operand(definer(view), 1)), int_attr(alloc, "slot_size", 0)));
+  return add(e->b, base,
+             multiply_imm(e->b, scalar_of(e, operand(definer(view), 1)), int_attr(alloc, "slot_size", 0)));
 }
 
 Node *scratch_address(Emitter *e, Op op) { return add_imm(e->b, e->shared, int_attr(op, "tile.scratch", 0)); }
@@ -17,7 +19,8 @@ Node *scratch_address(Emitter *e, Op op) { return add_imm(e->b, e->shared, int_a
 Node *swizzled_address(Emitter *e, Node *base, const BitMap *threads, Node *thread, uint32_t offset) {
   Builder *b = e->b;
   uint32_t mixed = bitmap_span(threads);
-  return add_imm(b, add(b, base, bit_xor(b, apply_bitmap(b, threads, thread), i32(b, offset & mixed))), offset & ~mixed);
+  return add_imm(b, add(b, base, bit_xor(b, apply_bitmap(b, threads, thread), i32(b, offset & mixed))),
+                 offset & ~mixed);
 }
 
 static Node *instruction_address(Emitter *e, Node *base, const SharedAccess *access, Node *thread, int reg) {
@@ -26,19 +29,24 @@ static Node *instruction_address(Emitter *e, Node *base, const SharedAccess *acc
 }
 
 static const char *matrix_recipe(Builder *b, const char *name, const SharedAccess *access, const char *more) {
-  return FORMAT(b, "%s {%slayout = #nvvm.mma_layout<%s>, shape = #nvvm.ld_st_matrix_shape<m = 8, n = 8>, eltType = #nvvm.ld_st_matrix_elt_type<b16>}",
-                name, more, access->kind == ACCESS_MATRIX ? "row" : "col");
+  return FORMAT(
+      b,
+      "%s {%slayout = #nvvm.mma_layout<%s>, shape = #nvvm.ld_st_matrix_shape<m = 8, n = 8>, eltType = #nvvm.ld_st_matrix_elt_type<b16>}",
+      name, more, access->kind == ACCESS_MATRIX ? "row" : "col");
 }
 
-Node **load_shared(Emitter *e, Node *base, const BitMap *placement, const Layout *layout, Ty ty, Node *thread) {
+Node **load_shared(Emitter *e, Node *base, const BitMap *placement, const Layout *layout, Ty ty,
+                   Node *thread) {
   Builder *b = e->b;
   SharedAccess access = shared_access(layout, placement, ty_bytes(ty), has_feature(e, FEAT_MMA_TURING));
   bool matrix = access.kind != ACCESS_VECTOR;
   int unit = 1 << access.unit_bits;
   Words words = words_for(b, ty, unit);
-  const char *recipe = matrix ? matrix_recipe(b, "nvvm.ldmatrix", &access, FORMAT(b, "num = %d : i32, ", words.count))
-                              : FORMAT(b, "llvm.load {alignment = %d : i64}", access.unit_bytes);
-  Type type = matrix && words.count > 1 ? uniform_struct_type(b, words.count, TY_I32) : type_of_words(b, words);
+  const char *recipe =
+      matrix ? matrix_recipe(b, "nvvm.ldmatrix", &access, FORMAT(b, "num = %d : i32, ", words.count))
+             : FORMAT(b, "llvm.load {alignment = %d : i64}", access.unit_bytes);
+  Type type =
+      matrix && words.count > 1 ? uniform_struct_type(b, words.count, TY_I32) : type_of_words(b, words);
   need_ptx(e, matrix ? 65 : 0);
   Node **values = new_nodes(e, layout_registers(layout));
   for (int reg = 0; reg < layout_registers(layout); reg += unit) {
@@ -54,12 +62,15 @@ Node **load_shared(Emitter *e, Node *base, const BitMap *placement, const Layout
 
 // Only the threads that meet `condition` store; if it is NULL, those that are first to hold their elements.
 // It must be the same across a warp, unless the layout leaves some lane idle.
-void store_shared(Emitter *e, Node *base, const BitMap *placement, const Layout *layout, Node **values, Node *condition) {
+void store_shared(Emitter *e, Node *base, const BitMap *placement, const Layout *layout, Node **values,
+                  Node *condition) {
   Builder *b = e->b;
   bool whole_warps = !(bitmap_idle(&layout->thread) & low_mask(LANE_BITS));
-  SharedAccess access = shared_access(layout, placement, ty_bytes((Ty)values[0]->type), whole_warps && has_feature(e, FEAT_STMATRIX));
+  SharedAccess access = shared_access(layout, placement, ty_bytes((Ty)values[0]->type),
+                                      whole_warps && has_feature(e, FEAT_STMATRIX));
   bool matrix = access.kind != ACCESS_VECTOR;
-  const char *recipe = matrix ? matrix_recipe(b, "nvvm.stmatrix", &access, "") : FORMAT(b, "llvm.store {alignment = %d : i64}", access.unit_bytes);
+  const char *recipe = matrix ? matrix_recipe(b, "nvvm.stmatrix", &access, "")
+                              : FORMAT(b, "llvm.store {alignment = %d : i64}", access.unit_bytes);
   values = renamed(e, values, layout, &access.layout);
   Guard once = begin_guard(e, condition ? condition : is_first_holder(e, layout));
   for (int reg = 0, unit = 1 << access.unit_bits; reg < layout_registers(layout); reg += unit) {
@@ -102,12 +113,17 @@ void emit_shared_op(Emitter *e, Op op) {
   BitMap placement = placement_of(view);
   Layout layout = layout_of(e->c, tensor);
   switch (kind_of(op)) {
-  case OP_READ: bind(e, tensor, load_shared(e, view_address(e, view), &placement, &layout, ty_of(tensor), e->thread)); break;
-  case OP_WRITE: store_shared(e, view_address(e, view), &placement, &layout, nodes_of(e, tensor), NULL); break;
+  case OP_READ:
+    bind(e, tensor, load_shared(e, view_address(e, view), &placement, &layout, ty_of(tensor), e->thread));
+    break;
+  case OP_WRITE:
+    store_shared(e, view_address(e, view), &placement, &layout, nodes_of(e, tensor), NULL);
+    break;
   case OP_COUNT: emit_count(e, op); break;
   default:
     bind(e, tensor, new_nodes(e, layout_registers(&layout)));
     for (int reg = 0; reg < layout_registers(&layout); reg++)
-      nodes_of(e, tensor)[reg] = load_one_shared(e, element_address(e, view, nodes_of(e, operand(op, 1))[reg]), ty_of(tensor));
+      nodes_of(e, tensor)[reg] =
+          load_one_shared(e, element_address(e, view, nodes_of(e, operand(op, 1))[reg]), ty_of(tensor));
   }
 }

@@ -30,12 +30,15 @@ void start_signals(Emitter *e) {
     counters[PROMISED] = counters[AWAITED] = i32(b, 0);
     bind(e, signals, counters);
     for (int j = 0; j < count_of(signals); j++)
-      effect(b, TY_NONE, "nvvm.mbarrier.init", NODES(pointer_to(b, mbarrier(e, signals, i32(b, j)), SPACE_SHARED), i32(b, 1)));
+      effect(b, TY_NONE, "nvvm.mbarrier.init",
+             NODES(pointer_to(b, mbarrier(e, signals, i32(b, j)), SPACE_SHARED), i32(b, 1)));
   }
   end_guard(e, first);
 }
 
-Node *next_signal(Emitter *e, Value signals, Node *condition) { return mbarrier(e, signals, take(e, signals, PROMISED, condition)); }
+Node *next_signal(Emitter *e, Value signals, Node *condition) {
+  return mbarrier(e, signals, take(e, signals, PROMISED, condition));
+}
 
 void emit_wait_signal(Emitter *e, Op op) {
   Builder *b = e->b;
@@ -50,7 +53,8 @@ void emit_wait_signal(Emitter *e, Op op) {
   Node *phase = and_imm(b, shift(b, counter, -log2_of((uint64_t)count_of(signals))), 1);
   Node *address = pointer_to(b, mbarrier(e, signals, counter), SPACE_SHARED);
   Loop loop = begin_loop(b, 0, NULL);
-  end_loop(b, &loop, bit_xor(b, effect(b, TY_I1, "nvvm.mbarrier.try_wait", NODES(address, phase)), always(e)), 0, NULL);
+  end_loop(b, &loop, bit_xor(b, effect(b, TY_I1, "nvvm.mbarrier.try_wait", NODES(address, phase)), always(e)),
+           0, NULL);
   if (has_attr(op, "tensor_fence"))
     emit_tensor_fence(e, "after");
 }

@@ -11,16 +11,20 @@ static Node *address_slot(Emitter *e) { return add_imm(e->b, e->shared, e->c->ke
 void allocate_tensor_memory(Emitter *e) {
   Builder *b = e->b;
   Guard first = begin_guard(e, is_first_warp(e));
-  effect(b, TY_NONE, "nvvm.tcgen05.alloc", NODES(pointer_to(b, address_slot(e), SPACE_SHARED), i32(b, e->c->kernel.tmem_columns)));
+  effect(b, TY_NONE, "nvvm.tcgen05.alloc",
+         NODES(pointer_to(b, address_slot(e), SPACE_SHARED), i32(b, e->c->kernel.tmem_columns)));
   effect(b, TY_NONE, "nvvm.tcgen05.relinquish_alloc_permit", 0, NULL);
   end_guard(e, first);
 }
 
-void find_tensor_memory(Emitter *e) { e->tensor_memory = shuffle(e, load_one_shared(e, address_slot(e), TY_I32), "idx", i32(e->b, 0)); }
+void find_tensor_memory(Emitter *e) {
+  e->tensor_memory = shuffle(e, load_one_shared(e, address_slot(e), TY_I32), "idx", i32(e->b, 0));
+}
 
 void free_tensor_memory(Emitter *e) {
   Guard first = begin_guard(e, is_first_warp(e));
-  effect(e->b, TY_NONE, "nvvm.tcgen05.dealloc", NODES(pointer_to(e->b, e->tensor_memory, SPACE_TENSOR), i32(e->b, e->c->kernel.tmem_columns)));
+  effect(e->b, TY_NONE, "nvvm.tcgen05.dealloc",
+         NODES(pointer_to(e->b, e->tensor_memory, SPACE_TENSOR), i32(e->b, e->c->kernel.tmem_columns)));
   end_guard(e, first);
 }
 
@@ -44,12 +48,16 @@ static Transfer plan_transfer(Emitter *e, Value view) {
   Transfer t = {.layout = tensor_memory_layout(&placement, thread_bits(e->c)), .per_column = 1, .run = 1};
   Layout addresses = layout_map(&t.layout, &placement);
   t.bytes = addresses.reg;
-  while (t.per_column < layout_registers(&t.layout) && bitmap_apply(&t.bytes, (uint32_t)t.per_column) < TMEM_COLUMN_BYTES)
+  while (t.per_column < layout_registers(&t.layout) &&
+         bitmap_apply(&t.bytes, (uint32_t)t.per_column) < TMEM_COLUMN_BYTES)
     t.per_column *= 2;
-  while (t.run < MOST_COLUMNS_AT_ONCE && bitmap_apply(&t.bytes, (uint32_t)(t.run * t.per_column)) == (uint32_t)t.run * TMEM_COLUMN_BYTES)
+  while (t.run < MOST_COLUMNS_AT_ONCE &&
+         bitmap_apply(&t.bytes, (uint32_t)(t.run * t.per_column)) == (uint32_t)t.run * TMEM_COLUMN_BYTES)
     t.run *= 2;
   for (int bit = LANE_BITS; bit < addresses.thread.bits; bit++)
-    bitmap_push(&warps, bit < LANE_BITS + QUARTER_WARP_BITS ? (uint32_t)TMEM_LANE << bit : addresses.thread.image[bit] / TMEM_COLUMN_BYTES);
+    bitmap_push(&warps, bit < LANE_BITS + QUARTER_WARP_BITS
+                            ? (uint32_t)TMEM_LANE << bit
+                            : addresses.thread.image[bit] / TMEM_COLUMN_BYTES);
   t.base = add(b, view_address(e, view), apply_bitmap(b, &warps, e->warp));
   if (addresses.thread.image[LANE_BITS] && addresses.thread.image[HALF_WARP_BIT] < TMEM_LANE)
     t.half_split = constant(b, TY_I64, addresses.thread.image[HALF_WARP_BIT] / TMEM_COLUMN_BYTES);
@@ -58,7 +66,8 @@ static Transfer plan_transfer(Emitter *e, Value view) {
 }
 
 static Node *address_of(Emitter *e, const Transfer *t, int reg) {
-  return pointer_to(e->b, add_imm(e->b, t->base, bitmap_apply(&t->bytes, (uint32_t)reg) / TMEM_COLUMN_BYTES), SPACE_TENSOR);
+  return pointer_to(e->b, add_imm(e->b, t->base, bitmap_apply(&t->bytes, (uint32_t)reg) / TMEM_COLUMN_BYTES),
+                    SPACE_TENSOR);
 }
 
 static void read_columns(Emitter *e, Value tensor, const Transfer *t) {
@@ -69,7 +78,10 @@ static void read_columns(Emitter *e, Value tensor, const Transfer *t) {
   for (int reg = 0; reg < count; reg += t->run) {
     Words words = words_for(b, TY_I32, t->run);
     Node *in[] = {address_of(e, t, reg), t->half_split};
-    split_into_words(b, effect(b, type_of_words(b, words), FORMAT(b, "nvvm.tcgen05.ld%s", t->shape), 1 + (t->half_split != NULL), in), words);
+    split_into_words(b,
+                     effect(b, type_of_words(b, words), FORMAT(b, "nvvm.tcgen05.ld%s", t->shape),
+                            1 + (t->half_split != NULL), in),
+                     words);
     for (int i = 0; i < t->run; i++)
       values[reg + i] = bitcast(b, resize(b, words.at[i], ty_integer(ty_bits(ty)), false), ty);
   }
@@ -86,7 +98,8 @@ static void write_columns(Emitter *e, Value tensor, const Transfer *t) {
   for (int reg = 0; reg < layout_registers(&t->layout); reg += t->run * t->per_column) {
     Words words = words_for(b, TY_I32, t->run);
     for (int i = 0; i < t->run; i++)
-      words.at[i] = resize(b, pack(b, t->per_column, values + reg + (ptrdiff_t)i * t->per_column).at[0], TY_I32, false);
+      words.at[i] =
+          resize(b, pack(b, t->per_column, values + reg + (ptrdiff_t)i * t->per_column).at[0], TY_I32, false);
     Node *in[] = {address_of(e, t, reg), words_as_one(b, words), t->half_split};
     effect(b, TY_NONE, FORMAT(b, "nvvm.tcgen05.st%s", t->shape), 2 + (t->half_split != NULL), in);
   }

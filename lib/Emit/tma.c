@@ -11,25 +11,34 @@ void describe_tensor_map(MlirType descriptor, Param *param) {
   Shape shape = shape_of_type(block);
   int bytes = ty_bytes(ty_of_type(block)), row_bytes = shared_row_bytes(&shape, shape.rank - 1, bytes);
   param->rank = (uint32_t)shape.rank;
-  param->swizzle_bytes = row_bytes > VECTOR_BYTES && shape.rank > 1 ? (uint32_t)row_bytes : 0;
+  param->swizzle_bytes = (uint32_t)shared_swizzle_bytes(&shape, shape.rank - 1, bytes);
   for (int dim = 0; dim < shape.rank; dim++) {
     param->block[dim] = 1U << shape.bits[dim];
-    param->box[dim] = (uint32_t)(dim == shape.rank - 1 ? row_bytes / bytes : min_int(1 << shape.bits[dim], MOST_BOX_EXTENT));
+    param->box[dim] = (uint32_t)(dim == shape.rank - 1 ? row_bytes / bytes
+                                                       : min_int(1 << shape.bits[dim], MOST_BOX_EXTENT));
   }
 }
 
 // tensormap.replace's numbers for element types.
 static int element_code(MlirType descriptor) {
-  static const int codes[TY_COUNT][2] = {[TY_I16] = {1, 1}, [TY_I32] = {3, 2}, [TY_I64] = {5, 4}, [TY_F16] = {6, 6},
-                                         [TY_F32] = {7, 7}, [TY_F64] = {9, 9}, [TY_BF16] = {10, 10}};
+  static const int codes[TY_COUNT][2] = {[TY_I16] = {1, 1},   [TY_I32] = {3, 2}, [TY_I64] = {5, 4},
+                                         [TY_F16] = {6, 6},   [TY_F32] = {7, 7}, [TY_F64] = {9, 9},
+                                         [TY_BF16] = {10, 10}};
   return codes[ty_of_type(ir_descriptor_block(descriptor))][ir_descriptor_is_unsigned(descriptor)];
 }
 
 static void set_field(Emitter *e, Node *map, const char *field, int ordinal, Node *value) {
   Builder *b = e->b;
   const char *place = ordinal < 0 ? "" : FORMAT(b, "%d, ", ordinal);
-  const char *text = FORMAT(b, "tensormap.replace.tile.%s.shared::cta.b1024.b%d [$0], %s$1;", field, bits_of(value), place);
-  effect(b, TY_NONE, assembly(b, text, is_constant(value) ? "r,n" : value->type == TY_I64 ? "r,l" : "r,r", true), NODES(map, value));
+  const char *text =
+      FORMAT(b, "tensormap.replace.tile.%s.shared::cta.b1024.b%d [$0], %s$1;", field, bits_of(value), place);
+  effect(b, TY_NONE,
+         assembly(b, text,
+                  is_constant(value)      ? "r,n"
+                  : value->type == TY_I64 ? "r,l"
+                                          : "r,r",
+                  true),
+         NODES(map, value));
 }
 
 static void fill_tensor_map(Emitter *e, Op op, Node *map) {
@@ -46,11 +55,13 @@ static void fill_tensor_map(Emitter *e, Op op, Node *map) {
     set_field(e, map, "global_dim", ordinal, scalar_of(e, operand(op, 1 + dim)));
     set_field(e, map, "element_stride", ordinal, i32(b, 1));
     if (ordinal)
-      set_field(e, map, "global_stride", ordinal - 1, multiply_imm(b, scalar_of(e, operand(op, 1 + rank + dim)), pointee_bytes(operand(op, 0))));
+      set_field(e, map, "global_stride", ordinal - 1,
+                multiply_imm(b, scalar_of(e, operand(op, 1 + rank + dim)), pointee_bytes(operand(op, 0))));
   }
   set_field(e, map, "elemtype", -1, i32(b, element_code(type)));
   set_field(e, map, "interleave_layout", -1, i32(b, 0));
-  set_field(e, map, "swizzle_mode", -1, i32(b, layout.swizzle_bytes ? log2_of(layout.swizzle_bytes / VECTOR_BYTES) : 0));
+  set_field(e, map, "swizzle_mode", -1,
+            i32(b, layout.swizzle_bytes ? log2_of(layout.swizzle_bytes / VECTOR_BYTES) : 0));
   set_field(e, map, "fill_mode", -1, i32(b, int_attr(op, "padding", PAD_ZERO) == PAD_NAN));
 }
 
@@ -58,9 +69,11 @@ static Node *own_global_scratch(Emitter *e, Op op) {
   Builder *b = e->b;
   Node *block = constant(b, TY_I64, 0);
   for (const char *axis = "zyx"; *axis; axis++)
-    block = add(b, multiply(b, block, resize(b, special_register(e, FORMAT(b, "nctaid.%c", *axis)), TY_I64, false)),
-                resize(b, special_register(e, FORMAT(b, "ctaid.%c", *axis)), TY_I64, false));
-  return add_imm(b, add(b, e->global_scratch, multiply_imm(b, block, e->c->kernel.scratch_bytes)), *(uint32_t *)map_get(&e->values, op.ptr));
+    block = add(
+        b, multiply(b, block, resize(b, special_register(e, FORMAT(b, "nctaid.%c", *axis)), TY_I64, false)),
+        resize(b, special_register(e, FORMAT(b, "ctaid.%c", *axis)), TY_I64, false));
+  return add_imm(b, add(b, e->global_scratch, multiply_imm(b, block, e->c->kernel.scratch_bytes)),
+                 *(uint32_t *)map_get(&e->values, op.ptr));
 }
 
 // The first warp builds the map in shared memory and publishes it. No other warp issues TMA.
@@ -69,16 +82,19 @@ static Node *build_tensor_map(Emitter *e, Op op) {
   Node *draft = scratch_address(e, op), *map = own_global_scratch(e, op);
   need_ptx(e, 83);
   Guard warp = begin_guard(e, compare(b, CMP_EQ, e->warp, i32(b, 0)));
-  effect(b, TY_NONE, "llvm.store", NODES(i32(b, 0), pointer_to(b, add(b, draft, multiply_imm(b, e->thread, 4)), SPACE_SHARED)));
+  effect(b, TY_NONE, "llvm.store",
+         NODES(i32(b, 0), pointer_to(b, add(b, draft, multiply_imm(b, e->thread, 4)), SPACE_SHARED)));
   effect(b, TY_NONE, "nvvm.bar.warp.sync", NODES(i32(b, -1)));
   Guard lane = begin_guard(e, thread_bits_are(e, ~0U, 0));
   fill_tensor_map(e, op, draft);
   end_guard(e, lane);
   effect(b, TY_NONE, "nvvm.bar.warp.sync", NODES(i32(b, -1)));
-  const char *publish = "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [$0], [$1], 128;";
+  const char *publish =
+      "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [$0], [$1], 128;";
   effect(b, TY_NONE, assembly(b, publish, "l,r", true), NODES(map, draft));
-  effect(b, TY_NONE, "nvvm.fence.proxy.acquire {scope = #nvvm.mem_scope<gpu>}", NODES(pointer_to(b, map, SPACE_GENERIC), i32(b, TENSOR_MAP_BYTES)));
-  // ptxas can let a TMA overtake the fence unless a bulk group is waited for in between, as Triton also does.
+  effect(b, TY_NONE, "nvvm.fence.proxy.acquire {scope = #nvvm.mem_scope<gpu>}",
+         NODES(pointer_to(b, map, SPACE_GENERIC), i32(b, TENSOR_MAP_BYTES)));
+  // Triton follows the fence with an empty bulk group, and only that sequence is known to work on hardware.
   effect(b, TY_NONE, "nvvm.cp.async.bulk.commit.group", 0, NULL);
   effect(b, TY_NONE, "nvvm.cp.async.bulk.wait_group {group = 0 : i32, read}", 0, NULL);
   end_guard(e, warp);
@@ -105,7 +121,8 @@ static Boxes boxes_of(Op op) {
   Boxes boxes = {.shape = shape_of_type(ir_descriptor_block(type_of(operand(op, 1))))};
   describe_tensor_map(type_of(operand(op, 1)), &boxes.map);
   for (int dim = 0; dim < boxes.shape.rank; dim++)
-    bitmap_push_bits(&boxes.starts, (boxes.map.block[dim] - boxes.map.box[dim]) << shape_first_bit(&boxes.shape, dim));
+    bitmap_push_bits(&boxes.starts, (boxes.map.block[dim] - boxes.map.box[dim])
+                                        << shape_first_bit(&boxes.shape, dim));
   return boxes;
 }
 
@@ -126,13 +143,17 @@ void emit_tma_load(Emitter *e, Op op) {
   Boxes boxes = boxes_of(op);
   int rank = boxes.shape.rank;
   bool local = has_feature(e, FEAT_TMA_LOCAL_ONLY);
-  Node *enabled = scalar_of(e, operand(op, 3)), *signal = next_signal(e, operand(op, 2), enabled), *in[MAX_RANK + 3];
+  Node *enabled = scalar_of(e, operand(op, 3)), *signal = next_signal(e, operand(op, 2), enabled),
+       *in[MAX_RANK + 3];
   Election election = begin_one_thread(e, enabled);
   in[1] = pointer_to(b, scalar_of(e, operand(op, 1)), SPACE_GENERIC);
   in[2 + rank] = pointer_to(b, signal, SPACE_SHARED);
-  effect(b, TY_I64, "nvvm.mbarrier.arrive.expect_tx", NODES(in[2 + rank], i32(b, ty_bytes(ty_of(operand(op, 0))) << shape_bits(&boxes.shape))));
-  const char *recipe = FORMAT(b, "nvvm.cp.async.bulk.tensor.shared.cluster.global {isCTAOnly = %s, operandSegmentSizes = array<i32: 1, 1, %d, 1, 0, 0, 0, 0>}",
-                              local ? "true" : "false", rank);
+  effect(b, TY_I64, "nvvm.mbarrier.arrive.expect_tx",
+         NODES(in[2 + rank], i32(b, ty_bytes(ty_of(operand(op, 0))) << shape_bits(&boxes.shape))));
+  const char *recipe = FORMAT(
+      b,
+      "nvvm.cp.async.bulk.tensor.shared.cluster.global {isCTAOnly = %s, operandSegmentSizes = array<i32: 1, 1, %d, 1, 0, 0, 0, 0>}",
+      local ? "true" : "false", rank);
   for (uint32_t box = 0; box < 1U << boxes.starts.bits; box++) {
     in[0] = pointer_to(b, locate_box(e, op, &boxes, box, in + 2), local ? SPACE_SHARED : SPACE_CLUSTER);
     effect(b, TY_NONE, recipe, 3 + rank, in);
@@ -146,8 +167,16 @@ void emit_tma_store(Emitter *e, Op op) {
   Boxes boxes = boxes_of(op);
   int rank = boxes.shape.rank;
   const char *reduction = reductions[int_attr(op, "kind", 0)];
-  const char *recipe = reduction ? FORMAT(b, "nvvm.cp.async.bulk.tensor.reduce {redKind = #nvvm.tma_redux_kind<%s>, operandSegmentSizes = array<i32: 1, 1, %d, 0>}", reduction, rank)
-                                 : FORMAT(b, "nvvm.cp.async.bulk.tensor.global.shared.cta {operandSegmentSizes = array<i32: 1, 1, %d, 0, 0>}", rank);
+  const char *recipe =
+      reduction
+          ? FORMAT(
+                b,
+                "nvvm.cp.async.bulk.tensor.reduce {redKind = #nvvm.tma_redux_kind<%s>, operandSegmentSizes = array<i32: 1, 1, %d, 0>}",
+                reduction, rank)
+          : FORMAT(
+                b,
+                "nvvm.cp.async.bulk.tensor.global.shared.cta {operandSegmentSizes = array<i32: 1, 1, %d, 0, 0>}",
+                rank);
   Election election = begin_one_thread(e, always(e));
   Node *in[MAX_RANK + 2] = {pointer_to(b, scalar_of(e, operand(op, 1)), SPACE_GENERIC)};
   for (uint32_t box = 0; box < 1U << boxes.starts.bits; box++) {
@@ -155,6 +184,9 @@ void emit_tma_store(Emitter *e, Op op) {
     effect(b, TY_NONE, recipe, 2 + rank, in);
   }
   effect(b, TY_NONE, "nvvm.cp.async.bulk.commit.group", 0, NULL);
-  effect(b, TY_NONE, FORMAT(b, "nvvm.cp.async.bulk.wait_group {group = 0 : i32%s}", has_attr(op, "complete") ? "" : ", read"), 0, NULL);
+  effect(b, TY_NONE,
+         FORMAT(b, "nvvm.cp.async.bulk.wait_group {group = 0 : i32%s}",
+                has_attr(op, "complete") ? "" : ", read"),
+         0, NULL);
   end_one_thread(e, election);
 }

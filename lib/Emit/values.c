@@ -30,13 +30,17 @@ Node **renamed(const Emitter *e, Node **nodes, const Layout *from, const Layout 
   return moved;
 }
 
-Node *thread_index(Emitter *e, const Layout *layout) { return apply_bitmap(e->b, &layout->thread, e->thread); }
+Node *thread_index(Emitter *e, const Layout *layout) {
+  return apply_bitmap(e->b, &layout->thread, e->thread);
+}
 
 Node *thread_bits_are(Emitter *e, uint32_t mask, uint32_t value) {
   return compare(e->b, CMP_EQ, and_imm(e->b, e->thread, mask), i32(e->b, value));
 }
 
-Node *is_first_holder(Emitter *e, const Layout *layout) { return thread_bits_are(e, bitmap_idle(&layout->thread), 0); }
+Node *is_first_holder(Emitter *e, const Layout *layout) {
+  return thread_bits_are(e, bitmap_idle(&layout->thread), 0);
+}
 
 static Node **repeated(const Emitter *e, Node *node, int count) {
   Node **nodes = new_nodes(e, count);
@@ -57,7 +61,8 @@ static Node **select_descriptor(Emitter *e, Op op) {
   int count = node_count(e, result(op, 0));
   Node **fields = new_nodes(e, count);
   for (int i = 0; i < count; i++)
-    fields[i] = choose(e->b, scalar_of(e, operand(op, 0)), nodes_of(e, operand(op, 1))[i], nodes_of(e, operand(op, 2))[i]);
+    fields[i] = choose(e->b, scalar_of(e, operand(op, 0)), nodes_of(e, operand(op, 1))[i],
+                       nodes_of(e, operand(op, 2))[i]);
   return fields;
 }
 
@@ -70,21 +75,31 @@ static Node **compute(Emitter *e, Op op, const Layout *layout) {
     return kind == OP_SELECT ? select_descriptor(e, op) : any_descriptor(e, value);
   int64_t bits = 0;
   switch (kind) {
-  case OP_CONSTANT: case OP_POISON:
+  case OP_CONSTANT:
+  case OP_POISON:
     constant_bits(value, &bits);
     return repeated(e, constant(b, stored_as(ty_of(value)), bits), count);
-  case OP_GET_PROGRAM_ID: case OP_GET_NUM_PROGRAMS:
-    return repeated(e, special_register(e, FORMAT(b, "%sctaid.%c", kind == OP_GET_PROGRAM_ID ? "" : "n", "xyz"[int_attr(op, "axis", 0)])), 1);
+  case OP_GET_PROGRAM_ID:
+  case OP_GET_NUM_PROGRAMS:
+    return repeated(e,
+                    special_register(e, FORMAT(b, "%sctaid.%c", kind == OP_GET_PROGRAM_ID ? "" : "n",
+                                               "xyz"[int_attr(op, "axis", 0)])),
+                    1);
   case OP_FIELD: return nodes_of(e, operand(op, 0)) + int_attr(op, "index", 0);
   case OP_UNSPLAT: return nodes_of(e, operand(op, 0));
-  case OP_SPLAT: case OP_MATERIALIZE: return nodes_in(e, operand(op, 0), layout);
+  case OP_SPLAT:
+  case OP_MATERIALIZE: return nodes_in(e, operand(op, 0), layout);
   case OP_MAKE_RANGE: {
-    Node **nodes = new_nodes(e, count), *first = add_imm(b, thread_index(e, layout), int_attr(op, "start", 0));
+    Node **nodes = new_nodes(e, count),
+         *first = add_imm(b, thread_index(e, layout), int_attr(op, "start", 0));
     for (int reg = 0; reg < count; reg++)
       nodes[reg] = add_imm(b, first, bitmap_apply(&layout->reg, (uint32_t)reg));
     return nodes;
   }
-  case OP_BROADCAST: case OP_EXPAND_DIMS: case OP_RESHAPE: case OP_TRANS: {
+  case OP_BROADCAST:
+  case OP_EXPAND_DIMS:
+  case OP_RESHAPE:
+  case OP_TRANS: {
     BitMap map = source_index_map(op);
     Layout source = layout_map(layout, &map);
     return nodes_in(e, operand(op, 0), &source);
@@ -145,7 +160,8 @@ void emit_pairs(Emitter *e, Op op) {
   half = layout_compact(&half);
   int count = layout_registers(&half);
   if (kind_of(op) == OP_UNPACK_FP4) {
-    bind(e, pairs, renamed(e, unpack_fp4(e, count, nodes_in(e, operand(op, 0), &half), ty_of(pairs)), &paired, &own));
+    bind(e, pairs,
+         renamed(e, unpack_fp4(e, count, nodes_in(e, operand(op, 0), &half), ty_of(pairs)), &paired, &own));
     return;
   }
   Node **both = splits ? nodes_in(e, pairs, &paired) : new_nodes(e, 2 * count);

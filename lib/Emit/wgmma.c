@@ -19,7 +19,8 @@ static void accumulator_values(Builder *b, Words registers, Ty ty, int count, No
 }
 
 // Runs `text`, whose first operands are `registers`: written, and also read if `reads`.
-static void update_registers(Emitter *e, const char *text, Words registers, bool reads, const char *more, int count, Node *const *inputs) {
+static void update_registers(Emitter *e, const char *text, Words registers, bool reads, const char *more,
+                             int count, Node *const *inputs) {
   Builder *b = e->b;
   Text constraints = {.arena = b->arena};
   Node **in = new_nodes(e, count + registers.count);
@@ -32,12 +33,14 @@ static void update_registers(Emitter *e, const char *text, Words registers, bool
     text_printf(&constraints, ",%d", i);
     in[count++] = registers.at[i];
   }
-  Node *all = effect(b, uniform_struct_type(b, registers.count, registers.ty), assembly(b, text, text_chars(&constraints), true), count, in);
+  Node *all = effect(b, uniform_struct_type(b, registers.count, registers.ty),
+                     assembly(b, text, text_chars(&constraints), true), count, in);
   for (int i = 0; i < registers.count; i++)
     registers.at[i] = member_of(b, all, i, registers.ty);
 }
 
-static const char *instruction_text(Emitter *e, const MmaPlan *plan, int outputs, const MatrixDescriptor *a, const MatrixDescriptor *b) {
+static const char *instruction_text(Emitter *e, const MmaPlan *plan, int outputs, const MatrixDescriptor *a,
+                                    const MatrixDescriptor *b) {
   Text text = {.arena = e->c->arena};
   text_printf(&text, "%s {", plan_instruction(e->c->arena, plan));
   int next = 0;
@@ -69,10 +72,13 @@ void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan) {
   Builder *b = e->b;
   const int *bits = plan->dot.bits;
   int m_step = plan->m_bits + plan->warp_bits[DIM_M], n_step = plan->n_bits + plan->warp_bits[DIM_N];
-  int m_count = 1 << (bits[DIM_M] - m_step), n_count = 1 << max_int(bits[DIM_N] - n_step, 0), k_count = (1 << bits[DIM_K]) / plan->form->k;
-  Layout acc_layout = fragment_layout(plan, MMA_ACC), a_layout = fragment_layout(plan, MMA_A), own = layout_of(e->c, result(op, 0));
+  int m_count = 1 << (bits[DIM_M] - m_step), n_count = 1 << max_int(bits[DIM_N] - n_step, 0),
+      k_count = (1 << bits[DIM_K]) / plan->form->k;
+  Layout acc_layout = fragment_layout(plan, MMA_ACC), a_layout = fragment_layout(plan, MMA_A),
+         own = layout_of(e->c, result(op, 0));
   int count = layout_registers(&acc_layout);
-  Node **acc = (Node **)arena_copy(b->arena, (const void *)nodes_in(e, operand(op, MMA_ACC), &acc_layout), (size_t)count * sizeof(Node *));
+  Node **acc = (Node **)arena_copy(b->arena, (const void *)nodes_in(e, operand(op, MMA_ACC), &acc_layout),
+                                   (size_t)count * sizeof(Node *));
   Words registers = accumulator_registers(b, count, acc), a_words = {0};
   bool a_shared = !is_tensor(operand(op, MMA_A)), overwrite = has_attr(op, "overwrite");
   BitMap a_starts = warpgroup_starts(plan, MMA_A), b_starts = warpgroup_starts(plan, MMA_B);
@@ -97,11 +103,15 @@ void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan) {
       for (int i = 0; !a_shared && i < A_WORDS; i++)
         in[i] = a_words.at[(k * m_count + m) * A_WORDS + i];
       if (a_shared)
-        in[0] = matrix_descriptor_at(e, &a_matrix, operand_index(plan, MMA_A, DIM_M, m << m_step) | operand_index(plan, MMA_A, DIM_K, depth));
-      in[used] = matrix_descriptor_at(e, &b_matrix, operand_index(plan, MMA_B, DIM_N, n << n_step) | operand_index(plan, MMA_B, DIM_K, depth));
+        in[0] = matrix_descriptor_at(e, &a_matrix,
+                                     operand_index(plan, MMA_A, DIM_M, m << m_step) |
+                                         operand_index(plan, MMA_A, DIM_K, depth));
+      in[used] = matrix_descriptor_at(e, &b_matrix,
+                                      operand_index(plan, MMA_B, DIM_N, n << n_step) |
+                                          operand_index(plan, MMA_B, DIM_K, depth));
       in[used + 1] = constant(b, TY_I1, k || !overwrite);
-      update_registers(e, text, (Words){each, registers.ty, registers.at + (ptrdiff_t)tile * each}, k || !overwrite,
-                       a_shared ? ",l,l,b" : ",r,r,r,r,l,b", used + 2, in);
+      update_registers(e, text, (Words){each, registers.ty, registers.at + (ptrdiff_t)tile * each},
+                       k || !overwrite, a_shared ? ",l,l,b" : ",r,r,r,r,l,b", used + 2, in);
     }
   effect(b, TY_NONE, "nvvm.wgmma.commit.group.sync.aligned", 0, NULL);
   accumulator_values(b, registers, plan->dot.acc, count, acc);
@@ -118,7 +128,8 @@ void emit_wait_wgmma(Emitter *e, Op op) {
   }
   Value given = operand(op, operand_count(op) - 1);
   int count = node_count(e, given);
-  Node **acc = (Node **)arena_copy(b->arena, (const void *)nodes_of(e, given), (size_t)count * sizeof(Node *));
+  Node **acc =
+      (Node **)arena_copy(b->arena, (const void *)nodes_of(e, given), (size_t)count * sizeof(Node *));
   Words registers = accumulator_registers(b, count, acc);
   update_registers(e, FORMAT(b, "wgmma.wait_group.sync.aligned %d;", pending), registers, true, "", 0, NULL);
   accumulator_values(b, registers, ty_of(given), count, acc);

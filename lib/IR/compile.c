@@ -5,10 +5,10 @@
 #include <mlir-c/Diagnostics.h>
 #include <string.h>
 
-#define FORMATTED(c, format, text) \
-  va_list args; \
-  va_start(args, format); \
-  const char *text = arena_vformat((c)->arena, format, args); \
+#define FORMATTED(c, format, text)                                                                           \
+  va_list args;                                                                                              \
+  va_start(args, format);                                                                                    \
+  const char *text = arena_vformat((c)->arena, format, args);                                                \
   va_end(args)
 
 bool fail(Compile *c, FailKind kind, MlirLocation loc, const char *format, ...) {
@@ -41,7 +41,8 @@ MlirLocation source_place(MlirLocation loc) {
     return source_place(mlirLocationNameGetChildLoc(loc));
   if (mlirLocationIsACallSite(loc)) {
     MlirLocation callee = source_place(mlirLocationCallSiteGetCallee(loc));
-    return callee.ptr && !is_inside_triton(callee) ? callee : source_place(mlirLocationCallSiteGetCaller(loc));
+    return callee.ptr && !is_inside_triton(callee) ? callee
+                                                   : source_place(mlirLocationCallSiteGetCaller(loc));
   }
   if (mlirLocationIsAFused(loc) && mlirLocationFusedGetNumLocations(loc)) {
     Arena arena = {0};
@@ -59,6 +60,7 @@ const char *location_text(Arena *arena, MlirLocation loc) {
   if (!place.ptr)
     return "";
   MlirStringRef file = mlirIdentifierStr(mlirLocationFileLineColRangeGetFilename(place));
-  return arena_format(arena, "%.*s:%d:%d", (int)file.length, file.data, mlirLocationFileLineColRangeGetStartLine(place),
+  return arena_format(arena, "%.*s:%d:%d", (int)file.length, file.data,
+                      mlirLocationFileLineColRangeGetStartLine(place),
                       mlirLocationFileLineColRangeGetStartColumn(place));
 }

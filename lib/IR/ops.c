@@ -64,7 +64,7 @@ Op ancestor_in(MlirBlock block, Op op) {
 
 Op first_user_in(MlirBlock block, Value value) {
   Op first = {0};
-  FOR_EACH_USE(use, value) {
+  FOR_EACH_USE (use, value) {
     Op user = ancestor_in(block, user_of(use));
     if (!is_null(user) && (is_null(first) || comes_before(user, first)))
       first = user;
@@ -84,7 +84,7 @@ int loop_depth(Op op) {
 }
 
 Op kernel_of(Op module) {
-  FOR_EACH_OP(op, body_of(module, 0))
+  FOR_EACH_OP (op, body_of(module, 0))
     if (kind_of(op) == OP_FUNC)
       return op;
   return (Op){0};
@@ -93,7 +93,7 @@ Op kernel_of(Op module) {
 static void collect(Arena *arena, Op root, OpList *list) {
   for (int region = 0; region < region_count(root); region++)
     for (MlirBlock block = body_of(root, region); block.ptr; block = mlirBlockGetNextInRegion(block))
-      FOR_EACH_OP(op, block) {
+      FOR_EACH_OP (op, block) {
         PUSH(arena, *list, op);
         collect(arena, op, list);
       }

@@ -63,11 +63,13 @@ static inline Op next_op(Op op) { return mlirOperationGetNextInBlock(op); }
 static inline Op terminator(MlirBlock block) { return mlirBlockGetTerminator(block); }
 static inline bool comes_before(Op a, Op b) { return mlirOperationIsBeforeInBlock(a, b); }
 // The region's one block, which is null for an absent `else`.
-static inline MlirBlock body_of(Op op, int region) { return mlirRegionGetFirstBlock(mlirOperationGetRegion(op, region)); }
+static inline MlirBlock body_of(Op op, int region) {
+  return mlirRegionGetFirstBlock(mlirOperationGetRegion(op, region));
+}
 static inline Op first_op(MlirBlock block) { return block.ptr ? mlirBlockGetFirstOperation(block) : (Op){0}; }
 
 #define FOR_EACH_OP(op, block) for (Op op = first_op(block); !is_null(op); (op) = next_op(op))
-#define FOR_EACH_USE(use, value) \
+#define FOR_EACH_USE(use, value)                                                                             \
   for (MlirOpOperand use = mlirValueGetFirstUse(value); (use).ptr; (use) = mlirOpOperandGetNextUse(use))
 
 static inline Op user_of(MlirOpOperand use) { return mlirOpOperandGetOwner(use); }
@@ -77,10 +79,10 @@ static inline bool is_used(Value value) { return mlirValueGetFirstUse(value).ptr
 Op definer(Value value); // Null for a block argument.
 static inline bool defined_by(Value value, OpKind kind) { return kind_of(definer(value)) == kind; }
 MlirBlock defining_block(Value value);
-Op only_user(Value value);                   // Null unless there is exactly one use.
-Op ancestor_in(MlirBlock block, Op op);      // `op` or the op around it that is in `block`; else null.
+Op only_user(Value value);                      // Null unless there is exactly one use.
+Op ancestor_in(MlirBlock block, Op op);         // `op` or the op around it that is in `block`; else null.
 Op first_user_in(MlirBlock block, Value value); // The first op there that is or contains a user; else null.
-bool is_defined_in(Op op, Value value);      // Anywhere in its regions.
+bool is_defined_in(Op op, Value value);         // Anywhere in its regions.
 int loop_depth(Op op);
 Op kernel_of(Op module); // The first function; after import, the only one.
 // Snapshots, outer ops before the ops in them, so rewriting cannot disturb a loop over the list.
@@ -99,7 +101,9 @@ bool is_zero(Value value);
 BitMap source_index_map(Op op);
 Value view_source(Value value); // Looks through views.
 BitMap placement_of(Value view);
-static inline Value buffer_of(Value view) { return defined_by(view, OP_VIEW) ? operand(definer(view), 0) : view; }
+static inline Value buffer_of(Value view) {
+  return defined_by(view, OP_VIEW) ? operand(definer(view), 0) : view;
+}
 
 static inline int thread_bits(const Compile *c) { return LANE_BITS + log2_of(c->options.num_warps); }
 

@@ -41,7 +41,9 @@ Op create_effect(Cursor at, OpKind kind, int operands, const Value *values) {
   return create(at, kind, 0, NULL, operands, values);
 }
 
-Value create_binary(Cursor at, OpKind kind, Value x, Value y) { return create_value(at, kind, type_of(x), VALUES(x, y)); }
+Value create_binary(Cursor at, OpKind kind, Value x, Value y) {
+  return create_value(at, kind, type_of(x), VALUES(x, y));
+}
 
 Value create_with(Cursor at, OpKind kind, Value x, int64_t y) {
   return create_binary(at, kind, x, create_constant(at, type_of(x), y));
@@ -59,7 +61,9 @@ Value create_select(Cursor at, Value condition, Value x, Value y) {
 }
 
 Value create_cast(Cursor at, OpKind kind, Value x, Ty to) {
-  return ty_of(x) == to ? x : create_value(at, kind, type_like(type_of(x), type_of_ty(at.c->context, to)), VALUES(x));
+  return ty_of(x) == to
+             ? x
+             : create_value(at, kind, type_like(type_of(x), type_of_ty(at.c->context, to)), VALUES(x));
 }
 
 Value create_int_resize(Cursor at, Value x, Ty to) {
@@ -77,7 +81,8 @@ Value create_float_cast(Cursor at, Value x, Ty to) {
 
 static Value create_uniform(Cursor at, MlirType type, MlirAttribute element) {
   Value value = create_value(at, OP_CONSTANT, type, 0, NULL);
-  set_attr(definer(value), "value", mlirTypeIsARankedTensor(type) ? mlirDenseElementsAttrSplatGet(type, element) : element);
+  set_attr(definer(value), "value",
+           mlirTypeIsARankedTensor(type) ? mlirDenseElementsAttrSplatGet(type, element) : element);
   return value;
 }
 
@@ -92,7 +97,8 @@ Value create_float(Cursor at, MlirType type, double number) {
 }
 
 Value create_splat(Cursor at, Value scalar, const Shape *shape) {
-  return shape->rank ? create_value(at, OP_SPLAT, tensor_type(shape, type_of(scalar)), VALUES(scalar)) : scalar;
+  return shape->rank ? create_value(at, OP_SPLAT, tensor_type(shape, type_of(scalar)), VALUES(scalar))
+                     : scalar;
 }
 
 Value create_shaped(Cursor at, OpKind kind, Value x, const Shape *shape) {
@@ -120,7 +126,8 @@ Value create_along(Cursor at, Value vector, const Shape *shape, int dim) {
 
 Value create_iota(Cursor at, const Shape *shape, int dim) {
   Shape line = {1, {shape->bits[dim]}};
-  Value range = create_value(at, OP_MAKE_RANGE, tensor_type(&line, type_of_ty(at.c->context, TY_I32)), 0, NULL);
+  Value range =
+      create_value(at, OP_MAKE_RANGE, tensor_type(&line, type_of_ty(at.c->context, TY_I32)), 0, NULL);
   set_int(definer(range), "start", 0);
   set_int(definer(range), "end", 1 << shape->bits[dim]);
   return create_along(at, range, shape, dim);

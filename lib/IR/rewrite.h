@@ -18,7 +18,8 @@ Cursor after(Compile *c, Op op);
 Cursor after_value(Compile *c, Value value);
 
 // A count and an array, as two arguments.
-#define VALUES(...) (int)COUNT_OF(((Value[]){__VA_ARGS__})), (Value[]){__VA_ARGS__}
+#define VALUES(...)                                                                                          \
+  (int)COUNT_OF(((Value[]){__VA_ARGS__})), (Value[]) { __VA_ARGS__ }
 
 Op create(Cursor at, OpKind kind, int results, const MlirType *types, int operands, const Value *values);
 Value create_value(Cursor at, OpKind kind, MlirType type, int operands, const Value *values);
@@ -35,7 +36,8 @@ Value create_float(Cursor at, MlirType type, double number);
 Value create_splat(Cursor at, Value scalar, const Shape *shape);
 Value create_shaped(Cursor at, OpKind kind, Value x, const Shape *shape); // A reshape or a broadcast.
 Value create_transpose(Cursor at, Value x, int dim, int other_dim);
-Value create_along(Cursor at, Value vector, const Shape *shape, int dim); // Repeats it along all other dimensions.
+Value create_along(Cursor at, Value vector, const Shape *shape,
+                   int dim); // Repeats it along all other dimensions.
 Value create_iota(Cursor at, const Shape *shape, int dim);
 Value create_load(Cursor at, Value pointers, Value mask, Value other);
 void set_load_operands(Op load, int count, const Value *values);
@@ -55,7 +57,9 @@ void remove_dead_code(Compile *c, Op func);
 // Clones `op`, with operands replaced as `mapping` says, and adds the results to the mapping.
 Op clone_op(Cursor at, Op op, Map *mapping);
 Value mapped(const Map *mapping, Value value);
-static inline void map_value(Map *mapping, Value from, Value to) { map_set(mapping, from.ptr, (void *)to.ptr); }
+static inline void map_value(Map *mapping, Value from, Value to) {
+  map_set(mapping, from.ptr, (void *)to.ptr);
+}
 
 // Both return the loop that replaces `loop`. A new carried value yields itself until told otherwise.
 Op add_carried(Compile *c, Op loop, int count, const Value *inits);

@@ -137,5 +137,6 @@ MlirType type_with_layout(MlirType tensor, const Layout *layout) {
   for (int bit = 0; bit < layout->thread.bits; bit++)
     bitmap_push(&bases, layout->thread.image[bit]);
   Shape shape = shape_of_type(tensor);
-  return encoded_tensor(&shape, element_type(tensor), ir_layout_attr(mlirTypeGetContext(tensor), counts, bases.image));
+  return encoded_tensor(&shape, element_type(tensor),
+                        ir_layout_attr(mlirTypeGetContext(tensor), counts, bases.image));
 }

@@ -29,10 +29,10 @@ typedef enum {
 } Ty;
 
 typedef struct {
-  const char *name;     // As explain and PTX's MMA instructions spell it.
-  const char *ir_name;  // Of the type that stores it.
-  int bits;             // Of that type.
-  int mantissa_bits;    // 0 for integers.
+  const char *name;    // As explain and PTX's MMA instructions spell it.
+  const char *ir_name; // Of the type that stores it.
+  int bits;            // Of that type.
+  int mantissa_bits;   // 0 for integers.
 } TypeInfo;
 
 extern const TypeInfo type_info[TY_COUNT];

@@ -16,6 +16,11 @@ int shared_row_bytes(const Shape *shape, int inner, int element_bytes) {
   return min_int(element_bytes << shape->bits[inner], BANK_ROW_BYTES);
 }
 
+int shared_swizzle_bytes(const Shape *shape, int inner, int element_bytes) {
+  int row_bytes = shared_row_bytes(shape, inner, element_bytes);
+  return row_bytes > VECTOR_BYTES && shape_bits(shape) > shape->bits[inner] ? row_bytes : 0;
+}
+
 BitMap shared_swizzled(const Shape *shape, int inner, int element_bytes) {
   int bits = shape_bits(shape), row_bytes = shared_row_bytes(shape, inner, element_bytes);
   uint32_t along = shape_dim_mask(shape, inner);
@@ -26,7 +31,8 @@ BitMap shared_swizzled(const Shape *shape, int inner, int element_bytes) {
   bitmap_push_bits(&order, along & ~in_row);
 
   BitMap placement = bitmap_invert(&order, bits);
-  uint32_t chunks = (uint32_t)max_int(row_bytes / VECTOR_BYTES, 1) - 1;
+  uint32_t chunks =
+      (uint32_t)max_int(shared_swizzle_bytes(shape, inner, element_bytes) / VECTOR_BYTES, 1) - 1;
   for (int bit = 0; bit < bits; bit++) {
     uint32_t offset = placement.image[bit] * (uint32_t)element_bytes;
     placement.image[bit] = offset ^ (offset / BANK_ROW_BYTES & chunks) * VECTOR_BYTES;
@@ -55,7 +61,8 @@ static void drop_first(BitMap *map, int count) {
     bitmap_remove(map, 0);
 }
 
-static SharedAccess vector_access(const Layout *layout, const BitMap *placement, int element_bytes, int most_bytes) {
+static SharedAccess vector_access(const Layout *layout, const BitMap *placement, int element_bytes,
+                                  int most_bytes) {
   SharedAccess access = {ACCESS_VECTOR, *layout, 0, element_bytes, layout_map(layout, placement)};
   for (BitMap *offsets = &access.address.reg; access.unit_bytes < most_bytes; access.unit_bytes *= 2) {
     int next = bitmap_find(offsets, (uint32_t)access.unit_bytes);
@@ -86,7 +93,8 @@ static bool gather_matrices(SharedAccess *access, const uint32_t rows[3]) {
   return keeps_alignment(instructions, 0, VECTOR_BYTES) && keeps_alignment(thread, 0, VECTOR_BYTES);
 }
 
-static bool matrix_access(const Layout *layout, const BitMap *placement, int element_bytes, SharedAccess *access) {
+static bool matrix_access(const Layout *layout, const BitMap *placement, int element_bytes,
+                          SharedAccess *access) {
   *access = vector_access(layout, placement, element_bytes, WORD_BYTES);
   const uint32_t *lane = access->address.thread.image;
   if (access->unit_bytes == WORD_BYTES && lane[0] == 4 && lane[1] == 8) {
@@ -102,9 +110,11 @@ static bool matrix_access(const Layout *layout, const BitMap *placement, int ele
   return gather_matrices(access, rows);
 }
 
-SharedAccess shared_access(const Layout *layout, const BitMap *placement, int element_bytes, bool matrix_allowed) {
+SharedAccess shared_access(const Layout *layout, const BitMap *placement, int element_bytes,
+                           bool matrix_allowed) {
   SharedAccess vector = vector_access(layout, placement, element_bytes, VECTOR_BYTES), matrix;
-  if (matrix_allowed && matrix_access(layout, placement, element_bytes, &matrix) && matrix.unit_bytes > vector.unit_bytes)
+  if (matrix_allowed && matrix_access(layout, placement, element_bytes, &matrix) &&
+      matrix.unit_bytes > vector.unit_bytes)
     return matrix;
   return vector;
 }
@@ -133,7 +143,8 @@ static int lane_bits_per_pass(const SharedAccess *access) {
 int shared_access_cost(const SharedAccess *access) {
   const uint32_t *lanes = access->address.thread.image, words = ~(uint32_t)(WORD_BYTES - 1);
   int together = lane_bits_per_pass(access);
-  int conflict_bits = rank_of(lanes, together, words) - rank_of(lanes, together, words & (BANK_ROW_BYTES - 1));
+  int conflict_bits =
+      rank_of(lanes, together, words) - rank_of(lanes, together, words & (BANK_ROW_BYTES - 1));
   int passes = max_int(access->unit_bytes / WORD_BYTES, 1) << conflict_bits;
   return (1 + passes) << access->address.reg.bits;
 }
@@ -145,7 +156,8 @@ static void push_new(BitMap *order, const uint32_t *bases, int count, uint32_t a
 }
 
 // The index bits that differ between the rows or lanes that share one pass through the banks.
-static uint32_t bits_in_one_pass(const Layout *layout, const BitMap *placement, int element_bytes, bool matrix) {
+static uint32_t bits_in_one_pass(const Layout *layout, const BitMap *placement, int element_bytes,
+                                 bool matrix) {
   SharedAccess access = shared_access(layout, placement, element_bytes, matrix);
   uint32_t offsets = 0, bits = 0;
   for (int lane = 0; lane < lane_bits_per_pass(&access); lane++)
@@ -190,7 +202,8 @@ static BitMap spread_over_banks(const Transfer *t, BitMap order) {
 BitMap shared_scratch(const Layout *from, const Layout *to, int element_bytes, bool matrix_store,
                       bool matrix_load) {
   uint32_t all = bitmap_span(&to->reg) | bitmap_span(&to->thread);
-  Transfer t = {{from, to}, {matrix_store, matrix_load}, all ? 32 - __builtin_clz(all) : 0, element_bytes, all};
+  Transfer t = {
+      {from, to}, {matrix_store, matrix_load}, all ? 32 - __builtin_clz(all) : 0, element_bytes, all};
   int vector_bits = log2_of((uint64_t)(VECTOR_BYTES / element_bytes)), word_bits = vector_bits - 2;
   uint32_t common = bitmap_span(&from->reg) & bitmap_span(&to->reg) & t.placed;
 

@@ -11,6 +11,7 @@ BitMap shared_linear(int bits, int element_bytes);
 // 16-byte chunks of a row are permuted by the row number. `inner` is the dimension along a row.
 BitMap shared_swizzled(const Shape *shape, int inner, int element_bytes);
 int shared_row_bytes(const Shape *shape, int inner, int element_bytes);
+int shared_swizzle_bytes(const Shape *shape, int inner, int element_bytes); // 0 for one row, or short ones.
 // An element's offset before the swizzle, which is what the hardware's descriptors are given.
 uint32_t shared_unswizzled(const BitMap *placement, uint32_t index);
 
@@ -19,13 +20,14 @@ typedef enum { ACCESS_VECTOR, ACCESS_MATRIX, ACCESS_MATRIX_TRANSPOSED } AccessKi
 // How a thread moves its registers to or from a placement.
 typedef struct {
   AccessKind kind;
-  Layout layout;  // The given one, reordered so that each instruction moves consecutive registers.
-  int unit_bits;  // One instruction moves 1 << unit_bits of them.
+  Layout layout; // The given one, reordered so that each instruction moves consecutive registers.
+  int unit_bits; // One instruction moves 1 << unit_bits of them.
   int unit_bytes;
   Layout address; // Byte offsets: `reg` maps an instruction's number, and `thread` the thread's.
 } SharedAccess;
 
-SharedAccess shared_access(const Layout *layout, const BitMap *placement, int element_bytes, bool matrix_allowed);
+SharedAccess shared_access(const Layout *layout, const BitMap *placement, int element_bytes,
+                           bool matrix_allowed);
 // Instructions plus passes through the banks, per warp.
 int shared_access_cost(const SharedAccess *access);
 

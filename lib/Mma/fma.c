@@ -25,7 +25,8 @@ static Layout layout(const MmaPlan *plan, MmaOperand operand) {
   for (int dim = DIM_N; dim >= DIM_BATCH; dim--) {
     int high = dim == DIM_N ? plan->n_bits - run : dim == DIM_M ? plan->m_bits : 0;
     for (int bit = 0; bit < dot->bits[dim]; bit++) {
-      bool own = (dim == DIM_N && bit < run) || bit >= dot->bits[dim] - high || acc.thread.bits == thread_bits;
+      bool own =
+          (dim == DIM_N && bit < run) || bit >= dot->bits[dim] - high || acc.thread.bits == thread_bits;
       bitmap_push(own ? &acc.reg : &acc.thread, operand_basis(dot, operand, dim, bit));
     }
   }

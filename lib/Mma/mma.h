@@ -12,8 +12,8 @@ typedef struct {
   int bits[DIM_COUNT]; // The logarithm of each dimension.
   int warp_bits;
   Ty a, b, acc;
-  Ty scale;        // TY_NONE for a plain dot.
-  int scale_block; // Elements to a scale.
+  Ty scale;               // TY_NONE for a plain dot.
+  int scale_block;        // Elements to a scale.
   bool b_rows_contiguous; // B lies in memory with N fastest.
   bool a_from_dot, feeds_dot;
   int narrowest_bits; // Of the loaded values from which A and B are computed.
@@ -68,8 +68,8 @@ struct MmaForm {
   int m, n, k;                   // m and n are 0 if the plan chooses them.
   Ty scale;
   int scale_block;
-  bool serves_unscaled;   // With scales of one, it beats the plain form.
-  bool b_rows_contiguous; // It is only for dots of which that is true.
+  bool serves_unscaled;      // With scales of one, it beats the plain form.
+  bool b_rows_contiguous;    // It is only for dots of which that is true.
   const Fragment *fragments; // Of A, B and the accumulator.
   const char *kind;          // tcgen05's, or that of a block-scaled mma.sync.
 };

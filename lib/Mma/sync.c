@@ -4,7 +4,9 @@
 static const int row_dim[] = {[MMA_A] = DIM_M, [MMA_B] = DIM_K, [MMA_ACC] = DIM_M};
 static const int column_dim[] = {[MMA_A] = DIM_K, [MMA_B] = DIM_N, [MMA_ACC] = DIM_N};
 
-static int natural_k_run_bits(const MmaForm *form) { return log2_of(form->fragments[MMA_A].lane[0].column | (unsigned)form->k); }
+static int natural_k_run_bits(const MmaForm *form) {
+  return log2_of(form->fragments[MMA_A].lane[0].column | (unsigned)form->k);
+}
 
 // A dot sums over K, so A and B may hold it in any one order. Moving the two lane bits up or down gives each
 // thread a run as long as its source likes: a wide load of narrow values, or an accumulator's pairs.
@@ -17,7 +19,8 @@ static int reordered_k_bit(const MmaPlan *plan, int bit) {
 }
 
 static uint32_t basis(const MmaPlan *plan, MmaOperand operand, int dim, int bit) {
-  return operand_basis(&plan->dot, operand, dim, dim == DIM_K && operand <= MMA_B ? reordered_k_bit(plan, bit) : bit);
+  return operand_basis(&plan->dot, operand, dim,
+                       dim == DIM_K && operand <= MMA_B ? reordered_k_bit(plan, bit) : bit);
 }
 
 static uint32_t step_basis(const MmaPlan *plan, MmaOperand operand, FragmentStep step) {
@@ -52,7 +55,8 @@ Layout fragment_layout(const MmaPlan *plan, MmaOperand operand) {
     for (int lane = 0; lane < LANE_BITS; lane++)
       bitmap_push(&layout.thread, step_basis(plan, operand, fragment->lane[lane]));
   }
-  const int first[] = {[DIM_BATCH] = 0, [DIM_M] = plan->m_bits, [DIM_N] = plan->n_bits}, *bits = plan->dot.bits;
+  const int first[] = {[DIM_BATCH] = 0, [DIM_M] = plan->m_bits, [DIM_N] = plan->n_bits},
+            *bits = plan->dot.bits;
   static const int warp_order[] = {DIM_M, DIM_N, DIM_BATCH};
   for (size_t i = 0; i < COUNT_OF(warp_order); i++) {
     int dim = warp_order[i];

@@ -16,10 +16,11 @@ static const char *fit(Arena *arena, MmaPlan *plan) {
     return refusal;
   plan->m_bits = min_int(dot->bits[DIM_M], TALLEST_M_BITS);
   plan->n_bits = min_int(dot->bits[DIM_N], WIDEST_N_BITS);
-  int columns = 1 << (dot->bits[DIM_M] - plan->m_bits + dot->bits[DIM_N]), room = dot->scale ? COLUMNS / 2 : COLUMNS;
+  int columns = 1 << (dot->bits[DIM_M] - plan->m_bits + dot->bits[DIM_N]),
+      room = dot->scale ? COLUMNS / 2 : COLUMNS;
   if (columns > room)
-    return arena_format(arena, "the accumulator needs %d columns of tensor memory; tcgen05 has %d%s", columns, room,
-                        dot->scale ? " beside the scales" : "");
+    return arena_format(arena, "the accumulator needs %d columns of tensor memory; tcgen05 has %d%s", columns,
+                        room, dot->scale ? " beside the scales" : "");
   return NULL;
 }
 

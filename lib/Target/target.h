@@ -8,28 +8,26 @@
 
 // Each MMA feature means "runs on tensor cores", which is more than "ptxas accepts it".
 typedef enum {
-  FEAT_MMA_VOLTA = 1 << 0,   // mma.sync m8n8k4 on f16: 7.x
-  FEAT_MMA_TURING = 1 << 1,  // mma.sync m16n8k8 on f16, m8n8k16 on int8, ldmatrix: 7.5 on
-  FEAT_MMA_AMPERE = 1 << 2,  // m16n8k16 and m16n8k32; bf16, tf32, fp64 m8n8k4: 8.0 on
-  FEAT_MMA_FP8 = 1 << 3,     // mma.sync on e4m3 and e5m2: 8.9 and 12.x
-  FEAT_MMA_F64_M16 = 1 << 4, // fp64 m16n8k16 as one instruction: 9.0
-  FEAT_MMA_SCALED = 1 << 5,  // block-scaled mma.sync: 12.x with a or f
-  FEAT_WGMMA = 1 << 6,       // sm_90a
-  FEAT_TCGEN05 = 1 << 7,     // 10.x and 11.0 with a or f
-  FEAT_TCGEN05_I8 = 1 << 8,  // kind::i8: sm_100a, sm_101a, sm_110a
-  FEAT_TCGEN05_VEC = 1 << 9, // the .scale_vec spelling of block scales: a targets only
-  FEAT_CP_ASYNC = 1 << 10,   // 8.0 on
-  FEAT_BF16 = 1 << 11,       // conversions from f32 and fma; min.NaN, redux.sync, f16x2 conversion: 8.0 on
-  FEAT_BF16_MATH = 1 << 12,  // bf16 add, mul, comparisons, atomics: 9.0 on
-  FEAT_CVT_FP8 = 1 << 13,    // 8.9 on
-  FEAT_CVT_FP4 = 1 << 14,    // 10.0 on with a or f
-  FEAT_STMATRIX = 1 << 15,   // 9.0 on
-  FEAT_TMA = 1 << 16,        // also mbarrier.try_wait, elect.sync and fence.proxy.async: 9.0 on
-  FEAT_TENSORMAP_EDIT = 1 << 17, // tensormap.replace: 9.0 on with a or f
-  FEAT_TMA_LOCAL_ONLY = 1 << 18, // TMA into .shared::cluster is emulated, so use .shared::cta: 12.x
-  FEAT_VECTOR_ATOMICS = 1 << 19, // atom.v2/v4: 9.0 on
-  FEAT_CACHE_POLICY = 1 << 20,   // L2 cache hints: 8.0 on
-  FEAT_F32X2 = 1 << 21,          // paired f32 arithmetic in hardware: 10.x and 11.0
+  FEAT_MMA_VOLTA = 1 << 0,        // mma.sync m8n8k4 on f16: 7.x
+  FEAT_MMA_TURING = 1 << 1,       // mma.sync m16n8k8 on f16, m8n8k16 on int8, ldmatrix: 7.5 on
+  FEAT_MMA_AMPERE = 1 << 2,       // m16n8k16 and m16n8k32; bf16, tf32, fp64 m8n8k4: 8.0 on
+  FEAT_MMA_FP8 = 1 << 3,          // mma.sync on e4m3 and e5m2: 8.9 and 12.x
+  FEAT_MMA_F64_M16 = 1 << 4,      // fp64 m16n8k16 as one instruction: 9.0
+  FEAT_MMA_SCALED = 1 << 5,       // block-scaled mma.sync: 12.x with a or f
+  FEAT_WGMMA = 1 << 6,            // sm_90a
+  FEAT_TCGEN05 = 1 << 7,          // 10.x and 11.0 with a or f
+  FEAT_TCGEN05_I8 = 1 << 8,       // kind::i8: sm_100a, sm_101a, sm_110a
+  FEAT_DEPENDENT_LAUNCH = 1 << 9, // griddepcontrol: 9.0 on
+  FEAT_CP_ASYNC = 1 << 10,        // 8.0 on
+  FEAT_BF16 = 1 << 11,      // conversions from f32 and fma; min.NaN, redux.sync, f16x2 conversion: 8.0 on
+  FEAT_BF16_MATH = 1 << 12, // bf16 add, mul, comparisons, atomics: 9.0 on
+  FEAT_CVT_FP8 = 1 << 13,   // 8.9 on
+  FEAT_STMATRIX = 1 << 14,  // 9.0 on
+  FEAT_TMA = 1 << 15,       // also mbarrier.try_wait, elect.sync and fence.proxy.async: 9.0 on
+  FEAT_TENSORMAP_EDIT = 1 << 16, // tensormap.replace: 9.0 on with a or f
+  FEAT_TMA_LOCAL_ONLY = 1 << 17, // TMA into .shared::cluster is emulated, so use .shared::cta: 12.x
+  FEAT_VECTOR_ATOMICS = 1 << 18, // atom.v2/v4: 9.0 on
+  FEAT_CACHE_POLICY = 1 << 19,   // L2 cache hints: 8.0 on
 } Feature;
 
 typedef struct {

@@ -64,11 +64,13 @@ static void spread(Solver *s, int start, const Layout *seed) {
     const LayoutNode *node = &graph->nodes.at[here];
     for (size_t i = 0; i < node->edges.count; i++) {
       const LayoutEdge *edge = &graph->edges.at[node->edges.at[i]];
-      const Port *near = edge->from.node == here ? &edge->from : &edge->to, *far = near == &edge->from ? &edge->to : &edge->from;
+      const Port *near = edge->from.node == here ? &edge->from : &edge->to,
+                 *far = near == &edge->from ? &edge->to : &edge->from;
       if (offers[far->node])
         continue;
       Layout layout = at_port(near, &offers[here]->layout), frame;
-      if (frame_for(&graph->nodes.at[far->node], far, &layout, &frame) && make_offer(s, offers, far->node, &frame))
+      if (frame_for(&graph->nodes.at[far->node], far, &layout, &frame) &&
+          make_offer(s, offers, far->node, &frame))
         PUSH(s->arena, queue, far->node);
     }
   }
@@ -84,7 +86,8 @@ static void sow_seeds(Solver *s) {
   // Large frames first: a seed can pass from those to the small ones, but not back.
   for (int bits = MAX_BITS; bits >= 0; bits--)
     for (size_t node = 0; node < graph->nodes.count; node++)
-      if (!s->chosen[node] && graph->nodes.at[node].bits == bits && seed_layout(graph, &graph->nodes.at[node], SEED_DEFAULT, &seed))
+      if (!s->chosen[node] && graph->nodes.at[node].bits == bits &&
+          seed_layout(graph, &graph->nodes.at[node], SEED_DEFAULT, &seed))
         spread(s, (int)node, &seed);
 }
 
@@ -104,7 +107,7 @@ static bool try_switching(Solver *s, Offers offers) {
     options[node][1] = offers[node] ? offers[node] : s->chosen[node];
     cut_add_cost(&cut, (int)node, options[node][0]->price, options[node][1]->price);
   }
-  int64_t(*prices)[2][2] = (void *)NEW(&scratch, int64_t, 4 * graph->edges.count);
+  int64_t (*prices)[2][2] = (void *)NEW(&scratch, int64_t, 4 * graph->edges.count);
   for (size_t i = 0; i < graph->edges.count; i++) {
     const LayoutEdge *edge = &graph->edges.at[i];
     if (edge->from.node == NO_NODE)
@@ -114,7 +117,7 @@ static bool try_switching(Solver *s, Offers offers) {
       continue;
     for (int choice = 0; choice < 4; choice++)
       prices[i][choice / 2][choice % 2] = edge_price(edge, from[choice / 2], to[choice % 2]);
-    cut_add_pair_cost(&cut, edge->from.node, edge->to.node, (const int64_t(*)[2])prices[i]);
+    cut_add_pair_cost(&cut, edge->from.node, edge->to.node, (const int64_t (*)[2])prices[i]);
   }
   // Prices need not obey the triangle inequality, so the cut is only a proposal.
   const bool *switched = cut_solve(&cut);
@@ -123,7 +126,8 @@ static bool try_switching(Solver *s, Offers offers) {
     gain += options[node][0]->price - options[node][switched[node]]->price;
   for (size_t i = 0; i < graph->edges.count; i++)
     if (graph->edges.at[i].from.node != NO_NODE)
-      gain += prices[i][0][0] - prices[i][switched[graph->edges.at[i].from.node]][switched[graph->edges.at[i].to.node]];
+      gain += prices[i][0][0] -
+              prices[i][switched[graph->edges.at[i].from.node]][switched[graph->edges.at[i].to.node]];
   for (size_t node = 0; gain > 0 && node < graph->nodes.count; node++)
     s->chosen[node] = options[node][switched[node]];
   arena_free(&scratch);
@@ -132,7 +136,7 @@ static bool try_switching(Solver *s, Offers offers) {
 
 // Each conversion stands right after its source, so that it runs least often and all users can share it.
 static Value converted(Compile *c, Value value, MlirType type) {
-  FOR_EACH_USE(use, value)
+  FOR_EACH_USE (use, value)
     if (kind_of(user_of(use)) == OP_CONVERT && mlirTypeEqual(type_of(result(user_of(use), 0)), type))
       return result(user_of(use), 0);
   return create_value(after_value(c, value), OP_CONVERT, type, VALUES(value));
@@ -140,11 +144,13 @@ static Value converted(Compile *c, Value value, MlirType type) {
 
 static void rewrite(const Solver *s) {
   const LayoutGraph *graph = &s->graph;
-  for (const Definition *def = graph->definitions.at; def && def < graph->definitions.at + graph->definitions.count; def++) {
+  for (const Definition *def = graph->definitions.at;
+       def && def < graph->definitions.at + graph->definitions.count; def++) {
     Layout layout = at_port(&def->port, &s->chosen[def->port.node]->layout);
     mlirValueSetType(def->value, type_with_layout(type_of(def->value), &layout));
   }
-  for (const LayoutEdge *edge = graph->edges.at; edge && edge < graph->edges.at + graph->edges.count; edge++) {
+  for (const LayoutEdge *edge = graph->edges.at; edge && edge < graph->edges.at + graph->edges.count;
+       edge++) {
     Value value = operand(edge->user, edge->operand);
     Layout layout = at_port(&edge->to, &s->chosen[edge->to.node]->layout);
     MlirType type = type_with_layout(type_of(value), &layout);

@@ -15,7 +15,8 @@ static void add_buffers(Compile *c, Op mma, ValueList *buffers) {
 
 // Whether `op` is an MMA that goes on adding to `mma`'s accumulator, which needs no wait between them.
 static bool continues(Op op, Op mma) {
-  if (completion_of(op) != completion_of(mma) || int_attr(op, "tile.form", 0) != int_attr(mma, "tile.form", 0))
+  if (completion_of(op) != completion_of(mma) ||
+      int_attr(op, "tile.form", 0) != int_attr(mma, "tile.form", 0))
     return false;
   if (!result_count(mma))
     return same_value(buffer_of(operand(op, MMA_ACC)), buffer_of(operand(mma, MMA_ACC)));
@@ -30,7 +31,8 @@ static bool depends_on(Op op, Op mma) {
     if (space_of(operand(mma, i)) == SPACE_REGISTERS)
       continue;
     Value buffer = buffer_of(operand(mma, i));
-    if (i == MMA_ACC ? touches(op, buffer) : overwrites(op, buffer) && int_attr(definer(buffer), "slots", 1) == 1)
+    if (i == MMA_ACC ? touches(op, buffer)
+                     : overwrites(op, buffer) && int_attr(definer(buffer), "slots", 1) == 1)
       return true;
   }
   return result_count(mma) && same_op(op, first_user_in(block_of(mma), result(mma, 0)));
@@ -45,8 +47,9 @@ static int groups_between(Op from, Op to) {
 
 // `accumulator` may be null: then the wait only frees the buffers.
 static void wait_for_groups(Cursor at, ValueList buffers, Value accumulator, int pending) {
-  Op wait = create(at, OP_WAIT_MMA, accumulator.ptr != NULL, (MlirType[]){accumulator.ptr ? type_of(accumulator) : (MlirType){0}},
-                   (int)buffers.count, buffers.at);
+  Op wait = create(at, OP_WAIT_MMA, accumulator.ptr != NULL,
+                   (MlirType[]){accumulator.ptr ? type_of(accumulator) : (MlirType){0}}, (int)buffers.count,
+                   buffers.at);
   set_int(wait, "pending", pending);
   if (accumulator.ptr) {
     mlirValueReplaceAllUsesOfWith(accumulator, result(wait, 0));
@@ -67,12 +70,14 @@ static void wait_for_signal(Cursor at, Value signals, ValueList buffers, bool fe
 // The index of the carried value that passes through MMAs like this one, and nothing else; or -1.
 static int carried_accumulator(Op loop, Op mma) {
   Op first = mma, last = mma;
-  while (kind_of(definer(operand(first, MMA_ACC))) == OP_MMA && continues(first, definer(operand(first, MMA_ACC))))
+  while (kind_of(definer(operand(first, MMA_ACC))) == OP_MMA &&
+         continues(first, definer(operand(first, MMA_ACC))))
     first = definer(operand(first, MMA_ACC));
   while (continues(only_user(result(last, 0)), last))
     last = only_user(result(last, 0));
   int index = carried_index(loop, operand(first, MMA_ACC));
-  bool closed = index >= 0 && !is_null(only_user(operand(first, MMA_ACC))) && !is_null(only_user(result(last, 0))) &&
+  bool closed = index >= 0 && !is_null(only_user(operand(first, MMA_ACC))) &&
+                !is_null(only_user(result(last, 0))) &&
                 same_value(carried_next(loop, index), result(last, 0));
   // The next trip would overwrite an A that is in registers.
   for (Op op = first; closed; op = only_user(result(op, 0))) {
@@ -119,7 +124,7 @@ void await_on_next_trip(Compile *c, Op loop, Op mma) {
     return;
   }
   bool fence = false;
-  FOR_EACH_OP(op, body)
+  FOR_EACH_OP (op, body)
     fence |= moves_tensor_memory(op, buffers);
   // A commit with no MMA before it gives the first trip something to wait for.
   Value signals = create_signals(c, loop, 2);
@@ -141,7 +146,8 @@ static void await_mma(Compile *c, Op mma) {
   ValueList buffers = {0};
   PUSH(c->arena, chain, mma);
   Op place = next_op(mma);
-  for (; !is_null(next_op(place)) && class_of(place) != CLASS_CONTROL && !any_depends_on(place, chain); place = next_op(place))
+  for (; !is_null(next_op(place)) && class_of(place) != CLASS_CONTROL && !any_depends_on(place, chain);
+       place = next_op(place))
     if (continues(place, mma)) {
       if (!needs_wait(place))
         break;
@@ -183,7 +189,8 @@ void await_the_rest(Compile *c, Op func) {
       await_copy(c, op);
     } else if (kind_of(op) == OP_TMA_LOAD && needs_wait(op)) {
       Value buffer = buffer_of(operand(op, 0));
-      create_effect(before(c, next_to_touch(next_op(op), buffer)), OP_WAIT_SIGNAL, VALUES(operand(op, 2), buffer));
+      create_effect(before(c, next_to_touch(next_op(op), buffer)), OP_WAIT_SIGNAL,
+                    VALUES(operand(op, 2), buffer));
     } else if (completion_of(op) != DONE_AT_ISSUE && needs_wait(op)) {
       await_mma(c, op);
     }

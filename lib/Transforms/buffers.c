@@ -14,14 +14,16 @@ static MlirType buffer_like(MlirType tensor, Space space) {
 
 Value create_view(Cursor at, Value buffer, MlirType tensor, const BitMap *placement) {
   Value view = create_value(at, OP_VIEW, buffer_like(tensor, space_of(buffer)), VALUES(buffer));
-  set_attr(definer(view), "placement", mlirDenseI32ArrayGet(at.c->context, placement->bits, (const int32_t *)placement->image));
+  set_attr(definer(view), "placement",
+           mlirDenseI32ArrayGet(at.c->context, placement->bits, (const int32_t *)placement->image));
   return view;
 }
 
 // The hardware swizzles by address, so a slot starts where the pattern does: every eight rows.
 static int shared_slot_bytes(MlirType tensor) {
   Shape shape = shape_of_type(tensor);
-  int bytes = ty_bytes(ty_of_type(tensor)), rows = SWIZZLE_ROWS * shared_row_bytes(&shape, shape.rank - 1, bytes);
+  int bytes = ty_bytes(ty_of_type(tensor)),
+      rows = SWIZZLE_ROWS * shared_row_bytes(&shape, shape.rank - 1, bytes);
   return max_int(bytes << shape_bits(&shape), max_int(rows, BANK_ROW_BYTES));
 }
 
@@ -30,7 +32,8 @@ Value create_buffer(Cursor at, MlirType tensor, Space space, const BitMap *place
   Value buffer = create_value(at, OP_ALLOC, buffer_like(tensor, space), 0, NULL);
   set_int(definer(buffer), "slots", 1);
   set_int(definer(buffer), "slot_size",
-          space == SPACE_TENSOR ? max_int(tensor_memory_columns(placement), LEAST_COLUMNS) : shared_slot_bytes(tensor));
+          space == SPACE_TENSOR ? max_int(tensor_memory_columns(placement), LEAST_COLUMNS)
+                                : shared_slot_bytes(tensor));
   return create_view(at, buffer, tensor, placement);
 }
 
@@ -50,7 +53,8 @@ void read_at_each_use(Compile *c, Value value, Value view) {
 Value create_signals(Compile *c, Op inside, int count) {
   while (kind_of(parent_of(inside)) != OP_FUNC)
     inside = parent_of(inside);
-  Value signals = create_value(before(c, first_op(block_of(inside))), OP_SIGNALS, mlirIndexTypeGet(c->context), 0, NULL);
+  Value signals =
+      create_value(before(c, first_op(block_of(inside))), OP_SIGNALS, mlirIndexTypeGet(c->context), 0, NULL);
   set_int(definer(signals), "count", count);
   return signals;
 }
@@ -61,11 +65,11 @@ void hoist_buffer(Value buffer, Op loop) {
 }
 
 static bool has_user_in(Op op, Value buffer, bool only_writers) {
-  FOR_EACH_USE(of_buffer, buffer) {
+  FOR_EACH_USE (of_buffer, buffer) {
     Op view = user_of(of_buffer);
     if (kind_of(view) != OP_VIEW)
       continue;
-    FOR_EACH_USE(use, result(view, 0)) {
+    FOR_EACH_USE (use, result(view, 0)) {
       OpKind kind = kind_of(user_of(use));
       bool writes = kind == OP_WRITE || kind == OP_COPY || kind == OP_TMA_LOAD || kind == OP_COUNT;
       if ((writes || !only_writers) && same_op(ancestor_in(block_of(op), user_of(use)), op))

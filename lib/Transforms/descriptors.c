@@ -10,8 +10,12 @@
 
 enum { TMA_RANK = 5, TMA_BOX_BITS = 8 };
 
-static bool is_access(Op op) { return kind_of(op) >= OP_DESCRIPTOR_GATHER && kind_of(op) <= OP_DESCRIPTOR_STORE; }
-static bool moves_rows(Op op) { return kind_of(op) == OP_DESCRIPTOR_GATHER || kind_of(op) == OP_DESCRIPTOR_SCATTER; }
+static bool is_access(Op op) {
+  return kind_of(op) >= OP_DESCRIPTOR_GATHER && kind_of(op) <= OP_DESCRIPTOR_STORE;
+}
+static bool moves_rows(Op op) {
+  return kind_of(op) == OP_DESCRIPTOR_GATHER || kind_of(op) == OP_DESCRIPTOR_SCATTER;
+}
 
 static const char *why_not_this_block(MlirType descriptor) {
   MlirType block = ir_descriptor_block(descriptor);
@@ -30,8 +34,9 @@ static const char *why_not_tma(const Compile *c, Op op) {
   if (moves_rows(op))
     return "rows are gathered or scattered";
   if (kind_of(op) == OP_MAKE_TENSOR_DESCRIPTOR)
-    return target_has(c->options.target, FEAT_TENSORMAP_EDIT) ? why_not_this_block(type_of(result(op, 0)))
-                                                              : "building a tensor map needs an a or f target";
+    return target_has(c->options.target, FEAT_TENSORMAP_EDIT)
+               ? why_not_this_block(type_of(result(op, 0)))
+               : "building a tensor map needs an a or f target";
   return is_access(op) ? why_not_this_block(type_of(operand(op, 0))) : NULL;
 }
 
@@ -42,7 +47,8 @@ static int known_alignment(const AxisTable *axes, Value descriptor, int index) {
   MlirBlock block = defining_block(descriptor);
   if (!index || !is_null(definer(descriptor)) || kind_of(mlirBlockGetParentOperation(block)) != OP_FUNC)
     return 0;
-  return axis_of(axes, argument(block, (int)mlirBlockArgumentGetArgNumber(descriptor) + index))->origin_alignment;
+  return axis_of(axes, argument(block, (int)mlirBlockArgumentGetArgNumber(descriptor) + index))
+      ->origin_alignment;
 }
 
 static Value field(Cursor at, Value descriptor, int index, MlirType type, int alignment) {
@@ -63,7 +69,9 @@ static Block address_block(Cursor at, const AxisTable *axes, Value descriptor, c
   MlirType i32 = type_of_ty(at.c->context, TY_I32), i64 = type_of_ty(at.c->context, TY_I64);
   Shape shape = shape_of(coordinates[0]);
   int stride_alignment = log2_of((uint64_t)(VECTOR_BYTES / ty_bytes(ty_of_type(element))));
-  Block block = {create_splat(at, field(at, descriptor, 0, ir_pointer_type(element), log2_of(VECTOR_BYTES)), &shape), {0}};
+  Block block = {
+      create_splat(at, field(at, descriptor, 0, ir_pointer_type(element), log2_of(VECTOR_BYTES)), &shape),
+      {0}};
   for (int dim = 0; dim < shape.rank; dim++) {
     Value extent = field(at, descriptor, 1 + dim, i32, known_alignment(axes, descriptor, 1 + dim));
     Value inside = create_compare(at, CMP_ULT, coordinates[dim], create_splat(at, extent, &shape));
@@ -71,7 +79,8 @@ static Block address_block(Cursor at, const AxisTable *axes, Value descriptor, c
     Value offsets = coordinates[dim];
     if (dim < shape.rank - 1) {
       Value stride = field(at, descriptor, 1 + shape.rank + dim, i64, stride_alignment);
-      offsets = create_binary(at, OP_MULI, create_int_resize(at, offsets, TY_I64), create_splat(at, stride, &shape));
+      offsets = create_binary(at, OP_MULI, create_int_resize(at, offsets, TY_I64),
+                              create_splat(at, stride, &shape));
     }
     block.pointers = create_binary(at, OP_ADDPTR, block.pointers, offsets);
   }
@@ -83,8 +92,10 @@ static Value load_block(Cursor at, Op op, Block block, const Shape *shape) {
   Value descriptor = operand(op, 0), other = create_constant(at, type, 0);
   Op source = definer(descriptor);
   // A descriptor from the host does not say how it pads, so that one pads with zeros.
-  bool from_host = is_null(source) && kind_of(mlirBlockGetParentOperation(defining_block(descriptor))) == OP_FUNC;
-  if (ty_is_float(ty_of(other)) && !from_host && int_attr(source.ptr ? source : op, "padding", PAD_NAN) == PAD_NAN) {
+  bool from_host =
+      is_null(source) && kind_of(mlirBlockGetParentOperation(defining_block(descriptor))) == OP_FUNC;
+  if (ty_is_float(ty_of(other)) && !from_host &&
+      int_attr(source.ptr ? source : op, "padding", PAD_NAN) == PAD_NAN) {
     Value pads = field(at, descriptor, 1 + 2 * shape->rank, type_of_ty(at.c->context, TY_I1), 0);
     other = create_select(at, pads, create_float(at, type, NAN), other);
   }
@@ -104,9 +115,13 @@ static bool reduce_block(Cursor at, Op op, Block block, Value data) {
                          [REDUCE_OR] = RMW_OR,
                          [REDUCE_XOR] = RMW_XOR};
   int update = updates[int_attr(op, "kind", REDUCE_ADD)];
-  if (!update || ty_bits(ty_of(data)) < (is_float ? 16 : 32))
+  bool exists = is_float ? ty_bits(ty_of(data)) >= 16 &&
+                               (update == RMW_FADD || (update >= RMW_MAX && ty_of(data) != TY_F64))
+                         : update && ty_bits(ty_of(data)) >= 32;
+  if (!exists)
     return fail(at.c, FAIL_UNSUPPORTED, at.loc, "this reduction into a descriptor needs TMA");
-  Op atomic = definer(create_value(at, OP_ATOMIC_RMW, type_of(data), VALUES(block.pointers, data, block.mask)));
+  Op atomic =
+      definer(create_value(at, OP_ATOMIC_RMW, type_of(data), VALUES(block.pointers, data, block.mask)));
   set_int(atomic, "atomic_rmw_op", update);
   set_int(atomic, "sem", ORDER_RELAXED);
   set_int(atomic, "scope", SCOPE_GPU);
@@ -122,7 +137,8 @@ static bool lower_access(Compile *c, const AxisTable *axes, Op op) {
   for (int dim = 0; dim < shape.rank; dim++) {
     Value index = operand(op, first_index + dim);
     coordinates[dim] = is_tensor(index) ? create_along(at, create_int_resize(at, index, TY_I32), &shape, dim)
-                                        : create_binary(at, OP_ADDI, create_splat(at, index, &shape), create_iota(at, &shape, dim));
+                                        : create_binary(at, OP_ADDI, create_splat(at, index, &shape),
+                                                        create_iota(at, &shape, dim));
   }
   Block block = address_block(at, axes, operand(op, 0), coordinates);
   if (loads) {
@@ -142,8 +158,10 @@ static bool check_host_descriptors(Compile *c, Op func) {
     MlirType type = type_of(argument(body, i));
     int rank = ir_type_is_descriptor(type) ? shape_of_type(ir_descriptor_block(type)).rank : 0;
     for (int j = 0; j < 2 * rank; j++)
-      if (rank > MAX_RANK || i + 1 + j >= argument_count(body) || ty_of(argument(body, i + 1 + j)) != (j < rank ? TY_I32 : TY_I64))
-        return fail(c, FAIL_BAD_INPUT, loc_of(func), "parameter %d is a descriptor, so its shape (i32) and strides (i64) must follow it", i);
+      if (rank > MAX_RANK || i + 1 + j >= argument_count(body) ||
+          ty_of(argument(body, i + 1 + j)) != (j < rank ? TY_I32 : TY_I64))
+        return fail(c, FAIL_BAD_INPUT, loc_of(func),
+                    "parameter %d is a descriptor, so its shape (i32) and strides (i64) must follow it", i);
   }
   return true;
 }

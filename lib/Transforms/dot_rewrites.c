@@ -88,7 +88,8 @@ static Value scale_or_ones(Cursor at, const ScaledSide *side, MmaOperand which, 
   Shape shape = shape_of(acc);
   shape.bits[shape.rank - 2] = dot->bits[which == MMA_A ? DIM_M : DIM_N];
   shape.bits[shape.rank - 1] = dot->bits[DIM_K] + (dot->a == TY_E2M1) - log2_of((uint64_t)dot->scale_block);
-  return create_constant(at, tensor_type(&shape, type_of_ty(at.c->context, dot->scale)), dot->scale == TY_UE8M0 ? UE8M0_ONE : 1);
+  return create_constant(at, tensor_type(&shape, type_of_ty(at.c->context, dot->scale)),
+                         dot->scale == TY_UE8M0 ? UE8M0_ONE : 1);
 }
 
 void apply_block_scaled(Compile *c, Op op, const Route *route, const MmaPlan *plan) {
@@ -107,7 +108,8 @@ void apply_block_scaled(Compile *c, Op op, const Route *route, const MmaPlan *pl
     return;
   }
   mlirOperationSetOperands(op, MMA_OPERANDS, inputs);
-  set_attr(op, "operandSegmentSizes", mlirDenseI32ArrayGet(c->context, MMA_OPERANDS, (int32_t[]){1, 1, 1, 1, 1}));
+  set_attr(op, "operandSegmentSizes",
+           mlirDenseI32ArrayGet(c->context, MMA_OPERANDS, (int32_t[]){1, 1, 1, 1, 1}));
   for (MmaOperand which = MMA_A; which <= MMA_B; which++) {
     if ((which == MMA_A ? dot->a : dot->b) == TY_E4M3)
       set_int(op, which == MMA_A ? "a_elem_type" : "b_elem_type", 0);
@@ -121,10 +123,12 @@ static Value scale_as_float(Cursor at, Value scale, Ty to) {
   if (ty_of(scale) != TY_I8)
     return create_float_cast(at, scale, to);
   Value exponent = create_cast(at, OP_EXTUI, scale, TY_I16);
-  Value bits = create_with(at, OP_MAXUI, create_with(at, OP_SHLI, exponent, BF16_MANTISSA_BITS), 1 << (BF16_MANTISSA_BITS - 1));
+  Value bits = create_with(at, OP_MAXUI, create_with(at, OP_SHLI, exponent, BF16_MANTISSA_BITS),
+                           1 << (BF16_MANTISSA_BITS - 1));
   Value number = create_cast(at, OP_TT_BITCAST, bits, TY_BF16);
   Value invalid = create_compare(at, CMP_EQ, exponent, create_constant(at, type_of(exponent), UE8M0_NAN));
-  return create_float_cast(at, create_select(at, invalid, create_float(at, type_of(number), NAN), number), to);
+  return create_float_cast(at, create_select(at, invalid, create_float(at, type_of(number), NAN), number),
+                           to);
 }
 
 static Value dequantised(Cursor at, Op op, MmaOperand which, Ty to) {
@@ -141,7 +145,8 @@ static Value dequantised(Cursor at, Op op, MmaOperand which, Ty to) {
   full.rank--;
   full.bits[last] = k_bits;
   scale = create_shaped(at, OP_RESHAPE, scale, &full);
-  return create_binary(at, OP_MULF, data, which == MMA_A ? scale : create_transpose(at, scale, last - 1, last));
+  return create_binary(at, OP_MULF, data,
+                       which == MMA_A ? scale : create_transpose(at, scale, last - 1, last));
 }
 
 void apply_dequantised(Compile *c, Op op, const Route *route, const MmaPlan *plan) {

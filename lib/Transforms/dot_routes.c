@@ -43,14 +43,16 @@ static void describe_context(Compile *c, const AxisTable *axes, Op op, Dot *dot)
     OriginList origins = find_origins(c->arena, value);
     for (const Origin *origin = origins.at; origin && origin < origins.at + origins.count; origin++) {
       if (origin->whole && origin_runs_along(c, axes, origin, value, last - (side == MMA_B)))
-        dot->narrowest_bits = min_int(dot->narrowest_bits, nibbles ? 4 : ty_bits(ty_of(result(origin->op, 0))));
+        dot->narrowest_bits =
+            min_int(dot->narrowest_bits, nibbles ? 4 : ty_bits(ty_of(result(origin->op, 0))));
       if (origin->whole && side == MMA_B)
         dot->b_rows_contiguous |= origin_runs_along(c, axes, origin, value, last);
     }
   }
 }
 
-static Route *add_route(Routes *routes, Dot dot, Ty a, Ty b, void (*apply)(Compile *, Op, const Route *, const MmaPlan *)) {
+static Route *add_route(Routes *routes, Dot dot, Ty a, Ty b,
+                        void (*apply)(Compile *, Op, const Route *, const MmaPlan *)) {
   dot.a = a;
   dot.b = b;
   routes->at[routes->count] = (Route){.dot = dot, .apply = apply};
@@ -63,7 +65,8 @@ static void fall_back(Route *route, const char *step) {
 }
 
 static const char *pair_name(Compile *c, Ty a, Ty b) {
-  return a == b ? type_info[a].name : arena_format(c->arena, "%s and %s", type_info[a].name, type_info[b].name);
+  return a == b ? type_info[a].name
+                : arena_format(c->arena, "%s and %s", type_info[a].name, type_info[b].name);
 }
 
 static void add_f32_routes(Op op, Dot dot, Routes *routes) {
@@ -80,7 +83,8 @@ static void add_f32_routes(Op op, Dot dot, Routes *routes) {
   int64_t precision = int_attr(op, "inputPrecision", PRECISION_IEEE);
   Ty format = precisions[precision].format;
   if (format) {
-    Route *route = add_route(routes, dot, format, format, precisions[precision].step ? apply_in_passes : apply_plain);
+    Route *route =
+        add_route(routes, dot, format, format, precisions[precision].step ? apply_in_passes : apply_plain);
     route->step = precisions[precision].step;
     route->never_fma = true;
   }
@@ -97,8 +101,11 @@ static void add_plain_routes(Compile *c, Op op, Dot dot, Routes *routes) {
   if (ty_is_fp8(a)) {
     int64_t imprecise = int_attr(op, "maxNumImpreciseAcc", 0);
     if (dot.acc == TY_F32 && imprecise < max_int(WGMMA_FP8_K, 1 << dot.bits[DIM_K]))
-      native->not_on_wgmma = arena_format(c->arena, "max_num_imprecise_acc is %lld, and fp8 wgmma sums all of K in less than f32", (long long)imprecise);
-    fall_back(add_route(routes, dot, TY_F16, TY_F16, apply_plain), arena_format(c->arena, "%s widened exactly to f16", pair_name(c, a, b)));
+      native->not_on_wgmma = arena_format(
+          c->arena, "max_num_imprecise_acc is %lld, and fp8 wgmma sums all of K in less than f32",
+          (long long)imprecise);
+    fall_back(add_route(routes, dot, TY_F16, TY_F16, apply_plain),
+              arena_format(c->arena, "%s widened exactly to f16", pair_name(c, a, b)));
   } else if (a == TY_I8 && dot.bits[DIM_K] <= EXACT_INT8_K_BITS) {
     dot.acc = TY_F32;
     Route *widened = add_route(routes, dot, TY_F16, TY_F16, apply_plain);
@@ -130,14 +137,16 @@ static void add_scaled_routes(Compile *c, const ScaledSide sides[2], Dot dot, Ro
       packed.scale_block = scaled.scale ? scaled.scale_block : 32;
       add_route(routes, packed, a, b, apply_block_scaled)->never_fma = true;
     }
-    Route *bytes = add_route(routes, scaled, a == TY_E2M1 ? TY_E4M3 : a, b == TY_E2M1 ? TY_E4M3 : b, apply_block_scaled);
+    Route *bytes =
+        add_route(routes, scaled, a == TY_E2M1 ? TY_E4M3 : a, b == TY_E2M1 ? TY_E4M3 : b, apply_block_scaled);
     bytes->never_fma = true;
     bytes->not_on_wgmma = scaled.scale ? NULL : "fp8 wgmma sums in less than f32";
     // Beside fp8, e2m1 runs at the rate of fp8 in any case.
     bytes->step = nibbles ? "e2m1 widened exactly to e4m3" : NULL;
     bytes->is_fallback = a == b && nibbles;
   }
-  bool in_f16_range = narrow && (!scaled.scale || (a == b && nibbles && scales_agree && scaled.scale == TY_UE4M3));
+  bool in_f16_range =
+      narrow && (!scaled.scale || (a == b && nibbles && scales_agree && scaled.scale == TY_UE4M3));
   Ty wide = a == TY_F16 || b == TY_F16 || in_f16_range ? TY_F16 : TY_BF16;
   Route *wider = add_route(routes, dot, wide, wide, apply_dequantised);
   if (a != wide || b != wide || scaled.scale)
@@ -164,9 +173,11 @@ bool find_routes(Compile *c, const AxisTable *axes, Op op, Routes *routes) {
     routes->k_bits = dot.bits[DIM_K] += a == TY_E2M1 && sides[0].packed_along_k;
     add_scaled_routes(c, sides, dot, routes);
   }
-  const char *batch = shape_of(result(op, 0)).rank > 2 ? arena_format(c->arena, "%dx", 1 << dot.bits[DIM_BATCH]) : "";
-  routes->description = arena_format(c->arena, "%s%dx%dx%d %s%s x %s -> %s", batch, 1 << dot.bits[DIM_M], 1 << dot.bits[DIM_N],
-                                     1 << routes->k_bits, kind_of(op) == OP_DOT ? "" : "scaled ", type_info[a].name,
-                                     type_info[b].name, type_info[dot.acc].name);
+  const char *batch =
+      shape_of(result(op, 0)).rank > 2 ? arena_format(c->arena, "%dx", 1 << dot.bits[DIM_BATCH]) : "";
+  routes->description =
+      arena_format(c->arena, "%s%dx%dx%d %s%s x %s -> %s", batch, 1 << dot.bits[DIM_M], 1 << dot.bits[DIM_N],
+                   1 << routes->k_bits, kind_of(op) == OP_DOT ? "" : "scaled ", type_info[a].name,
+                   type_info[b].name, type_info[dot.acc].name);
   return true;
 }

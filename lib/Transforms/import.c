@@ -17,15 +17,17 @@ static bool check_options(Compile *c, Op module) {
   if (!warps || warps > MOST_WARPS || warps & (warps - 1))
     return fail(c, FAIL_BAD_INPUT, loc_of(module), "num_warps is %u; it must be 1, 2, 4, 8, 16 or 32", warps);
   if (stages > MOST_STAGES)
-    return fail(c, FAIL_BAD_INPUT, loc_of(module), "num_stages is %u; it must be at most %d", stages, MOST_STAGES);
+    return fail(c, FAIL_BAD_INPUT, loc_of(module), "num_stages is %u; it must be at most %d", stages,
+                MOST_STAGES);
   return true;
 }
 
 static bool check_kernel(Compile *c, Op module) {
   Op func = kernel_of(module);
   if (is_null(func) || !body_of(func, 0).ptr)
-    return fail(c, FAIL_BAD_INPUT, loc_of(module), "there is no kernel: expected a public tt.func with a body");
-  FOR_EACH_OP(op, body_of(module, 0))
+    return fail(c, FAIL_BAD_INPUT, loc_of(module),
+                "there is no kernel: expected a public tt.func with a body");
+  FOR_EACH_OP (op, body_of(module, 0))
     if (!same_op(op, func))
       return fail(c, FAIL_UNSUPPORTED, loc_of(op), "a module must hold one kernel and nothing else");
   MlirBlock body = body_of(func, 0);
@@ -33,7 +35,8 @@ static bool check_kernel(Compile *c, Op module) {
     return fail(c, FAIL_BAD_INPUT, loc_of(func), "a kernel cannot return a value");
   for (int i = 0; i < argument_count(body); i++)
     if (is_tensor(argument(body, i)))
-      return fail(c, FAIL_BAD_INPUT, loc_of(func), "parameter %d is a tensor; a kernel takes scalars, pointers and descriptors", i);
+      return fail(c, FAIL_BAD_INPUT, loc_of(func),
+                  "parameter %d is a tensor; a kernel takes scalars, pointers and descriptors", i);
   return true;
 }
 
@@ -47,10 +50,11 @@ static bool is_in_scalar_function(Op op) {
 static bool check_atomic(Compile *c, Op op) {
   Ty ty = ty_of(result(op, 0));
   int64_t update = int_attr(op, "atomic_rmw_op", 0);
-  bool exists = !update                ? ty_bits(ty) >= 16
+  bool exists = !update              ? ty_bits(ty) >= 16
                 : update == RMW_FADD ? ty_is_float(ty) && ty_bits(ty) >= 16
                                      : ty_bits(ty) >= 32 && (update == RMW_EXCH || !ty_is_float(ty));
-  return exists || fail(c, FAIL_UNSUPPORTED, loc_of(op), "this atomic operation does not exist for %s", type_info[ty].ir_name);
+  return exists || fail(c, FAIL_UNSUPPORTED, loc_of(op), "this atomic operation does not exist for %s",
+                        type_info[ty].ir_name);
 }
 
 static bool check_values(Compile *c, Op op) {
@@ -62,7 +66,8 @@ static bool check_values(Compile *c, Op op) {
     if (is_tensor(value) && is_in_scalar_function(op))
       return fail(c, FAIL_UNSUPPORTED, loc_of(op), "a combining function can compute only scalars");
     if (index_bits_of(value) - thread_bits(c) > MOST_REGISTER_BITS)
-      return fail(c, FAIL_DOES_NOT_FIT, loc_of(op), "a tensor of %d elements is too large for %u warps: a thread can hold %d",
+      return fail(c, FAIL_DOES_NOT_FIT, loc_of(op),
+                  "a tensor of %d elements is too large for %u warps: a thread can hold %d",
                   1 << index_bits_of(value), c->options.num_warps, 1 << MOST_REGISTER_BITS);
   }
   return true;
@@ -74,29 +79,38 @@ static bool check_op(Compile *c, Op op) {
   if (kind == OP_UNKNOWN || kind == OP_FUNC || !strncmp(op_name(kind), "tile.", strlen("tile.")))
     return fail(c, FAIL_UNSUPPORTED, loc_of(op), "the op '%s' is not supported", name_of(c, op));
   if (kind == OP_CONSTANT && !constant_bits(result(op, 0), &bits))
-    return fail(c, FAIL_UNSUPPORTED, loc_of(op), "a constant tensor must have the same value in every element");
+    return fail(c, FAIL_UNSUPPORTED, loc_of(op),
+                "a constant tensor must have the same value in every element");
   bool per_thread = is_pure(op) || class_of(op) == CLASS_CONTROL || same_op(op, terminator(block_of(op))) ||
-                    kind == OP_LOAD || kind == OP_ASSERT || kind == OP_ASSUME || kind == OP_EXTERN_ELEMENTWISE ||
-                    kind == OP_ELEMENTWISE_INLINE_ASM;
+                    kind == OP_LOAD || kind == OP_ASSERT || kind == OP_ASSUME ||
+                    kind == OP_EXTERN_ELEMENTWISE || kind == OP_ELEMENTWISE_INLINE_ASM;
   if (!per_thread && is_in_scalar_function(op))
-    return fail(c, FAIL_UNSUPPORTED, loc_of(op), "'%s' cannot be used in a combining function", name_of(c, op));
-  if ((kind == OP_GRID_DEPENDENCY_WAIT || kind == OP_GRID_DEPENDENCY_LAUNCH_DEPENDENTS) &&
-      !target_has(c->options.target, FEAT_TMA))
-    return fail(c, FAIL_UNSUPPORTED, loc_of(op), "%s has no dependent launch", c->options.target->name);
+    return fail(c, FAIL_UNSUPPORTED, loc_of(op), "'%s' cannot be used in a combining function",
+                name_of(c, op));
   return ((kind != OP_ATOMIC_RMW && kind != OP_ATOMIC_CAS) || check_atomic(c, op)) && check_values(c, op);
 }
 
 static void lower_cat(Compile *c, Op op) {
   Cursor at = before(c, op);
-  Shape line = {1, {index_bits_of(operand(op, 0))}}, pairs = {2, {line.bits[0], 1}}, whole = shape_of(result(op, 0));
+  Shape line = {1, {index_bits_of(operand(op, 0))}}, pairs = {2, {line.bits[0], 1}},
+        whole = shape_of(result(op, 0));
   Value first = create_shaped(at, OP_RESHAPE, operand(op, 0), &line);
   Value second = create_shaped(at, OP_RESHAPE, operand(op, 1), &line);
-  Value joined = create_value(at, OP_JOIN, tensor_type(&pairs, element_type(type_of(first))), VALUES(first, second));
+  Value joined =
+      create_value(at, OP_JOIN, tensor_type(&pairs, element_type(type_of(first))), VALUES(first, second));
   replace_op(op, create_shaped(at, OP_RESHAPE, create_transpose(at, joined, 0, 1), &whole));
 }
 
+// Without dependent launch, a kernel starts only when the one before it has ended.
+static bool does_nothing(const Compile *c, Op op) {
+  OpKind kind = kind_of(op);
+  bool orders_kernels = kind == OP_GRID_DEPENDENCY_WAIT || kind == OP_GRID_DEPENDENCY_LAUNCH_DEPENDENTS;
+  return kind == OP_ASSUME || (orders_kernels && !target_has(c->options.target, FEAT_DEPENDENT_LAUNCH));
+}
+
 bool import(Compile *c, Op module) {
-  if (!check_options(c, module) || !ir_verify_input(module) || !ir_inline_calls(module) || !check_kernel(c, module))
+  if (!check_options(c, module) || !ir_verify_input(module) || !ir_inline_calls(module) ||
+      !check_kernel(c, module))
     return false;
   Op func = kernel_of(module);
   OpList ops = ops_in(c->arena, func);
@@ -104,7 +118,7 @@ bool import(Compile *c, Op module) {
     if (!check_op(c, ops.at[i]))
       return false;
   for (size_t i = 0; i < ops.count; i++) {
-    if (kind_of(ops.at[i]) == OP_ASSUME)
+    if (does_nothing(c, ops.at[i]))
       mlirOperationDestroy(ops.at[i]);
     else if (kind_of(ops.at[i]) == OP_CAT)
       lower_cat(c, ops.at[i]);

@@ -9,14 +9,19 @@ typedef struct {
   Map ports; // Of each data tensor's definition.
 } Builder;
 
-static int64_t weight_of(MlirBlock block) { return (int64_t)1 << 3 * min_int(loop_depth(first_op(block)), 5); }
+static int64_t weight_of(MlirBlock block) {
+  return (int64_t)1 << 3 * min_int(loop_depth(first_op(block)), 5);
+}
 
 static int add_node(Builder *b, Op op, Value frame) {
-  PUSH(b->graph.c->arena, b->graph.nodes, (LayoutNode){.op = op, .bits = index_bits_of(frame), .weight = weight_of(block_of(op))});
+  PUSH(b->graph.c->arena, b->graph.nodes,
+       (LayoutNode){.op = op, .bits = index_bits_of(frame), .weight = weight_of(block_of(op))});
   return (int)b->graph.nodes.count - 1;
 }
 
-static Port whole(const Builder *b, int node) { return (Port){node, bitmap_identity(b->graph.nodes.at[node].bits)}; }
+static Port whole(const Builder *b, int node) {
+  return (Port){node, bitmap_identity(b->graph.nodes.at[node].bits)};
+}
 
 static void define(Builder *b, Value value, Port port) {
   if (!is_tensor(value))
@@ -35,7 +40,9 @@ static void use(Builder *b, Op user, int index, Port port) {
     PUSH(arena, b->graph.nodes.at[from->node].edges, (int)b->graph.edges.count);
     PUSH(arena, b->graph.nodes.at[port.node].edges, (int)b->graph.edges.count);
   }
-  PUSH(arena, b->graph.edges, (LayoutEdge){from ? *from : (Port){.node = NO_NODE}, port, user, index, weight_of(defining_block(value))});
+  PUSH(arena, b->graph.edges,
+       (LayoutEdge){from ? *from : (Port){.node = NO_NODE}, port, user, index,
+                    weight_of(defining_block(value))});
 }
 
 // Ranges, splats and what is computed from nothing else are cheaper to recompute in each user's layout.
@@ -100,7 +107,8 @@ static void add_op(Builder *b, Op op) {
     fix(b, node, tensor_memory_layout(&placement, thread_bits(b->graph.c)));
   }
   for (int i = 0; i < operand_count(op); i++)
-    use(b, op, i, kind == OP_PRINT && is_tensor(operand(op, i)) && i ? whole(b, add_node(b, op, operand(op, i))) : in);
+    use(b, op, i,
+        kind == OP_PRINT && is_tensor(operand(op, i)) && i ? whole(b, add_node(b, op, operand(op, i))) : in);
   for (int i = 0; i < result_count(op); i++)
     define(b, result(op, i), out);
 }
@@ -138,7 +146,8 @@ static void add_region(Builder *b, Op op, int region, int first, const Port *yie
 
 static void add_control(Builder *b, Op op) {
   OpKind kind = kind_of(op);
-  Port *slots = add_slots(b, op, kind == OP_IF ? (MlirBlock){0} : body_of(op, 0), kind == OP_FOR, kind != OP_WHILE);
+  Port *slots =
+      add_slots(b, op, kind == OP_IF ? (MlirBlock){0} : body_of(op, 0), kind == OP_FOR, kind != OP_WHILE);
   if (kind != OP_IF)
     use_in_slots(b, op, kind == OP_FOR ? FOR_INITS : 0, slots);
   if (kind == OP_WHILE)
@@ -148,7 +157,7 @@ static void add_control(Builder *b, Op op) {
 }
 
 static void add_block(Builder *b, MlirBlock block) {
-  FOR_EACH_OP(op, block) {
+  FOR_EACH_OP (op, block) {
     if (class_of(op) == CLASS_CONTROL)
       add_control(b, op);
     else if (kind_of(op) == OP_MMA)

@@ -59,12 +59,15 @@ bool seed_layout(const LayoutGraph *graph, const LayoutNode *node, SeedKind kind
   return true;
 }
 
-static int64_t words_of(const Layout *layout, Ty ty) { return max_int(layout_registers(layout) * ty_bytes(ty) / 4, 1); }
+static int64_t words_of(const Layout *layout, Ty ty) {
+  return max_int(layout_registers(layout) * ty_bytes(ty) / 4, 1);
+}
 
 static int64_t combining_price(Op op, const Layout *layout) {
   uint32_t axis = axis_mask(op);
   int64_t partials = layout_registers(layout) >> __builtin_popcount(bitmap_span(&layout->reg) & axis);
-  int64_t price = layout_registers(layout) + partials * (SHUFFLE_PRICE + 1) * __builtin_popcount(bitmap_span(&layout->thread) & axis);
+  int64_t price = layout_registers(layout) +
+                  partials * (SHUFFLE_PRICE + 1) * __builtin_popcount(bitmap_span(&layout->thread) & axis);
   if (warp_bits_in(layout, axis))
     price += BARRIER_PRICE + partials * SHARED_WORD_PRICE;
   return price * operand_count(op) * (kind_of(op) == OP_SCAN ? 2 : 1);
@@ -82,14 +85,16 @@ static int64_t price_once(const LayoutGraph *graph, const LayoutNode *node, cons
   }
   if (is_shared_access(node)) {
     BitMap placement = placement_of(operand(op, 0));
-    bool matrix = target_has(graph->c->options.target, kind_of(op) == OP_READ ? FEAT_MMA_TURING : FEAT_STMATRIX);
+    bool matrix =
+        target_has(graph->c->options.target, kind_of(op) == OP_READ ? FEAT_MMA_TURING : FEAT_STMATRIX);
     SharedAccess access = shared_access(layout, &placement, ty_bytes(ty_of(operand(op, 0))), matrix);
     return shared_access_cost(&access);
   }
   if (kind_of(op) == OP_REDUCE || kind_of(op) == OP_SCAN)
     return combining_price(op, layout);
   // Views and broadcasts are free, and so is carrying a value, but for the registers it takes.
-  bool moves_nothing = class_of(op) == CLASS_VIEW || class_of(op) == CLASS_CONTROL || kind_of(op) == OP_BROADCAST;
+  bool moves_nothing =
+      class_of(op) == CLASS_VIEW || class_of(op) == CLASS_CONTROL || kind_of(op) == OP_BROADCAST;
   return layout_registers(layout) / (moves_nothing ? 4 : 1);
 }
 

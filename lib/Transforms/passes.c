@@ -4,7 +4,8 @@
 
 const Pass passes[] = {
     {"import", "Check, inline and simplify Triton IR", import},
-    {"split-pointers", "Carry a scalar round a loop in place of a tensor that advances uniformly", split_pointers},
+    {"split-pointers", "Carry a scalar round a loop in place of a tensor that advances uniformly",
+     split_pointers},
     {"select-mma", "Choose an instruction for each dot", select_mma},
     {"stage", "Put the operands of dots in shared and tensor memory", stage},
     {"assign-layouts", "Give each data tensor a layout", assign_layouts},

@@ -36,7 +36,7 @@ static bool is_read_asynchronously(Compile *c, Op loop, OpList producers) {
 // After the MMA that follows the rings' last reader, or their first, and after the waits that it brings.
 static Op refill_place(MlirBlock body, OpList producers, bool early) {
   Op reader = {0};
-  FOR_EACH_OP(op, body)
+  FOR_EACH_OP (op, body)
     if (touches_any(op, producers) && (is_null(reader) || !early))
       reader = op;
   if (is_null(reader))
@@ -60,7 +60,7 @@ static bool is_worth_prefetching(Op load) {
 
 static OpList able_to_run_ahead(Compile *c, Op loop, bool loads, const Attempt *attempt) {
   OpList producers = {0};
-  FOR_EACH_OP(op, body_of(loop, 0)) {
+  FOR_EACH_OP (op, body_of(loop, 0)) {
     bool copies = (kind_of(op) == OP_COPY || kind_of(op) == OP_TMA_LOAD) && !has_attr(op, "tile.awaited");
     if (loads ? !is_worth_prefetching(op) : !copies)
       continue;
@@ -92,7 +92,7 @@ static void pipeline_loop(Compile *c, Op loop, Attempt *attempt) {
   bool spare = is_read_asynchronously(c, loop, producers), ring_in_use_later = false;
   for (size_t i = 0; i < producers.count; i++)
     set_int(definer(buffer_of(operand(producers.at[i], 0))), "slots", stages - 1 + spare);
-  FOR_EACH_OP(op, body)
+  FOR_EACH_OP (op, body)
     if (can_overlap_trips(loop, op))
       PUSH(c->arena, overlapping, op);
   for (size_t i = 0; i < overlapping.count; i++) {
@@ -100,7 +100,8 @@ static void pipeline_loop(Compile *c, Op loop, Attempt *attempt) {
     ring_in_use_later |= touches_any(overlapping.at[i], producers);
   }
   if (producers.count) {
-    loop = copy_ahead(c, loop, producers, stages - 1, stages - 1 + spare, refill_place(body, producers, spare && !ring_in_use_later));
+    loop = copy_ahead(c, loop, producers, stages - 1, stages - 1 + spare,
+                      refill_place(body, producers, spare && !ring_in_use_later));
     attempt->deepest = max_int(attempt->deepest, stages);
   }
   prefetch(c, loop, attempt);
@@ -133,10 +134,12 @@ bool pipeline(Compile *c, Op module) {
   const Target *target = c->options.target;
   bool reduced = attempt.limit < asked;
   if (reduced && c->options.strict)
-    return fail(c, FAIL_DOES_NOT_FIT, loc_of(func), "%d stages need %d bytes of shared memory and %s has %u; strict mode refuses to use fewer",
+    return fail(c, FAIL_DOES_NOT_FIT, loc_of(func),
+                "%d stages need %d bytes of shared memory and %s has %u; strict mode refuses to use fewer",
                 asked, wanted_bytes, target->name, target->shared_bytes);
   if (reduced && bytes <= (int)target->shared_bytes)
-    note(c, loc_of(func), "num_stages lowered from %d to %d to fit: %d stages need %d bytes of shared memory and %s has %u",
+    note(c, loc_of(func),
+         "num_stages lowered from %d to %d to fit: %d stages need %d bytes of shared memory and %s has %u",
          asked, attempt.limit, asked, wanted_bytes, target->name, target->shared_bytes);
   attempt.report = true;
   pipeline_kernel(c, func, &attempt);

@@ -10,7 +10,13 @@
 #include <string.h>
 
 // What has happened to a resource since the last barrier, and since the last one with the right fence.
-enum { READ = 1, WRITTEN = 2, ACCESSED = READ | WRITTEN, UNFENCED_SHIFT = 2, UNFENCED = ACCESSED << UNFENCED_SHIFT };
+enum {
+  READ = 1,
+  WRITTEN = 2,
+  ACCESSED = READ | WRITTEN,
+  UNFENCED_SHIFT = 2,
+  UNFENCED = ACCESSED << UNFENCED_SHIFT
+};
 
 typedef struct {
   enum { IN_SHARED, IN_TENSOR, IN_SIGNALS, IN_GLOBAL } space;
@@ -22,13 +28,13 @@ typedef struct {
 typedef struct {
   Compile *c;
   VEC(Resource) resources;
-  Map numbers; // From an op to its resource.
+  Map numbers;  // From an op to its resource.
   bool probing; // Only say whether a barrier would be needed.
   bool changed;
 } Sync;
 
 typedef struct {
-  uint8_t *flags; // For each resource.
+  uint8_t *flags;  // For each resource.
   Op last_barrier; // If it is on every path here.
 } State;
 
@@ -44,7 +50,9 @@ static void add_resource(Sync *s, Op op) {
   else if (kind_of(op) == OP_SIGNALS)
     resource = (Resource){.space = IN_SIGNALS, .start = (int)offset, .end = (int)offset + 1};
   else if (is_global_access(op))
-    resource = (Resource){.space = IN_GLOBAL, .root = pointer_root(accessed_pointer(op)), .layout = layout_of(s->c, accessed_pointer(op))};
+    resource = (Resource){.space = IN_GLOBAL,
+                          .root = pointer_root(accessed_pointer(op)),
+                          .layout = layout_of(s->c, accessed_pointer(op))};
   else
     return;
   map_set(&s->numbers, op.ptr, arena_copy(s->c->arena, &s->resources.count, sizeof(size_t)));
@@ -59,7 +67,9 @@ static void add_scratch(Sync *s, Op op) {
   if (start < 0)
     return;
   map_set(&s->numbers, scratch_key(op), arena_copy(s->c->arena, &s->resources.count, sizeof(size_t)));
-  PUSH(s->c->arena, s->resources, (Resource){.space = IN_SHARED, .start = start, .end = start + (int)int_attr(op, "tile.scratch_bytes", 0)});
+  PUSH(s->c->arena, s->resources,
+       (Resource){
+           .space = IN_SHARED, .start = start, .end = start + (int)int_attr(op, "tile.scratch_bytes", 0)});
 }
 
 static size_t number_of(const Sync *s, const void *key) { return *(const size_t *)map_get(&s->numbers, key); }
@@ -81,7 +91,8 @@ static bool join_into(const Sync *s, State *into, const State *from) {
 
 // `barrier` is null for one that is part of another op, and so has no fences.
 static void pass_barrier(const Sync *s, State *state, Op barrier) {
-  bool proxy = !is_null(barrier) && has_attr(barrier, "proxy_fence"), tensor = !is_null(barrier) && has_attr(barrier, "tensor_fence");
+  bool proxy = !is_null(barrier) && has_attr(barrier, "proxy_fence"),
+       tensor = !is_null(barrier) && has_attr(barrier, "tensor_fence");
   for (size_t i = 0; i < s->resources.count; i++)
     state->flags[i] &= (s->resources.at[i].space == IN_TENSOR ? tensor : proxy) ? 0 : UNFENCED;
   state->last_barrier = barrier;
@@ -145,7 +156,8 @@ static void record(State *state, size_t number, int access, Agent agent) {
 // Each element of tensor memory belongs to one thread, unless warps hold copies.
 static bool is_private(const Sync *s, Op op) {
   Layout layout = layout_of(s->c, kind_of(op) == OP_READ ? result(op, 0) : operand(op, 1));
-  return space_of(operand(op, 0)) == SPACE_TENSOR && (kind_of(op) == OP_WRITE) >= (bitmap_idle(&layout.thread) != 0);
+  return space_of(operand(op, 0)) == SPACE_TENSOR &&
+         (kind_of(op) == OP_WRITE) >= (bitmap_idle(&layout.thread) != 0);
 }
 
 static void access_by_threads(Sync *s, State *state, Op op, int access, Need need) {
@@ -162,13 +174,15 @@ static void access_by_threads(Sync *s, State *state, Op op, int access, Need nee
 
 static void issue_asynchronously(Sync *s, State *state, Op op) {
   Need need = {0};
-  bool on_threads = kind_of(op) == OP_MMA && mma_forms[int_attr(op, "tile.form", 0)].gen->completion == DONE_AT_ISSUE;
+  bool on_threads =
+      kind_of(op) == OP_MMA && mma_forms[int_attr(op, "tile.form", 0)].gen->completion == DONE_AT_ISSUE;
   for (int i = 0; i < operand_count(op); i++) {
     Value value = operand(op, i);
     if (defined_by(value, OP_SIGNALS))
       check(s, state, resource_of(s, value), WRITTEN, BY_THREADS, &need);
     else if (space_of(value) != SPACE_REGISTERS)
-      check(s, state, resource_of(s, value), kind_of(op) == OP_TMA_LOAD || i == MMA_ACC ? WRITTEN : READ, on_threads ? BY_THREADS : BY_ASYNC_PROXY, &need);
+      check(s, state, resource_of(s, value), kind_of(op) == OP_TMA_LOAD || i == MMA_ACC ? WRITTEN : READ,
+            on_threads ? BY_THREADS : BY_ASYNC_PROXY, &need);
   }
   satisfy(s, state, op, need);
   for (int i = 0; (on_threads || kind_of(op) == OP_TMA_STORE) && i < operand_count(op); i++)
@@ -189,7 +203,8 @@ static Need global_need(const Sync *s, const State *state, Op op, int access) {
 
 static void visit_global_access(Sync *s, State *state, Op op) {
   OpKind kind = kind_of(op);
-  int access = kind == OP_LOAD || kind == OP_COPY || kind == OP_ATOMIC_LOAD || kind == OP_ATOMIC_POLL ? READ : WRITTEN;
+  int access =
+      kind == OP_LOAD || kind == OP_COPY || kind == OP_ATOMIC_LOAD || kind == OP_ATOMIC_POLL ? READ : WRITTEN;
   Need need = global_need(s, state, op, access);
   if (kind == OP_COPY)
     access_by_threads(s, state, op, WRITTEN, need);
@@ -239,11 +254,15 @@ static void visit_loop(Sync *s, State *state, Op loop) {
     State clean = {NEW(s->c->arena, uint8_t, s->resources.count), {0}};
     run_to_fixed_point(s, &clean, loop);
   }
-  const Need options[] = {{.barrier = false}, {.barrier = true}, {true, true, false}, {true, false, true}, {true, true, true}};
+  const Need options[] = {
+      {.barrier = false}, {.barrier = true}, {true, true, false}, {true, false, true}, {true, true, true}};
   for (size_t i = 0; !s->probing && i < COUNT_OF(options); i++) {
     State trial = copy_state(s, state);
     for (size_t j = 0; options[i].barrier && j < s->resources.count; j++)
-      trial.flags[j] &= (s->resources.at[j].space == IN_TENSOR ? options[i].tensor_fence : options[i].proxy_fence) ? 0 : UNFENCED;
+      trial.flags[j] &=
+          (s->resources.at[j].space == IN_TENSOR ? options[i].tensor_fence : options[i].proxy_fence)
+              ? 0
+              : UNFENCED;
     Sync probe = *s;
     probe.probing = true;
     probe.changed = false;
@@ -270,19 +289,27 @@ static void visit_if(Sync *s, State *state, Op op) {
 static void visit_op(Sync *s, State *state, Op op) {
   Need need = {0};
   switch (kind_of(op)) {
-  case OP_FOR: case OP_WHILE: visit_loop(s, state, op); break;
+  case OP_FOR:
+  case OP_WHILE: visit_loop(s, state, op); break;
   case OP_IF: visit_if(s, state, op); break;
   case OP_SYNC: pass_barrier(s, state, op); break;
   case OP_BARRIER: pass_barrier(s, state, (Op){0}); break;
-  case OP_READ: case OP_PICK: access_by_threads(s, state, op, READ, need); break;
-  case OP_WRITE: case OP_COUNT: access_by_threads(s, state, op, WRITTEN, need); break;
-  case OP_MMA: case OP_COMMIT_MMA: case OP_TMA_LOAD: case OP_TMA_STORE: issue_asynchronously(s, state, op); break;
+  case OP_READ:
+  case OP_PICK: access_by_threads(s, state, op, READ, need); break;
+  case OP_WRITE:
+  case OP_COUNT: access_by_threads(s, state, op, WRITTEN, need); break;
+  case OP_MMA:
+  case OP_COMMIT_MMA:
+  case OP_TMA_LOAD:
+  case OP_TMA_STORE: issue_asynchronously(s, state, op); break;
   // Every thread waits for a signal, so it leaves nothing to pass on but that the mbarrier is free again.
   case OP_WAIT_SIGNAL: record(state, resource_of(s, operand(op, 0)), READ, BY_ASYNC_PROXY); break;
-  case OP_WAIT_COPIES: case OP_WAIT_MMA:
+  case OP_WAIT_COPIES:
+  case OP_WAIT_MMA:
     for (int i = 0; i < operand_count(op); i++)
       if (space_of(operand(op, i)) != SPACE_REGISTERS)
-        record(state, resource_of(s, operand(op, i)), kind_of(op) == OP_WAIT_MMA ? READ : WRITTEN, kind_of(op) == OP_WAIT_MMA ? BY_ASYNC_PROXY : BY_THREADS);
+        record(state, resource_of(s, operand(op, i)), kind_of(op) == OP_WAIT_MMA ? READ : WRITTEN,
+               kind_of(op) == OP_WAIT_MMA ? BY_ASYNC_PROXY : BY_THREADS);
     break;
   case OP_RETURN: // One warp frees tensor memory.
     for (size_t i = 0; i < s->resources.count; i++)
@@ -298,7 +325,7 @@ static void visit_op(Sync *s, State *state, Op op) {
 }
 
 static void visit_block(Sync *s, State *state, MlirBlock block) {
-  FOR_EACH_OP(op, block)
+  FOR_EACH_OP (op, block)
     visit_op(s, state, op);
 }
 

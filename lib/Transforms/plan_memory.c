@@ -30,13 +30,21 @@ typedef struct {
 } Plan;
 
 static void number_ops(Plan *plan, MlirBlock block) {
-  FOR_EACH_OP(op, block) {
+  FOR_EACH_OP (op, block) {
     int here = ++plan->position;
     Scratch scratch = scratch_of(plan->c, op);
     if (kind_of(op) == OP_ALLOC) {
       int slot = (int)int_attr(op, "slot_size", 0), size = slot * (int)int_attr(op, "slots", 1);
       Space space = space_of(result(op, 0));
-      PUSH(plan->c->arena, plan->buffers, (Block){op, space, here, here, size, min_int(slot, space == SPACE_TENSOR ? 32 : SWIZZLE_PERIOD), -1, {0}});
+      PUSH(plan->c->arena, plan->buffers,
+           (Block){op,
+                   space,
+                   here,
+                   here,
+                   size,
+                   min_int(slot, space == SPACE_TENSOR ? 32 : SWIZZLE_PERIOD),
+                   -1,
+                   {0}});
     } else if (kind_of(op) == OP_SIGNALS) {
       PUSH(plan->c->arena, plan->signals, op);
       plan->fixed_bytes += MBARRIER_BYTES * (int)int_attr(op, "count", 1);
@@ -51,22 +59,26 @@ static void number_ops(Plan *plan, MlirBlock block) {
 
 // A use inside a loop or a branch keeps the buffer to the end of that.
 static void extend_to_uses(const Plan *plan, Block *buffer, Value value) {
-  FOR_EACH_USE(use, value) {
+  FOR_EACH_USE (use, value) {
     Op user = user_of(use);
-    buffer->last = max_int(buffer->last, *(int *)map_get(&plan->ends, ancestor_in(block_of(buffer->op), user).ptr));
+    buffer->last =
+        max_int(buffer->last, *(int *)map_get(&plan->ends, ancestor_in(block_of(buffer->op), user).ptr));
     if (kind_of(user) == OP_VIEW)
       extend_to_uses(plan, buffer, result(user, 0));
   }
 }
 
 static int round_up(int number, int multiple) { return (number + multiple - 1) / multiple * multiple; }
-static bool live_together(const Block *a, const Block *b) { return a->space == b->space && a->first <= b->last && b->first <= a->last; }
+static bool live_together(const Block *a, const Block *b) {
+  return a->space == b->space && a->first <= b->last && b->first <= a->last;
+}
 
 static int first_fit(const Plan *plan, const Block *block) {
   int offset = 0;
   for (size_t i = 0; i < plan->buffers.count; i++) {
     const Block *other = &plan->buffers.at[i];
-    if (other->offset >= 0 && live_together(block, other) && offset < other->offset + other->size && other->offset < offset + block->size) {
+    if (other->offset >= 0 && live_together(block, other) && offset < other->offset + other->size &&
+        other->offset < offset + block->size) {
       offset = round_up(other->offset + other->size, block->alignment);
       i = (size_t)-1;
     }
@@ -95,7 +107,8 @@ static void place_scratch(Plan *plan) {
     for (block->size = block->scratch.most;; block->size = max_int(block->size / 2, block->scratch.least)) {
       block->offset = first_fit(plan, block);
       int end = block->offset + block->size;
-      if (block->size == block->scratch.least || end <= buffers_top || (block->size <= MODEST_SCRATCH && end <= limit))
+      if (block->size == block->scratch.least || end <= buffers_top ||
+          (block->size <= MODEST_SCRATCH && end <= limit))
         break;
     }
     plan->shared_top = max_int(plan->shared_top, block->offset + block->size);
@@ -116,7 +129,8 @@ static Plan make_plan(Compile *c, Op func) {
 
 static bool overflows(const Plan *plan, Space space) {
   const Target *target = plan->c->options.target;
-  return space == SPACE_TENSOR ? plan->tensor_top > (int)target->tmem_columns : plan->shared_top + plan->fixed_bytes > (int)target->shared_bytes;
+  return space == SPACE_TENSOR ? plan->tensor_top > (int)target->tmem_columns
+                               : plan->shared_top + plan->fixed_bytes > (int)target->shared_bytes;
 }
 
 bool memory_fits(Compile *c, Op func, int *shared_bytes) {
@@ -129,8 +143,9 @@ static Op largest_mma(Compile *c, Op func, Dot *dot) {
   OpList mmas = ops_of_kind(c->arena, func, OP_MMA);
   Op largest = {0};
   for (size_t i = 0; i < mmas.count; i++)
-    if (is_null(largest) || index_bits_of(operand(mmas.at[i], MMA_B)) + index_bits_of(operand(mmas.at[i], MMA_A)) >
-                                index_bits_of(operand(largest, MMA_B)) + index_bits_of(operand(largest, MMA_A)))
+    if (is_null(largest) ||
+        index_bits_of(operand(mmas.at[i], MMA_B)) + index_bits_of(operand(mmas.at[i], MMA_A)) >
+            index_bits_of(operand(largest, MMA_B)) + index_bits_of(operand(largest, MMA_A)))
       largest = mmas.at[i];
   if (!is_null(largest))
     *dot = get_plan(c, largest).dot;
@@ -141,7 +156,8 @@ static Op largest_mma(Compile *c, Op func, Dot *dot) {
 // Halving K halves a dot's operands; halving M and N halves those and its accumulator too.
 static void suggest_tile(Text *text, Dot dot, Space space, int needed, int available) {
   enum { SHORTEST_K_BITS = 5 };
-  text_printf(text, "; the dot's tile is %dx%dx%d, and ", 1 << dot.bits[DIM_M], 1 << dot.bits[DIM_N], 1 << dot.bits[DIM_K]);
+  text_printf(text, "; the dot's tile is %dx%dx%d, and ", 1 << dot.bits[DIM_M], 1 << dot.bits[DIM_N],
+              1 << dot.bits[DIM_K]);
   for (; needed > available; needed /= 2) {
     bool shorten = space == SPACE_SHARED && dot.bits[DIM_K] > SHORTEST_K_BITS;
     for (int dim = shorten ? DIM_K : DIM_M; dim <= (shorten ? DIM_K : DIM_N); dim++)
@@ -171,8 +187,9 @@ static bool refuse(const Plan *plan, Op func, Space space) {
   int available = (int)(shared ? target->shared_bytes : target->tmem_columns);
   const char *unit = shared ? "bytes" : "columns";
   Text text = {.arena = c->arena};
-  text_printf(&text, "the kernel needs %d %s of %s memory even with one stage, and %s has %d", needed, unit,
-              shared ? "shared" : "tensor", target->name, available);
+  text_printf(&text,
+              "the kernel does not fit: it needs %d %s of %s memory even with one stage, and %s has %d",
+              needed, unit, shared ? "shared" : "tensor", target->name, available);
   Dot dot = {0};
   Op mma = largest_mma(c, func, &dot);
   if (!is_null(mma))

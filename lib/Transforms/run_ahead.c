@@ -18,7 +18,7 @@ static void add_inputs(Slice *slice, Op op, int first) {
   for (int i = first; i < operand_count(op); i++)
     add_value(slice, operand(op, i));
   for (int region = 0; region < region_count(op); region++)
-    FOR_EACH_OP(inner, body_of(op, region)) {
+    FOR_EACH_OP (inner, body_of(op, region)) {
       bool passive = is_pure(inner) || kind_of(inner) == OP_IF || is_null(next_op(inner));
       slice->obstacle = passive ? slice->obstacle : "its address comes from control flow that has effects";
       add_inputs(slice, inner, 0);
@@ -43,7 +43,8 @@ static void add_value(Slice *slice, Value value) {
 }
 
 static Slice slice_for(Compile *c, Op loop, OpList producers) {
-  Slice slice = {c, loop, body_of(loop, 0), {.arena = c->arena}, NEW(c->arena, bool, carried_count(loop)), NULL};
+  Slice slice = {c,   loop, body_of(loop, 0), {.arena = c->arena}, NEW(c->arena, bool, carried_count(loop)),
+                 NULL};
   for (size_t i = 0; i < producers.count; i++) {
     map_set(&slice.needed, producers.at[i].ptr, &slice);
     add_inputs(&slice, producers.at[i], kind_of(producers.at[i]) != OP_LOAD);
@@ -52,10 +53,11 @@ static Slice slice_for(Compile *c, Op loop, OpList producers) {
 }
 
 static bool reads_from(const Slice *slice, Value root) {
-  FOR_EACH_OP(op, slice->body) {
+  FOR_EACH_OP (op, slice->body) {
     OpKind kind = kind_of(op);
     bool reads = kind == OP_LOAD || kind == OP_COPY || kind == OP_TMA_LOAD;
-    if (reads && map_get(&slice->needed, op.ptr) && same_value(pointer_root(operand(op, kind != OP_LOAD)), root))
+    if (reads && map_get(&slice->needed, op.ptr) &&
+        same_value(pointer_root(operand(op, kind != OP_LOAD)), root))
       return true;
   }
   return false;
@@ -68,9 +70,12 @@ const char *why_not_ahead(Compile *c, Op loop, Op producer) {
     Op op = ops.at[i];
     OpKind kind = kind_of(op);
     bool atomic = kind >= OP_ATOMIC_CAS && kind <= OP_ATOMIC_STORE;
-    if (kind == OP_BARRIER || kind == OP_GRID_DEPENDENCY_WAIT || (atomic && int_attr(op, "sem", 0) != ORDER_RELAXED))
+    if (kind == OP_BARRIER || kind == OP_GRID_DEPENDENCY_WAIT ||
+        (atomic && int_attr(op, "sem", 0) != ORDER_RELAXED))
       return "the loop synchronises with other threads";
-    Value written = atomic || kind == OP_STORE || kind == OP_TMA_STORE ? pointer_root(operand(op, kind == OP_TMA_STORE)) : (Value){0};
+    Value written = atomic || kind == OP_STORE || kind == OP_TMA_STORE
+                        ? pointer_root(operand(op, kind == OP_TMA_STORE))
+                        : (Value){0};
     if (written.ptr && reads_from(&slice, written))
       return "the loop also writes to that memory";
   }
@@ -80,7 +85,8 @@ const char *why_not_ahead(Compile *c, Op loop, Op producer) {
 static Value only_if(Cursor at, Value enabled, Value mask, Value pointers) {
   if (is_tensor(pointers)) {
     Shape shape = shape_of(pointers);
-    enabled = create_value(at, OP_MATERIALIZE, type_like(type_of(pointers), type_of(enabled)), VALUES(create_splat(at, enabled, &shape)));
+    enabled = create_value(at, OP_MATERIALIZE, type_like(type_of(pointers), type_of(enabled)),
+                           VALUES(create_splat(at, enabled, &shape)));
   }
   return mask.ptr ? create_binary(at, OP_ANDI, mask, enabled) : enabled;
 }
@@ -121,9 +127,10 @@ static Map issue(Cursor at, const Slice *slice, int carried, Value *state, Value
   for (int i = 0, used = 1; i < carried; i++)
     if (slice->carries[i])
       map_value(&mapping, carried_argument(loop, i), state[used++]);
-  Value enabled = create_compare(at, has_attr(loop, "unsignedCmp") ? CMP_ULT : CMP_SLT, state[0], operand(loop, FOR_UPPER));
+  Value enabled = create_compare(at, has_attr(loop, "unsignedCmp") ? CMP_ULT : CMP_SLT, state[0],
+                                 operand(loop, FOR_UPPER));
   OpList ops = {0};
-  FOR_EACH_OP(op, slice->body)
+  FOR_EACH_OP (op, slice->body)
     if (map_get(&slice->needed, op.ptr))
       PUSH(at.c->arena, ops, op);
   bool copies = false;
@@ -189,7 +196,8 @@ static void fill_ring(const Slice *slice, ValueList state, int distance, int slo
     issue(at, slice, carried, state.at, slots > 1 ? create_constant(at, i32, 0) : (Value){0});
     return;
   }
-  Value bounds[] = {create_constant(at, i32, 0), create_constant(at, i32, distance), create_constant(at, i32, 1)};
+  Value bounds[] = {create_constant(at, i32, 0), create_constant(at, i32, distance),
+                    create_constant(at, i32, 1)};
   Op prologue = create_for(at, FOR_INITS, bounds);
   Op yield = create_effect((Cursor){at.c, body_of(prologue, 0), {0}, at.loc}, OP_YIELD, 0, NULL);
   prologue = add_carried(at.c, prologue, (int)state.count, state.at);
@@ -208,7 +216,8 @@ static Value count_slots(Slice *slice, int distance, int slots, Value *to_fill) 
   MlirType i32 = type_of_ty(at.c->context, TY_I32);
   int first = carried_count(slice->loop), spare = slots > distance;
   Value zero = create_constant(at, i32, 0);
-  slice->loop = add_carried(at.c, slice->loop, 1 + spare, (Value[]){zero, create_constant(at, i32, distance)});
+  slice->loop =
+      add_carried(at.c, slice->loop, 1 + spare, (Value[]){zero, create_constant(at, i32, distance)});
   Value to_read = carried_argument(slice->loop, first);
   at = before(at.c, terminator(slice->body));
   Value next = create_with(at, OP_ADDI, to_read, 1);
@@ -233,7 +242,8 @@ static void await_ring(Compile *c, Op loop, OpList producers, int distance, Op a
     while (!same_op(reader, anchor) && (!touches(reader, buffer) || overwrites(reader, buffer)))
       reader = next_op(reader);
     if (kind_of(producer) == OP_TMA_LOAD) {
-      set_int(definer(operand(producer, 2)), "count", distance > 1 ? 2 << (31 - __builtin_clz((unsigned)distance - 1)) : 1);
+      set_int(definer(operand(producer, 2)), "count",
+              distance > 1 ? 2 << (31 - __builtin_clz((unsigned)distance - 1)) : 1);
       create_effect(before(c, reader), OP_WAIT_SIGNAL, VALUES(operand(producer, 2), buffer));
       continue;
     }

@@ -16,11 +16,14 @@ typedef struct {
 
 static const char *types_text(Arena *arena, const Dot *dot) {
   const char *pair = arena_format(arena, "%s x %s", type_info[dot->a].name, type_info[dot->b].name);
-  return dot->scale ? arena_format(arena, "%s with a %s scale for each %d", pair, type_info[dot->scale].name, dot->scale_block) : pair;
+  return dot->scale ? arena_format(arena, "%s with a %s scale for each %d", pair, type_info[dot->scale].name,
+                                   dot->scale_block)
+                    : pair;
 }
 
 // NULL on success. Forms are listed best first, so the first that fits wins.
-static const char *try_route(Compile *c, const Target *target, const MmaGen *gen, const Route *route, MmaPlan *plan) {
+static const char *try_route(Compile *c, const Target *target, const MmaGen *gen, const Route *route,
+                             MmaPlan *plan) {
   if (route->fma_only && gen != &mma_fma)
     return "input_precision is ieee, and tensor cores would round f32 to tf32";
   const char *refusal = NULL;
@@ -32,13 +35,17 @@ static const char *try_route(Compile *c, const Target *target, const MmaGen *gen
     if (!refusal)
       return gen == &mma_v3 ? route->not_on_wgmma : NULL;
   }
-  return refusal ? refusal : arena_format(c->arena, "%s on %s has no form for %s", gen->name, target->name, types_text(c->arena, &route->dot));
+  return refusal ? refusal
+                 : arena_format(c->arena, "%s on %s has no form for %s", gen->name, target->name,
+                                types_text(c->arena, &route->dot));
 }
 
-static bool try_version(Compile *c, const Target *target, int version, const Routes *routes, bool last_round, Choice *choice) {
+static bool try_version(Compile *c, const Target *target, int version, const Routes *routes, bool last_round,
+                        Choice *choice) {
   const char *first = NULL;
   for (const Route *route = routes->at; route < routes->at + routes->count; route++) {
-    bool wanted = version ? !(route->fma_only && first) && (last_round || !route->after_all_versions) : !route->never_fma;
+    bool wanted = version ? !(route->fma_only && first) && (last_round || !route->after_all_versions)
+                          : !route->never_fma;
     if (!wanted)
       continue;
     const char *refusal = try_route(c, target, generations[version], route, &choice->plan);
@@ -54,7 +61,8 @@ static bool try_version(Compile *c, const Target *target, int version, const Rou
 }
 
 static bool is_allowed(const Options *options, int version) {
-  return !(options->forbidden_mma >> version & 1) && (!options->forced_mma || options->forced_mma >> version & 1);
+  return !(options->forbidden_mma >> version & 1) &&
+         (!options->forced_mma || options->forced_mma >> version & 1);
 }
 
 static Choice choose(Compile *c, const Target *target, const Routes *routes) {
@@ -73,7 +81,8 @@ static Choice choose(Compile *c, const Target *target, const Routes *routes) {
 static int version_of(const Choice *choice) { return choice->route ? choice->plan.form->gen->version : -1; }
 
 static bool is_better(const Choice *a, const Routes *of_a, const Choice *b, const Routes *of_b) {
-  return version_of(a) > version_of(b) || (version_of(a) == version_of(b) && a->route - of_a->at < b->route - of_b->at);
+  return version_of(a) > version_of(b) ||
+         (version_of(a) == version_of(b) && a->route - of_a->at < b->route - of_b->at);
 }
 
 // Grows M, N, K and the warps by `total` doublings in all, in every way, until the choice improves.
@@ -83,7 +92,10 @@ static const char *suggest(Compile *c, const Routes *routes, const Choice *now) 
   const Dot *dot = &routes->at[0].dot;
   // No instruction asks for more than this, so nothing larger is worth trying.
   const int enough[] = {[WARPS] = 2, [DIM_M] = 7, [DIM_N] = 3, [DIM_K] = 6};
-  const int has[] = {[WARPS] = dot->warp_bits, [DIM_M] = dot->bits[DIM_M], [DIM_N] = dot->bits[DIM_N], [DIM_K] = routes->k_bits};
+  const int has[] = {[WARPS] = dot->warp_bits,
+                     [DIM_M] = dot->bits[DIM_M],
+                     [DIM_N] = dot->bits[DIM_N],
+                     [DIM_K] = routes->k_bits};
   for (int total = 1; total <= 2 * MOST_DOUBLINGS; total++)
     for (int code = 0; code < RADIX * RADIX * RADIX; code++) {
       int more[] = {code % RADIX, code / RADIX % RADIX, code / RADIX / RADIX, 0};
@@ -103,8 +115,10 @@ static const char *suggest(Compile *c, const Routes *routes, const Choice *now) 
       const char *changes = NULL;
       for (int i = 0; i < DIM_COUNT; i++)
         if (more[i])
-          changes = arena_format(c->arena, "%s%s%s = %d", changes ? changes : "", changes ? " and " : "", names[i], 1 << (has[i] + more[i]));
-      return arena_format(c->arena, "%s would get version %d (%s)", changes, version_of(&then), plan_instruction(c->arena, &then.plan));
+          changes = arena_format(c->arena, "%s%s%s = %d", changes ? changes : "", changes ? " and " : "",
+                                 names[i], 1 << (has[i] + more[i]));
+      return arena_format(c->arena, "%s would get version %d (%s)", changes, version_of(&then),
+                          plan_instruction(c->arena, &then.plan));
     }
   return NULL;
 }
@@ -115,7 +129,8 @@ static const char *loss_to_suffix(Compile *c, const Routes *routes, const Choice
   Choice there = choose(c, best, routes);
   if (!there.route || (choice->route && there.plan.form == choice->plan.form))
     return NULL;
-  const char *loss = arena_format(c->arena, "%s needs %s; the target is %s", plan_instruction(c->arena, &there.plan), best->name, target->name);
+  const char *loss = arena_format(c->arena, "%s needs %s; the target is %s",
+                                  plan_instruction(c->arena, &there.plan), best->name, target->name);
   int version = version_of(&there);
   if (version != version_of(choice) && !choice->refusal[version])
     PUSH(c->arena, report->rejected, (Rejection){version, loss});
@@ -134,7 +149,8 @@ static const char *fill_report(Compile *c, const Routes *routes, const Choice *c
     const char *reason = choice->refusal[versions[i]];
     fallback = fallback ? fallback : reason;
     if (!reason)
-      reason = c->options.forced_mma ? arena_format(c->arena, "version %d was forced", report->version) : "it was forbidden";
+      reason = c->options.forced_mma ? arena_format(c->arena, "version %d was forced", report->version)
+                                     : "it was forbidden";
     PUSH(c->arena, report->rejected, (Rejection){versions[i], reason});
   }
   const char *step = choice->route->step;
@@ -143,7 +159,8 @@ static const char *fill_report(Compile *c, const Routes *routes, const Choice *c
   if (step)
     PUSH(c->arena, report->steps, step);
   if (choice->plan.form->scale && !choice->route->dot.scale)
-    PUSH(c->arena, report->steps, "scales of one select the block-scaled form, which is faster and gives the same result");
+    PUSH(c->arena, report->steps,
+         "scales of one select the block-scaled form, which is faster and gives the same result");
   if (!fallback && choice->route->is_fallback)
     fallback = step;
   if (fallback && !report->suggestion)
@@ -153,7 +170,8 @@ static const char *fill_report(Compile *c, const Routes *routes, const Choice *c
 
 static void remark_on(Compile *c, Op op, const DotReport *report) {
   for (size_t i = 0; i < report->rejected.count; i++)
-    remark(c, loc_of(op), "MMA version %d not used: %s", report->rejected.at[i].version, report->rejected.at[i].reason);
+    remark(c, loc_of(op), "MMA version %d not used: %s", report->rejected.at[i].version,
+           report->rejected.at[i].reason);
   for (size_t i = 0; i < report->steps.count; i++)
     remark(c, loc_of(op), "%s", report->steps.at[i]);
   remark(c, loc_of(op), "MMA version %d: %s", report->version, report->instruction);
@@ -168,7 +186,8 @@ static bool refuse(Compile *c, Op op, const Routes *routes, const Choice *choice
   c->options = given;
   const char *instead = plan_instruction(c->arena, &unforced.plan);
   if (!given.forced_mma)
-    return fail(c, FAIL_UNSUPPORTED, loc_of(op), "every version that can do this dot is forbidden; the best is version %d, %s",
+    return fail(c, FAIL_UNSUPPORTED, loc_of(op),
+                "every version that can do this dot is forbidden; the best is version %d, %s",
                 version_of(&unforced), instead);
   int version = log2_of(given.forced_mma);
   const MmaGen *gen = version < VERSIONS ? generations[version] : NULL;
@@ -176,9 +195,10 @@ static bool refuse(Compile *c, Op op, const Routes *routes, const Choice *choice
   if (given.forbidden_mma >> version & 1)
     why = "it is also forbidden";
   else if (!why)
-    why = arena_format(c->arena, "%s has no %s%s", given.target->name, gen->home[MMA_ACC] == SPACE_TENSOR ? "tensor memory and no " : "", gen->name);
-  return fail(c, FAIL_UNSUPPORTED, loc_of(op), "MMA version %d cannot be forced: %s; use version %d, %s", version, why,
-              version_of(&unforced), instead);
+    why = arena_format(c->arena, "%s has no %s%s", given.target->name,
+                       gen->home[MMA_ACC] == SPACE_TENSOR ? "tensor memory and no " : "", gen->name);
+  return fail(c, FAIL_UNSUPPORTED, loc_of(op), "MMA version %d cannot be forced: %s; use version %d, %s",
+              version, why, version_of(&unforced), instead);
 }
 
 bool select_mma(Compile *c, Op module) {
@@ -209,7 +229,8 @@ bool select_mma(Compile *c, Op module) {
     PUSH(c->arena, c->dots, report);
     remark_on(c, op, &report);
     if (fallback && c->options.strict)
-      return fail(c, FAIL_UNSUPPORTED, loc_of(op), "strict mode refuses to fall back to %s: %s", report.instruction, fallback);
+      return fail(c, FAIL_UNSUPPORTED, loc_of(op), "strict mode refuses to fall back to %s: %s",
+                  report.instruction, fallback);
     choice.route->apply(c, op, choice.route, &choice.plan);
   }
   return true;

@@ -11,7 +11,8 @@ static bool is_uniform(Value value) {
 
 static Value scalar_of(Cursor at, Value uniform) {
   int64_t bits;
-  return constant_bits(uniform, &bits) ? create_constant(at, element_type(type_of(uniform)), bits) : operand(definer(uniform), 0);
+  return constant_bits(uniform, &bits) ? create_constant(at, element_type(type_of(uniform)), bits)
+                                       : operand(definer(uniform), 0);
 }
 
 // Collects the uniform amounts by which `next` exceeds `start`; false if it is anything else.
@@ -31,7 +32,8 @@ static bool find_increments(Compile *c, Value next, Value start, ValueList *incr
 
 static Value advanced(Cursor at, Value first, Value distance) {
   Shape shape = shape_of(first);
-  return create_binary(at, ty_of(first) == TY_POINTER ? OP_ADDPTR : OP_ADDI, first, create_splat(at, distance, &shape));
+  return create_binary(at, ty_of(first) == TY_POINTER ? OP_ADDPTR : OP_ADDI, first,
+                       create_splat(at, distance, &shape));
 }
 
 static Op split_carried(Compile *c, Op loop, int index) {
@@ -48,7 +50,8 @@ static Op split_carried(Compile *c, Op loop, int index) {
   for (size_t i = 0; i < increments.count; i++)
     next = create_binary(end, OP_ADDI, next, create_int_resize(end, scalar_of(end, increments.at[i]), ty));
   set_carried_next(loop, added, next);
-  mlirValueReplaceAllUsesOfWith(carried_argument(loop, index), advanced(after_value(c, distance), first, distance));
+  mlirValueReplaceAllUsesOfWith(carried_argument(loop, index),
+                                advanced(after_value(c, distance), first, distance));
   mlirValueReplaceAllUsesOfWith(result(loop, index), advanced(after(c, loop), first, result(loop, added)));
   return remove_carried(c, loop, index);
 }

@@ -54,14 +54,15 @@ static void add_wishes(Compile *c, const AxisTable *axes, StagedDot *dot, MmaOpe
 static bool can_copy(const Compile *c, Op load, int widest_bytes) {
   Ty ty = ty_of(result(load, 0));
   return target_has(c->options.target, FEAT_CP_ASYNC) && widest_bytes >= 4 && ty != TY_POINTER &&
-         ty != TY_I1 && (operand_count(load) < 3 || is_zero(operand(load, 2))) && !int_attr(load, "isVolatile", 0) &&
-         int_attr(load, "cache", 0) != CACHE_VOLATILE;
+         ty != TY_I1 && (operand_count(load) < 3 || is_zero(operand(load, 2))) &&
+         !int_attr(load, "isVolatile", 0) && int_attr(load, "cache", 0) != CACHE_VOLATILE;
 }
 
 static Load describe_load(const Compile *c, const AxisTable *axes, Op op, const Wish *wish) {
   Access access = describe_access(c, axes, op);
   int bytes = access_widest_bytes(&access);
-  return (Load){op, wish ? *wish : (Wish){0}, can_copy(c, op, bytes), bytes / access.element_bytes, access_order(&access).image[0]};
+  return (Load){op, wish ? *wish : (Wish){0}, can_copy(c, op, bytes), bytes / access.element_bytes,
+                access_order(&access).image[0]};
 }
 
 static Value swizzled_buffer(Cursor at, Value like, uint32_t inner_bit) {
@@ -105,8 +106,11 @@ static void append_indices(Compile *c, Op to, Op from, int first) {
 
 static void stage_tma_load(Compile *c, Op op) {
   Cursor at = before(c, op);
-  Value view = swizzled_buffer(at, result(op, 0), 0), always = create_constant(at, type_of_ty(c->context, TY_I1), 1);
-  append_indices(c, create_effect(at, OP_TMA_LOAD, VALUES(view, operand(op, 0), create_signals(c, op, 1), always)), op, 1);
+  Value view = swizzled_buffer(at, result(op, 0), 0),
+        always = create_constant(at, type_of_ty(c->context, TY_I1), 1);
+  append_indices(
+      c, create_effect(at, OP_TMA_LOAD, VALUES(view, operand(op, 0), create_signals(c, op, 1), always)), op,
+      1);
   read_at_each_use(c, result(op, 0), view);
   mlirOperationDestroy(op);
 }
@@ -117,7 +121,8 @@ static bool is_observed(Op store, OpList ops) {
     OpKind kind = kind_of(ops.at[i]);
     if (kind == OP_BARRIER || (kind >= OP_ATOMIC_CAS && kind <= OP_ATOMIC_STORE))
       return true;
-    if ((kind == OP_LOAD || kind == OP_DESCRIPTOR_LOAD) && same_value(pointer_root(operand(ops.at[i], 0)), pointer_root(operand(store, 0))))
+    if ((kind == OP_LOAD || kind == OP_DESCRIPTOR_LOAD) &&
+        same_value(pointer_root(operand(ops.at[i], 0)), pointer_root(operand(store, 0))))
       return true;
   }
   return false;
@@ -149,10 +154,13 @@ static void stage_gather(Compile *c, Op op) {
   Value along = operand(op, 1);
   along = create_cast(at, ty_bits(ty_of(along)) > 32 ? OP_TRUNCI : OP_EXTUI, along, TY_I32);
   // An index out of range gives some element, not a fault.
-  Value flat = create_with(at, OP_SHLI, create_with(at, OP_ANDI, along, low_mask(source.bits[axis])), shape_first_bit(&source, axis));
+  Value flat = create_with(at, OP_SHLI, create_with(at, OP_ANDI, along, low_mask(source.bits[axis])),
+                           shape_first_bit(&source, axis));
   for (int dim = 0; dim < shape.rank; dim++)
     if (dim != axis)
-      flat = create_binary(at, OP_ADDI, flat, create_with(at, OP_MULI, create_iota(at, &shape, dim), 1 << shape_first_bit(&source, dim)));
+      flat = create_binary(
+          at, OP_ADDI, flat,
+          create_with(at, OP_MULI, create_iota(at, &shape, dim), 1 << shape_first_bit(&source, dim)));
   Value view = linear_buffer(at, operand(op, 0));
   replace_op(op, create_value(at, OP_PICK, type_of(result(op, 0)), VALUES(view, flat)));
 }
@@ -162,7 +170,8 @@ static void stage_histogram(Compile *c, Op op) {
   Value view = linear_buffer(at, create_constant(at, type_of(result(op, 0)), 0)), bins = operand(op, 0);
   if (ty_bits(ty_of(bins)) < 32)
     bins = create_cast(at, OP_EXTUI, bins, TY_I32);
-  Value counted = create_compare(at, CMP_ULT, bins, create_constant(at, type_of(bins), 1 << index_bits_of(view)));
+  Value counted =
+      create_compare(at, CMP_ULT, bins, create_constant(at, type_of(bins), 1 << index_bits_of(view)));
   if (operand_count(op) > 1)
     counted = create_binary(at, OP_ANDI, counted, operand(op, 1));
   create_effect(at, OP_COUNT, VALUES(view, create_int_resize(at, bins, TY_I32), counted));
@@ -170,7 +179,7 @@ static void stage_histogram(Compile *c, Op op) {
 }
 
 static bool only_moves_data(Op load) {
-  FOR_EACH_USE(use, result(load, 0))
+  FOR_EACH_USE (use, result(load, 0))
     if (kind_of(user_of(use)) == OP_ADDPTR)
       return false;
   return ty_is_float(ty_of(result(load, 0)));
@@ -187,7 +196,8 @@ bool stage(Compile *c, Op module) {
     if (!is_dot(ops.at[i]))
       continue;
     if (!has_attr(ops.at[i], "tile.form"))
-      return fail(c, FAIL_BAD_INPUT, loc_of(ops.at[i]), "this dot has no instruction yet; run select-mma first");
+      return fail(c, FAIL_BAD_INPUT, loc_of(ops.at[i]),
+                  "this dot has no instruction yet; run select-mma first");
     StagedDot dot = {.op = ops.at[i], .plan = get_plan(c, ops.at[i])};
     for (int which = 0; which < operand_count(dot.op); which++)
       if (which != MMA_ACC)
@@ -202,7 +212,8 @@ bool stage(Compile *c, Op module) {
     if (kind_of(op) != OP_LOAD)
       PUSH(c->arena, others, op);
     // A loop that names its own number of stages asks for its data to be pipelined, dot or no dot.
-    else if (wish || (is_tensor(result(op, 0)) && int_attr(parent_of(op), "tt.num_stages", 0) > 1 && only_moves_data(op)))
+    else if (wish || (is_tensor(result(op, 0)) && int_attr(parent_of(op), "tt.num_stages", 0) > 1 &&
+                      only_moves_data(op)))
       PUSH(c->arena, loads, describe_load(c, &axes, op, wish));
   }
   for (size_t i = 0; i < loads.count; i++)

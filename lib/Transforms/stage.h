@@ -16,7 +16,11 @@ typedef VEC(StagedDot) StagedDots;
 
 void stage_dots(Compile *c, Op func, StagedDots dots);
 
-static inline int k_dim(Value operand, MmaOperand which) { return shape_of(operand).rank - 1 - (which == MMA_B); }
-static inline int across_dim(Value operand, MmaOperand which) { return shape_of(operand).rank - 1 - (which != MMA_B); }
+static inline int k_dim(Value operand, MmaOperand which) {
+  return shape_of(operand).rank - 1 - (which == MMA_B);
+}
+static inline int across_dim(Value operand, MmaOperand which) {
+  return shape_of(operand).rank - 1 - (which != MMA_B);
+}
 
 #endif

@@ -4,7 +4,8 @@
 #include "Transforms/buffers.h"
 #include "Transforms/stage.h"
 
-static const char *const plan_attributes[] = {"tile.version", "tile.instruction", "tile.form", "tile.warps", "tile.shape", "tile.k_run"};
+static const char *const plan_attributes[] = {"tile.version", "tile.instruction", "tile.form",
+                                              "tile.warps",   "tile.shape",       "tile.k_run"};
 
 static BitMap tensor_placement(Value value, MmaOperand which) {
   Shape shape = shape_of(value);
@@ -20,7 +21,8 @@ static int columns_wanted(StagedDots dots, MlirBlock block, bool with_a) {
   for (const StagedDot *dot = dots.at; dot < dots.at + dots.count; dot++) {
     if (dot->plan.form->gen->home[MMA_ACC] != SPACE_TENSOR || is_null(ancestor_in(block, dot->op)))
       continue;
-    for (int which = with_a ? MMA_A : MMA_ACC; which < operand_count(dot->op); which += 1 + (which == MMA_A)) {
+    for (int which = with_a ? MMA_A : MMA_ACC; which < operand_count(dot->op);
+         which += 1 + (which == MMA_A)) {
       BitMap placement = tensor_placement(operand(dot->op, which), (MmaOperand)which);
       columns += tensor_memory_columns(&placement);
     }
@@ -35,7 +37,9 @@ static Value written_to(Cursor at, Value value, Space space, const BitMap *place
 }
 
 // A value from outside the loop is written once, before it.
-static Cursor place_to_write(Compile *c, Value value, Op dot) { return before(c, ancestor_in(defining_block(value), dot)); }
+static Cursor place_to_write(Compile *c, Value value, Op dot) {
+  return before(c, ancestor_in(defining_block(value), dot));
+}
 
 // A view of the buffer that `value` was read from, if the MMA can read that itself.
 static Value view_in_place(Cursor at, const StagedDot *dot, MmaOperand which) {
@@ -82,44 +86,50 @@ static Value stage_factor(Compile *c, const StagedDot *dot, MmaOperand which, bo
   if (which == MMA_A && !loaded && same_block(defining_block(value), block_of(dot->op))) {
     if (gen->computed_a == SPACE_REGISTERS)
       return value;
-    if (gen->computed_a == SPACE_TENSOR && tensor_memory_to_spare && !dot->plan.form->scale && comes_from_a_dot(value, SEARCH_DEPTH)) {
+    if (gen->computed_a == SPACE_TENSOR && tensor_memory_to_spare && !dot->plan.form->scale &&
+        comes_from_a_dot(value, SEARCH_DEPTH)) {
       BitMap placement = tensor_placement(value, which);
       return written_to(before(c, dot->op), value, SPACE_TENSOR, &placement);
     }
   }
   Shape shape = shape_of(value);
-  BitMap placement = shared_swizzled(&shape, across ? across_dim(value, which) : k_dim(value, which), ty_bytes(ty_of(value)));
+  BitMap placement = shared_swizzled(&shape, across ? across_dim(value, which) : k_dim(value, which),
+                                     ty_bytes(ty_of(value)));
   return written_to(place_to_write(c, value, dot->op), value, SPACE_SHARED, &placement);
 }
 
 static Value stage_accumulator(Cursor at, Value acc, bool *overwrite) {
   Op source = definer(acc);
-  if (kind_of(source) == OP_READ && space_of(operand(source, 0)) == SPACE_TENSOR && !is_null(only_user(acc)) &&
-      same_block(block_of(source), at.block))
+  if (kind_of(source) == OP_READ && space_of(operand(source, 0)) == SPACE_TENSOR &&
+      !is_null(only_user(acc)) && same_block(block_of(source), at.block))
     return operand(source, 0);
   BitMap placement = tensor_placement(acc, MMA_ACC);
   *overwrite = is_zero(acc);
-  return *overwrite ? create_buffer(at, type_of(acc), SPACE_TENSOR, &placement) : written_to(at, acc, SPACE_TENSOR, &placement);
+  return *overwrite ? create_buffer(at, type_of(acc), SPACE_TENSOR, &placement)
+                    : written_to(at, acc, SPACE_TENSOR, &placement);
 }
 
 // The read comes as late as it can, so that the MMA runs meanwhile.
 static void read_when_needed(Compile *c, Value value, Value view, Op latest) {
   Op user = first_user_in(defining_block(value), value);
   if (!is_null(user))
-    mlirValueReplaceAllUsesOfWith(value, create_read(before(c, !is_null(latest) && comes_before(latest, user) ? latest : user), view));
+    mlirValueReplaceAllUsesOfWith(
+        value, create_read(before(c, !is_null(latest) && comes_before(latest, user) ? latest : user), view));
 }
 
 // A tensor that several dots take in the same form is written once.
-static Value stage_factor_once(Compile *c, const StagedDot *dot, MmaOperand which, bool tensor_memory_to_spare) {
+static Value stage_factor_once(Compile *c, const StagedDot *dot, MmaOperand which,
+                               bool tensor_memory_to_spare) {
   Value value = operand(dot->op, which);
-  FOR_EACH_USE(use, value) {
+  FOR_EACH_USE (use, value) {
     Op write = user_of(use);
-    if (kind_of(write) == OP_WRITE && int_attr(write, "tile.factor", -1) == which + 2 * dot->plan.form->gen->version &&
+    if (kind_of(write) == OP_WRITE &&
+        int_attr(write, "tile.factor", -1) == which + 2 * dot->plan.form->gen->version &&
         same_block(block_of(write), block_of(dot->op)))
       return operand(write, 0);
   }
   Value staged = stage_factor(c, dot, which, tensor_memory_to_spare);
-  FOR_EACH_USE(use, value)
+  FOR_EACH_USE (use, value)
     if (kind_of(user_of(use)) == OP_WRITE && same_value(operand(user_of(use), 0), staged))
       set_int(user_of(use), "tile.factor", which + 2 * dot->plan.form->gen->version);
   return staged;
@@ -192,7 +202,8 @@ void stage_dots(Compile *c, Op func, StagedDots dots) {
     for (size_t j = 0; j < dots.count; j++)
       if (in_loop || same_block(block_of(dots.at[j].op), block))
         PUSH(c->arena, near, dots.at[j]);
-    rooms[i] = (Room){columns_wanted(near, block, true) <= columns, columns_wanted(near, block, false) <= columns};
+    rooms[i] =
+        (Room){columns_wanted(near, block, true) <= columns, columns_wanted(near, block, false) <= columns};
   }
   Map resident = {.arena = c->arena};
   for (size_t i = 0; i < dots.count; i++)
