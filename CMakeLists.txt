@@ -27,7 +27,6 @@ add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections $<$<BOOL:$
 add_compile_definitions(_GNU_SOURCE)
 include_directories(include lib ${PROJECT_BINARY_DIR}/lib)
 include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-link_libraries(Threads::Threads m ${CMAKE_DL_LIBS})
 
 # Each folder of lib/ is one object library.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/lib lib/*)
@@ -53,7 +52,7 @@ target_compile_definitions(dotptx_Driver PRIVATE DOTPTX_VERSION="${PROJECT_VERSI
 
 # An archive, so that each program takes only the parts that it uses.
 add_library(dotptx_core STATIC ${objects})
-target_link_libraries(dotptx_core INTERFACE dotptx_mlir)
+target_link_libraries(dotptx_core INTERFACE dotptx_mlir Threads::Threads m ${CMAKE_DL_LIBS})
 
 foreach(list ${own_lists})
   if(list MATCHES "/(tools/[^/]+)/CMakeLists.txt$")

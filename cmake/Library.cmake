@@ -2,7 +2,7 @@
 
 add_library(dotptx_shared SHARED $<TARGET_OBJECTS:dotptx_Driver>)
 target_link_libraries(dotptx_shared PRIVATE dotptx_core)
-target_link_options(dotptx_shared PRIVATE -static-libstdc++ -static-libgcc
+target_link_options(dotptx_shared PRIVATE -static-libstdc++ -static-libgcc LINKER:--no-undefined
                     LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
 target_include_directories(dotptx_shared INTERFACE $<INSTALL_INTERFACE:include>)
 set_target_properties(dotptx_shared PROPERTIES OUTPUT_NAME dotptx EXPORT_NAME dotptx LINKER_LANGUAGE CXX

@@ -65,7 +65,7 @@ static dotptx_error *generate_code(dotptx_compiler *compiler, Pipeline *pipeline
   if (kernel->code)
     return NULL;
   return pipeline->first_error ? pipeline_error(pipeline, DOTPTX_INTERNAL)
-                               : error_new(DOTPTX_TOOLCHAIN, "%s", problem);
+                               : error_located(DOTPTX_TOOLCHAIN, problem);
 }
 
 static void copy_launch_data(const Pipeline *pipeline, dotptx_kernel *kernel) {

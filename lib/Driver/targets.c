@@ -1,4 +1,5 @@
 #include "Driver/driver.h"
+#include "Mma/mma.h"
 #include "Runtime/gpu.h"
 #include "Support/text.h"
 #include "Target/compatibility.h"
@@ -6,8 +7,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <strings.h>
-
-size_t mma_versions(const Target *target, int versions[4]) __attribute__((weak));
 
 enum { MAX_VERSIONS = 4 };
 
@@ -23,7 +22,7 @@ static void describe_targets(void) {
                                         .products = row->products,
                                         .compute_capability = row->compute_capability,
                                         .versions = versions,
-                                        .version_count = mma_versions ? mma_versions(row, versions) : 0,
+                                        .version_count = mma_versions(row, versions),
                                         .shared_bytes = row->shared_bytes,
                                         .tmem_columns = row->tmem_columns,
                                         .min_ptx_version = row->min_ptx,

@@ -28,7 +28,7 @@ static _Thread_local Generator *active; // LLVM passes its fatal error handler n
 
 static bool set_error(Generator *g, const char *what, const char *detail) {
   if (!g->error)
-    g->error = arena_format(g->arena, "%s: %.*s", what, (int)strcspn(detail, "\n"), detail);
+    g->error = arena_format(g->arena, "dotptx: error: %s: %.*s", what, (int)strcspn(detail, "\n"), detail);
   return false;
 }
 
@@ -96,7 +96,7 @@ static LLVMModuleRef open_libdevice(Generator *g) {
   LLVMModuleRef library = NULL;
   if (LLVMCreateMemoryBufferWithContentsOfFile(g->job->libdevice, &bitcode, &problem) ||
       LLVMGetBitcodeModuleInContext2(g->context, bitcode, &library)) {
-    g->error = arena_format(g->arena, "cannot read %s as libdevice", g->job->libdevice);
+    g->error = arena_format(g->arena, "dotptx: error: cannot read %s as libdevice", g->job->libdevice);
     LLVMDisposeMessage(problem);
     return NULL;
   }
@@ -148,6 +148,29 @@ static bool inline_libdevice(Generator *g) {
   return run_passes(g, NULL, "always-inline,globaldce");
 }
 
+// Only the driver's own functions may be left without a body.
+static bool check_calls(Generator *g) {
+  for (LLVMValueRef function = LLVMGetFirstFunction(g->module); function;
+       function = LLVMGetNextFunction(function)) {
+    size_t length;
+    const char *name = LLVMGetValueName2(function, &length);
+    if (!LLVMIsDeclaration(function) || !LLVMGetFirstUse(function) || LLVMGetIntrinsicID(function) ||
+        strcmp(name, "vprintf") == 0 || strcmp(name, "__assertfail") == 0)
+      continue;
+    LLVMValueRef call = LLVMGetUser(LLVMGetFirstUse(function));
+    const char *place = "dotptx";
+    if (LLVMIsAInstruction(call) && LLVMGetDebugLocLine(call)) {
+      unsigned file_length;
+      const char *file = LLVMGetDebugLocFilename(call, &file_length);
+      place = arena_format(g->arena, "%.*s:%u:%u", (int)file_length, file, LLVMGetDebugLocLine(call),
+                           LLVMGetDebugLocColumn(call));
+    }
+    g->error = arena_format(g->arena, "%s: error: libdevice has no function named %s", place, name);
+    return false;
+  }
+  return true;
+}
+
 static void print_llvm(Generator *g) {
   char *text = LLVMPrintModuleToString(g->module);
   g->text = arena_string(g->arena, text, strlen(text));
@@ -176,7 +199,7 @@ static void generate(Generator *g) {
   g->context = LLVMContextCreate();
   LLVMContextSetDiagnosticHandler(g->context, handle_diagnostic, g);
   create_machine(g);
-  if (translate(g) && (!g->job->libdevice || inline_libdevice(g)))
+  if (translate(g) && (!g->job->libdevice || inline_libdevice(g)) && check_calls(g))
     (g->job->stop_at_llvm ? print_llvm : print_ptx)(g);
   LLVMContextDispose(g->context); // And the module with it.
   LLVMDisposeTargetMachine(g->machine);

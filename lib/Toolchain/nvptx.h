@@ -17,7 +17,8 @@ typedef struct {
   void *source;
 } NvptxJob;
 
-// Returns the text, or NULL and sets *error. Not even LLVM's fatal errors end the process.
+// Returns the text, or NULL and sets *error to "place: error: ...". Not even LLVM's fatal errors end the
+// process.
 const char *nvptx_generate(Arena *arena, const NvptxJob *job, const char **error);
 
 // Settings from the environment that change the generated code, or NULL.

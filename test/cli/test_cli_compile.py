@@ -183,7 +183,8 @@ class TestLibdevice:
         assert "as libdevice" in shell.fails("compile", "-", "--arch", 80, stdin=self.TTIR, DOTPTX_LIBDEVICE=SCALE)
 
     def test_unknown_function(self, shell):
-        assert "__nv_nothing" in shell.fails("compile", "-", "--arch", 80, stdin=self.TTIR.replace(b"tanhf", b"nothing"))
+        message = shell.fails("compile", "-", "--arch", 80, stdin=self.TTIR.replace(b"tanhf", b"nothing"))
+        assert message.startswith("helpers.py:3:11: error:") and "__nv_nothing" in message
 
 
 class TestCache:

@@ -72,7 +72,7 @@ static const char *short_instruction(Arena *arena, const dotptx_dot *dot) {
   const char *name = dot->instruction, *first_dot = strchr(name, '.');
   if (!dot->version || !first_dot)
     return "";
-  return arena_format(arena, " %.*s", (int)(first_dot + 1 + strcspn(first_dot + 1, "._") - name), name);
+  return arena_format(arena, " %.*s", (int)(first_dot + 1 + strcspn(first_dot + 1, ".") - name), name);
 }
 
 static void add_dot_row(Table *table, dotptx_report *const *reports, size_t count, size_t row,
@@ -128,7 +128,7 @@ static void print_report(Arena *arena, const dotptx_report *report) {
     print_dot(arena, dot);
   const dotptx_note *note;
   for (size_t i = 0; (note = dotptx_report_note(report, i)); i++)
-    printf("  %s: %s\n", note->location, note->text);
+    printf("  %s%s%s\n", note->location, *note->location ? ": " : "", note->text);
   const dotptx_kernel_info *kernel = dotptx_report_kernel(report);
   if (!kernel)
     return;
