@@ -4,8 +4,6 @@
 static const EmuWaiver waivers[] = {
     {"cp-async-proxy-fence",
      "wgmma and tcgen05 may read what cp.async wrote with no fence.proxy.async in between"},
-    {"overwrite-proxy-fence",
-     "a bulk copy may overwrite what was read or written in the ordinary way with no fence.proxy.async in between"},
     {"tcgen05-fence", "waits and barriers order accesses to tensor memory without tcgen05.fence"},
     {"commit-address", "tcgen05.commit may take a shared address where a generic one is due"},
     {"unwritten-tcgen05-ld", "tcgen05.ld may read cells that nothing has written, and gets NaN"},

@@ -24,10 +24,9 @@ enum { UNWRITTEN_REGISTER = 0xCD, UNWRITTEN_MEMORY = 0xFF };
 // Bit i is row i of emu_waivers.
 typedef enum {
   WAIVE_COPY_PROXY_FENCE = 1 << 0,
-  WAIVE_OVERWRITE_PROXY_FENCE = 1 << 1,
-  WAIVE_TCGEN05_FENCE = 1 << 2,
-  WAIVE_COMMIT_ADDRESS = 1 << 3,
-  WAIVE_UNWRITTEN_TENSOR_LOAD = 1 << 4,
+  WAIVE_TCGEN05_FENCE = 1 << 1,
+  WAIVE_COMMIT_ADDRESS = 1 << 2,
+  WAIVE_UNWRITTEN_TENSOR_LOAD = 1 << 3,
 } Waiver;
 
 typedef uint64_t Row[LANES];

@@ -107,8 +107,8 @@ FAULTS = {
     "trap": ("setp.eq.u32 %p0, %t, «77¦777»; @%p0 trap;", "thread (77, 0, 0)"),
 }  # fmt: skip
 WAIVED = {
-    "cp-async-proxy-fence": "fence after cp.async", "overwrite-proxy-fence": "fence before a bulk load",
-    "tcgen05-fence": "fence before the barrier", "commit-address": "commit's address", "unwritten-tcgen05-ld": "cells unwritten",
+    "cp-async-proxy-fence": "fence after cp.async", "tcgen05-fence": "fence before the barrier",
+    "commit-address": "commit's address", "unwritten-tcgen05-ld": "cells unwritten",
 }  # fmt: skip
 
 
