@@ -62,6 +62,8 @@ static dotptx_error *generate_code(dotptx_compiler *compiler, Pipeline *pipeline
     return error_new(DOTPTX_TOOLCHAIN, "%s", toolkit_missing(c->arena, TOOL_LIBDEVICE));
   const char *problem;
   kernel->code = nvptx_generate(&kernel->arena, &job, &problem);
+  if (kernel->code && c->kernel.has_foreign_ptx && !job.stop_at_llvm)
+    kernel->code = raise_ptx_version(&kernel->arena, &compiler->toolkit, job.target, kernel->code);
   if (kernel->code)
     return NULL;
   return pipeline->first_error ? pipeline_error(pipeline, DOTPTX_INTERNAL)

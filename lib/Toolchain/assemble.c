@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { LAST_PTX_OF_CUDA_12 = 88 };
+
 // The number that stands before `phrase`, or 0.
 static uint32_t number_before(const char *log, const char *phrase) {
   const char *digits = strstr(log, phrase);
@@ -79,9 +81,46 @@ static const char *replace_directive(Arena *arena, const char *ptx, const char *
   return arena_format(arena, "%.*s%s%s", (int)(start - ptx), ptx, word, start + strcspn(start, ", \n"));
 }
 
-// The older name's toolkits end at PTX 8.8, and the newer name's begin at 9.0.
+static const char *set_version(Arena *arena, const char *ptx, uint32_t version) {
+  return replace_directive(arena, ptx, ".version", arena_format(arena, "%u.%u", version / 10, version % 10));
+}
+
+// The highest X.Y after any ".version " in the text, times ten; or 0.
+static uint32_t highest_version(const char *text) {
+  uint32_t highest = 0;
+  while ((text = strstr(text, ".version "))) {
+    char *dot;
+    text += strlen(".version ");
+    unsigned long major = strtoul(text, &dot, 10);
+    if (*dot == '.' && isdigit((unsigned char)dot[1]) && 10 * major + (dot[1] - '0') > highest)
+      highest = (uint32_t)(10 * major + (dot[1] - '0'));
+  }
+  return highest;
+}
+
+const char *raise_ptx_version(Arena *arena, Toolkit *toolkit, const Target *target, const char *ptx) {
+  Paths copies = toolkit_find(toolkit, TOOL_PTXAS);
+  uint32_t needed = 0;
+  size_t answers = 0;
+  for (size_t i = 0; i < copies.count; i++) {
+    // Asking for an entry that does not exist stops ptxas once it has read the text.
+    const char *words[] = {copies.at[i], "-arch", target->name, "-e", "$none", "kernel.ptx", NULL};
+    const char *log = toolkit_run(arena, words, &(ToolInput){"kernel.ptx", bytes_of(ptx)}, 1, NULL).log;
+    if (is_wrong_ptxas(log))
+      continue;
+    answers++;
+    needed = highest_version(log);
+    if (needed || strstr(log, "Unknown function"))
+      break; // Otherwise a newer one may know the instruction.
+  }
+  if (!answers)
+    needed = LAST_PTX_OF_CUDA_12;
+  return needed > highest_version(ptx) ? set_version(arena, ptx, needed) : ptx;
+}
+
 static const char *rename_target(Arena *arena, const char *ptx, const Target *renamed) {
-  ptx = replace_directive(arena, ptx, ".version", renamed->min_ptx < 90 ? "8.8" : "9.0");
+  ptx = set_version(arena, ptx,
+                    renamed->min_ptx > LAST_PTX_OF_CUDA_12 ? renamed->min_ptx : LAST_PTX_OF_CUDA_12);
   return replace_directive(arena, ptx, ".target", renamed->name);
 }
 

@@ -19,6 +19,10 @@ const char *assemble_cubin(Arena *arena, Toolkit *toolkit, const Target *target,
                            const char *kernel, bool use_cache, Cubin *out);
 const char *assemble_fatbin(Arena *arena, Toolkit *toolkit, const Cubin *cubins, size_t count, Bytes *out);
 
+// Raises the .version of PTX with somebody else's instructions in it to what ptxas says they need, and
+// returns the PTX. With no ptxas to ask, it takes the newest that CUDA 12 knows.
+const char *raise_ptx_version(Arena *arena, Toolkit *toolkit, const Target *target, const char *ptx);
+
 // Fills in a kernel's figures and the notices from what `ptxas -v` printed.
 void read_ptxas_log(Arena *arena, const char *log, const char *kernel, Cubin *cubin);
 

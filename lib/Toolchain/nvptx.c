@@ -14,6 +14,11 @@
 
 static const char triple[] = "nvptx64-nvidia-cuda";
 
+// Shared memory has 32-bit pointers. The passes that are left out tidy addresses, which the emitter has done
+// already: they take a third of the time, and the SASS is the same without them.
+static const char llvm_options[] =
+    "-nvptx-short-ptr -disable-lsr -opt-disable=slsr,nary-reassociate,early-cse,separate-const-offset-from-gep";
+
 typedef struct {
   Arena *arena;
   const NvptxJob *job;
@@ -61,7 +66,7 @@ static void initialize_llvm(void) {
   Arena arena = {0};
   VEC(const char *) words = {0};
   const char *extra = nvptx_extra_options();
-  char *rest = arena_format(&arena, "dotptx -nvptx-short-ptr %s", extra ? extra : "");
+  char *rest = arena_format(&arena, "dotptx %s %s", llvm_options, extra ? extra : "");
   for (const char *word; (word = strsep(&rest, " "));)
     if (*word)
       PUSH(&arena, words, word);

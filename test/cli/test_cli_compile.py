@@ -160,6 +160,15 @@ class TestPtxas:
         for ptxas in (PTXAS_12, PTXAS_13):
             shell.ok("compile", MATMUL, "--arch", 80, *self.CUBIN, DOTPTX_PTXAS=ptxas)
 
+    @pytest.mark.parametrize(("instruction", "version"), [("add.s32", "7.0"), ("bmsk.clamp.b32", "7.6")])
+    def test_inline_assembly_gets_the_version_it_needs(self, shell, instruction, version):
+        op = f'tt.elementwise_inline_asm "{instruction} $0, $1, $1;" '
+        op += '{constraints = "=r,r", packed_element = 1 : i32, pure = true}'
+        text = SCALE.read_text().replace("arith.mulf %values, %factors :", op + " %values : tensor<128xf32> ->").encode()
+        assert f"\n.version {version}\n" in shell.ok("compile", "-", "--arch", 80, stdin=text)
+        assert "\n.version 8.8\n" in shell.ok("compile", "-", "--arch", 80, "--no-cache", stdin=text, DOTPTX_PTXAS="none")
+        shell.ok("compile", "-", "--arch", 80, *self.CUBIN, stdin=text)
+
     def test_one_that_dies(self, shell):
         shell.write("ptxas", "#!/bin/sh\nkill -KILL $$\n").chmod(0o755)
         assert "signal 9" in shell.fails("compile", SCALE, "--arch", 80, *self.CUBIN, DOTPTX_PTXAS="./ptxas")
