@@ -7,6 +7,8 @@ static const EmuWaiver waivers[] = {
     {"tcgen05-fence", "waits and barriers order accesses to tensor memory without tcgen05.fence"},
     {"commit-address", "tcgen05.commit may take a shared address where a generic one is due"},
     {"unwritten-tcgen05-ld", "tcgen05.ld may read cells that nothing has written, and gets NaN"},
+    {"tensormap-warp-sync",
+     "tensormap.cp_fenceproxy may copy what one lane has written with no bar.warp.sync in between"},
 };
 
 const EmuWaiver *emu_waivers(size_t *count) {

@@ -27,6 +27,7 @@ typedef enum {
   WAIVE_TCGEN05_FENCE = 1 << 1,
   WAIVE_COMMIT_ADDRESS = 1 << 2,
   WAIVE_UNWRITTEN_TENSOR_LOAD = 1 << 3,
+  WAIVE_TENSOR_MAP_WARP_SYNC = 1 << 4,
 } Waiver;
 
 typedef uint64_t Row[LANES];

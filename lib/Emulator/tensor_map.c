@@ -195,7 +195,8 @@ static void copy_and_release(Warp *warp, const Instr *in) {
                                   EMU_TENSOR_MAP_BYTES, false);
   if (warp->block->fault)
     return;
-  emu_sync_lanes(warp); // The warp meets here, and then makes one copy.
+  if (waived(warp, WAIVE_TENSOR_MAP_WARP_SYNC))
+    emu_sync_lanes(warp);
   emu_plain_access(warp, warp->active, from, EMU_TENSOR_MAP_BYTES, ACCESS_READ, NULL);
   memcpy(to.bytes, from.bytes, EMU_TENSOR_MAP_BYTES);
   note_written(warp, to, true);

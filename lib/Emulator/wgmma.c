@@ -97,8 +97,7 @@ static bool read_operand(Warp *warp, const Form *form, Reg descriptor_row, bool 
   SharedMatrix matrix = {.is_mn_major = form->transposed[is_b],
                          .type = is_b ? form->b : form->a,
                          .per_piece = form->k / 2,
-                         .first_row = is_b ? 0 : warp->index % WARPGROUP * WARP_ROWS,
-                         .rows = is_b ? form->n : WARP_ROWS,
+                         .rows = is_b ? form->n : WARPGROUP * WARP_ROWS,
                          .depth = form->k};
   if (bit_field(descriptor, 46, 3) || bit_field(descriptor, 61, 1))
     emu_fault(warp, 0, "bad matrix descriptor 0x%016llx: reserved bits are set",
@@ -108,10 +107,14 @@ static bool read_operand(Warp *warp, const Form *form, Reg descriptor_row, bool 
   if (warp->block->fault)
     return false;
   MatrixScratch *matrices = emu_matrices(warp->block);
-  if (is_b) // A's sign goes here too, since A may come from registers.
+  if (is_b) { // A's sign goes here too, since A may come from registers.
     emu_read_matrix(warp, &matrix, form->signs[0] * form->signs[1], matrices->b, 1, form->n);
-  else
-    emu_read_matrix(warp, &matrix, 1, matrices->a, form->k, 1);
+    return true;
+  }
+  // The manual does not say which warp reads which rows of A, so the check above covers them all.
+  matrix.first_row = warp->index % WARPGROUP * WARP_ROWS;
+  matrix.rows = WARP_ROWS;
+  emu_read_matrix(warp, &matrix, 1, matrices->a, form->k, 1);
   return true;
 }
 

@@ -72,6 +72,9 @@ FAULTS = {
         f"{INIT} {WRITE} {PUBLISH} {READ} «fence.proxy.async;» bar.sync 0; {EXPECT} {BULK_LOAD} {WAIT}", "missing fence.proxy.async"),
     "map not released": (f"{MAKE_MAP} «{RELEASE_MAP}» {ACQUIRE_MAP} {USE_MAP}", "tensormap::generic.release"),
     "map not acquired": (f"{MAKE_MAP} {RELEASE_MAP} «{ACQUIRE_MAP}» {USE_MAP}", "tensormap::generic.acquire"),
+    "map copied too soon": (
+        f"{WRITE} «bar.warp.sync -1;» @%first_warp tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu"
+        ".sync.aligned [%x], [%s], 128;", "data race"),
     "no map": (f"«{MAKE_MAP}» {RELEASE_MAP} {ACQUIRE_MAP} {USE_MAP}", "bad tensor map"),
     "mbarrier not published": (f"{INIT} «bar.sync 0;» {EXPECT} {BULK_LOAD} {WAIT}", ("data race", "no mbarrier is initialised")),
     "mbarrier not invalidated": (f"{INIT} «@%first mbarrier.inval.shared.b64 [%s+4096];» {INIT.replace('mbarrier.init', 'st')}", "missing mbarrier.inval"),
@@ -108,7 +111,7 @@ FAULTS = {
 }  # fmt: skip
 WAIVED = {
     "cp-async-proxy-fence": "fence after cp.async", "tcgen05-fence": "fence before the barrier",
-    "commit-address": "commit's address", "unwritten-tcgen05-ld": "cells unwritten",
+    "commit-address": "commit's address", "unwritten-tcgen05-ld": "cells unwritten", "tensormap-warp-sync": "map copied too soon",
 }  # fmt: skip
 
 
