@@ -140,11 +140,11 @@ LogicalResult FpToFpOp::verify() {
                  "needs a rounding mode to narrow");
 }
 
-// Elements narrower than 32 bits share a register.
+// Bytes and halves share a register.
 static size_t registersFor(ValueRange values, size_t pack) {
   size_t count = 0;
   for (Value value : values)
-    count += llvm::divideCeil(pack, std::max(32U / std::max(bitsOf(value), 1U), 1U));
+    count += llvm::divideCeil(pack, bitsOf(value) == 8 || bitsOf(value) == 16 ? 32 / bitsOf(value) : 1);
   return count;
 }
 

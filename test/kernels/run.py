@@ -40,10 +40,10 @@ def attempt(options: argparse.Namespace, name: str, run: tuple[int, str, bool]) 
         folder = options.keep / f"{name}.{cc}" if options.keep else Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            if options.sweep:
+            if options.peer:
+                harness.check_peer(sweep.point(int(name), folder) if options.sweep else CASES[name].build(), cc, folder)
+            elif options.sweep:
                 sweep.check_point(int(name), cc, folder, options.assemble)
-            elif options.peer:
-                harness.check_peer(CASES[name].build(), cc, folder)
             else:
                 run_case(CASES[name], cc, options.triton or release, assemble or options.assemble, folder)
             failure = ""
@@ -55,7 +55,7 @@ def attempt(options: argparse.Namespace, name: str, run: tuple[int, str, bool]) 
 def select(options: argparse.Namespace) -> list[tuple[str, tuple[int, str, bool]]]:
     targets = ALL_TARGETS if options.all_targets else tuple(options.arch)
     if options.sweep:
-        return [(str(seed), (cc, "", False)) for seed in range(*options.sweep) for cc in targets or [sweep.target(seed)]]
+        return [(str(seed), (cc, "", False)) for seed in range(*options.sweep[:3]) for cc in targets or [sweep.target(seed)]]
 
     if options.peer:
         options.triton = ".".join(version("triton").split(".")[:2])
@@ -76,7 +76,7 @@ def main() -> None:
     parser.add_argument("--triton", choices=RELEASES, help="whose TTIR to use (default: each in turn)")
     parser.add_argument("--assemble", action="store_true", help="run ptxas on every kernel")
     parser.add_argument("--peer", action="store_true", help="run the installed Triton's PTX instead of ours")
-    parser.add_argument("--sweep", type=int, nargs=2, metavar=("FIRST", "END"), help="run these seeds of the sweep")
+    parser.add_argument("--sweep", type=int, nargs="+", metavar="N", help="run the sweep's seeds in range(N...)")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep kernel.ttir, the buffers and run.sh here")
     parser.add_argument("--verbose", action="store_true", help="print passes too, with times, and whole messages")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())

@@ -11,6 +11,7 @@ import numpy as np
 import harness
 from cases import attention, dots, matmul, quantised, reductions, shapes
 from launch import Launch
+from programs import program_point
 
 TARGETS = (70, 75, 80, 89, 90, 100, 120)
 SHARED_LIMIT_KB = {70: 96, 75: 64, 80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 103: 227, 110: 227, 120: 99, 121: 99}
@@ -84,11 +85,12 @@ def layout_point(pick: random.Random, rng: np.random.Generator) -> Launch:
     ))()
 
 
-def point(seed: int) -> Launch:
-    pick = random.Random(seed)
+def point(seed: int, folder: Path) -> Launch:
+    """An odd seed is a random program, and an even one a known kernel with random parameters."""
+    pick, rng = random.Random(seed), np.random.default_rng(seed)
     kinds = {matmul_point: 10, descriptor_point: 2, scaled_point: 2, attention_point: 2, chain_point: 1, layout_point: 3}
     with np.errstate(all="ignore"):
-        return pick.choices(list(kinds), list(kinds.values()))[0](pick, np.random.default_rng(seed))
+        return program_point(pick, rng, folder) if seed % 2 else pick.choices(list(kinds), list(kinds.values()))[0](pick, rng)
 
 
 def triton_refuses(launch: Launch, cc: int) -> bool:
@@ -103,11 +105,12 @@ def triton_refuses(launch: Launch, cc: int) -> bool:
 def check_point(seed: int, cc: int, folder: Path, assemble: bool = False) -> None:
     import frontend
 
-    launch = point(seed)
+    launch = point(seed, folder)
     try:
         harness.check(launch, frontend.ttir(launch), cc, folder, assemble=assemble)
     except harness.Failure as failure:
         if not ("exited 1" in str(failure) and "does not fit" in str(failure) and triton_refuses(launch, cc)):
             facts = [*(kind for kind, _ in launch.signature() if "*" in kind), *map(str, launch.constexprs.values())]
-            where = f"{launch.kernel.__name__}({', '.join(facts)}), {launch.warps} warps, {launch.stages} stages"
+            name = f"{launch.kernel.__name__}({', '.join(facts)})" if launch.constexprs else "random program"
+            where = f"{name}, {launch.warps} warps, {launch.stages} stages"
             raise harness.Failure(f"{where}: {failure}") from None
