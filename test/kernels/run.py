@@ -55,7 +55,7 @@ def attempt(options: argparse.Namespace, name: str, run: tuple[int, str, bool]) 
 def select(options: argparse.Namespace) -> list[tuple[str, tuple[int, str, bool]]]:
     targets = ALL_TARGETS if options.all_targets else tuple(options.arch)
     if options.sweep:
-        return [(str(seed), (cc, "", False)) for seed in range(*options.sweep[:3]) for cc in targets or [sweep.target(seed)]]
+        return [(str(seed), (cc, "", False)) for seed in range(*options.sweep) for cc in targets or [sweep.target(seed)]]
 
     if options.peer:
         options.triton = ".".join(version("triton").split(".")[:2])
