@@ -30,9 +30,34 @@ static const char *why_not_this_block(MlirType descriptor) {
   return NULL;
 }
 
+// Whether a descriptor that went round a loop may be used after `make` has run again, and replaced its map.
+static bool is_outlived(const Compile *c, Op make) {
+  Map since = {.arena = c->arena}; // The ops whose results are at least as new.
+  for (Op outer = make; loop_depth(outer); outer = parent_of(outer)) {
+    map_set(&since, outer.ptr, &since);
+    for (Op later = next_op(outer); !is_null(later); later = next_op(later)) {
+      OpList users = ops_in(c->arena, later);
+      PUSH(c->arena, users, later);
+      for (size_t i = 0; i < users.count; i++)
+        map_set(&since, users.at[i].ptr, &since);
+      for (size_t i = 0; i < users.count; i++)
+        for (int j = 0; j < operand_count(users.at[i]); j++) {
+          Value used = operand(users.at[i], j);
+          bool varies =
+              loop_depth(first_op(defining_block(used))) && !defined_by(used, OP_MAKE_TENSOR_DESCRIPTOR);
+          if (ir_type_is_descriptor(type_of(used)) && varies && !map_get(&since, definer(used).ptr))
+            return true;
+        }
+    }
+  }
+  return false;
+}
+
 static const char *why_not_tma(const Compile *c, Op op) {
   if (moves_rows(op))
     return "rows are gathered or scattered";
+  if (kind_of(op) == OP_MAKE_TENSOR_DESCRIPTOR && is_outlived(c, op))
+    return "a descriptor from an earlier trip is still in use when the next is made";
   if (kind_of(op) == OP_MAKE_TENSOR_DESCRIPTOR)
     return target_has(c->options.target, FEAT_TENSORMAP_EDIT)
                ? why_not_this_block(type_of(result(op, 0)))
