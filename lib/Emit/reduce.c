@@ -178,11 +178,27 @@ static void choose_row(const Rows *rows, Node *condition, Node **yes, Node **no,
     out[i] = choose(rows->e->b, condition, yes[i], no[i]);
 }
 
-static void extend(const Prefix *prefix, int reg, Node **by, Node **out) {
-  Node **longer = new_nodes(prefix->rows.e, prefix->rows.width);
-  if (!equals(prefix->exists[reg], 0))
-    combine(&prefix->rows, row(&prefix->rows, reg), by, longer);
-  choose_row(&prefix->rows, prefix->exists[reg], longer, by, out);
+static bool only_computes(Op op) {
+  FOR_EACH_OP (inner, body_of(op, 0))
+    if (!is_pure(inner) && !is_null(next_op(inner)))
+      return false;
+  return true;
+}
+
+// A combiner that may assert or loop runs only in the threads that want its result.
+static void extend(const Prefix *prefix, int reg, Node *wanted, Node **by, Node **out) {
+  const Rows *rows = &prefix->rows;
+  Builder *b = rows->e->b;
+  Node **longer = new_nodes(rows->e, rows->width), *runs = bit_and(b, prefix->exists[reg], wanted);
+  if (!is_constant(runs) && !only_computes(rows->op)) {
+    Branch branch = begin_if(b, runs, true);
+    combine(rows, row(rows, reg), by, longer);
+    begin_else(b, &branch, rows->width, longer);
+    longer = end_if(b, &branch, rows->width, by);
+  } else if (!equals(runs, 0)) {
+    combine(rows, row(rows, reg), by, longer);
+  }
+  choose_row(rows, prefix->exists[reg], longer, by, out);
 }
 
 // Sums pairs along the lowest bit of `axis`, scans those sums, and hands the result down to both halves.
@@ -218,7 +234,7 @@ static Prefix exclusive_scan(const Rows *rows, uint32_t axis, Scan *scan) {
     int low = (int)low_mask(max_int(reg_bit, 0)), pair = reg_bit < 0 ? reg : (reg & low) | (reg >> 1 & ~low);
     Node *later = reg_bit < 0 ? is_later : constant(e->b, TY_I1, (reg >> reg_bit & 1) != scan->reverse);
     if (!equals(later, 0))
-      extend(&of_pair, pair, reg_bit < 0 ? row(&other, reg) : row(rows, reg ^ 1 << reg_bit),
+      extend(&of_pair, pair, later, reg_bit < 0 ? row(&other, reg) : row(rows, reg ^ 1 << reg_bit),
              row(&prefix.rows, reg));
     choose_row(rows, later, row(&prefix.rows, reg), row(&of_pair.rows, pair), row(&prefix.rows, reg));
     prefix.exists[reg] = equals(later, -1) ? later : bit_or(e->b, later, of_pair.exists[pair]);
@@ -230,7 +246,7 @@ void emit_scan(Emitter *e, Op op) {
   Rows rows = operand_rows(e, op), scanned = rows_like(&rows, &rows.layout);
   Prefix prefix = exclusive_scan(&rows, axis_mask(op), &(Scan){.reverse = int_attr(op, "reverse", 0)});
   for (int reg = 0; reg < layout_registers(&rows.layout); reg++)
-    extend(&prefix, reg, row(&rows, reg), row(&scanned, reg));
+    extend(&prefix, reg, always(e), row(&rows, reg), row(&scanned, reg));
   for (int i = 0; i < rows.width; i++)
     bind(e, result(op, i), column(&scanned, i));
 }
