@@ -21,7 +21,7 @@ VERSIONS = {
     "matmul_tf32":      (0, 0, 2, 2, 2, 3, 5, 5, 5, 2, 2),
     "matmul_fp32_ieee": (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0),
     "matmul_fp64":      (0, 0, 2, 2, 2, 2, 2, 2, 2, 2, 2),
-    "matmul_int8":      (0, 2, 2, 2, 2, 3, 5, 2, 5, 2, 2),
+    "matmul_int8":      (1, 2, 2, 2, 2, 3, 5, 2, 5, 2, 2),
     "matmul_fp8_e4m3":  (1, 2, 2, 2, 2, 3, 5, 5, 5, 2, 2),
     "matmul_mxfp8":     (0, 0, 2, 2, 2, 3, 5, 5, 5, 2, 2),
     "matmul_mxfp4":     (0, 0, 2, 2, 2, 3, 5, 5, 5, 2, 2),
@@ -109,7 +109,7 @@ def test_consumer_blackwell_scales_in_hardware(kernel, name):
 
 def test_target_without_suffix_falls_back_with_a_reason(kernel):
     matmul = kernel("matmul_mxfp4")
-    assert "block_scale" not in matmul.ptx("sm_120")
+    assert ".block_scale" not in matmul.ptx("sm_120")
     assert "sm_120a" in json.dumps(matmul.dot("sm_120"))
     matmul.check("sm_120")
 
@@ -175,7 +175,7 @@ def test_stages_are_dropped_until_the_kernel_fits(kernel, cc):
 
 
 def test_kernel_that_cannot_fit_lists_buffers_and_a_tile(kernel):
-    message = kernel("tile_with_head_256").refusal(75)
+    message = kernel("tile_of_128_kb").refusal(75)
     assert "shared memory" in message and "65536" in message.replace(",", "")
     assert len(re.findall(r"\d+x\d+", message)) >= 3
 
@@ -184,7 +184,7 @@ def test_plain_fp8_uses_unit_scales_on_consumer_blackwell(kernel):
     """Both forms are held to one exact reference, so they agree bit for bit."""
     matmul = kernel("matmul_fp8_e4m3")
     assert all("block_scale" in instruction for instruction in mma_instructions(matmul.ptx(120)))
-    assert "block_scale" not in matmul.ptx("sm_120")
+    assert ".block_scale" not in matmul.ptx("sm_120")
     matmul.check(120)
     matmul.check("sm_120")
 

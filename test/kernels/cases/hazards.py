@@ -186,6 +186,23 @@ def descriptor_outlives_its_trip(rng):
 
 
 @jit
+def renewed_descriptor_kernel(x, y, count):
+    """The descriptor is replaced on some trips only, and the old one is never used again."""
+    current, total = tl.make_tensor_descriptor(x, [16, 32], [32, 1], [8, 32]), tl.zeros((8, 32), tl.float32)
+    for step in tl.range(1, count, num_stages=3):
+        if step % 2 == 0:
+            current = tl.make_tensor_descriptor(x + step * 256, [16, 32], [32, 1], [8, 32])
+        total = total * 2 + current.load([step % 2 * 8, 0])
+    store_dense(y, total)
+
+
+@case(targets=(80, 90))
+def descriptor_renewed_sometimes(rng):
+    x = integers(rng, (6, 8, 32), 100, "fp32")
+    return launch(renewed_descriptor_kernel, x, out(sum(x[step] * 2 ** (5 - step) for step in range(1, 6))), 6)
+
+
+@jit
 def rebuilt_descriptors_kernel(a, b, c, count, M: tl.constexpr, N: tl.constexpr):
     """Each trip makes the descriptors of its own operands, so neither load can run ahead of them."""
     acc = tl.zeros((M, N), tl.float32)

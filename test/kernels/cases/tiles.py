@@ -22,5 +22,10 @@ def tile_of_fp4(rng):
 
 
 @case(targets=(80, 90), too_large_for=(70, 75, 86, 89, 120, 121))
+def tile_of_128_kb(rng):
+    return matmul.plain_matmul(*matmul.operands(rng, (128, 128, 528), 16), ["fp16"] * 3, (128, 128, 256), warps=8)
+
+
+@case(targets=(75, 86, 90))
 def tile_with_head_256(rng):
     return attention.causal(rng, 1, 140, 256, "fp16", 128, 64, warps=8, stages=1)
