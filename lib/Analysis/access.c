@@ -38,6 +38,16 @@ static int most_bytes(const Compile *c, Op op, int element_bytes) {
   return ty_of(operand(op, 1)) == TY_F16 ? 4 : element_bytes;
 }
 
+void access_copies_into(Access *access, const BitMap *placement) {
+  if (!placement->bits)
+    return;
+  access->transposing =
+      bitmap_apply(placement, access_order(access).image[0]) != (uint32_t)access->element_bytes;
+  for (int bit = 0; bit < placement->bits; bit++)
+    if (placement->image[bit] != access->address->step[bit].size)
+      access->steady &= ~(1U << bit);
+}
+
 Access describe_access(const Compile *c, const AxisTable *axes, Op op) {
   int mask = accesses[row_of(op)].mask;
   Access access = {.pointer = accessed_pointer(op), .steady = ~0U};
@@ -49,11 +59,9 @@ Access describe_access(const Compile *c, const AxisTable *axes, Op op) {
     access.mask = operand(op, mask);
     access.steady = axis_constant_bits(axis_of(axes, access.mask));
   }
-  if (kind_of(op) == OP_COPY && access.address->bits) {
+  if (kind_of(op) == OP_COPY) {
     BitMap placement = placement_of(operand(op, 0));
-    access.transposing =
-        bitmap_apply(&placement, access_order(&access).image[0]) != (uint32_t)access.element_bytes;
-    access.most_bytes = access.transposing ? access.element_bytes : access.most_bytes;
+    access_copies_into(&access, &placement);
   }
   return access;
 }

@@ -10,12 +10,14 @@ typedef struct {
   int least_bytes, most_bytes; // That one instruction can move.
   bool transposing;            // A copy whose neighbours in memory are not neighbours in the buffer.
   const Axis *address;
-  uint32_t steady; // The index bits on which the mask does not depend.
+  uint32_t steady; // The index bits that one instruction may span: the mask does not depend on them.
 } Access;
 
 bool is_global_access(Op op);
 Value accessed_pointer(Op op);
 Access describe_access(const Compile *c, const AxisTable *axes, Op op);
+// One instruction of a copy can move only elements that are neighbours in the buffer too.
+void access_copies_into(Access *access, const BitMap *placement);
 // Moves the registers that one instruction can cover to the front, and returns the logarithm of their number.
 int access_vector_bits(const Access *access, Layout *layout);
 int access_widest_bytes(const Access *access); // In the best layout.

@@ -58,19 +58,26 @@ static bool can_copy(const Compile *c, Op load, int widest_bytes) {
          !int_attr(load, "isVolatile", 0) && int_attr(load, "cache", 0) != CACHE_VOLATILE;
 }
 
-static Load describe_load(const Compile *c, const AxisTable *axes, Op op, const Wish *wish) {
-  Access access = describe_access(c, axes, op);
-  int bytes = access_widest_bytes(&access);
-  return (Load){op, wish ? *wish : (Wish){0}, can_copy(c, op, bytes), bytes / access.element_bytes,
-                access_order(&access).image[0]};
-}
-
-static Value swizzled_buffer(Cursor at, Value like, uint32_t inner_bit) {
+static BitMap swizzled_along(Value like, uint32_t inner_bit) {
   Shape shape = shape_of(like);
   int inner = shape.rank - 1;
   while (inner && inner_bit > shape_dim_mask(&shape, inner))
     inner--;
-  BitMap placement = shared_swizzled(&shape, inner, ty_bytes(ty_of(like)));
+  return shared_swizzled(&shape, inner, ty_bytes(ty_of(like)));
+}
+
+static Load describe_load(const Compile *c, const AxisTable *axes, Op op, const Wish *wish) {
+  Access access = describe_access(c, axes, op);
+  Load load = {op, wish ? *wish : (Wish){0}, false, access_widest_bytes(&access) / access.element_bytes,
+               access_order(&access).image[0]};
+  BitMap placement = swizzled_along(result(op, 0), load.inner_bit);
+  access_copies_into(&access, &placement);
+  load.async = can_copy(c, op, access_widest_bytes(&access));
+  return load;
+}
+
+static Value swizzled_buffer(Cursor at, Value like, uint32_t inner_bit) {
+  BitMap placement = swizzled_along(like, inner_bit);
   return create_buffer(at, type_of(like), SPACE_SHARED, &placement);
 }
 

@@ -44,6 +44,24 @@ def convolution(rng, order, step, channels):
 
 
 @jit
+def sliding_window_kernel(x, w, y, taps, n, M: tl.constexpr, N: tl.constexpr, BK: tl.constexpr):
+    """A 1-D convolution: a step along either side of the tile is one element in memory."""
+    rows, acc = tl.arange(0, M), tl.zeros((M, N), tl.float32)
+    for k in range(0, taps, BK):
+        ks = k + tl.arange(0, BK)
+        window = tl.load(x + rows[:, None] + ks[None, :], (rows < n)[:, None], 0.0)
+        acc = tl.dot(window, load_tile(w, ks, tl.arange(0, N), taps, N, N), acc)
+    store_tile(y, rows, tl.arange(0, N), n, N, N, acc)
+
+
+@case("fp16", "fp32", targets=(80, 90, 100))
+def sliding_window(rng, dtype):
+    x, w = integers(rng, 48 + 95, 8), integers(rng, (96, 32), 8)
+    y = out(np.lib.stride_tricks.sliding_window_view(x, 96) @ w, "fp32")
+    return launch(sliding_window_kernel, typed(x, dtype), typed(w, dtype), y, 96, 48, M=64, N=32, BK=32)
+
+
+@jit
 def experts_kernel(
     x, w, y, slots, experts, gates, n_slots, N, K, TOP: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr,
 ):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from cases.language import jit, load_dense, store_dense, store_tile, tl
@@ -78,6 +80,23 @@ def interleaved_nibbles(rng):
     a, levels = integers(rng, (64, 192), 8), rng.integers(-8, 8, (64, 192))
     packed = typed(levels[:, 0::2] & 15 | levels[:, 1::2] << 4, "i8")
     return launch(interleaved_nibbles_kernel, typed(a, "bf16"), packed, out(a @ levels.T, "fp32"), 192, M=64, N=64, BK=64)
+
+
+@jit
+def repeated_bytes_kernel(a, packed, c, K, M: tl.constexpr, N: tl.constexpr, BK: tl.constexpr):
+    """The same, but each byte is loaded twice, so neighbours in memory are not neighbours in the tile."""
+    rows, cols, ks = tl.arange(0, M), tl.arange(0, N), tl.arange(0, BK)
+    acc = tl.zeros((M, N), tl.float32)
+    for k in range(0, K, BK):
+        pairs = tl.load(packed + cols[None, :] * 96 + (k + ks[:, None]) // 2)
+        levels = (pairs << (4 - ks[:, None] % 2 * 4).to(tl.int8)) >> 4
+        acc = tl.dot(tl.load(a + rows[:, None] * K + k + ks[None, :]), levels.to(tl.bfloat16), acc)
+    store_dense(c, acc)
+
+
+@case(targets=(80, 90, 100))
+def repeated_bytes(rng):
+    return replace(interleaved_nibbles(rng), kernel=repeated_bytes_kernel)
 
 
 def elements(rng, encoding, shape, pack_axis=-1):
