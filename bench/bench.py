@@ -84,7 +84,8 @@ def summarise(pairs: list[Pair], total: int) -> None:
         if values:
             mean = math.prod(values) ** (1 / len(values))
             print(f"{mean:.2f} {name} (geometric mean; from {min(values):.2f} to {max(values):.2f})")
-    print(f"{sum(not misses(*pair) for pair in pairs)} of {total} kernels meet every goal")
+    uncompared = f"; {total - len(pairs)} more could not be compared" if len(pairs) < total else ""
+    print(f"{sum(not misses(*pair) for pair in pairs)} of {len(pairs)} kernels meet every goal{uncompared}")
 
 
 def time_emulator(targets: list[int], folder: Path) -> None:
