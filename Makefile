@@ -6,7 +6,7 @@ WITH_DEPS = third_party/with-deps
 
 all:
 	@third_party/setup.sh
-	@$(if $(CMAKE_FLAGS),,test -f build/build.ninja ||) $(WITH_DEPS) cmake -G Ninja -B build $(CMAKE_FLAGS)
+	@$(if $(CMAKE_FLAGS),,test -f build/build.ninja -o -f build/Makefile ||) $(WITH_DEPS) cmake -G Ninja -B build $(CMAKE_FLAGS)
 	@$(WITH_DEPS) cmake --build build
 
 demo: all

@@ -35,7 +35,7 @@ const Target targets[] = {
      .features = AMPERE, .min_ptx = 71, .shared_bytes = 99 * KIB},
     {.name = "sm_87", .products = "Jetson Orin", .compute_capability = 87,
      .features = AMPERE, .min_ptx = 74, .shared_bytes = 163 * KIB},
-    {.name = "sm_88", .products = "Ampere, embedded", .compute_capability = 88,
+    {.name = "sm_88", .products = "no known product", .compute_capability = 88,
      .features = AMPERE, .min_ptx = 90, .shared_bytes = 99 * KIB},
     {.name = "sm_89", .products = "L40, RTX 40", .compute_capability = 89,
      .features = ADA, .min_ptx = 78, .shared_bytes = 99 * KIB},
