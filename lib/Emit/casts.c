@@ -3,7 +3,13 @@
 
 #include <math.h>
 
-enum { F32_MANTISSA_BITS = 23, F32_BIAS = 127, F32_INFINITY = 0x7f800000, BOTH_HALVES = 0x10001 };
+enum {
+  F32_MANTISSA_BITS = 23,
+  F32_BIAS = 127,
+  F32_INFINITY = 0x7f800000,
+  F16_256 = 0x5c00,
+  BOTH_HALVES = 0x10001
+};
 
 static Node *scale_halves(Builder *b, Node *word, int64_t f16_bits) {
   Type pair = vector_type(b, TY_F16, 2);
@@ -13,32 +19,44 @@ static Node *scale_halves(Builder *b, Node *word, int64_t f16_bits) {
                  TY_I32);
 }
 
-// Two fp8 as an f16x2. An e5m2 is the top of an f16; an e4m3 is 2^8 times the f16 with its bits one lower.
-static Node *fp8_pair_to_f16(Emitter *e, Node *const bytes[2], Ty from) {
+// An e5m2 is the top byte of an f16. An e4m3 is 2^8 times the f16 that has its bits one place lower.
+static void four_fp8_to_f16(Emitter *e, Node *const bytes[4], Ty from, Node *pairs[2]) {
   Builder *b = e->b;
   if (from == TY_E4M3 && has_feature(e, FEAT_CVT_FP8)) {
     need_ptx(e, 81);
-    const char *recipe = "nvvm.convert.f8x2.to.f16x2 {srcType = f8E4M3FN}";
-    return bitcast(b,
-                   pure(b, vector_type(b, TY_F16, 2), recipe,
-                        NODES(bitcast(b, pack(b, 2, bytes).at[0], vector_type(b, TY_I8, 2)))),
-                   TY_I32);
+    for (int i = 0; i < 2; i++) {
+      Node *two = bitcast(b, pack(b, 2, bytes + (ptrdiff_t)2 * i).at[0], vector_type(b, TY_I8, 2));
+      pairs[i] = bitcast(
+          b,
+          pure(b, vector_type(b, TY_F16, 2), "nvvm.convert.f8x2.to.f16x2 {srcType = f8E4M3FN}", NODES(two)),
+          TY_I32);
+    }
+    return;
   }
-  Node *zero = constant(b, TY_I8, 0), *high = pack(b, NODES(zero, bytes[0], zero, bytes[1])).at[0];
-  if (from == TY_E5M2)
-    return high;
-  Node *magnitude = shift(b, and_imm(b, high, 0x7f00LL * BOTH_HALVES), -1);
-  // Only the NaN's bits carry into the top of the exponent, and then make it all ones.
-  Node *nan = and_imm(b, add_imm(b, magnitude, 0x80LL * BOTH_HALVES), 0x4000LL * BOTH_HALVES);
-  return scale_halves(b, bit_or(b, bit_or(b, magnitude, nan), and_imm(b, high, 0x8000LL * BOTH_HALVES)),
-                      0x5c00);
+  Node *zero = constant(b, TY_I8, 0);
+  if (from == TY_E5M2) {
+    pairs[0] = pack(b, NODES(zero, bytes[0], zero, bytes[1])).at[0];
+    pairs[1] = pack(b, NODES(zero, bytes[2], zero, bytes[3])).at[0];
+    return;
+  }
+  const int64_t signs = 0x80808080, rest = 0x7f7f7f7f;
+  Node *word = pack(b, 4, bytes).at[0], *magnitude = and_imm(b, word, rest);
+  // Only a NaN's magnitude carries into the next bit, which then makes the f16's exponent all ones.
+  magnitude = bit_or(b, magnitude, and_imm(b, add_imm(b, magnitude, 0x01010101), signs));
+  Node *high = bit_or(b, and_imm(b, shift(b, magnitude, -1), rest), and_imm(b, word, signs));
+  Node *low = and_imm(b, shift(b, word, 7), signs);
+  for (int i = 0; i < 2; i++)
+    pairs[i] = scale_halves(b, permute_bytes(b, low, high, i32(b, i ? 0x7362 : 0x5140)), F16_256);
 }
 
 static Node **fp8_to_f16(Emitter *e, int count, Node **bytes, Ty from) {
-  Node **halves = new_nodes(e, count + 1);
-  for (int i = 0; i < count; i += 2) {
-    Node *word = fp8_pair_to_f16(e, (Node *[]){bytes[i], bytes[i + (count > 1)]}, from);
-    unpack(e->b, (Words){1, TY_I32, &word}, TY_F16, 2, halves + i);
+  Node **halves = new_nodes(e, count + 3);
+  for (int i = 0; i < count; i += 4) {
+    Node *four[4], *pairs[2];
+    for (int j = 0; j < 4; j++)
+      four[j] = bytes[(i + j) % count];
+    four_fp8_to_f16(e, four, from, pairs);
+    unpack(e->b, (Words){2, TY_I32, pairs}, TY_F16, 4, halves + i);
   }
   return halves;
 }

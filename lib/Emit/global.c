@@ -199,17 +199,13 @@ void emit_copy(Emitter *e, Op op) {
   GlobalAccess access = plan_global_access(e, op);
   BitMap placement = placement_of(operand(op, 0));
   Layout offsets = layout_map(&access.layout, &placement);
-  int element_bytes = ty_bytes(ty_of(operand(op, 0))), vector = 1;
-  while (vector < access.vector &&
-         bitmap_apply(&offsets.reg, (uint32_t)vector) == (uint32_t)(vector * element_bytes))
-    vector *= 2;
-  int bytes = vector * element_bytes;
+  int bytes = access.vector * ty_bytes(ty_of(operand(op, 0)));
   bool skips_l1 = bytes == VECTOR_BYTES && int_attr(op, "cache", 0) != CACHE_ALL_LEVELS;
   const char *recipe =
       FORMAT(b, "nvvm.cp.async.shared.global {size = %d : i32, modifier = #nvvm<load_cache_modifier %s>}",
              bytes, skips_l1 ? "cg" : "ca");
   Guard once = begin_guard(e, is_first_holder(e, &access.layout));
-  for (int reg = 0; reg < layout_registers(&access.layout); reg += vector) {
+  for (int reg = 0; reg < layout_registers(&access.layout); reg += access.vector) {
     Node *to = swizzled_address(e, view_address(e, operand(op, 0)), &offsets.thread, e->thread,
                                 bitmap_apply(&offsets.reg, (uint32_t)reg));
     Node *in[] = {pointer_to(b, to, SPACE_SHARED), pointer_to(b, access.addresses[reg], SPACE_GLOBAL),
