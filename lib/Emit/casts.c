@@ -49,14 +49,27 @@ static void four_fp8_to_f16(Emitter *e, Node *const bytes[4], Ty from, Node *pai
     pairs[i] = scale_halves(b, permute_bytes(b, low, high, i32(b, i ? 0x7362 : 0x5140)), F16_256);
 }
 
+// Bytes are widened four at a time. This maps a position in that order to a register, so that bytes which
+// were loaded as one word stay together.
+static BitMap order_by_word(int count, Node **bytes) {
+  BitMap order = bitmap_identity(log2_of((uint64_t)count));
+  for (int bit = 0, found = 0; bit < order.bits && bytes[0]->word; bit++)
+    if (bytes[1 << bit]->word == bytes[0]->word && bytes[1 << bit] != bytes[0])
+      bitmap_move(&order, bit, found++);
+  return order;
+}
+
 static Node **fp8_to_f16(Emitter *e, int count, Node **bytes, Ty from) {
-  Node **halves = new_nodes(e, count + 3);
-  for (int i = 0; i < count; i += 4) {
+  Node **halves = new_nodes(e, count);
+  BitMap order = order_by_word(count, bytes);
+  for (uint32_t i = 0; i < (uint32_t)count; i += 4) {
     Node *four[4], *pairs[2];
-    for (int j = 0; j < 4; j++)
-      four[j] = bytes[(i + j) % count];
+    for (uint32_t j = 0; j < 4; j++)
+      four[j] = bytes[bitmap_apply(&order, i + j)];
     four_fp8_to_f16(e, four, from, pairs);
-    unpack(e->b, (Words){2, TY_I32, pairs}, TY_F16, 4, halves + i);
+    unpack(e->b, (Words){2, TY_I32, pairs}, TY_F16, 4, four);
+    for (uint32_t j = 0; j < (uint32_t)min_int(count, 4); j++)
+      halves[bitmap_apply(&order, i + j)] = four[j];
   }
   return halves;
 }
@@ -152,35 +165,40 @@ Node **convert_floats(Emitter *e, int count, Node **values, Ty from, Ty to, int 
   return converted;
 }
 
-// Looks up four magnitudes at a time with prmt, whose selector is four nibbles.
-Node **unpack_fp4(Emitter *e, int count, Node **bytes, Ty to) {
+// Eight e2m1 in a word. prmt looks up four magnitudes at a time, since its selector is four nibbles.
+static void widen_fp4_word(Builder *b, Node *word, Ty to, Node *values[8]) {
   // The bytes of 0, 0.5, 1, 1.5, 2, 3, 4 and 6: the top ones, then any lower ones.
   static const uint64_t magnitudes[TY_COUNT][2] = {[TY_E4M3] = {0x4c4844403c383000},
                                                    [TY_F16] = {0x464442403e3c3800},
                                                    [TY_BF16] = {0x404040403f3f3f00, 0xc0804000c0800000}};
-  Builder *b = e->b;
-  Node **values = new_nodes(e, 2 * count + 8);
-  for (int i = 0; i < count; i += 4) {
-    Node *four[4];
-    for (int j = 0; j < 4; j++)
-      four[j] = bytes[(i + j) % count];
-    Node *word = pack(b, 4, four).at[0], *indices = and_imm(b, word, 0x77777777),
-         *low_signs = shift(b, word, 4);
-    for (int half = 0; half < 2; half++) {
-      Node *planes[2];
-      for (int plane = 0; plane < 2; plane++) {
-        uint64_t table = magnitudes[to][plane];
-        planes[plane] = table ? permute_bytes(b, i32(b, (int64_t)table), i32(b, (int64_t)(table >> 32)),
-                                              shift(b, indices, -16 * half))
-                              : i32(b, 0);
-      }
-      Node *signs = and_imm(b, permute_bytes(b, low_signs, word, i32(b, half ? 0x7362 : 0x5140)), 0x80808080);
-      Node *top = bit_or(b, planes[0], signs);
-      Node *words[] = {permute_bytes(b, planes[1], top, i32(b, 0x5140)),
-                       permute_bytes(b, planes[1], top, i32(b, 0x7362))};
-      unpack(b, to == TY_E4M3 ? (Words){1, TY_I32, &top} : (Words){2, TY_I32, words}, to, 4,
-             values + (ptrdiff_t)2 * i + (ptrdiff_t)4 * half);
+  Node *indices = and_imm(b, word, 0x77777777), *low_signs = shift(b, word, 4);
+  for (int half = 0; half < 2; half++) {
+    Node *planes[2], *selector = shift(b, indices, -16 * half);
+    for (int plane = 0; plane < 2; plane++) {
+      uint64_t table = magnitudes[to][plane];
+      planes[plane] = table
+                          ? permute_bytes(b, i32(b, (int64_t)table), i32(b, (int64_t)(table >> 32)), selector)
+                          : i32(b, 0);
     }
+    Node *signs = and_imm(b, permute_bytes(b, low_signs, word, i32(b, half ? 0x7362 : 0x5140)), 0x80808080);
+    Node *top = bit_or(b, planes[0], signs);
+    Node *words[] = {permute_bytes(b, planes[1], top, i32(b, 0x5140)),
+                     permute_bytes(b, planes[1], top, i32(b, 0x7362))};
+    unpack(b, to == TY_E4M3 ? (Words){1, TY_I32, &top} : (Words){2, TY_I32, words}, to, 4,
+           half ? values + 4 : values);
+  }
+}
+
+Node **unpack_fp4(Emitter *e, int count, Node **bytes, Ty to) {
+  Node **values = new_nodes(e, 2 * count);
+  BitMap order = order_by_word(count, bytes);
+  for (uint32_t i = 0; i < (uint32_t)count; i += 4) {
+    Node *four[4], *eight[8];
+    for (uint32_t j = 0; j < 4; j++)
+      four[j] = bytes[bitmap_apply(&order, i + j)];
+    widen_fp4_word(e->b, pack(e->b, 4, four).at[0], to, eight);
+    for (uint32_t j = 0; j < 2 * (uint32_t)min_int(count, 4); j++)
+      values[2 * bitmap_apply(&order, i + j / 2) + j % 2] = eight[j];
   }
   return values;
 }

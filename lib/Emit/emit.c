@@ -35,13 +35,16 @@ Node *special_register(Emitter *e, const char *name) {
 
 void emit_barrier(Emitter *e) { effect(e->b, TY_NONE, "nvvm.barrier0", 0, NULL); }
 
+void emit_proxy_fence(Emitter *e) {
+  need_ptx(e, 80);
+  effect(e->b, TY_NONE,
+         "nvvm.fence.proxy {kind = #nvvm.proxy_kind<async.shared>, space = #nvvm.shared_space<cta>}", 0,
+         NULL);
+}
+
 static void emit_sync(Emitter *e, bool proxy_fence, bool tensor_fence) {
-  if (proxy_fence) {
-    need_ptx(e, 80);
-    effect(e->b, TY_NONE,
-           "nvvm.fence.proxy {kind = #nvvm.proxy_kind<async.shared>, space = #nvvm.shared_space<cta>}", 0,
-           NULL);
-  }
+  if (proxy_fence)
+    emit_proxy_fence(e);
   if (tensor_fence)
     emit_tensor_fence(e, "before");
   emit_barrier(e);
@@ -251,9 +254,10 @@ static void emit_prologue(Emitter *e) {
   if (kernel->tmem_columns)
     allocate_tensor_memory(e);
   start_signals(e);
-  emit_sync(e, ops_of_kind(e->c->arena, e->func, OP_TMA_LOAD).count, false);
-  if (kernel->tmem_columns)
+  if (kernel->tmem_columns) {
+    emit_barrier(e);
     find_tensor_memory(e);
+  }
 }
 
 bool emit(Compile *c, Op module) {
@@ -263,7 +267,8 @@ bool emit(Compile *c, Op module) {
                .func = kernel_of(module),
                .values = empty,
                .index_tensors = empty,
-               .symbols = empty};
+               .symbols = empty,
+               .wgmma_a_words = empty};
   if (is_null(e.func) || !has_attr(e.func, "tile.shared_bytes"))
     return fail(c, FAIL_BAD_INPUT, loc_of(module),
                 "the kernel's memory is not planned; run the earlier passes first");

@@ -15,6 +15,7 @@ typedef struct {
   Op module, func;
   AxisTable axes;
   Map values, index_tensors, symbols;
+  Map wgmma_a_words; // For each MMA, its A as Words.
   OpList signals;
   Node *thread, *warp;
   Node *shared, *tensor_memory, *global_scratch; // Base addresses.
@@ -25,6 +26,9 @@ static inline bool has_feature(const Emitter *e, uint32_t features) {
   return target_has(e->c->options.target, features);
 }
 static inline Node **new_nodes(const Emitter *e, int count) { return NEW(e->c->arena, Node *, count); }
+static inline Node **copy_nodes(const Emitter *e, int count, Node *const *nodes) {
+  return (Node **)arena_copy(e->c->arena, (const void *)nodes, (size_t)count * sizeof(Node *));
+}
 static inline Node *always(const Emitter *e) { return constant(e->b, TY_I1, 1); }
 
 // emit.c
@@ -32,6 +36,7 @@ void need_ptx(Emitter *e, int version);
 void add_to_module(Emitter *e, const char *text); // A declaration, once.
 Node *special_register(Emitter *e, const char *name);
 void emit_barrier(Emitter *e);
+void emit_proxy_fence(Emitter *e);
 void emit_block(Emitter *e, MlirBlock block);
 
 // values.c

@@ -86,8 +86,7 @@ void emit_mma_sync(Emitter *e, Op op, const MmaPlan *plan) {
   int m_count = 1 << max_int(dot->bits[DIM_M] - plan->m_bits - plan->warp_bits[DIM_M], 0);
   int n_count = 1 << max_int(dot->bits[DIM_N] - plan->n_bits - plan->warp_bits[DIM_N], 0);
   Fragments *acc = &fragments[MMA_ACC];
-  acc->values = (Node **)arena_copy(b->arena, (const void *)acc->values,
-                                    (size_t)(batches * m_count * n_count * acc->each) * sizeof(Node *));
+  acc->values = copy_nodes(e, batches * m_count * n_count * acc->each, acc->values);
   Type held = dot->acc == TY_F16 ? vector_type(b, TY_F16, 2) : (Type)dot->acc;
   const char *recipe = NULL;
   for (int step = 0; step < batches * k_count; step++)

@@ -20,10 +20,10 @@ static Node *take(Emitter *e, Value signals, int which, Node *condition) {
   return taken;
 }
 
+// The thread that will signal them sets them up. place-sync puts a barrier before the first wait.
 void start_signals(Emitter *e) {
   Builder *b = e->b;
-  need_ptx(e, 80);
-  Guard first = begin_guard(e, thread_bits_are(e, ~0U, 0));
+  Election election = begin_one_thread(e, always(e));
   for (size_t i = 0; i < e->signals.count; i++) {
     Value signals = result(e->signals.at[i], 0);
     Node **counters = new_nodes(e, 2);
@@ -33,7 +33,9 @@ void start_signals(Emitter *e) {
       effect(b, TY_NONE, "nvvm.mbarrier.init",
              NODES(pointer_to(b, mbarrier(e, signals, i32(b, j)), SPACE_SHARED), i32(b, 1)));
   }
-  end_guard(e, first);
+  if (ops_of_kind(b->arena, e->func, OP_TMA_LOAD).count)
+    emit_proxy_fence(e);
+  end_one_thread(e, election);
 }
 
 Node *next_signal(Emitter *e, Value signals, Node *condition) {

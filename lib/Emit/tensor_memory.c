@@ -103,14 +103,29 @@ static void write_columns(Emitter *e, Value tensor, const Transfer *t) {
     Node *in[] = {address_of(e, t, reg), words_as_one(b, words), t->half_split};
     effect(b, TY_NONE, FORMAT(b, "nvvm.tcgen05.st%s", t->shape), 2 + (t->half_split != NULL), in);
   }
-  effect(b, TY_NONE, "nvvm.tcgen05.wait {kind = #nvvm.tcgen05_wait<store>}", 0, NULL);
   end_guard(e, once);
+}
+
+// Then that write's wait serves both.
+static bool another_write_follows(Op write) {
+  Op op = next_op(write);
+  while (is_pure(op) || kind_of(op) == OP_ALLOC ||
+         (kind_of(op) == OP_READ && space_of(operand(op, 0)) == SPACE_SHARED)) {
+    if (has_attr(op, "tile.scratch"))
+      return false;
+    op = next_op(op);
+  }
+  return kind_of(op) == OP_WRITE && space_of(operand(op, 0)) == SPACE_TENSOR &&
+         !same_value(buffer_of(operand(op, 0)), buffer_of(operand(write, 0)));
 }
 
 void emit_tensor_memory_op(Emitter *e, Op op) {
   Transfer transfer = plan_transfer(e, operand(op, 0));
-  if (kind_of(op) == OP_READ)
+  if (kind_of(op) == OP_READ) {
     read_columns(e, result(op, 0), &transfer);
-  else
-    write_columns(e, operand(op, 1), &transfer);
+    return;
+  }
+  write_columns(e, operand(op, 1), &transfer);
+  if (!another_write_follows(op))
+    effect(e->b, TY_NONE, "nvvm.tcgen05.wait {kind = #nvvm.tcgen05_wait<store>}", 0, NULL);
 }

@@ -6,9 +6,7 @@
 
 void bind(Emitter *e, Value value, Node **nodes) { map_set(&e->values, value.ptr, (void *)nodes); }
 
-void bind_scalar(Emitter *e, Value value, Node *node) {
-  bind(e, value, (Node **)arena_copy(e->c->arena, (const void *)&node, sizeof(Node *)));
-}
+void bind_scalar(Emitter *e, Value value, Node *node) { bind(e, value, copy_nodes(e, 1, &node)); }
 
 Node **nodes_of(const Emitter *e, Value value) { return (Node **)map_get(&e->values, value.ptr); }
 

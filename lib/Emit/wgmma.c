@@ -39,6 +39,15 @@ static void update_registers(Emitter *e, const char *text, Words registers, bool
     registers.at[i] = member_of(b, all, i, registers.ty);
 }
 
+// LLVM knows nothing of work in flight. After this, `registers` are distinct and are not moved or computed
+// any earlier, and `kept` have not been reused.
+static void pin_registers(Emitter *e, Words registers, Words kept) {
+  Text constraints = {.arena = e->c->arena};
+  for (int i = 0; i < kept.count; i++)
+    text_printf(&constraints, ",r");
+  update_registers(e, "", registers, true, text_chars(&constraints), kept.count, kept.at);
+}
+
 static const char *instruction_text(Emitter *e, const MmaPlan *plan, int outputs, const MatrixDescriptor *a,
                                     const MatrixDescriptor *b) {
   Text text = {.arena = e->c->arena};
@@ -72,13 +81,12 @@ void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan) {
   Builder *b = e->b;
   const int *bits = plan->dot.bits;
   int m_step = plan->m_bits + plan->warp_bits[DIM_M], n_step = plan->n_bits + plan->warp_bits[DIM_N];
-  int m_count = 1 << (bits[DIM_M] - m_step), n_count = 1 << max_int(bits[DIM_N] - n_step, 0),
+  int m_count = 1 << max_int(bits[DIM_M] - m_step, 0), n_count = 1 << max_int(bits[DIM_N] - n_step, 0),
       k_count = (1 << bits[DIM_K]) / plan->form->k;
   Layout acc_layout = fragment_layout(plan, MMA_ACC), a_layout = fragment_layout(plan, MMA_A),
          own = layout_of(e->c, result(op, 0));
   int count = layout_registers(&acc_layout);
-  Node **acc = (Node **)arena_copy(b->arena, (const void *)nodes_in(e, operand(op, MMA_ACC), &acc_layout),
-                                   (size_t)count * sizeof(Node *));
+  Node **acc = copy_nodes(e, count, nodes_in(e, operand(op, MMA_ACC), &acc_layout));
   Words registers = accumulator_registers(b, count, acc), a_words = {0};
   bool a_shared = !is_tensor(operand(op, MMA_A)), overwrite = has_attr(op, "overwrite");
   BitMap a_starts = warpgroup_starts(plan, MMA_A), b_starts = warpgroup_starts(plan, MMA_B);
@@ -88,11 +96,11 @@ void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan) {
   else
     a_words = pack(b, layout_registers(&a_layout), nodes_in(e, operand(op, MMA_A), &a_layout));
 
-  // The fence must come after the last ordinary write to any register that the MMAs use.
-  for (int i = 0; i < a_words.count; i++)
-    force(b, a_words.at[i]);
-  for (int i = 0; !overwrite && i < registers.count; i++)
-    force(b, registers.at[i]);
+  if (!overwrite)
+    pin_registers(e, registers, (Words){0});
+  if (!a_shared)
+    pin_registers(e, a_words, (Words){0});
+  map_set(&e->wgmma_a_words, op.ptr, arena_copy(b->arena, &a_words, sizeof a_words));
   effect(b, TY_NONE, "nvvm.wgmma.fence.aligned", 0, NULL);
   int each = registers.count / (m_count * n_count);
   const char *text = instruction_text(e, plan, each, a_shared ? &a_matrix : NULL, &b_matrix);
@@ -118,20 +126,31 @@ void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan) {
   bind(e, result(op, 0), renamed(e, acc, &acc_layout, &own));
 }
 
-// The accumulators pass through the wait, so that nothing can read them before it.
+// The registers in which A was given to the MMAs that made this accumulator.
+static Words words_in_flight(Emitter *e, Value accumulator) {
+  VEC(Node *) all = {0};
+  for (Op mma = definer(accumulator); kind_of(mma) == OP_MMA; mma = definer(operand(mma, MMA_ACC))) {
+    const Words *words = map_get(&e->wgmma_a_words, mma.ptr);
+    for (int i = 0; words && i < words->count; i++)
+      PUSH(e->c->arena, all, words->at[i]);
+  }
+  return (Words){(int)all.count, TY_I32, all.at};
+}
+
 void emit_wait_wgmma(Emitter *e, Op op) {
   Builder *b = e->b;
-  int pending = (int)int_attr(op, "pending", 0);
-  if (!result_count(op)) {
-    effect(b, TY_NONE, FORMAT(b, "nvvm.wgmma.wait.group.sync.aligned {group = %d : i64}", pending), 0, NULL);
+  if (has_attr(op, "pending"))
+    effect(
+        b, TY_NONE,
+        FORMAT(b, "nvvm.wgmma.wait.group.sync.aligned {group = %d : i64}", (int)int_attr(op, "pending", 0)),
+        0, NULL);
+  if (!result_count(op))
     return;
-  }
   Value given = operand(op, operand_count(op) - 1);
   int count = node_count(e, given);
-  Node **acc =
-      (Node **)arena_copy(b->arena, (const void *)nodes_of(e, given), (size_t)count * sizeof(Node *));
+  Node **acc = copy_nodes(e, count, nodes_of(e, given));
   Words registers = accumulator_registers(b, count, acc);
-  update_registers(e, FORMAT(b, "wgmma.wait_group.sync.aligned %d;", pending), registers, true, "", 0, NULL);
+  pin_registers(e, registers, words_in_flight(e, given));
   accumulator_values(b, registers, ty_of(given), count, acc);
   bind(e, result(op, 0), acc);
 }

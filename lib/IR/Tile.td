@@ -95,7 +95,8 @@ def TmaStoreOp : Tile_Op<"tma_store", (ins AnyStaticShapeMemRef:$view, AnyType:$
 // attributes, and a result if the accumulator is a tensor.
 def MmaOp : Tile_Op<"mma", (ins Variadic<AnyType>:$inputs, UnitAttr:$overwrite), (outs Optional<AnyRankedTensor>:$result)>;
 // For wgmma. Tensors among `finished` are accumulators, and may be read only through the results.
-def WaitMmaOp : Tile_Op<"wait_mma", (ins Variadic<AnyType>:$finished, I32Attr:$pending),
+// With no `pending`, the wait before it has done the waiting.
+def WaitMmaOp : Tile_Op<"wait_mma", (ins Variadic<AnyType>:$finished, OptionalAttr<I32Attr>:$pending),
                         (outs Variadic<AnyRankedTensor>:$accumulators)>;
 
 def BarrierOp : Tile_Op<"barrier", (ins UnitAttr:$proxy_fence, UnitAttr:$tensor_fence)> {

@@ -95,6 +95,8 @@ void measure_dot(Dot *dot, Value a, Value acc);
 uint32_t operand_basis(const Dot *dot, MmaOperand operand, int dim, int bit);
 // mma.sync's layouts, from which wgmma's follow.
 Layout fragment_layout(const MmaPlan *plan, MmaOperand operand);
+// Whether warps beyond those that the rows can occupy should repeat the work, rather than share the columns.
+bool repeats_rows(const Dot *dot, int warp_row_bits);
 // Refuses what no instruction of four warps can do.
 const char *refuse_for_warpgroups(Arena *arena, const MmaPlan *plan, int least_m, int least_n);
 const char *refuse_short_k(Arena *arena, const MmaPlan *plan);

@@ -88,6 +88,12 @@ uint32_t operand_basis(const Dot *dot, MmaOperand operand, int dim, int bit) {
   return 0;
 }
 
+// Doing a dot twice is cheaper than sending its result to the next dot through shared memory.
+bool repeats_rows(const Dot *dot, int warp_row_bits) {
+  int spare_bits = dot->warp_bits - dot->bits[DIM_BATCH] - max_int(dot->bits[DIM_M] - warp_row_bits, 0);
+  return dot->feeds_dot && (spare_bits <= 1 || dot->bits[DIM_M] >= dot->bits[DIM_N]);
+}
+
 const char *refuse_short_k(Arena *arena, const MmaPlan *plan) {
   int k = 1 << plan->dot.bits[DIM_K], packing = plan->dot.a == TY_E2M1 ? 2 : 1;
   if (k >= plan->form->k)

@@ -98,7 +98,8 @@ static const char *fit(Arena *arena, MmaPlan *plan) {
   plan->k_run_bits = choose_k_run_bits(plan);
   for (int bit = 0; bit < dot->warp_bits; bit++) {
     int m = dot->bits[DIM_M] - plan->warp_bits[DIM_M], n = dot->bits[DIM_N] - plan->warp_bits[DIM_N];
-    bool rows = m > plan->m_bits && (m >= n || n <= plan->n_bits || dot->a_from_dot || dot->feeds_dot);
+    bool rows = m > plan->m_bits ? m >= n || n <= plan->n_bits || dot->a_from_dot || dot->feeds_dot
+                                 : repeats_rows(dot, plan->m_bits);
     plan->warp_bits[plan->warp_bits[DIM_BATCH] < dot->bits[DIM_BATCH] ? DIM_BATCH : rows ? DIM_M : DIM_N]++;
   }
   return NULL;

@@ -14,7 +14,9 @@ static const char *fit(Arena *arena, MmaPlan *plan) {
   if (refusal)
     return refusal;
   plan->m_bits = WARP_ROW_BITS;
-  plan->warp_bits[DIM_M] = min_int(dot->warp_bits, dot->bits[DIM_M] - WARP_ROW_BITS);
+  plan->warp_bits[DIM_M] = repeats_rows(dot, WARP_ROW_BITS)
+                               ? dot->warp_bits
+                               : min_int(dot->warp_bits, dot->bits[DIM_M] - WARP_ROW_BITS);
   plan->warp_bits[DIM_N] = dot->warp_bits - plan->warp_bits[DIM_M];
   // One instruction's N / 2 accumulators must leave half of a thread's registers free.
   int most = min_int(WIDEST_N_BITS, REGISTER_FILE_BITS - LANE_BITS - dot->warp_bits);

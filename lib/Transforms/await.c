@@ -166,12 +166,34 @@ static void await_mma(Compile *c, Op mma) {
   wait_for_signal(before(c, place), signals, buffers, true);
 }
 
+static Op ring_wait_in(Op start, Op end) {
+  for (Op op = start; !same_op(op, end); op = next_op(op))
+    if (kind_of(op) == OP_WAIT_COPIES && !has_attr(op, "tile.all"))
+      return op;
+  return (Op){0};
+}
+
+// A copy from before a ring's prologue is part of the first group, so the ring's own waits serve it.
+static bool await_with_ring(Compile *c, Op loop, Value buffer) {
+  if (kind_of(loop) != OP_FOR)
+    return false;
+  Op first = first_op(body_of(loop, 0)), wait = ring_wait_in(first, next_to_touch(first, buffer));
+  Op drain = ring_wait_in(next_op(loop), next_to_touch(next_op(loop), buffer));
+  if (is_null(wait) || is_null(drain))
+    return false;
+  append_operand(c, wait, buffer);
+  append_operand(c, drain, buffer);
+  return true;
+}
+
 // A wait for all copies that comes in time serves this one too.
 static void await_copy(Compile *c, Op copy) {
   Value buffer = buffer_of(operand(copy, 0));
   Op reader = next_to_touch(next_op(copy), buffer), wait = next_op(copy);
   while (!same_op(wait, reader) && !(kind_of(wait) == OP_WAIT_COPIES && has_attr(wait, "tile.all")))
     wait = next_op(wait);
+  if (same_op(wait, reader) && await_with_ring(c, reader, buffer))
+    return;
   if (same_op(wait, reader)) {
     create_effect(before(c, reader), OP_COMMIT_COPIES, 0, NULL);
     wait = create_effect(before(c, reader), OP_WAIT_COPIES, 0, NULL);
@@ -179,6 +201,21 @@ static void await_copy(Compile *c, Op copy) {
     set_flag(wait, "tile.all");
   }
   append_operand(c, wait, buffer);
+}
+
+// Groups finish in order, so a wait for a later one may already have covered this one. ptxas sees only the
+// first wait that does, and would add one of its own.
+static void join_earlier_wait(Op wait) {
+  Op mma = definer(operand(wait, operand_count(wait) - 1));
+  if (kind_of(mma) != OP_MMA)
+    return;
+  for (Op op = next_op(mma); !same_op(op, wait); op = next_op(op))
+    if (kind_of(op) == OP_WAIT_MMA &&
+        int_attr(op, "pending", INT32_MAX) <= groups_between(next_op(mma), op)) {
+      mlirOperationMoveAfter(wait, op);
+      mlirOperationRemoveAttributeByName(wait, mlirStringRefCreateFromCString("pending"));
+      return;
+    }
 }
 
 void await_the_rest(Compile *c, Op func) {
@@ -195,4 +232,7 @@ void await_the_rest(Compile *c, Op func) {
       await_mma(c, op);
     }
   }
+  OpList waits = ops_of_kind(c->arena, func, OP_WAIT_MMA);
+  for (size_t i = 0; i < waits.count; i++)
+    join_earlier_wait(waits.at[i]);
 }

@@ -179,7 +179,7 @@ static void issue_asynchronously(Sync *s, State *state, Op op) {
   for (int i = 0; i < operand_count(op); i++) {
     Value value = operand(op, i);
     if (defined_by(value, OP_SIGNALS))
-      check(s, state, resource_of(s, value), WRITTEN, BY_THREADS, &need);
+      need.barrier |= state->flags[resource_of(s, value)] & READ;
     else if (space_of(value) != SPACE_REGISTERS)
       check(s, state, resource_of(s, value), kind_of(op) == OP_TMA_LOAD || i == MMA_ACC ? WRITTEN : READ,
             on_threads ? BY_THREADS : BY_ASYNC_PROXY, &need);
@@ -303,7 +303,16 @@ static void visit_op(Sync *s, State *state, Op op) {
   case OP_TMA_LOAD:
   case OP_TMA_STORE: issue_asynchronously(s, state, op); break;
   // Every thread waits for a signal, so it leaves nothing to pass on but that the mbarrier is free again.
-  case OP_WAIT_SIGNAL: record(state, resource_of(s, operand(op, 0)), READ, BY_ASYNC_PROXY); break;
+  case OP_WAIT_SIGNAL:
+    check(s, state, resource_of(s, operand(op, 0)), READ, BY_THREADS, &need);
+    satisfy(s, state, op, need);
+    record(state, resource_of(s, operand(op, 0)), READ, BY_ASYNC_PROXY);
+    break;
+  // One thread sets mbarriers up. Allocating tensor memory has a barrier of its own after that.
+  case OP_SIGNALS:
+    if (!int_attr(parent_of(op), "tile.tensor_columns", 0))
+      record(state, number_of(s, op.ptr), WRITTEN, BY_ASYNC_PROXY);
+    break;
   case OP_WAIT_COPIES:
   case OP_WAIT_MMA:
     for (int i = 0; i < operand_count(op); i++)
