@@ -1,12 +1,13 @@
 """As much of triton.language as programs.py writes, in NumPy."""
 
+import builtins
 from dataclasses import dataclass
 
 import numpy as np
 
-int8, int16, int32 = np.int8, np.int16, np.int32
+int8, int16, int32, int64 = np.int8, np.int16, np.int32, np.int64
 float16 = bfloat16 = float32 = np.float64  # They hold only numbers that are exact in each.
-maximum, reshape, trans, permute = np.maximum, np.reshape, np.transpose, np.transpose
+maximum, minimum, reshape, trans, permute = np.maximum, np.minimum, np.reshape, np.transpose, np.transpose
 
 
 class Tile(np.ndarray):
@@ -34,6 +35,22 @@ def load(pointer, mask=True, other=0):
 
 def store(pointer, values, mask=True):
     pointer.memory[pointer.offsets] = np.where(mask, values, pointer.memory[pointer.offsets])
+
+
+@dataclass
+class make_tensor_descriptor:
+    base: Pointer
+    shape: list[int]
+    strides: list[int]
+    block: list[int]
+
+    def load(self, corner):
+        rows, cols = np.indices(self.block) + np.reshape(corner, (2, 1, 1))
+        return load(self.base + rows * self.strides[0] + cols, (rows < self.shape[0]) & (cols < self.shape[1]))
+
+
+def range(end, num_stages=None):
+    return builtins.range(end)
 
 
 def arange(start, end):

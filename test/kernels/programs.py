@@ -20,7 +20,7 @@ from launch import Launch, integers, launch, out
 Shape = tuple[int, ...]
 INPUTS = {"bytes_": "i8", "halves": "fp16", "brains": "bf16", "singles": "fp32", "words": "i32"}
 OUTPUTS = {"out16": "i16", "out32": "i32"}
-INPUT_SIZE, MOST_ELEMENTS, MOST_TRIPS = 1 << 16, 8192, 4
+INPUT_SIZE, MOST_ELEMENTS, MOST_TRIPS = 1 << 17, 8192, 4
 SCALARS = {"n": 48, "m": 3}  # Triton knows that n is a multiple of 16.
 
 
@@ -43,6 +43,9 @@ class Writer:
         self.lines: list[str] = []
         self.live: list[Tensor] = []
         self.counters: list[str] = []
+        self.operands: list[tuple[str, tuple[int, int, str]]] = []  # Loads that a later dot may use again.
+        self.descriptors: list[str] = []
+        self.uses_descriptors = pick.random() < 0.25
         self.depth = self.stored = 0
 
     def say(self, line: str) -> None:
@@ -64,21 +67,37 @@ class Writer:
     def coordinate(self, shape: Shape, axis: int) -> str:
         return f"tl.arange(0, {shape[axis]})[{', '.join(':' if i == axis else 'None' for i in range(len(shape)))}]"
 
+    def bent(self, index: str, depth: int) -> str:
+        """An expression of an index that spoils runs and alignment in some way, and is never negative."""
+        if depth == 0:
+            return index
+        number = self.pick.choice(("n", "m", "1", "2", "4", "6", "8", "15", "16", "24", "32"))
+        other = self.pick.choice((number, number, number, self.bent(index, depth - 1)))
+        forms = (
+            f"({{}} + {other})", f"({{}} * {number})", f"({{}} // {number})", f"({{}} % {number})", f"({{}} & {other})",
+            f"({{}} | {other})", f"({{}} ^ {other})", "({} << 1)", "({} >> 2)", "(1023 - ({} & 1023))", "{}.to(tl.int64)",
+            f"tl.minimum({{}}, {other})", f"tl.maximum({{}}, {other})", f"tl.where({index} < {number}, {{}}, {other})",
+        )  # fmt: skip
+        return self.pick.choice(forms).format(self.bent(index, depth - 1))
+
     def offsets(self, shape: Shape, distort: bool) -> str:
-        """Dense in some order of the dimensions, or else bent in ways that spoil runs and alignment."""
+        """Dense in some order of the dimensions, unless distorted."""
         order, stride, terms = list(range(len(shape))), 1, []
         if self.pick.random() < 0.3:
             self.pick.shuffle(order)
         for axis in reversed(order):
-            bent = ("({} % n)", "({} % m)", "({} // 2)", "({} // 8)", "({} ^ 1)", "({} + m)", "({} & 12)", "(({} + 8) % 16)")
-            form = self.pick.choice(bent) if distort and self.pick.random() < 0.2 else "{}"
-            terms.append(f"{form.format(self.coordinate(shape, axis))} * {stride}")
+            index = self.coordinate(shape, axis)
+            if distort and self.pick.random() < 0.3:
+                index = f"({self.bent(index, self.pick.randint(1, 3))} % {max(2 * shape[axis], 16384 // stride)})"
+            terms.append(f"{index} * {stride}")
             stride *= shape[axis]
         return " + ".join(terms)
 
     def mask(self, shape: Shape) -> str:
+        index = self.bent(self.coordinate(shape, self.pick.randrange(len(shape))), self.pick.choice((0, 0, 0, 1, 2)))
         limit = self.pick.choice(("n", "m", "n - 32", "6", *(f"n - {counter} * 16" for counter in self.counters)))
-        return f"{self.coordinate(shape, self.pick.randrange(len(shape)))} {self.pick.choice(('<', '<', '>=', '<=', '>'))} {limit}"
+        sides = self.pick.sample((index, limit), 2) if self.pick.random() < 0.3 else (index, limit)
+        return f" {self.pick.choice(('<', '<', '>=', '<=', '>'))} ".join(sides)
 
     def load(self, shape: Shape, source: str) -> str:
         moves = [f"{counter} * {self.pick.choice(('n', 'n', '1024', '1024', 'm'))}" for counter in self.counters]
@@ -86,8 +105,16 @@ class Writer:
         masking = f", {self.mask(shape)}, {self.pick.choice((0, 0, 1))}" if self.pick.random() < 0.4 else ""
         return f"tl.load({address}{masking})"
 
+    def load_block(self, shape: Shape, source: str) -> str:
+        """Through a descriptor made before all else, of an array that the block may overhang."""
+        name, corner = f"d{len(self.descriptors)}", [" + ".join(["0", *(f"{c} * 16" for c in self.counters)]), "0"]
+        self.descriptors.append(f"    {name} = tl.make_tensor_descriptor({source}, [n + 32, n], [64, 1], {list(shape)})")
+        return f"{name}.load([{', '.join(self.pick.sample(corner, 2))}])"
+
     def fresh(self, shape: Shape = ()) -> Tensor:
         shape = shape or self.any_shape()
+        if self.uses_descriptors and len(shape) == 2 and shape[1] >= 4 and self.pick.random() < 0.5:
+            return self.define(self.load_block(shape, "words"), shape)
         text = self.load(shape, self.pick.choice(list(INPUTS))) if self.pick.random() < 0.85 else f"({self.offsets(shape, True)})"
         return self.define(f"{text}.to(tl.int32)", shape)
 
@@ -156,7 +183,15 @@ class Writer:
             way = self.pick.random()
             if way < 0.3:
                 return f"(({self.shaped((rows, cols)).integer} & 7) - 3).to(tl.{dtype})"
-            return self.load((rows, cols), source) if way < 0.8 else f"tl.trans({self.load((cols, rows), source)})"
+            if way < 0.45 and (earlier := [name for name, key in self.operands if key == (rows, cols, source)]):
+                return self.pick.choice(earlier)
+            load = self.load_block if self.uses_descriptors and self.pick.random() < 0.7 else self.load
+            text = load((rows, cols), source) if way < 0.8 else f"tl.trans({load((cols, rows), source)})"
+            self.operands.append((name := f"x{len(self.lines)}", (rows, cols, source)))
+            self.say(f"{name} = {text}")
+            if self.pick.random() < 0.15:
+                self.define(f"{name}.to(tl.int32)", (rows, cols))
+            return name
 
         return f"tl.dot({operand(shape[0], k)}, {operand(k, shape[1])}{f', {acc.name}' if acc else ''})"
 
@@ -173,7 +208,7 @@ class Writer:
     def block(self, header: str, carried: list[Tensor], counter: str = "") -> Iterator[None]:
         """The statements of a loop or a branch, some before and some after its carried tensors change."""
         self.say(header)
-        outer = self.live[:], self.counters[:]
+        outer = self.live[:], self.counters[:], self.operands[:]
         self.depth += 1
         self.counters += [counter] if counter else []
         self.statements(self.pick.randint(0, 2))
@@ -184,15 +219,19 @@ class Writer:
                 y = self.shaped(x.shape, x).integer
                 self.say(f"{x.name} = {x.name} + ({y} & 7).to(tl.float32)" if x.is_float else f"{x.name} = {x.name} * 3 + {y}")
             self.statements(self.pick.choice((0, 0, 1)))
+        if len(carried) == 2 and len({(x.shape, x.is_float) for x in carried}) == 1 and self.pick.random() < 0.3:
+            self.say("{0}, {1} = {1}, {0}".format(*(x.name for x in carried)))
         yield
         self.depth -= 1
-        self.live, self.counters = outer
+        self.live, self.counters, self.operands = outer
 
     def control(self) -> None:
         if self.depth > 1:
             return
         if self.pick.random() < 0.5:
-            self.define(f"tl.zeros({(shape := self.matrix_shape())}, tl.float32)", shape, True)
+            shape = self.matrix_shape()
+            for _ in range(self.pick.randint(1, 2)):
+                self.define(f"tl.zeros({shape}, tl.float32)", shape, True)
         carried = list(dict.fromkeys([self.live[-1], self.recent()]))
         counter, kind = f"i{len(self.lines)}", self.pick.choice(("for", "for", "for", "if", "while"))
         trips = self.pick.choice(("m", "m + 1", "m + 1", "m - 2", "m - 3", "2", *self.counters))
@@ -202,7 +241,8 @@ class Writer:
                 with self.block(header, carried):
                     pass
         elif kind == "for":
-            with self.block(f"for {counter} in range({trips}):", carried, counter):
+            stages = self.pick.choice(("", "", "", ", num_stages=2", ", num_stages=4"))
+            with self.block(f"for {counter} in tl.range({trips}{stages}):", carried, counter):
                 pass
         else:
             self.say(f"{counter} = m - 3")
@@ -230,7 +270,7 @@ class Writer:
         self.statements(self.pick.randint(2, 7))
         for x in dict.fromkeys([*self.live[-2:], self.pick.choice(self.live)]):
             self.store(x)
-        return "\n".join([f"def program({', '.join([*INPUTS, *OUTPUTS, *SCALARS])}):", *self.lines, ""])
+        return "\n".join([f"def program({', '.join([*INPUTS, *OUTPUTS, *SCALARS])}):", *self.descriptors, *self.lines, ""])
 
 
 def program_point(pick: random.Random, rng: np.random.Generator, folder: Path) -> Launch:
@@ -247,5 +287,5 @@ def program_point(pick: random.Random, rng: np.random.Generator, folder: Path) -
     spec = importlib.util.spec_from_file_location("program", path)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     outputs = [out(expected, before=array) for expected, array in zip(after, before)]
-    options = {"warps": pick.choice((2, 4, 4, 4, 8, 8, 16)), "stages": pick.randint(1, 4)}
+    options = {"warps": pick.choice((1, 2, 4, 4, 4, 4, 8, 8, 8, 16, 32)), "stages": pick.randint(1, 4)}
     return launch(module.program, *inputs, *outputs, *SCALARS.values(), **options)

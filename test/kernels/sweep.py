@@ -109,7 +109,7 @@ def check_point(seed: int, cc: int, folder: Path, assemble: bool = False) -> Non
     try:
         harness.check(launch, frontend.ttir(launch), cc, folder, assemble=assemble)
     except harness.Failure as failure:
-        if not ("exited 1" in str(failure) and "memory even with one stage" in str(failure) and triton_refuses(launch, cc)):
+        if not ("exited 1" in str(failure) and "does not fit" in str(failure) and triton_refuses(launch, cc)):
             facts = [*(kind for kind, _ in launch.signature() if "*" in kind), *map(str, launch.constexprs.values())]
             name = f"{launch.kernel.__name__}({', '.join(facts)})" if launch.constexprs else "random program"
             where = f"{name}, {launch.warps} warps, {launch.stages} stages"
