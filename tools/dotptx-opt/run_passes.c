@@ -1,6 +1,7 @@
 #include "run_passes.h"
 
 #include "Transforms/passes.h"
+#include "readiness.h"
 
 #include <mlir-c/BuiltinAttributes.h>
 #include <mlir-c/BuiltinTypes.h>
@@ -77,7 +78,7 @@ static bool settle_options(Compile *c, const PassFlagOptions *given, MlirOperati
 bool run_passes(const PassFlag *flag, const PassFlagOptions *options, MlirOperation module) {
   Arena arena = {0};
   Compile c = {.arena = &arena, .context = mlirOperationGetContext(module)};
-  bool ok = settle_options(&c, options, module);
+  bool ok = settle_options(&c, options, module) && is_ready_for(&c, flag->first, module);
   for (size_t i = 0; ok && i < flag->count; i++)
     ok = passes[flag->first + i].run(&c, module) && mlirOperationVerify(module);
   arena_free(&arena);
