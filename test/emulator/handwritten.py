@@ -65,7 +65,8 @@ class Kernel:
         maps = {name for name, value in buffers.items() if isinstance(value, str)}
         params = (f".param .align 64 .b8 {name}_[128]" if name in maps else f".param .u64 {name}_" for name in buffers)
         loads = (
-            f".reg .b64 %{name}; " + (f"cvta.param.u64 %{name}, {name}_;" if name in maps else f"ld.param.u64 %{name}, [{name}_];")
+            f".reg .b64 %{name}; "
+            + (f"cvta.param.u64 %{name}, {name}_;" if name in maps else f"ld.param.u64 %{name}, [{name}_];")
             for name in buffers
         )
         self.text = f""".version 8.8

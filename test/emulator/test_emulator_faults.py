@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from handwritten import Kernel, wait
 
 SCHEDULES = [(), ("--schedule", "early", "--seed", 1), ("--schedule", "mixed", "--seed", 2)]
@@ -17,7 +18,9 @@ BULK_STORE = "@%first cp.async.bulk.global.shared::cta.bulk_group [%x], [%s], 20
 WAIT, PUBLISH = wait("%s+4096"), "fence.proxy.async; bar.sync 0;"
 DESCRIPTOR = "shr.u32 %r6, %s, 4; cvt.u64.u32 %d0, %r6; or.b64 %d0, %d0, 0x1000080000;"
 WGMMA = "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%r0, %r1, %r2, %r3}, %d0, %d0, 0, 1, 1, 0, 0;"
-WGMMA_FENCE, WGMMA_COMMIT, WGMMA_WAIT = (f"wgmma.{x};" for x in ("fence.sync.aligned", "commit_group.sync.aligned", "wait_group.sync.aligned 0"))
+WGMMA_FENCE, WGMMA_COMMIT, WGMMA_WAIT = (
+    f"wgmma.{x};" for x in ("fence.sync.aligned", "commit_group.sync.aligned", "wait_group.sync.aligned 0")
+)
 START_WGMMA = f"{DESCRIPTOR} {WGMMA_FENCE} {WGMMA} {WGMMA_COMMIT}"
 ALLOC = f"""@%first_warp tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%s+4104], 32; {INIT} {WRITE} {PUBLISH}
     ld.shared.b32 %r10, [%s+4104]; and.b32 %r11, %t, 96; mad.lo.u32 %r11, %r11, 65536, %r10;
@@ -25,11 +28,14 @@ ALLOC = f"""@%first_warp tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32
 FREE = "bar.sync 0; @%first_warp tcgen05.dealloc.cta_group::1.sync.aligned.b32 %r10, 32;"
 MMA = "@%first tcgen05.mma.cta_group::1.kind::f16 [%r10], %d0, %d0, %r12, %p0;"
 COMMIT = "@%first tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [%s+4096];"
-CELL_LOAD, CELL_STORE = "tcgen05.ld.sync.aligned.16x64b.x1.b32 {%r1}, [%r11];", "tcgen05.st.sync.aligned.32x32b.x2.b32 [%r11], {%t, %t};"
+CELL_LOAD, CELL_STORE = (
+    "tcgen05.ld.sync.aligned.16x64b.x1.b32 {%r1}, [%r11];",
+    "tcgen05.st.sync.aligned.32x32b.x2.b32 [%r11], {%t, %t};",
+)
 WAIT_LD, WAIT_ST = "tcgen05.wait::ld.sync.aligned;", "tcgen05.wait::st.sync.aligned;"
 BEFORE, AFTER = "tcgen05.fence::before_thread_sync;", "tcgen05.fence::after_thread_sync;"
-FIELDS = ["global_address.global.b1024.b64 [%x], %x", "box_dim.global.b1024.b32 [%x], 0, 16", "global_dim.global.b1024.b32 [%x], 0, 16",
-          "element_stride.global.b1024.b32 [%x], 0, 1"]  # fmt: skip
+FIELDS = ["global_address.global.b1024.b64 [%x], %x", "box_dim.global.b1024.b32 [%x], 0, 16",
+          "global_dim.global.b1024.b32 [%x], 0, 16", "element_stride.global.b1024.b32 [%x], 0, 1"]  # fmt: skip
 MAKE_MAP = " ".join(f"@%first tensormap.replace.tile.{field};" for field in FIELDS)
 RELEASE_MAP, ACQUIRE_MAP = "fence.proxy.tensormap::generic.release.gpu;", "fence.proxy.tensormap::generic.acquire.gpu [%x], 128;"
 USE_MAP = f"""{INIT} bar.sync 0; {EXPECT.replace("2048", "16")}
@@ -53,7 +59,8 @@ FAULTS = {
     "write after read": (f"{WRITE} bar.sync 0; {READ_OTHER_WARP} «bar.sync 0;» st.shared.b32 [%r9], 999;", "data race"),
     "write after write": ("st.shared.b32 [%s], «%t¦7»;", "data race"),
     "race within a warp": (f"{WRITE} «bar.warp.sync -1;» {READ_OTHER_LANE}", "data race"),
-    "a fence is no barrier": (f"{WRITE} bar.sync 0; {READ_OTHER_WARP} «fence.sc.cta¦bar.sync 0»; st.shared.b32 [%r9], 999;", "data race"),
+    "a fence is no barrier": (
+        f"{WRITE} bar.sync 0; {READ_OTHER_WARP} «fence.sc.cta¦bar.sync 0»; st.shared.b32 [%r9], 999;", "data race"),
     "atomic and plain": (f"{WRITE} bar.sync 0; red.shared.add.u32 [%s], 1; «bar.sync 0;» ld.shared.b32 %r1, [%s];", "data race"),
     "copy not awaited": (f"{COPY} cp.async.commit_group; cp.async.wait_group «1¦0»; {READ}", UNFINISHED),
     "copy not committed": (f"{COPY} «cp.async.commit_group;» cp.async.wait_group 0; {READ}", UNFINISHED),
@@ -64,12 +71,18 @@ FAULTS = {
     "bulk store's input overwritten": (
         f"{WRITE} {PUBLISH} {BULK_STORE} «cp.async.bulk.wait_group.read 0;» bar.sync 0; st.shared.b32 [%r9], 999;", UNFINISHED),
     "bulk store awaited by another thread": (
-        f"{WRITE} {PUBLISH} {BULK_STORE.replace('; cp', '; @«!¦»%first cp')} cp.async.bulk.wait_group 0;", "the block ends without waiting"),
-    "fence before a bulk store": (f"{WRITE} «fence.proxy.async;» bar.sync 0; {BULK_STORE} cp.async.bulk.wait_group 0;", "missing fence.proxy.async"),
-    "fence too early": (f"«fence.proxy.async; {WRITE}¦{WRITE} fence.proxy.async;» bar.sync 0; {START_WGMMA} {WGMMA_WAIT}", "missing fence.proxy.async"),
-    "fence after cp.async": (f"{COPY} cp.async.wait_all; bar.sync 0; «fence.proxy.async;» {START_WGMMA} {WGMMA_WAIT}", "missing fence.proxy.async"),
+        f"{WRITE} {PUBLISH} {BULK_STORE.replace('; cp', '; @«!¦»%first cp')} cp.async.bulk.wait_group 0;",
+        "the block ends without waiting"),
+    "fence before a bulk store": (
+        f"{WRITE} «fence.proxy.async;» bar.sync 0; {BULK_STORE} cp.async.bulk.wait_group 0;", "missing fence.proxy.async"),
+    "fence too early": (
+        f"«fence.proxy.async; {WRITE}¦{WRITE} fence.proxy.async;» bar.sync 0; {START_WGMMA} {WGMMA_WAIT}",
+        "missing fence.proxy.async"),
+    "fence after cp.async": (
+        f"{COPY} cp.async.wait_all; bar.sync 0; «fence.proxy.async;» {START_WGMMA} {WGMMA_WAIT}", "missing fence.proxy.async"),
     "fence before a bulk load": (
-        f"{INIT} {WRITE} {PUBLISH} {READ} «fence.proxy.async;» bar.sync 0; {EXPECT} {BULK_LOAD} {WAIT}", "missing fence.proxy.async"),
+        f"{INIT} {WRITE} {PUBLISH} {READ} «fence.proxy.async;» bar.sync 0; {EXPECT} {BULK_LOAD} {WAIT}",
+        "missing fence.proxy.async"),
     "map not released": (f"{MAKE_MAP} «{RELEASE_MAP}» {ACQUIRE_MAP} {USE_MAP}", "tensormap::generic.release"),
     "map not acquired": (f"{MAKE_MAP} {RELEASE_MAP} «{ACQUIRE_MAP}» {USE_MAP}", "tensormap::generic.acquire"),
     "map copied too soon": (
@@ -77,15 +90,20 @@ FAULTS = {
         ".sync.aligned [%x], [%s], 128;", "data race"),
     "no map": (f"«{MAKE_MAP}» {RELEASE_MAP} {ACQUIRE_MAP} {USE_MAP}", "bad tensor map"),
     "mbarrier not published": (f"{INIT} «bar.sync 0;» {EXPECT} {BULK_LOAD} {WAIT}", ("data race", "no mbarrier is initialised")),
-    "mbarrier not invalidated": (f"{INIT} «@%first mbarrier.inval.shared.b64 [%s+4096];» {INIT.replace('mbarrier.init', 'st')}", "missing mbarrier.inval"),
+    "mbarrier not invalidated": (
+        f"{INIT} «@%first mbarrier.inval.shared.b64 [%s+4096];» {INIT.replace('mbarrier.init', 'st')}", "missing mbarrier.inval"),
     "mbarrier initialised twice": (f"{INIT} «@%first mbarrier.inval.shared.b64 [%s+4096];» {INIT}", "missing mbarrier.inval"),
     "too few bytes": (f"{INIT} bar.sync 0; {EXPECT.replace('2048', '«1024¦2048»')} {BULK_LOAD} {WAIT}", "deadlock"),
     "phase may be missed": (
-        f"{INIT} bar.sync 0; {EXPECT} {BULK_LOAD} {WAIT} «bar.sync 0;» {EXPECT} {BULK_LOAD} {wait('%s+4096', 1)}", ("data race", "deadlock")),
+        f"{INIT} bar.sync 0; {EXPECT} {BULK_LOAD} {WAIT} «bar.sync 0;» {EXPECT} {BULK_LOAD} {wait('%s+4096', 1)}",
+        ("data race", "deadlock")),
     "accumulator read early": (f"{WRITE} {PUBLISH} {START_WGMMA} «{WGMMA_WAIT}» add.f32 %r4, %r0, %r1;", UNFINISHED),
-    "wgmma's input overwritten": (f"{WRITE} {PUBLISH} {START_WGMMA} {WGMMA_WAIT} «bar.sync 0;» st.shared.b32 [%r9], 999;", "data race"),
-    "wgmma.fence": (f"{WRITE} {PUBLISH} {START_WGMMA} {WGMMA_WAIT} neg.f32 %r0, %r0; «{WGMMA_FENCE}» {WGMMA}", "missing wgmma.fence"),
-    "wgmma descriptor": (f"{WRITE} {PUBLISH} {START_WGMMA.replace('0x1000080000', '«0x401000080000¦0x1000080000»')}", "reserved bits"),
+    "wgmma's input overwritten": (
+        f"{WRITE} {PUBLISH} {START_WGMMA} {WGMMA_WAIT} «bar.sync 0;» st.shared.b32 [%r9], 999;", "data race"),
+    "wgmma.fence": (
+        f"{WRITE} {PUBLISH} {START_WGMMA} {WGMMA_WAIT} neg.f32 %r0, %r0; «{WGMMA_FENCE}» {WGMMA}", "missing wgmma.fence"),
+    "wgmma descriptor": (
+        f"{WRITE} {PUBLISH} {START_WGMMA.replace('0x1000080000', '«0x401000080000¦0x1000080000»')}", "reserved bits"),
     "wgmma by one warp": (f"{WRITE} {PUBLISH} «@!%first_warp exit;¦» {START_WGMMA}", "divergent warpgroup"),
     "cells unwritten": (f"{ALLOC} «{CELL_STORE} {WAIT_ST}» {CELL_LOAD} {WAIT_LD} {FREE}", "unwritten memory: this reads lane"),
     "cell store not awaited": (f"{ALLOC} {CELL_STORE} «{WAIT_ST}» {CELL_LOAD} {WAIT_LD} {FREE}", UNFINISHED),
@@ -93,18 +111,23 @@ FAULTS = {
     "cells of another warp": (f"{ALLOC} {CELL_STORE.replace('%r11', '«%r10¦%r11»')} {WAIT_ST} {FREE}", "can reach lanes"),
     "cells not allocated": (f"{ALLOC} {CELL_STORE.replace('%r11', '%r11+«31¦30»')} {WAIT_ST} {FREE}", "not all allocated"),
     "mma not awaited": (f"{ALLOC} {MMA} {COMMIT} bar.sync 0; «{WAIT}» {AFTER} {CELL_LOAD} {WAIT_LD} {FREE}", UNFINISHED),
-    "mma's input overwritten": (f"{ALLOC} {MMA} {COMMIT} bar.sync 0; «{WAIT}» st.shared.b32 [%r9], 999; {WAIT} {FREE}", UNFINISHED),
+    "mma's input overwritten": (
+        f"{ALLOC} {MMA} {COMMIT} bar.sync 0; «{WAIT}» st.shared.b32 [%r9], 999; {WAIT} {FREE}", UNFINISHED),
     "fence after the wait": (f"{ALLOC} {MMA} {COMMIT} {WAIT} «{AFTER}» {CELL_LOAD} {WAIT_LD} {FREE}", "after_thread_sync"),
     "fence before the barrier": (
         f"{ALLOC} {CELL_STORE} {WAIT_ST} «{BEFORE}» bar.sync 0; {AFTER} {MMA} {COMMIT} {WAIT} {FREE}", "before_thread_sync"),
     "commit's address": (f"{ALLOC} cvt.u64.u32 %d1, %s; «cvta.shared.u64 %d1, %d1;» "
-                         f"{COMMIT.replace('.shared::cluster', '').replace('%s', '%d1')} {WAIT} {FREE}", "is not in shared memory"),
+                         f"{COMMIT.replace('.shared::cluster', '').replace('%s', '%d1')} {WAIT} {FREE}",
+                         "is not in shared memory"),
     "instruction descriptor": (f"{ALLOC} «or.b32 %r12, %r12, 64;¦» {MMA} {COMMIT} {WAIT} {FREE}", "bad instruction descriptor"),
     "left allocated": (f"{ALLOC} «{FREE}»", "tensor memory left allocated"),
     "barrier under a guard": ("«@%first¦» bar.sync 0;", "divergent barrier"),
     "barriers in two branches": ("@%first«¦_warp» bra other; bar.sync 0, 128; ret; other: bar.sync 0, 128;", "divergent barrier"),
-    "warps at different barriers": ("@%first_warp bra other; bar«¦rier».sync 0; ret; other: bar«¦rier».sync 0;", "divergent barrier"),
-    "shuffle by too few": ("and.b32 %r0, %t, 31; setp.eq.u32 %p0, %r0, 0; @%p0 bra skip; shfl.sync.idx.b32 %r1, %t, 1, 31, «-1¦-2»; skip: bar.sync 0;", "divergent"),
+    "warps at different barriers": (
+        "@%first_warp bra other; bar«¦rier».sync 0; ret; other: bar«¦rier».sync 0;", "divergent barrier"),
+    "shuffle by too few": (
+        "and.b32 %r0, %t, 31; setp.eq.u32 %p0, %r0, 0; @%p0 bra skip; shfl.sync.idx.b32 %r1, %t, 1, 31, «-1¦-2»;"
+        "skip: bar.sync 0;", "divergent"),
     "barrier never full": ("bar.sync 1, «160¦128»;", "deadlock"),
     "mbarrier never full": (f"{INIT} bar.sync 0; «@%first mbarrier.arrive.shared.b64 _, [%s+4096];» {WAIT}", "deadlock"),
     "trap": ("setp.eq.u32 %p0, %t, «77¦777»; @%p0 trap;", "thread (77, 0, 0)"),

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+
 from handwritten import Kernel
 from test_emulator_faults import FAULTS, X, variant
 

@@ -6,6 +6,7 @@ strides over (thread, value), so that each checks the other.
 
 import numpy as np
 import pytest
+
 from handwritten import Kernel, decode, encode, load, store, vector, wait
 
 BITS = {"f64": 64, "f32": 32, "s32": 32, "tf32": 32, "f16": 16, "bf16": 16, "s4": 4, "u4": 4, "e2m1": 4, "e2m3": 6, "e3m2": 6}
@@ -83,11 +84,15 @@ def test_mma(shell, m, k, a_type, b_type, c_type, target):
 @pytest.mark.parametrize(("modifier", "expected"), [(".satfinite", 2**31 - 1), ("", -(2**31) + 14)])
 def test_integer_overflow(shell, modifier, expected):
     ones, c = np.ones((32, 4), np.uint8), np.full((32, 2), 2**31 - 2, np.int32).view(np.uint8)
-    assert (decode(run_mma(shell, f"m8n8k16.row.col{modifier}.s32.s8.s8.s32", "sm_75", ones, ones, c, 8), "s32") == expected).all()
+    assert (
+        decode(run_mma(shell, f"m8n8k16.row.col{modifier}.s32.s8.s8.s32", "sm_75", ones, ones, c, 8), "s32") == expected
+    ).all()
 
 
 def test_tf32_is_truncated(shell):
-    a, b, c = (np.full((32, count), x, np.float32).view(np.uint8) for count, x in [(2, 1 + 2**-10 + 2**-11 + 2**-12), (1, 1), (4, 0)])
+    a, b, c = (
+        np.full((32, count), x, np.float32).view(np.uint8) for count, x in [(2, 1 + 2**-10 + 2**-11 + 2**-12), (1, 1), (4, 0)]
+    )
     assert (decode(run_mma(shell, "m16n8k4.row.col.f32.tf32.tf32.f32", "sm_80", a, b, c, 16), "f32") == 4 + 2**-8).all()
 
 
@@ -119,7 +124,10 @@ def test_block_scaled_mma(shell, kind, a_type, b_type, scale_type, count, byte, 
     a, b, c = small(rng, a_type, 16, k), small(rng, b_type, 8, k), small(rng, "f32", 16, 8)
     scales = 2.0 ** rng.integers(-2, 3, (2, 32, 4))
     # A's rows go with the threads as (2, 2, 8):(8, 0, 1), and B's as (4, 8):(0, 1); a selector picks along the zero stride.
-    of_a, of_b = scales[0].reshape(8, 2, 2, 4)[:, thread_a].transpose(1, 0, 2).reshape(16, 4), scales[1].reshape(8, 4, 4)[:, thread_b]
+    of_a, of_b = (
+        scales[0].reshape(8, 2, 2, 4)[:, thread_a].transpose(1, 0, 2).reshape(16, 4),
+        scales[1].reshape(8, 4, 4)[:, thread_b],
+    )
     scaled_a, scaled_b = (x * np.repeat(of[:, byte : byte + count], k // count, 1) for x, of in [(a, of_a), (b, of_b)])
     opcode = f"m16n8k{k}.row.col.kind::{kind}.block_scale.scale_vec::{count}X.f32.{a_type}.{b_type}.f32.{scale_type}"
     a_regs, b_regs = (in_slots(spread(x, *a_layout(len(x), k, slot)), name, slot) for x, name in [(a, a_type), (b, b_type)])
@@ -162,7 +170,10 @@ def test_ldmatrix(shell, form, layout):
 
 def test_ldmatrix_unpacks_nibbles(shell):
     codes = np.random.default_rng(2).integers(0, 16, (8, 16), np.uint8)
-    body = fill_shared(128, 32) + f"bar.warp.sync -1; {ROW_ADDRESS} ldmatrix.sync.aligned.m8n16.x1.shared.b8x16.b4x16_p64 {{%r0}}, [%r9];"
+    body = (
+        fill_shared(128, 32)
+        + f"bar.warp.sync -1; {ROW_ADDRESS} ldmatrix.sync.aligned.m8n16.x1.shared.b8x16.b4x16_p64 {{%r0}}, [%r9];"
+    )
     kernel = Kernel(body + store("y", 0), "sm_120a", shared=128, image=np.pad(pack(codes, 4), [(0, 0), (0, 8)]), y=0 * codes)
     np.testing.assert_array_equal(kernel.run(shell)["y"], codes)
 
@@ -294,14 +305,18 @@ def test_tensor_memory_shapes(shell, shape, packed):
 
 
 COPIES = {"128x256b": (range(128), 32), "128x128b": (range(128), 16), "32x128b.warpx4": ([*range(32)] * 4, 16),
-          "64x128b.warpx2::02_13": ([*range(64)] * 2, 16), "64x128b.warpx2::01_23": ([*range(32)] * 2 + [*range(32, 64)] * 2, 16)}  # fmt: skip
+          "64x128b.warpx2::02_13": ([*range(64)] * 2, 16),
+          "64x128b.warpx2::01_23": ([*range(32)] * 2 + [*range(32, 64)] * 2, 16)}  # fmt: skip
 
 
 @pytest.mark.parametrize("shape", COPIES)
 def test_copy_to_tensor_memory(shell, shape):
     (rows, size), image = COPIES[shape], np.zeros(SHARED_BYTES, np.uint8)
     source = np.random.default_rng(6).integers(0, 256, (max(rows) + 1, size), np.uint8)
-    before, work = tensor_descriptor("%d0", image, 0, source, "u8", size), f"@%first tcgen05.cp.cta_group::1.{shape} [%r280], %d0;"
+    before, work = (
+        tensor_descriptor("%d0", image, 0, source, "u8", size),
+        f"@%first tcgen05.cp.cta_group::1.{shape} [%r280], %d0;",
+    )
     got = run_in_tensor_memory(shell, before, work, np.zeros((128, 512), np.uint8), image)["cells"]
     np.testing.assert_array_equal(got, np.pad(source[list(rows)], [(0, 0), (0, 512 - size)]))
 
@@ -313,7 +328,8 @@ TCGEN05 = [
     ("f16", 64, "f16", "f16", "f16", 64, "cells", 0), ("f16", 128, "f16", "f16", "f32", 32, "transposed", 0),
     ("tf32", 128, "tf32", "tf32", "f32", 128, "transposed", 0), ("tf32", 128, "tf32", "tf32", "f32", 32, "cells", 0),
     ("f8f6f4", 128, "e4m3", "e5m2", "f32", 64, "transposed", 0), ("f8f6f4", 64, "e2m1", "e3m2", "f16", 128, "", 0),
-    ("i8", 128, "s8", "u8", "s32", 16, "", 0), ("mxf8f6f4.block_scale.scale_vec::1X", 128, "e2m1", "e4m3", "f32", 128, "cells", 1),
+    ("i8", 128, "s8", "u8", "s32", 16, "", 0),
+    ("mxf8f6f4.block_scale.scale_vec::1X", 128, "e2m1", "e4m3", "f32", 128, "cells", 1),
     ("mxf4.block_scale.block32", 128, "e2m1", "e2m1", "f32", 64, "", 2),
     ("mxf4nvf4.block_scale.block16", 128, "e2m1", "e2m1", "f32", 32, "cells", 4),
 ]  # fmt: skip
@@ -334,13 +350,18 @@ def test_tcgen05_mma(shell, kind, m, a_type, b_type, d_type, width, variant, sca
     if scales:
         scale_type, ids = "ue4m3" if scales == 4 else "ue8m0", (4 - scales, 1 if scales == 1 else 0)
         factors = 2.0 ** rng.integers(-2, 3, (m + n, 4))
-        cells[:, SCALES_COLUMN : SCALES_COLUMN + 6] = np.tile(encode(factors, scale_type).view(np.uint32).reshape(6, 32).T, (4, 1))
-        a, b = (x * np.repeat(of[:, i : i + scales], x.shape[1] // scales, 1) for x, of, i in zip((a, b), np.split(factors, [m]), ids))
+        cells[:, SCALES_COLUMN : SCALES_COLUMN + 6] = np.tile(
+            encode(factors, scale_type).view(np.uint32).reshape(6, 32).T, (4, 1)
+        )
+        a, b = (
+            x * np.repeat(of[:, i : i + scales], x.shape[1] // scales, 1) for x, of, i in zip((a, b), np.split(factors, [m]), ids)
+        )
         instruction |= ids[0] << 29 | ids[1] << 4 | (scale_type == "ue8m0") << 23
     else:
         instruction |= ["f16", "f32", "s32"].index(d_type) << 4
     work = f"""add.u32 %r282, %r280, {lanes[0] << 16}; mov.b32 %r283, {instruction:#x}; mov.pred %p0, 1;
-        @%first tcgen05.mma.cta_group::1.kind::{kind} [%r282], {f"[%r282+{A_COLUMN}]" if variant == "cells" else "%d0"}, %d1, %r283,
+        @%first tcgen05.mma.cta_group::1.kind::{kind} [%r282],
+            {f"[%r282+{A_COLUMN}]" if variant == "cells" else "%d0"}, %d1, %r283,
             {f"[%r280+{SCALES_COLUMN}], [%r280+{SCALES_COLUMN + 4}]," if scales else ""} %p0;"""
     got = run_in_tensor_memory(shell, before, work, cells, image)["cells"]
     np.testing.assert_array_equal(decode(got[lanes, :n].astype(f"u{BITS[d_type] // 8}"), d_type), a @ b.T + c)

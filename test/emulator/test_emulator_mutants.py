@@ -8,9 +8,10 @@ import json
 import math
 import re
 
+import pytest
+
 import fixtures
 import harness
-import pytest
 from cases import CASES
 
 SYNCHRONISES = r"bar\.|barrier\.|fence\.|\S*\.(wait|commit|fence)|mbarrier\.(arrive|try_wait|test_wait)"
@@ -99,7 +100,9 @@ class Subject:
             if self.passes([*self.lines[:number], line, *self.lines[number + 1 :]])
         ]
         if survivors:
-            pytest.fail("\n".join([f"{len(survivors)} of {len(mutants)} mutants of {self.folder}/sound.ptx survive:", *survivors]))
+            pytest.fail(
+                "\n".join([f"{len(survivors)} of {len(mutants)} mutants of {self.folder}/sound.ptx survive:", *survivors])
+            )
 
 
 MATMULS = [("matmul_fp16", cc) for cc in (80, 90, 100)]

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+
 from handwritten import Kernel, wait
 
 X = np.zeros(8192, np.uint8)
@@ -24,7 +25,9 @@ def test_bank_conflicts(shell, store, stride, wavefronts, conflicts):
     assert (total["shared_wavefronts"], total["bank_conflicts"]) == (wavefronts, conflicts)
 
 
-@pytest.mark.parametrize(("stride", "offset", "sectors", "used"), [(4, 0, 4, 128), (4, 4, 5, 128), (64, 0, 32, 128), (0, 0, 1, 4)])
+@pytest.mark.parametrize(
+    ("stride", "offset", "sectors", "used"), [(4, 0, 4, 128), (4, 4, 5, 128), (64, 0, 32, 128), (0, 0, 1, 4)]
+)
 def test_sectors(shell, stride, offset, sectors, used):
     total = profile(shell, f"mad.wide.u32 %d0, %t, {stride}, %x; ld.global.b32 %r0, [%d0+{offset}];")[0]["total"]
     assert (total["global_sectors"], total["global_bytes"]) == (sectors, used)

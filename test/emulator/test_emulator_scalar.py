@@ -6,6 +6,7 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 import pytest
+
 from handwritten import DTYPES, REGISTERS, Kernel, decode, encode, load, store
 
 THREADS = 512
@@ -138,7 +139,9 @@ INTEGER = [
 
 def awkward_integers(rng, bits):
     edges = [0, 1, 2, 7, 16, 31, 32, 33, 64, 2 ** (bits - 1) - 1, 2 ** (bits - 1), 2**bits - 2, 2**bits - 1]
-    kinds = np.array([rng.choice(np.array(edges, np.uint64), THREADS), *rng.integers(0, [[40], [2**bits - 1]], (2, THREADS), np.uint64)])
+    kinds = np.array(
+        [rng.choice(np.array(edges, np.uint64), THREADS), *rng.integers(0, [[40], [2**bits - 1]], (2, THREADS), np.uint64)]
+    )
     return kinds[rng.integers(0, 3, THREADS), np.arange(THREADS)].astype(f"u{bits // 8}")
 
 
@@ -176,8 +179,14 @@ def rounded(exact, name, mode="rn", finite=False, mantissa=None):
 
 def awkward_floats(rng, name, count=THREADS):
     info = ml_dtypes.finfo(DTYPES[name])
-    edges = np.array([0, 1, 0.5, 2.5, np.inf, np.nan, info.max, info.tiny, info.smallest_subnormal, 448, 464, 65520, 2.0**31], float)
-    kinds = [rng.choice(edges, count), rng.uniform(0, 4, count), rng.integers(0, 2**12, count) / 2.0 ** rng.integers(0, 20, count)]
+    edges = np.array(
+        [0, 1, 0.5, 2.5, np.inf, np.nan, info.max, info.tiny, info.smallest_subnormal, 448, 464, 65520, 2.0**31], float
+    )
+    kinds = [
+        rng.choice(edges, count),
+        rng.uniform(0, 4, count),
+        rng.integers(0, 2**12, count) / 2.0 ** rng.integers(0, 20, count),
+    ]
     with np.errstate(all="ignore"):
         bits = np.array([encode(kind * rng.choice([-1, 1], count), name) for kind in kinds])
     anything = np.frombuffer(rng.bytes(bits[0].nbytes), bits.dtype)
@@ -251,8 +260,8 @@ KNOWN = [
     ("testp.subnormal.f32 %p0, A; selp.f32 D, 1.0, 0f00000000, %p0", [(TINY, 1), (0, 0), (1, 0)]),
     ("testp.normal.f32 %p0, A; selp.f32 D, 1.0, -2.5e-1, %p0", [(TINY, -0.25), (0, 1), (INF, -0.25)]),
     ("cvt.rn.f16.f32 %h0, A; add.f32.f16 D, %h0, B", [(0.5, 2**-20, 0.5 + 2**-20)]),
-    ("cvt.rn.bf16x2.f32 %r9, A, B; setp.gt.bf16x2 %p0|%p1, %r9, %r9; setp.nan.bf16x2 %p0|%p1, %r9, %r9; selp.f32 D, 1.0, 0.0, %p1",
-     [(NAN, 0, 1), (0, NAN, 0)]),
+    ("cvt.rn.bf16x2.f32 %r9, A, B; setp.gt.bf16x2 %p0|%p1, %r9, %r9; setp.nan.bf16x2 %p0|%p1, %r9, %r9;"
+     " selp.f32 D, 1.0, 0.0, %p1", [(NAN, 0, 1), (0, NAN, 0)]),
     ("cvt.rp.satfinite.ue8m0x2.f32 %h0, A, A; cvt.rn.bf16x2.ue8m0x2 %r9, %h0; shl.b32 D, %r9, 16",
      [(1, 1), (1.1, 2), (0, 2**-127), (INF, 2.0**127), (NAN, NAN)]),
     ("cvt.rz.satfinite.ue8m0x2.f32 %h0, A, A; cvt.rn.bf16x2.ue8m0x2 %r9, %h0; shl.b32 D, %r9, 16", [(1.9, 1), (0.3, 0.25)]),
@@ -311,5 +320,7 @@ def test_between_integers_and_floats(shell, mode, integer, name):
     assert_same(got, [rounded(x, name, mode) for x in whole.view(limits.dtype).tolist()], [whole])
     got = evaluate(shell, f"cvt.{mode}i.{integer}.{name} D, A", limits.bits, bits).view(limits.dtype)
     for_nan = int(np.uint64(2**63).view(limits.dtype)) if limits.bits == 64 else 0
-    expected = [for_nan if x != x else clamp(TO_INTEGER[mode](clamp(x, -1e30, 1e30)), limits.min, limits.max) for x in values(bits, name)]
+    expected = [
+        for_nan if x != x else clamp(TO_INTEGER[mode](clamp(x, -1e30, 1e30)), limits.min, limits.max) for x in values(bits, name)
+    ]
     assert got.tolist() == expected

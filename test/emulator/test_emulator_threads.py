@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from handwritten import Kernel, decode, encode, load, store, wait
 
 LANE = np.arange(32)
@@ -9,7 +10,9 @@ SCHEDULES = [(), ("--schedule", "early"), ("--schedule", "mixed", "--seed", 1), 
 
 
 def r0_of(shell, body, threads=32, target="sm_90", **keywords):
-    return Kernel(body + "\n" + store("y", 0), target, threads, y=np.zeros(threads, np.int32), **keywords).run(shell)["y"].tolist()
+    return (
+        Kernel(body + "\n" + store("y", 0), target, threads, y=np.zeros(threads, np.int32), **keywords).run(shell)["y"].tolist()
+    )
 
 
 def test_loops_of_different_lengths_meet_again(shell):
@@ -76,7 +79,8 @@ def test_printf(shell):
     body = """.local .align 8 .b8 values[40]; cvta.global.u64 %d0, word; neg.s32 %r0, %t;
         st.local.b32 [values], %r0; st.local.b64 [values+8], %d0; st.local.b64 [values+16], 0xABCDEF01234;
         st.local.f64 [values+24], 2.5; st.local.b32 [values+32], 257; cvta.global.u64 %d0, format; cvta.local.u64 %d1, values;
-        { .param .b64 a; .param .b64 b; .param .b32 c; st.param.b64 [a], %d0; st.param.b64 [b], %d1; call (c), vprintf, (a, b); }"""
+        { .param .b64 a; .param .b64 b; .param .b32 c; st.param.b64 [a], %d0; st.param.b64 [b], %d1;
+          call (c), vprintf, (a, b); }"""
     printed = Kernel(body, threads=2, header=header).run(shell)["stdout"]
     assert printed == "  0|hi  |0xabcdef01234|2.50|1|100%\n -1|hi  |0xabcdef01234|2.50|1|100%\n"
 
@@ -127,7 +131,9 @@ ATOMICS = [
 
 @pytest.mark.parametrize(("op", "before", "after"), ATOMICS)
 def test_atomics_across_blocks(shell, op, before, after):
-    kernel = Kernel(f"red.relaxed.gpu.global.{op} [%x], %t; atom.acq_rel.sys.{op} %r0, [%x+4], %t;", grid=3, x=np.full(2, before, np.int32))
+    kernel = Kernel(
+        f"red.relaxed.gpu.global.{op} [%x], %t; atom.acq_rel.sys.{op} %r0, [%x+4], %t;", grid=3, x=np.full(2, before, np.int32)
+    )
     assert kernel.run(shell)["x"].tolist() == [after, after]
 
 
@@ -187,7 +193,9 @@ def test_cp_async_fills_with_zeros(shell, flags):
 
 
 @pytest.mark.parametrize("flags", SCHEDULES)
-@pytest.mark.parametrize("arrival", [".noinc.shared.b64 [%s+512]", ".shared.b64 [%s+512]; mbarrier.arrive.shared.b64 _, [%s+512]"])
+@pytest.mark.parametrize(
+    "arrival", [".noinc.shared.b64 [%s+512]", ".shared.b64 [%s+512]; mbarrier.arrive.shared.b64 _, [%s+512]"]
+)
 def test_cp_async_signals_an_mbarrier(shell, arrival, flags):
     body = f"""{OWN_PIECE} @%first mbarrier.init.shared.b64 [%s+512], 32; bar.sync 0;
         cp.async.cg.shared.global [%r9], [%d9], 16; cp.async.mbarrier.arrive{arrival};
@@ -197,7 +205,8 @@ def test_cp_async_signals_an_mbarrier(shell, arrival, flags):
 
 def test_mbarrier_states_and_drops(shell):
     body = """@%first mbarrier.init.shared.b64 [%s], 35; bar.sync 0;
-        @%first mbarrier.arrive_drop.noComplete.shared.b64 %d0, [%s], 3; mov.u32 %r0, 0; @%first mbarrier.pending_count.b64 %r0, %d0;
+        @%first mbarrier.arrive_drop.noComplete.shared.b64 %d0, [%s], 3;
+        mov.u32 %r0, 0; @%first mbarrier.pending_count.b64 %r0, %d0;
         bar.sync 0;"""
     phase = "{ mbarrier.arrive.shared.b64 %d0, [%s]; again: mbarrier.test_wait.shared.b64 %p0, [%s], %d0; @!%p0 bra again; }"
     assert r0_of(shell, body + phase * 3, shared=8, target="sm_80") == [35] + [0] * 31
@@ -218,11 +227,14 @@ def test_tensor_copy_swizzles_and_clips(shell, swizzle, corner):
     x, width = np.arange(1, 32 * 44 + 1, dtype=np.float32).reshape(32, 44), swizzle // 4 or 12
     size = 8 * width * 4
     body = f"""mbarrier.init.shared.b64 [%s+1024], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%s+1024], {size};
-        cp.async.bulk.tensor.2d.shared::cta.global.mbarrier::complete_tx::bytes [%s], [%map, {{{corner[1]}, {corner[0]}}}], [%s+1024];
+        cp.async.bulk.tensor.2d.shared::cta.global.mbarrier::complete_tx::bytes
+            [%s], [%map, {{{corner[1]}, {corner[0]}}}], [%s+1024];
         {wait("%s+1024")} cp.async.bulk.global.shared::cta.bulk_group [%y], [%s], {size};
         cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"""
     np.save(shell.folder / "x", x)
-    got = Kernel(body, "sm_90", 1, 1032, map=f"tensormap:x.npy:8x{width}:{swizzle}", y=np.zeros(8 * width, np.float32)).run(shell)["y"]
+    got = Kernel(body, "sm_90", 1, 1032, map=f"tensormap:x.npy:8x{width}:{swizzle}", y=np.zeros(8 * width, np.float32)).run(
+        shell
+    )["y"]
     box = np.pad(x, 32)[32 + corner[0] :, 32 + corner[1] :][:8, :width]
     piece = np.arange(size // 16)
     np.testing.assert_array_equal(got.reshape(-1, 4)[piece ^ piece // 8 % (swizzle // 16 or 1)], box.reshape(-1, 4))

@@ -2,10 +2,11 @@
 
 import re
 
-import frontend
-import harness
 import numpy as np
 import pytest
+
+import frontend
+import harness
 from cases import CASES
 
 RUNS = [("matmul_fp16", cc) for cc in (80, 90, 100, 120)] + [("attention_causal", cc) for cc in (90, 100)]
