@@ -82,17 +82,18 @@ void emu_commit_group(Warp *warp, const Instr *in) {
   groups->marks[groups->count++ % MAX_GROUPS] = groups->committed;
 }
 
-void emu_wait_group(Warp *warp, const Instr *in) {
+uint32_t emu_awaited_epoch(const Warp *warp, const Instr *in) {
   const Groups *groups = &warp->groups[in->mode];
-  Moment moment = {.timeline = emu_timeline(warp, (Stream)in->mode)};
+  return groups->count > in->count ? groups->marks[(groups->count - in->count - 1) % MAX_GROUPS] : 0;
+}
+
+void emu_wait_group(Warp *warp, const Instr *in) {
+  Moment moment = {emu_timeline(warp, (Stream)in->mode), emu_awaited_epoch(warp, in)};
   Timeline *timeline = &warp->block->timelines[moment.timeline];
   if (in->mode != STREAM_WGMMA) {
     emu_count(warp, EMU_COUNT_COPY_WAITS, 1);
     emu_count(warp, EMU_COUNT_COPIES_IN_FLIGHT, timeline->issued - timeline->own);
   }
-  if (groups->count <= in->count)
-    return;
-  moment.epoch = groups->marks[(groups->count - in->count - 1) % MAX_GROUPS];
   if (moment.epoch <= timeline->own)
     return;
   emu_finish_until(warp->block, moment);

@@ -74,6 +74,7 @@ void emu_start_block(Block *block, uint64_t index) {
   block->steps = block->polling_steps = 0;
   block->idle_rounds = block->mbarrier_count = 0;
   block->flag_clocks_used = block->written_maps.count = 0;
+  block->copied_from = block->copied_to = block->copy_spans.count = 0;
   block->fault = NULL;
   block->live_warps = (uint32_t)low_bits(ALL_LANES, block->warp_count);
   memset(block->timelines, 0, block->timeline_count * sizeof *block->timelines);

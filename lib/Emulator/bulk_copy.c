@@ -17,6 +17,7 @@ typedef struct {
 
 // The part of one row of the box that lies inside the tensor.
 typedef struct {
+  uint64_t address;
   uint8_t *global;
   uint32_t start, end; // Bytes from the start of the row.
 } Span;
@@ -104,7 +105,8 @@ static Pending *new_transfer(Warp *warp, unsigned lane, const Transfer *shape, u
 static Span locate_span(Warp *warp, unsigned lane, uint64_t address, uint32_t start, uint32_t end) {
   const Form *form = warp->in->detail;
   emu_count_global_run(warp, address, end - start);
-  return (Span){emu_locate(warp, lane, SPACE_GLOBAL, address, end - start, PIECE, form->stores).bytes, start,
+  return (Span){address,
+                emu_locate(warp, lane, SPACE_GLOBAL, address, end - start, PIECE, form->stores).bytes, start,
                 end};
 }
 
@@ -193,10 +195,15 @@ static Pending *plan_tensor(Warp *warp, const Instr *in, unsigned lane) {
   return pending;
 }
 
-static void access_shared(Warp *warp, const Transfer *transfer, Access access) {
+static void access_both_sides(Warp *warp, unsigned lane, const Transfer *transfer, Moment moment) {
+  const Form *form = warp->in->detail;
+  Access reads = {moment, lane_bit(lane), ACCESS_READ};
+  Access writes = {moment, lane_bit(lane), ACCESS_WRITE | (form->reduction >= 0 ? ACCESS_STRONG : 0)};
   uint32_t end = transfer->shared + transfer->row_count * transfer->row_bytes;
   for (uint32_t address = transfer->shared; address < end; address += PIECE)
-    emu_access_piece(warp, access, swizzled(transfer->swizzle, address), PIECE);
+    emu_access_piece(warp, form->stores ? reads : writes, swizzled(transfer->swizzle, address), PIECE);
+  for (const Span *row = transfer->rows; row < transfer->rows + transfer->row_count; row++)
+    emu_copy_global(warp, form->stores ? writes : reads, row->address, row->end - row->start);
 }
 
 static void start_transfer(Warp *warp, const Instr *in) {
@@ -213,8 +220,7 @@ static void start_transfer(Warp *warp, const Instr *in) {
     Moment moment =
         mbarrier ? emu_issue_on_mbarrier(warp, lane, mbarrier) : emu_issue(warp, STREAM_BULK_STORE);
     block->timelines[moment.timeline].last_bulk_copy = (Issue){warp, in, lane};
-    access_shared(warp, pending->payload,
-                  (Access){moment, lane_bit(lane), form->stores ? ACCESS_READ : ACCESS_WRITE});
+    access_both_sides(warp, lane, pending->payload, moment);
     pending->signals = mbarrier;
     emu_submit(pending, moment);
   }

@@ -80,12 +80,14 @@ typedef struct {
   const char *name;
   Execute *execute;
   size_t param_count, result_count;
-  Slot params[5], result;
+  const Slot *params, *results;
 } Builtin;
 
+static const Slot vprintf_params[] = {{.bytes = 8}, {.bytes = 8}}, vprintf_result[] = {{.bytes = 4}};
+static const Slot assert_params[] = {{.bytes = 8}, {.bytes = 8}, {.bytes = 4}, {.bytes = 8}, {.bytes = 8}};
 static const Builtin builtins[] = {
-    {"vprintf", call_vprintf, 2, 1, {{0, 8}, {0, 8}}, {0, 4}},
-    {"__assertfail", call_assertfail, 5, 0, {{0, 8}, {0, 8}, {0, 4}, {0, 8}, {0, 8}}, {0, 0}},
+    {"vprintf", call_vprintf, COUNT_OF(vprintf_params), 1, vprintf_params, vprintf_result},
+    {"__assertfail", call_assertfail, COUNT_OF(assert_params), 0, assert_params, NULL},
 };
 
 static const Builtin *find_builtin(const Function *function) {
@@ -109,7 +111,7 @@ void ptx_link_call(Loader *loader, const Call *call) {
   if (builtin) {
     loader->module->code.at[call->pc].execute = builtin->execute;
     matches = same_sizes(call->params, call->param_count, builtin->params, builtin->param_count) &&
-              same_sizes(call->results, call->result_count, &builtin->result, builtin->result_count);
+              same_sizes(call->results, call->result_count, builtin->results, builtin->result_count);
   } else {
     matches = same_sizes(call->params, call->param_count, callee->params.at, callee->params.count) &&
               same_sizes(call->results, call->result_count, callee->results.at, callee->results.count);

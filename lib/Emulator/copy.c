@@ -44,6 +44,7 @@ static void start_copy(Warp *warp, const Instr *in) {
                in->count);
     if (warp->block->fault)
       return;
+    emu_copy_global(warp, (Access){moment, lane_bit(lane), ACCESS_READ}, from[lane].address, bytes);
     reading |= bytes ? lane_bit(lane) : 0;
     copy.pieces[lane] = (Piece){to[lane].bytes, from[lane].bytes, bytes};
   }
@@ -57,6 +58,13 @@ static void start_copy(Warp *warp, const Instr *in) {
 static void wait_all(Warp *warp, const Instr *in) {
   emu_commit_group(warp, in);
   emu_wait_group(warp, in);
+}
+
+static void wait_for_bulk_writes(Warp *warp, const Instr *in) {
+  emu_wait_group(warp, in);
+  uint32_t *written = &warp->clock.fenced[emu_timeline(warp, STREAM_BULK_STORE)],
+           epoch = emu_awaited_epoch(warp, in);
+  *written = epoch > *written ? epoch : *written;
 }
 
 enum { COUNTED_ALREADY, ADDS_ARRIVAL };
@@ -94,7 +102,8 @@ static void decode_copy(Decoder *d) {
 void ptx_decode_wait_group(Decoder *d) { d->in->count = (uint32_t)ptx_immediate(d, 0, MAX_GROUPS - 1); }
 
 static void decode_bulk_wait(Decoder *d) {
-  ptx_take(d, "read");
+  if (!ptx_take(d, "read"))
+    d->in->execute = wait_for_bulk_writes;
   ptx_decode_wait_group(d);
 }
 

@@ -87,8 +87,8 @@ static uint64_t flushed(const Instr *in, uint64_t bits) {
 
 static uint64_t compute_element(const Warp *warp, const Instr *in, unsigned lane, unsigned shift) {
   double x[3] = {0};
-  for (unsigned i = 0; i < in->src_count;
-       i++) // With mixed precision, only the last source has the result's type.
+  // With mixed precision, only the last source has the type of the result.
+  for (unsigned i = 0; i < in->src_count && i < COUNT_OF(x); i++)
     x[i] = emu_decode_float(i + 1 < in->src_count ? in->from : in->type,
                             flushed(in, source(warp, in, i)[lane] >> shift));
   double result = evaluate(in, x);

@@ -138,6 +138,15 @@ typedef struct {
   Issue allocation;
 } TensorMemory;
 
+// Global memory that an asynchronous copy reads or writes.
+typedef struct {
+  uint64_t start, end;
+  Moment moment;
+  unsigned kind;
+  const Instr *in;
+} CopySpan;
+typedef VEC(CopySpan) CopySpans;
+
 struct Block {
   const Launch *launch;
   Arena arena;
@@ -158,6 +167,8 @@ struct Block {
   Shadow shadow;
   TensorMemory tensor;
   const Region *last_region;
+  CopySpans copy_spans;
+  uint64_t copied_from, copied_to; // The regions that those lie in, as a mask of their indices modulo 64.
 
   Timeline timelines[MAX_TIMELINES];
   unsigned timeline_count;
@@ -240,6 +251,8 @@ void emu_fault(Warp *warp, unsigned lane, const char *format, ...) __attribute__
 // Adds a line about another instruction to the fault that has just been raised.
 void emu_note(Block *block, const Instr *in, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
+static inline const char *emu_verb(bool writes) { return writes ? "writes" : "reads"; }
+
 // ---- memory.c
 
 typedef struct {
@@ -248,6 +261,7 @@ typedef struct {
   uint8_t *bytes; // NULL after a fault.
 } Place;
 
+const Region *emu_region_at(Block *block, uint64_t address); // Or else the nearest; NULL if there is none.
 // Checks bounds and alignment.
 Place emu_locate(Warp *warp, unsigned lane, Space space, uint64_t address, size_t bytes, size_t align,
                  bool writes);
@@ -259,9 +273,15 @@ Place emu_locate_shared(Warp *warp, unsigned lane, const Address *operand, Space
                         size_t align, bool writes);
 // Those of the lanes that have the same address as the first of them.
 uint32_t emu_same_address(const Warp *warp, const Address *operand, uint32_t lanes);
-// Checks an ordinary access for races, if it is to shared memory. `stored` is what a plain store will write.
+// Checks an ordinary access against earlier ones. `stored` is what a plain store will write.
 void emu_plain_access(Warp *warp, uint32_t lanes, Place place, size_t bytes, unsigned kind,
                       const void *stored);
+
+// ---- global_copies.c
+
+// Both check an access against the block's copies in flight. The second is for a new copy, and remembers it.
+void emu_check_global(Warp *warp, unsigned lane, uint64_t address, uint64_t bytes, unsigned kind);
+void emu_copy_global(Warp *warp, Access access, uint64_t address, uint64_t bytes);
 
 // ---- atomics.c
 

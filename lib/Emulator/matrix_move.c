@@ -46,7 +46,7 @@ static void load_matrices(Warp *warp, const Instr *in) {
   Place places[LANES];
   if (!locate_rows(warp, in, false, places))
     return;
-  uint8_t rows[LANES * ROW_BYTES];
+  uint8_t rows[LANES * ROW_BYTES] = {0};
   unsigned bits = in->from->bits < 8 ? in->from->bits : 8;
   for (size_t row = 0; row < in->count; row++) {
     emu_plain_access(warp, ALL_LANES, places[row], ROW_BYTES * bits / 8, ACCESS_READ, NULL);
@@ -63,7 +63,7 @@ static void store_matrices(Warp *warp, const Instr *in) {
   Place places[LANES];
   if (!locate_rows(warp, in, true, places))
     return;
-  uint8_t rows[LANES * ROW_BYTES];
+  uint8_t rows[LANES * ROW_BYTES] = {0};
   for (size_t reg = 0; reg < in->src_count; reg++)
     for (size_t lane = 0; lane < LANES; lane++)
       for (size_t byte = 0; byte < 4; byte++)

@@ -11,8 +11,6 @@ static bool lies_within(uint64_t address, size_t bytes, uint64_t start, uint64_t
   return address - start <= size && bytes <= size - (address - start);
 }
 
-static const char *verb(bool writes) { return writes ? "writes" : "reads"; }
-
 // The region that holds the address, or else the nearest.
 static const Region *nearest_region(const Launch *launch, uint64_t address) {
   if (!launch->region_count)
@@ -29,11 +27,15 @@ static const Region *nearest_region(const Launch *launch, uint64_t address) {
   return &regions[next_is_nearer ? high : low];
 }
 
+const Region *emu_region_at(Block *block, uint64_t address) {
+  const Region *last = block->last_region;
+  if (!last || !lies_within(address, 1, last->address, last->bytes))
+    block->last_region = nearest_region(block->launch, address);
+  return block->last_region;
+}
+
 static uint8_t *locate_global(Warp *warp, unsigned lane, Place place, size_t bytes, bool writes) {
-  Block *block = warp->block;
-  const Region *region = block->last_region;
-  if (!region || !lies_within(place.address, bytes, region->address, region->bytes))
-    region = block->last_region = nearest_region(block->launch, place.address);
+  const Region *region = emu_region_at(warp->block, place.address);
   int64_t offset = region ? (int64_t)(place.address - region->address) : INT64_MAX;
   if (region && lies_within(place.address, bytes, region->address, region->bytes)) {
     if (region->is_const ? !writes : place.space != SPACE_CONST)
@@ -43,11 +45,11 @@ static uint8_t *locate_global(Warp *warp, unsigned lane, Place place, size_t byt
   } else if (place.address >= EMU_LOWEST_ADDRESS / 2 && offset > INT32_MIN &&
              offset < (int64_t)UINT32_MAX * 2) {
     emu_fault(warp, lane, "out of bounds: this %s %zu bytes at offset %" PRId64 " of %s, which has %zu",
-              verb(writes), bytes, offset, region->name, region->bytes);
+              emu_verb(writes), bytes, offset, region->name, region->bytes);
   } else {
     emu_fault(warp, lane,
               "out of bounds: this %s %zu bytes at %s address 0x%" PRIx64 ", which is in no buffer",
-              verb(writes), bytes, space_names[place.space], place.address);
+              emu_verb(writes), bytes, space_names[place.space], place.address);
   }
   return NULL;
 }
@@ -57,7 +59,7 @@ static uint8_t *locate_in(Warp *warp, unsigned lane, Place place, size_t bytes, 
   if (lies_within(place.address, bytes, start, size))
     return data + (place.address - start);
   emu_fault(warp, lane, "out of bounds: this %s %zu bytes at offset %" PRId64 " of %s memory, which has %u",
-            verb(writes), bytes, (int64_t)(place.address - start), space_names[place.space], size);
+            emu_verb(writes), bytes, (int64_t)(place.address - start), space_names[place.space], size);
   return NULL;
 }
 
@@ -121,6 +123,8 @@ uint32_t emu_same_address(const Warp *warp, const Address *operand, uint32_t lan
 
 void emu_plain_access(Warp *warp, uint32_t lanes, Place place, size_t bytes, unsigned kind,
                       const void *stored) {
+  if (place.space == SPACE_GLOBAL)
+    emu_check_global(warp, first_lane(lanes), place.address, bytes, kind);
   if (place.space != SPACE_SHARED || !warp->block->checks)
     return;
   if (stored && memcmp(place.bytes, stored, bytes) == 0)

@@ -46,7 +46,9 @@ uint64_t emu_flush_subnormal(const Type *type, uint64_t bits);
 // Makes the host's own arithmetic on this thread round that way.
 void emu_set_host_rounding(Rounding rounding);
 
-static inline uint64_t low_bits(uint64_t value, unsigned bits) { return value & (UINT64_MAX >> (64 - bits)); }
+static inline uint64_t low_bits(uint64_t value, unsigned bits) {
+  return bits < 64 ? value & ((UINT64_C(1) << bits) - 1) : value;
+}
 static inline int64_t sign_extend(uint64_t value, unsigned bits) {
   return (int64_t)(value << (64 - bits)) >> (64 - bits);
 }

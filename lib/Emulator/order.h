@@ -40,7 +40,8 @@ typedef struct {
 typedef struct {
   uint32_t done[MAX_TIMELINES];
   // The last epoch that has also passed the fence it needs: fence.proxy.async for ordinary accesses and
-  // cp.async, tcgen05.fence::before_thread_sync for tensor memory.
+  // cp.async, tcgen05.fence::before_thread_sync for tensor memory, a wait without .read for the writes of
+  // bulk stores.
   uint32_t fenced[MAX_TIMELINES];
 } Clock;
 
@@ -96,8 +97,9 @@ void emu_finish_until(Block *block, Moment moment);
 bool emu_finish_next_signal(Block *block, const Mbarrier *mbarrier); // False if nothing will signal it.
 void emu_drop_pending(Block *block);
 
-void emu_commit_group(Warp *warp, const Instr *in); // Executors; Instr.mode is the stream.
-void emu_wait_group(Warp *warp, const Instr *in);   // Instr.count is how many groups may remain.
+void emu_commit_group(Warp *warp, const Instr *in);            // Executors; Instr.mode is the stream.
+void emu_wait_group(Warp *warp, const Instr *in);              // Instr.count is how many groups may remain.
+uint32_t emu_awaited_epoch(const Warp *warp, const Instr *in); // How far such a wait reaches.
 
 // ---- shadow.c
 

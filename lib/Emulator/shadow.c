@@ -79,8 +79,6 @@ static const char *describe_unit(Block *block, const Shadow *shadow, size_t unit
   return arena_format(&block->arena, "byte %zu of shared memory", unit - SHARED_START);
 }
 
-static const char *verb(unsigned kind) { return kind & ACCESS_WRITE ? "writes" : "reads"; }
-
 static void report(Warp *warp, const Access *access, const Record *record, Hazard hazard, const char *where) {
   static const char *const headlines[] = {
       [HAZARD_UNORDERED] = "unfinished asynchronous operation",
@@ -95,8 +93,8 @@ static void report(Warp *warp, const Access *access, const Record *record, Hazar
   bool is_race = hazard == HAZARD_UNORDERED &&
                  emu_knows(&block->warps[record->warp], (Moment){record->timeline, record->epoch});
   emu_fault(warp, first_lane(access->lanes), "%s: this %s %s, which line %u %s",
-            is_race ? "data race" : headlines[hazard], verb(access->kind), where, other->line,
-            verb(record->kind));
+            is_race ? "data race" : headlines[hazard], emu_verb(access->kind & ACCESS_WRITE), where,
+            other->line, emu_verb(record->kind & ACCESS_WRITE));
   uint32_t others = record->lanes & ~access->lanes ? record->lanes & ~access->lanes : record->lanes;
   emu_note(block, other, "the earlier access, by thread %u", record->warp * LANES + first_lane(others));
 }

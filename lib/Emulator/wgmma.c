@@ -24,7 +24,7 @@ static void report_in_flight(Warp *warp, const RegisterUse *use, bool writes) {
 }
 
 static bool is_in_flight(const Warp *warp, const RegisterUse *use) {
-  return use->wgmma > warp->clock.done[emu_timeline(warp, STREAM_WGMMA)];
+  return use->user && use->wgmma > warp->clock.done[emu_timeline(warp, STREAM_WGMMA)];
 }
 
 static void touch(Warp *warp, const Instr *in, Reg reg, bool writes) {

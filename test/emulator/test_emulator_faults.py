@@ -66,6 +66,11 @@ FAULTS = {
     "copy not committed": (f"{COPY} «cp.async.commit_group;» cp.async.wait_group 0; {READ}", UNFINISHED),
     "another lane's copy": (f"{COPY} cp.async.wait_all; «bar.warp.sync -1;» {READ_OTHER_LANE}", "data race"),
     "copy overwritten": (f"{COPY} «cp.async.wait_all;» {WRITE}", UNFINISHED),
+    "copy's source overwritten": (f"{COPY} «cp.async.wait_all;» st.global.b32 [%d9], 1;", "of x.npy, which line"),
+    "bulk load's source overwritten": (
+        f"{INIT} bar.sync 0; {EXPECT} {BULK_LOAD} bar.sync 0; «{WAIT}» st.global.b32 [%d9], 1; {WAIT}", UNFINISHED),
+    "bulk store's result read early": (
+        f"{WRITE} {PUBLISH} {BULK_STORE} cp.async.bulk.wait_group«.read¦» 0; bar.sync 0; ld.global.b32 %r1, [%d9];", UNFINISHED),
     "bulk load not awaited": (f"{INIT} bar.sync 0; {EXPECT} {BULK_LOAD} bar.sync 0; «{WAIT}» {READ}", UNFINISHED),
     "bulk load outlives the block": (f"{INIT} bar.sync 0; {EXPECT} {BULK_LOAD} «{WAIT}»", "the block ends without waiting"),
     "bulk store's input overwritten": (
