@@ -1,5 +1,6 @@
 """Runs a launch through the dotptx command, and compares the buffers with the reference."""
 
+import json
 import os
 import shlex
 import subprocess
@@ -104,12 +105,14 @@ def execute(launch: Launch, kernel: list[object], arguments: list[str], folder: 
 
 
 def check(launch: Launch, ttir: str, arch: int | str, folder: Path, *flags: object, assemble: bool = False) -> None:
-    """Raises Failure unless dotptx's kernel is right and, if asked, ptxas accepts it."""
+    """Raises Failure unless dotptx's kernel is right and, if asked, ptxas accepts it with no repair or warning."""
     (path := folder / "kernel.ttir").write_text(ttir)
     kernel = [path, *compile_options(launch, arch), "--no-cache", *flags]
     execute(launch, kernel, write_arguments(launch, folder), folder)
     if assemble:
-        dotptx("compile", *kernel, "--emit", "cubin", "-o", folder / "kernel.cubin")
+        done = dotptx("compile", *kernel, "--emit", "cubin", "-o", folder / "kernel.cubin", "--metadata", "-")
+        if notices := json.loads(done.stdout)["ptxas"]["notices"]:
+            raise Failure(f"ptxas says: {notices[0]}")
 
 
 def check_peer(launch: Launch, cc: int, folder: Path) -> None:

@@ -20,11 +20,14 @@ import sweep
 from cases import CASES
 from launch import ALL_TARGETS, RELEASES, Case
 
+DOT_TOPICS = ("attention", "dots", "hazards", "layers", "matmul", "quantised", "tiles")
+
 
 def default_runs(case: Case, targets: tuple[int, ...] = ()) -> list[tuple[int, str, bool]]:
-    """(target, release, whether to assemble). Releases take turns; ptxas, being slow, sees one target."""
+    """(target, release, whether to assemble). Releases take turns; ptxas, being slow, sees one target and Hopper's dots."""
     targets, turn = targets or case.targets, zlib.crc32(case.name.encode())
-    return [(cc, case.releases[(turn + i) % len(case.releases)], (turn // 2 + i) % len(targets) == 0)
+    assembled = {targets[turn // 2 % len(targets)], *([90] if case.topic in DOT_TOPICS else [])}
+    return [(cc, case.releases[(turn + i) % len(case.releases)], cc in assembled)
             for i, cc in enumerate(targets) if cc not in case.too_large_for]  # fmt: skip
 
 

@@ -194,9 +194,10 @@ def test_fp4_on_turing_stays_short(kernel):
     assert len([line for line in lines if line.strip()]) < 5000
 
 
-@pytest.mark.parametrize("cc", [80, 90])
-def test_attention_keeps_its_probabilities_in_registers(kernel, cc):
+@pytest.mark.parametrize("cc", [80, 90, 120])
+@pytest.mark.parametrize("name", [name for name in CASES if name.startswith(("attention_causal", "attention_head"))])
+def test_attention_keeps_its_probabilities_in_registers(kernel, name, cc):
     """Between one product and the next there is a softmax, but no store to shared memory."""
-    ptx = kernel("attention_causal").ptx(cc)
+    ptx = kernel(name).ptx(cc)
     spans = [span for span in re.split(r"mma\.sync|wgmma\.mma_async", ptx)[1:-1] if "ex2" in span]
     assert spans and not any(re.search(r"st\.shared|stmatrix", span) for span in spans)

@@ -96,7 +96,7 @@ def attention_causal(rng):
 
 
 @case([128, "fp16", (128, 64), 8], [128, "bf16", (64, 32), 4], [32, "fp16", (32, 16), 2], [16, "fp16", (64, 64), 8],
-      targets=DOT_TARGETS)
+      [64, "fp16", (64, 64), 8], targets=DOT_TARGETS)
 def attention_head(rng, dim, dtype, tile, warps):
     return causal(rng, 1, tile[0] + 40, dim, dtype, *tile, warps=warps)
 
