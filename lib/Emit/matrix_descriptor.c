@@ -12,6 +12,13 @@ uint32_t operand_index(const MmaPlan *plan, MmaOperand which, int dim, int posit
   return index;
 }
 
+Node *accumulates(Emitter *e, Op mma, int k) {
+  for (int i = MMA_ACC + 1; !k && i < operand_count(mma); i++)
+    if (ty_of(operand(mma, i)) == TY_I1)
+      return scalar_of(e, operand(mma, i));
+  return constant(e->b, TY_I1, k || !has_attr(mma, "overwrite"));
+}
+
 MatrixDescriptor describe_matrix(Emitter *e, const MmaPlan *plan, Op mma, MmaOperand which,
                                  const uint32_t swizzle_codes[4], const BitMap *warps) {
   Builder *b = e->b;

@@ -51,7 +51,7 @@ void emit_wait_signal(Emitter *e, Op op) {
     for (int j = 0; j < words.count; j++)
       force(b, words.at[j]);
   }
-  Node *counter = take(e, signals, AWAITED, always(e));
+  Node *counter = take(e, signals, AWAITED, constant(b, TY_I1, !has_attr(op, "peek")));
   Node *phase = and_imm(b, shift(b, counter, -log2_of((uint64_t)count_of(signals))), 1);
   Node *address = pointer_to(b, mbarrier(e, signals, counter), SPACE_SHARED);
   Loop loop = begin_loop(b, 0, NULL);

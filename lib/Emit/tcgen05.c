@@ -71,7 +71,7 @@ static void issue_all(Emitter *e, Op op, const MmaPlan *plan) {
           descriptor |= byte_in_lane(operand(op, which), index) % TMEM_COLUMN_BYTES << (of_a ? 29 : 4);
         }
         in[3] = i32(b, descriptor);
-        in[4] = constant(b, TY_I1, k || !has_attr(op, "overwrite"));
+        in[4] = accumulates(e, op, k);
         effect(b, TY_NONE, recipe, dot->scale ? 7 : 5, in);
       }
 }

@@ -117,7 +117,7 @@ void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan) {
       in[used] = matrix_descriptor_at(e, &b_matrix,
                                       operand_index(plan, MMA_B, DIM_N, n << n_step) |
                                           operand_index(plan, MMA_B, DIM_K, depth));
-      in[used + 1] = constant(b, TY_I1, k || !overwrite);
+      in[used + 1] = accumulates(e, op, k);
       update_registers(e, text, (Words){each, registers.ty, registers.at + (ptrdiff_t)tile * each},
                        k || !overwrite, a_shared ? ",l,l,b" : ",r,r,r,r,l,b", used + 2, in);
     }

@@ -83,7 +83,8 @@ def WaitCopiesOp : Tile_Op<"wait_copies", (ins Variadic<AnyType>:$buffers, I32At
 def SignalsOp : Tile_Op<"signals", (ins I32Attr:$count, OptionalAttr<I32Attr>:$offset), (outs Index:$signals)>;
 def CommitMmaOp : Tile_Op<"commit_mma", (ins Index:$signals)>;
 // Tensors among `finished` are computed before the wait, so that they overlap with the work waited for.
-def WaitSignalOp : Tile_Op<"wait_signal", (ins Index:$signals, Variadic<AnyType>:$finished, UnitAttr:$tensor_fence)>;
+// With `peek`, the signal stays in the queue.
+def WaitSignalOp : Tile_Op<"wait_signal", (ins Index:$signals, Variadic<AnyType>:$finished, UnitAttr:$tensor_fence, UnitAttr:$peek)>;
 
 def TmaLoadOp : Tile_Op<"tma_load", (ins AnyStaticShapeMemRef:$view, AnyType:$descriptor, Index:$signals, I1:$enabled,
                                          Variadic<I32>:$indices)>;
@@ -91,7 +92,8 @@ def TmaLoadOp : Tile_Op<"tma_load", (ins AnyStaticShapeMemRef:$view, AnyType:$de
 def TmaStoreOp : Tile_Op<"tma_store", (ins AnyStaticShapeMemRef:$view, AnyType:$descriptor, Variadic<I32>:$indices,
                                            OptionalAttr<I32Attr>:$kind, UnitAttr:$complete)>;
 
-// A, B, the accumulator and any scales, each a tensor or a view, then any signals. It has select-mma's
+// A, B, the accumulator and any scales, each a tensor or a view, then perhaps an i1 that says whether
+// to add to the accumulator, then any signals. It has select-mma's
 // attributes, and a result if the accumulator is a tensor.
 def MmaOp : Tile_Op<"mma", (ins Variadic<AnyType>:$inputs, UnitAttr:$overwrite), (outs Optional<AnyRankedTensor>:$result)>;
 // For wgmma. Tensors among `finished` are accumulators, and may be read only through the results.

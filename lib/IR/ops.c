@@ -72,8 +72,24 @@ Op first_user_in(MlirBlock block, Value value) {
   return first;
 }
 
+MlirBlock branch_around(MlirBlock block, Op op) {
+  Op top = ancestor_in(block, op);
+  if (kind_of(top) != OP_IF || same_op(top, op))
+    return (MlirBlock){0};
+  return body_of(top, is_null(ancestor_in(body_of(top, 0), op)));
+}
+
 bool is_defined_in(Op op, Value value) {
   return same_op(ancestor_in(block_of(op), mlirBlockGetParentOperation(defining_block(value))), op);
+}
+
+bool is_used_only_in_branches(Value value) {
+  MlirBlock block = defining_block(value);
+  int yields = 0;
+  FOR_EACH_USE (use, value)
+    if (!branch_around(block, user_of(use)).ptr && (!same_op(user_of(use), terminator(block)) || yields++))
+      return false;
+  return true;
 }
 
 int loop_depth(Op op) {

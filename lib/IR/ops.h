@@ -82,7 +82,10 @@ MlirBlock defining_block(Value value);
 Op only_user(Value value);                      // Null unless there is exactly one use.
 Op ancestor_in(MlirBlock block, Op op);         // `op` or the op around it that is in `block`; else null.
 Op first_user_in(MlirBlock block, Value value); // The first op there that is or contains a user; else null.
-bool is_defined_in(Op op, Value value);         // Anywhere in its regions.
+// The branch of an scf.if in `block` that holds `op`, or else null.
+MlirBlock branch_around(MlirBlock block, Op op);
+bool is_defined_in(Op op, Value value);     // Anywhere in its regions.
+bool is_used_only_in_branches(Value value); // But for being yielded once.
 int loop_depth(Op op);
 Op kernel_of(Op module); // The first function; after import, the only one.
 // Snapshots, outer ops before the ops in them, so rewriting cannot disturb a loop over the list.

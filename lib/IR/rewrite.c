@@ -177,6 +177,10 @@ void set_string(Op op, const char *name, const char *text) {
   set_attr(op, name, mlirStringAttrGet(mlirOperationGetContext(op), mlirStringRefCreateFromCString(text)));
 }
 
+void remove_attr(Op op, const char *name) {
+  mlirOperationRemoveAttributeByName(op, mlirStringRefCreateFromCString(name));
+}
+
 void copy_attr(Op from, Op to, const char *name) {
   if (has_attr(from, name))
     set_attr(to, name, get_attr(from, name));
@@ -194,6 +198,14 @@ void append_operand(Compile *c, Op op, Value value) {
   ValueList values = operands_without(c, op, -1);
   PUSH(c->arena, values, value);
   mlirOperationSetOperands(op, (intptr_t)values.count, values.at);
+}
+
+void replace_uses_in(MlirBlock block, Value value, Value replacement) {
+  for (MlirOpOperand use = mlirValueGetFirstUse(value), next; use.ptr; use = next) {
+    next = mlirOpOperandGetNextUse(use);
+    if (!is_null(ancestor_in(block, user_of(use))))
+      mlirOperationSetOperand(user_of(use), use_index(use), replacement);
+  }
 }
 
 void replace_op(Op op, Value value) {

@@ -48,9 +48,11 @@ void set_attr(Op op, const char *name, MlirAttribute attr);
 void set_int(Op op, const char *name, int64_t value);
 void set_flag(Op op, const char *name);
 void set_string(Op op, const char *name, const char *text);
+void remove_attr(Op op, const char *name);
 void copy_attr(Op from, Op to, const char *name);
 
 void append_operand(Compile *c, Op op, Value value);
+void replace_uses_in(MlirBlock block, Value value, Value replacement);
 void replace_op(Op op, Value value);
 // Pure ops and reads whose results go nowhere, or only round a loop.
 void remove_dead_code(Compile *c, Op func);

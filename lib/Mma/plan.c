@@ -64,7 +64,7 @@ MmaPlan get_plan(const Compile *c, Op op) {
   dot->a = format_of(plan.form, operand(op, MMA_A));
   dot->b = format_of(plan.form, operand(op, MMA_B));
   dot->acc = ty_of(operand(op, MMA_ACC));
-  if (operand_count(op) > MMA_B_SCALE) {
+  if (operand_count(op) > MMA_B_SCALE && shape_of(operand(op, MMA_A_SCALE)).rank) {
     dot->scale = plan.form->scale;
     dot->scale_block = plan.form->scale_block;
   }

@@ -23,10 +23,8 @@ static bool continues(Op op, Op mma) {
   return same_op(only_user(result(mma, 0)), op) && same_value(operand(op, MMA_ACC), result(mma, 0));
 }
 
-// Whether `op` must not run before `mma` is done. A ring is refilled in a slot that the MMA is not reading.
-static bool depends_on(Op op, Op mma) {
-  if (continues(op, mma))
-    return false;
+// A ring is refilled in a slot that the MMA is not reading.
+static bool touches_buffers_of(Op op, Op mma) {
   for (int i = 0; i < operand_count(mma); i++) {
     if (space_of(operand(mma, i)) == SPACE_REGISTERS)
       continue;
@@ -35,7 +33,14 @@ static bool depends_on(Op op, Op mma) {
                      : overwrites(op, buffer) && int_attr(definer(buffer), "slots", 1) == 1)
       return true;
   }
-  return result_count(mma) && same_op(op, first_user_in(block_of(mma), result(mma, 0)));
+  return false;
+}
+
+// Whether `op` must not run before `mma` is done.
+static bool depends_on(Op op, Op mma) {
+  return !continues(op, mma) &&
+         (touches_buffers_of(op, mma) ||
+          (result_count(mma) && same_op(op, first_user_in(block_of(mma), result(mma, 0)))));
 }
 
 static int groups_between(Op from, Op to) {
@@ -52,12 +57,12 @@ static void wait_for_groups(Cursor at, ValueList buffers, Value accumulator, int
                    buffers.at);
   set_int(wait, "pending", pending);
   if (accumulator.ptr) {
-    mlirValueReplaceAllUsesOfWith(accumulator, result(wait, 0));
+    replace_uses_in(at.block, accumulator, result(wait, 0));
     append_operand(at.c, wait, accumulator);
   }
 }
 
-static void wait_for_signal(Cursor at, Value signals, ValueList buffers, bool fence) {
+static Op wait_for_signal(Cursor at, Value signals, ValueList buffers, bool fence) {
   Op wait = create_effect(at, OP_WAIT_SIGNAL, VALUES(signals));
   for (size_t i = 0; i < buffers.count; i++)
     append_operand(at.c, wait, buffers.at[i]);
@@ -65,6 +70,7 @@ static void wait_for_signal(Cursor at, Value signals, ValueList buffers, bool fe
     append_operand(at.c, wait, operand(at.next, 1));
   if (fence)
     set_flag(wait, "tensor_fence");
+  return wait;
 }
 
 // The index of the carried value that passes through MMAs like this one, and nothing else; or -1.
@@ -77,7 +83,7 @@ static int carried_accumulator(Op loop, Op mma) {
     last = only_user(result(last, 0));
   int index = carried_index(loop, operand(first, MMA_ACC));
   bool closed = index >= 0 && !is_null(only_user(operand(first, MMA_ACC))) &&
-                !is_null(only_user(result(last, 0))) &&
+                is_used_only_in_branches(result(last, 0)) &&
                 same_value(carried_next(loop, index), result(last, 0));
   // The next trip would overwrite an A that is in registers.
   for (Op op = first; closed; op = only_user(result(op, 0))) {
@@ -94,7 +100,7 @@ bool can_overlap_trips(Op loop, Op mma) {
   if (completion_of(mma) != DONE_AT_SIGNAL || is_defined_in(loop, buffer_of(operand(mma, MMA_ACC))))
     return false;
   for (Op op = next_op(mma); !is_null(op); op = next_op(op))
-    if (depends_on(op, mma))
+    if (depends_on(op, mma) && kind_of(op) != OP_IF)
       return false;
   return true;
 }
@@ -104,6 +110,27 @@ static bool moves_tensor_memory(Op op, ValueList buffers) {
     if (space_of(buffers.at[i]) == SPACE_TENSOR && kind_of(op) != OP_MMA && touches(op, buffers.at[i]))
       return true;
   return false;
+}
+
+static bool needs_result(MlirBlock branch, Op mma) {
+  FOR_EACH_OP (op, branch)
+    if (touches_buffers_of(op, mma))
+      return true;
+  return branch.ptr && result_count(mma) && !is_null(first_user_in(branch, result(mma, 0)));
+}
+
+// A branch that needs this trip's result waits for it there.
+static void await_in_branches(Compile *c, Op mma, ValueList buffers, Value signals) {
+  for (Op op = next_op(mma); !is_null(op); op = next_op(op))
+    for (int side = 0; kind_of(op) == OP_IF && side < 2; side++) {
+      if (!needs_result(body_of(op, side), mma))
+        continue;
+      Cursor at = before(c, first_op(body_of(op, side)));
+      if (signals.ptr)
+        set_flag(wait_for_signal(at, signals, buffers, true), "peek");
+      else
+        wait_for_groups(at, buffers, result(mma, 0), 0);
+    }
 }
 
 void await_on_next_trip(Compile *c, Op loop, Op mma) {
@@ -121,10 +148,11 @@ void await_on_next_trip(Compile *c, Op loop, Op mma) {
     int newer = groups_between(next_op(mma), terminator(body)) + groups_between(first_op(body), place);
     wait_for_groups(before(c, place), buffers, (Value){0}, newer);
     wait_for_groups(after(c, loop), buffers, result(loop, carried_accumulator(loop, mma)), 0);
+    await_in_branches(c, mma, buffers, (Value){0});
     return;
   }
   bool fence = false;
-  FOR_EACH_OP (op, body)
+  for (Op op = first_op(body); !same_op(op, mma); op = next_op(op))
     fence |= moves_tensor_memory(op, buffers);
   // A commit with no MMA before it gives the first trip something to wait for.
   Value signals = create_signals(c, loop, 2);
@@ -132,6 +160,7 @@ void await_on_next_trip(Compile *c, Op loop, Op mma) {
   append_operand(c, mma, signals);
   wait_for_signal(before(c, place), signals, buffers, fence);
   wait_for_signal(after(c, loop), signals, buffers, true);
+  await_in_branches(c, mma, buffers, signals);
 }
 
 static bool any_depends_on(Op op, OpList mmas) {
@@ -175,7 +204,7 @@ static Op ring_wait_in(Op start, Op end) {
 
 // A copy from before a ring's prologue is part of the first group, so the ring's own waits serve it.
 static bool await_with_ring(Compile *c, Op loop, Value buffer) {
-  if (kind_of(loop) != OP_FOR)
+  if (kind_of(loop) != OP_FOR || has_attr(loop, "tile.started_early"))
     return false;
   Op first = first_op(body_of(loop, 0)), wait = ring_wait_in(first, next_to_touch(first, buffer));
   Op drain = ring_wait_in(next_op(loop), next_to_touch(next_op(loop), buffer));
@@ -207,13 +236,13 @@ static void await_copy(Compile *c, Op copy) {
 // first wait that does, and would add one of its own.
 static void join_earlier_wait(Op wait) {
   Op mma = definer(operand(wait, operand_count(wait) - 1));
-  if (kind_of(mma) != OP_MMA)
+  if (kind_of(mma) != OP_MMA || !same_block(block_of(mma), block_of(wait)))
     return;
   for (Op op = next_op(mma); !same_op(op, wait); op = next_op(op))
     if (kind_of(op) == OP_WAIT_MMA &&
         int_attr(op, "pending", INT32_MAX) <= groups_between(next_op(mma), op)) {
       mlirOperationMoveAfter(wait, op);
-      mlirOperationRemoveAttributeByName(wait, mlirStringRefCreateFromCString("pending"));
+      remove_attr(wait, "pending");
       return;
     }
 }

@@ -10,7 +10,7 @@ enum { MOST_PREFETCH_LOADS = 16, MOST_PREFETCH_BYTES = 128, MOST_STAGES = 64 };
 typedef struct {
   int limit;   // On every loop's stages.
   int deepest; // Of the loops that copy ahead.
-  bool report;
+  bool overlap_tiles, report;
 } Attempt;
 
 static int stages_asked(const Compile *c, Op loop) {
@@ -80,13 +80,49 @@ static void prefetch(Compile *c, Op loop, const Attempt *attempt) {
   Op place = loads.at[loads.count - 1];
   while (!is_null(next_op(place)) && kind_of(place) != OP_READ && kind_of(place) != OP_MMA)
     place = next_op(place);
-  load_ahead(c, loop, loads, place);
+  run_one_trip_ahead(c, loop, loads, place);
+}
+
+static bool is_wait(Op op) {
+  return kind_of(op) == OP_WAIT_MMA || kind_of(op) == OP_WAIT_SIGNAL || kind_of(op) == OP_WAIT_COPIES;
+}
+
+// What `flatten` asks of a persistent loop: the next tile's first loads are in flight during this one's
+// epilogue.
+static Op overlap_tiles(Compile *c, Op loop) {
+  OpList prologues = {0};
+  FOR_EACH_OP (op, body_of(loop, 0))
+    if (has_attr(op, "tile.prologue"))
+      PUSH(c->arena, prologues, op);
+  if (prologues.count != 1 || why_not_ahead(c, loop, prologues.at[0]))
+    return loop;
+  ValueList rings = {0};
+  FOR_EACH_OP (op, body_of(prologues.at[0], 0)) {
+    if (kind_of(op) == OP_VIEW)
+      hoist_buffer(operand(op, 0), loop);
+    if (kind_of(op) == OP_COPY)
+      PUSH(c->arena, rings, buffer_of(operand(op, 0)));
+  }
+  Op inner = next_op(prologues.at[0]);
+  while (kind_of(inner) != OP_FOR)
+    inner = next_op(inner);
+  set_flag(inner, "tile.started_early");
+  Op place = next_op(inner);
+  while (is_wait(place))
+    place = next_op(place);
+
+  loop = run_one_trip_ahead(c, loop, prologues, place);
+  if (rings.count)
+    set_int(create_effect(after(c, loop), OP_WAIT_COPIES, (int)rings.count, rings.at), "pending", 0);
+  return loop;
 }
 
 static void pipeline_loop(Compile *c, Op loop, Attempt *attempt) {
   int stages = min_int(stages_asked(c, loop), attempt->limit);
   if (stages < 2)
     return;
+  if (attempt->overlap_tiles && has_attr(loop, "tt.flatten"))
+    loop = overlap_tiles(c, loop);
   MlirBlock body = body_of(loop, 0);
   OpList producers = able_to_run_ahead(c, loop, false, attempt), overlapping = {0};
   bool spare = is_read_asynchronously(c, loop, producers), ring_in_use_later = false;
@@ -115,21 +151,29 @@ static void pipeline_kernel(Compile *c, Op func, Attempt *attempt) {
   remove_dead_code(c, func);
 }
 
+static bool fits(Compile *c, Op func, Attempt *attempt, int *bytes) {
+  Op trial = mlirOperationClone(func);
+  attempt->deepest = 0;
+  pipeline_kernel(c, trial, attempt);
+  bool it_fits = memory_fits(c, trial, bytes);
+  mlirOperationDestroy(trial);
+  return it_fits;
+}
+
 bool pipeline(Compile *c, Op module) {
   Op func = kernel_of(module);
-  Attempt attempt = {.limit = MOST_STAGES};
-  int asked = 0, wanted_bytes = 0, bytes;
-  for (;; attempt.limit = max_int(attempt.deepest - 1, 1), attempt.deepest = 0) {
-    Op trial = mlirOperationClone(func);
-    pipeline_kernel(c, trial, &attempt);
-    bool fits = memory_fits(c, trial, &bytes);
-    mlirOperationDestroy(trial);
-    if (!asked) {
-      asked = max_int(attempt.deepest, 1);
-      wanted_bytes = bytes;
-    }
-    if (fits || attempt.limit == 1)
-      break;
+  Attempt attempt = {.limit = MOST_STAGES, .overlap_tiles = true};
+  int bytes;
+  bool done = fits(c, func, &attempt, &bytes);
+  // Overlapping tiles keeps the rings alive through the epilogue, which could otherwise use their memory.
+  if (!done) {
+    attempt.overlap_tiles = false;
+    done = fits(c, func, &attempt, &bytes);
+  }
+  int asked = max_int(attempt.deepest, 1), wanted_bytes = bytes;
+  while (!done && attempt.limit > 1) {
+    attempt.limit = max_int(attempt.deepest - 1, 1);
+    done = fits(c, func, &attempt, &bytes);
   }
   const Target *target = c->options.target;
   bool reduced = attempt.limit < asked;
@@ -137,7 +181,7 @@ bool pipeline(Compile *c, Op module) {
     return fail(c, FAIL_DOES_NOT_FIT, loc_of(func),
                 "%d stages need %d bytes of shared memory and %s has %u; strict mode refuses to use fewer",
                 asked, wanted_bytes, target->name, target->shared_bytes);
-  if (reduced && bytes <= (int)target->shared_bytes)
+  if (reduced && done)
     note(c, loc_of(func),
          "num_stages lowered from %d to %d to fit: %d stages need %d bytes of shared memory and %s has %u",
          asked, attempt.limit, asked, wanted_bytes, target->name, target->shared_bytes);

@@ -5,12 +5,13 @@
 #include "Mma/mma.h"
 #include "Transforms/buffers.h"
 
-// In run_ahead.c. A producer is a tile.copy, a tile.tma_load or a tt.load directly in the loop's body.
-// NULL if it can be issued on an earlier trip, or else why not.
+// In run_ahead.c. A producer is a tile.copy, a tile.tma_load, a tt.load or a prologue, directly in the loop's
+// body. NULL if it can be issued on an earlier trip, or else why not.
 const char *why_not_ahead(Compile *c, Op loop, Op producer);
 // Copies fill rings `distance` trips ahead; the refill goes before `anchor`. Returns the new loop.
 Op copy_ahead(Compile *c, Op loop, OpList producers, int distance, int slots, Op anchor);
-Op load_ahead(Compile *c, Op loop, OpList loads, Op anchor); // One trip ahead, into registers.
+// For loads into registers, and for the prologue of an inner loop. The loop then carries their results.
+Op run_one_trip_ahead(Compile *c, Op loop, OpList ops, Op anchor);
 
 // In await.c.
 Completion completion_of(Op op); // DONE_AT_ISSUE for what is not an MMA.

@@ -156,8 +156,7 @@ static void record(State *state, size_t number, int access, Agent agent) {
 // Each element of tensor memory belongs to one thread, unless warps hold copies.
 static bool is_private(const Sync *s, Op op) {
   Layout layout = layout_of(s->c, kind_of(op) == OP_READ ? result(op, 0) : operand(op, 1));
-  return space_of(operand(op, 0)) == SPACE_TENSOR &&
-         (kind_of(op) == OP_WRITE) >= (bitmap_idle(&layout.thread) != 0);
+  return space_of(operand(op, 0)) == SPACE_TENSOR && !bitmap_idle(&layout.thread);
 }
 
 static void access_by_threads(Sync *s, State *state, Op op, int access, Need need) {

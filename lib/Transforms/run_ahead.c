@@ -19,7 +19,8 @@ static void add_inputs(Slice *slice, Op op, int first) {
     add_value(slice, operand(op, i));
   for (int region = 0; region < region_count(op); region++)
     FOR_EACH_OP (inner, body_of(op, region)) {
-      bool passive = is_pure(inner) || kind_of(inner) == OP_IF || is_null(next_op(inner));
+      bool passive = has_attr(op, "tile.prologue") || is_pure(inner) || kind_of(inner) == OP_IF ||
+                     is_null(next_op(inner));
       slice->obstacle = passive ? slice->obstacle : "its address comes from control flow that has effects";
       add_inputs(slice, inner, 0);
     }
@@ -37,6 +38,8 @@ static void add_value(Slice *slice, Value value) {
   if (is_null(op) || map_get(&slice->needed, op.ptr))
     return;
   map_set(&slice->needed, op.ptr, slice);
+  if (kind_of(op) == OP_ALLOC)
+    return; // A prologue's ring, which is about to leave the loop.
   if (!is_pure(op) && kind_of(op) != OP_IF && (kind_of(op) != OP_LOAD || int_attr(op, "isVolatile", 0)))
     slice->obstacle = "its address depends on other work of the same trip";
   add_inputs(slice, op, 0);
@@ -47,17 +50,18 @@ static Slice slice_for(Compile *c, Op loop, OpList producers) {
                  NULL};
   for (size_t i = 0; i < producers.count; i++) {
     map_set(&slice.needed, producers.at[i].ptr, &slice);
-    add_inputs(&slice, producers.at[i], kind_of(producers.at[i]) != OP_LOAD);
+    OpKind kind = kind_of(producers.at[i]);
+    add_inputs(&slice, producers.at[i], kind == OP_COPY || kind == OP_TMA_LOAD);
   }
   return slice;
 }
 
-static bool reads_from(const Slice *slice, Value root) {
-  FOR_EACH_OP (op, slice->body) {
-    OpKind kind = kind_of(op);
+static bool reads_from(const Slice *slice, OpList ops, Value root) {
+  for (size_t i = 0; i < ops.count; i++) {
+    OpKind kind = kind_of(ops.at[i]);
     bool reads = kind == OP_LOAD || kind == OP_COPY || kind == OP_TMA_LOAD;
-    if (reads && map_get(&slice->needed, op.ptr) &&
-        same_value(pointer_root(operand(op, kind != OP_LOAD)), root))
+    if (reads && map_get(&slice->needed, ancestor_in(slice->body, ops.at[i]).ptr) &&
+        same_value(pointer_root(operand(ops.at[i], kind != OP_LOAD)), root))
       return true;
   }
   return false;
@@ -76,7 +80,7 @@ const char *why_not_ahead(Compile *c, Op loop, Op producer) {
     Value written = atomic || kind == OP_STORE || kind == OP_TMA_STORE
                         ? pointer_root(operand(op, kind == OP_TMA_STORE))
                         : (Value){0};
-    if (written.ptr && reads_from(&slice, written))
+    if (written.ptr && reads_from(&slice, ops, written))
       return "the loop also writes to that memory";
   }
   return slice.obstacle;
@@ -96,7 +100,10 @@ static void guard(Compile *c, Op op, Value enabled) {
   OpKind kind = kind_of(op);
   int count = operand_count(op), first = kind == OP_COPY;
   if (kind == OP_TMA_LOAD)
-    mlirOperationSetOperand(op, 3, enabled);
+    mlirOperationSetOperand(op, 3, create_binary(at, OP_ANDI, operand(op, 3), enabled));
+  if (kind == OP_FOR)
+    FOR_EACH_OP (inner, body_of(op, 0))
+      guard(c, inner, enabled);
   if (kind != OP_LOAD && kind != OP_COPY)
     return;
   Value inputs[3] = {0};
@@ -142,7 +149,8 @@ static Map issue(Cursor at, const Slice *slice, int carried, Value *state, Value
       copies |= kind_of(op) == OP_COPY;
     }
     Op copy = clone_op(at, op, &mapping);
-    mlirOperationRemoveAttributeByName(copy, mlirStringRefCreateFromCString("tile.prefetch"));
+    remove_attr(copy, "tile.prefetch");
+    remove_attr(copy, "tile.prologue");
     if (!is_pure(copy))
       set_flag(copy, "tile.awaited");
     guard(at.c, copy, enabled);
@@ -168,21 +176,25 @@ static void yield_state(const Slice *slice, int first, ValueList state) {
     set_carried_next(slice->loop, first + (int)i, state.at[i]);
 }
 
-Op load_ahead(Compile *c, Op loop, OpList loads, Op anchor) {
-  Slice slice = slice_for(c, loop, loads);
+Op run_one_trip_ahead(Compile *c, Op loop, OpList ops, Op anchor) {
+  Slice slice = slice_for(c, loop, ops);
   int carried = carried_count(loop);
-  ValueList state = initial_state(&slice);
-  size_t first_load = state.count;
+  ValueList state = initial_state(&slice), results = {0};
+  size_t first_result = state.count;
+  for (size_t i = 0; i < ops.count; i++)
+    for (int j = 0; j < result_count(ops.at[i]); j++)
+      PUSH(c->arena, results, result(ops.at[i], j));
   Map mapping = issue(before(c, loop), &slice, carried, state.at, (Value){0});
-  for (size_t i = 0; i < loads.count; i++)
-    PUSH(c->arena, state, mapped(&mapping, result(loads.at[i], 0)));
+  for (size_t i = 0; i < results.count; i++)
+    PUSH(c->arena, state, mapped(&mapping, results.at[i]));
   carry_state(&slice, state);
   mapping = issue(before(c, anchor), &slice, carried, state.at, (Value){0});
-  for (size_t i = 0; i < loads.count; i++) {
-    Value ready = state.at[first_load + i];
-    state.at[first_load + i] = mapped(&mapping, result(loads.at[i], 0));
-    replace_op(loads.at[i], ready);
+  for (size_t i = 0; i < results.count; i++) {
+    mlirValueReplaceAllUsesOfWith(results.at[i], state.at[first_result + i]);
+    state.at[first_result + i] = mapped(&mapping, results.at[i]);
   }
+  for (size_t i = 0; i < ops.count; i++)
+    mlirOperationDestroy(ops.at[i]);
   yield_state(&slice, carried, state);
   return slice.loop;
 }
@@ -192,10 +204,7 @@ static void fill_ring(const Slice *slice, ValueList state, int distance, int slo
   Cursor at = before(slice->c, slice->loop);
   MlirType i32 = type_of_ty(at.c->context, TY_I32);
   int carried = carried_count(slice->loop);
-  if (distance == 1) {
-    issue(at, slice, carried, state.at, slots > 1 ? create_constant(at, i32, 0) : (Value){0});
-    return;
-  }
+
   Value bounds[] = {create_constant(at, i32, 0), create_constant(at, i32, distance),
                     create_constant(at, i32, 1)};
   Op prologue = create_for(at, FOR_INITS, bounds);
@@ -203,7 +212,9 @@ static void fill_ring(const Slice *slice, ValueList state, int distance, int slo
   prologue = add_carried(at.c, prologue, (int)state.count, state.at);
   for (size_t i = 0; i < state.count; i++)
     state.at[i] = carried_argument(prologue, (int)i);
-  issue(before(at.c, yield), slice, carried, state.at, argument(body_of(prologue, 0), 0));
+  set_flag(prologue, "tile.prologue");
+  issue(before(at.c, yield), slice, carried, state.at,
+        slots > 1 ? argument(body_of(prologue, 0), 0) : (Value){0});
   for (size_t i = 0; i < state.count; i++) {
     set_carried_next(prologue, (int)i, state.at[i]);
     state.at[i] = result(prologue, (int)i);
@@ -232,15 +243,23 @@ static Value count_slots(Slice *slice, int distance, int slots, Value *to_fill) 
   return to_read;
 }
 
+// Before the ring's first reader, and before the other reads for the same MMA, which a wait would hold in
+// registers.
+static Op place_to_wait(Op loop, Value buffer, Op anchor) {
+  Op op = first_op(body_of(loop, 0)), first_read = {0};
+  for (; !same_op(op, anchor) && (!touches(op, buffer) || overwrites(op, buffer)); op = next_op(op))
+    if (kind_of(op) == OP_MMA || (kind_of(op) == OP_READ && is_null(first_read)))
+      first_read = kind_of(op) == OP_READ && space_of(operand(op, 0)) == SPACE_SHARED ? op : (Op){0};
+  return is_null(first_read) ? op : first_read;
+}
+
 // One wait serves all copies, which are one group. Each TMA load has signals of its own.
 static void await_ring(Compile *c, Op loop, OpList producers, int distance, Op anchor) {
   Op wait = {0}, drain = {0};
   for (size_t i = 0; i < producers.count; i++) {
     Op producer = producers.at[i];
     Value buffer = buffer_of(operand(producer, 0));
-    Op reader = first_op(body_of(loop, 0));
-    while (!same_op(reader, anchor) && (!touches(reader, buffer) || overwrites(reader, buffer)))
-      reader = next_op(reader);
+    Op reader = place_to_wait(loop, buffer, anchor);
     if (kind_of(producer) == OP_TMA_LOAD) {
       set_int(definer(operand(producer, 2)), "count",
               distance > 1 ? 2 << (31 - __builtin_clz((unsigned)distance - 1)) : 1);

@@ -238,6 +238,7 @@ bool stage(Compile *c, Op module) {
     case OP_HISTOGRAM: stage_histogram(c, others.at[i]); break;
     default: break;
     }
+  find_restarts(c, dots);
   stage_dots(c, func, dots);
   return true;
 }

@@ -9,11 +9,13 @@
 typedef struct {
   Op op;
   MmaPlan plan;
-  bool across_k[2]; // A and B: whether M or N, rather than K, is contiguous.
+  bool across_k[2];  // A and B: whether M or N, rather than K, is contiguous.
+  Value accumulates; // If not null: an i1 that is false on the trips that start from zero.
 } StagedDot;
 
 typedef VEC(StagedDot) StagedDots;
 
+void find_restarts(Compile *c, StagedDots dots);
 void stage_dots(Compile *c, Op func, StagedDots dots);
 
 static inline int k_dim(Value operand, MmaOperand which) {

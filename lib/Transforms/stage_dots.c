@@ -117,6 +117,17 @@ static void read_when_needed(Compile *c, Value value, Value view, Op latest) {
         value, create_read(before(c, !is_null(latest) && comes_before(latest, user) ? latest : user), view));
 }
 
+// Then the trips that skip those branches need not read it at all.
+static void read_in_branches(Compile *c, Value value, Value view) {
+  MlirBlock block = defining_block(value);
+  for (MlirOpOperand use = mlirValueGetFirstUse(value); use.ptr;) {
+    MlirBlock branch = branch_around(block, user_of(use));
+    if (branch.ptr)
+      replace_uses_in(branch, value, create_read(before(c, first_user_in(branch, value)), view));
+    use = branch.ptr ? mlirValueGetFirstUse(value) : mlirOpOperandGetNextUse(use);
+  }
+}
+
 // A tensor that several dots take in the same form is written once.
 static Value stage_factor_once(Compile *c, const StagedDot *dot, MmaOperand which,
                                bool tensor_memory_to_spare) {
@@ -161,11 +172,15 @@ static void stage_dot(Compile *c, const StagedDot *dot, Room room, Map *resident
   Op mma = create(at, OP_MMA, in_registers, (MlirType[]){type_of(result(op, 0))}, count, inputs);
   for (size_t i = 0; i < COUNT_OF(plan_attributes); i++)
     copy_attr(op, mma, plan_attributes[i]);
+  if (dot->accumulates.ptr)
+    append_operand(c, mma, dot->accumulates);
   if (overwrite || (in_registers && is_zero(given[MMA_ACC])))
     set_flag(mma, "overwrite");
   if (in_registers) {
     mlirValueReplaceAllUsesOfWith(result(op, 0), result(mma, 0));
   } else {
+    if (room.across_the_loop && is_used_only_in_branches(result(op, 0)))
+      read_in_branches(c, result(op, 0), inputs[MMA_ACC]);
     read_when_needed(c, result(op, 0), inputs[MMA_ACC], room.across_the_loop ? (Op){0} : next_op(op));
     map_set(resident, inputs[MMA_ACC].ptr, room.across_the_loop ? resident : NULL);
   }
