@@ -23,6 +23,15 @@ def Pointer : TypeDef<Triton_Dialect, "Pointer"> {
   let hasCustomAssemblyFormat = 1;
 }
 
+// Triton writes it as !tt.ptr<tensor<...>>, and only before 3.8.
+def BlockPointer : TypeDef<Triton_Dialect, "BlockPointer"> {
+  let mnemonic = "block_ptr";
+  let summary = "block pointer";
+  let parameters = (ins "::mlir::RankedTensorType":$block);
+  let assemblyFormat = "`<` $block `>`";
+  let genVerifyDecl = 1;
+}
+
 def Descriptor : TypeDef<Triton_Dialect, "Descriptor"> {
   let mnemonic = "tensordesc";
   let summary = "tensor descriptor";

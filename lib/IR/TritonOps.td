@@ -249,9 +249,15 @@ def DotScaledOp : TT_Op<"dot_scaled", [Pure, AttrSizedOperandSegments, Required<
 defvar Hints = (ins DefaultValuedAttr<Cache, "Cache::K_none">:$cache,
                     DefaultValuedAttr<Evict, "Evict::K_evict_normal">:$evict);
 
-def LoadOp : TT_Op<"load", [AttrSizedOperandSegments, Required<1>, OwnEffects, Pointee<"result">, MaskFor<"ptr">,
-                            Pointee<"other">, PredOpTrait<"other comes with a mask", CPred<"getMask() || !getOther()">>]> {
-  let arguments = !con((ins Pointers:$ptr, Optional<Bools>:$mask, Optional<Data>:$other), Hints,
+// Through a block pointer, an access has dimensions to check in place of a mask.
+def Places : AnyTypeOf<[Pointers, BlockPointer]>;
+def NoMaskOnBlocks : PredOpTrait<"a block pointer has no mask", CPred<"!getMask() || !llvm::isa<BlockPointerType>(getPtr().getType())">>;
+defvar Boundary = (ins OptionalAttr<DenseI32ArrayAttr>:$boundaryCheck, OptionalAttr<Padding>:$padding);
+
+def LoadOp : TT_Op<"load", [AttrSizedOperandSegments, Required<1>, OwnEffects, NoMaskOnBlocks, Pointee<"result">,
+                            MaskFor<"ptr">, Pointee<"other">,
+                            PredOpTrait<"other comes with a mask", CPred<"getMask() || !getOther()">>]> {
+  let arguments = !con((ins Places:$ptr, Optional<Bools>:$mask, Optional<Data>:$other), Hints, Boundary,
                        (ins DefaultValuedAttr<BoolAttr, "false">:$isVolatile));
   let results = (outs Data:$result);
   let assemblyFormat = "$ptr (`,` $mask^)? (`,` $other^)? `` custom<Hints>(attr-dict) `:` type($ptr)";
@@ -260,8 +266,8 @@ def LoadOp : TT_Op<"load", [AttrSizedOperandSegments, Required<1>, OwnEffects, P
   }];
 }
 
-def StoreOp : TT_Op<"store", [MemoryEffects<[MemWrite]>, Pointee<"value">, MaskFor<"ptr">]> {
-  let arguments = !con((ins Pointers:$ptr, Data:$value, Optional<Bools>:$mask), Hints);
+def StoreOp : TT_Op<"store", [MemoryEffects<[MemWrite]>, NoMaskOnBlocks, Pointee<"value">, MaskFor<"ptr">]> {
+  let arguments = !con((ins Places:$ptr, Data:$value, Optional<Bools>:$mask), Hints, Boundary);
   let assemblyFormat = "$ptr `,` $value (`,` $mask^)? `` custom<Hints>(attr-dict) `:` type($ptr)";
 }
 
@@ -306,7 +312,22 @@ def AtomicPollOp : TT_Op<"atomic_poll", [Updates, Pointee<"expected">, MaskFor<"
   let hasVerifier = 1;
 }
 
-//===--- Tensor descriptors ---===//
+//===--- Block pointers and tensor descriptors ---===//
+
+def MakeTensorPtrOp : TT_Op<"make_tensor_ptr", [Pure, SameVariadicOperandSize,
+                                                Implied<"base", "result", "baseOf", "the element pointer">]> {
+  let arguments = (ins Pointer:$base, Variadic<I64>:$shape, Variadic<I64>:$strides, Variadic<I32>:$offsets);
+  let results = (outs BlockPointer:$result);
+  let assemblyFormat = "$base `,` `[` $shape `]` `,` `[` $strides `]` `,` `[` $offsets `]` attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def AdvanceOp : TT_Op<"advance", [Pure, Implied<"ptr", "result">]> {
+  let arguments = (ins BlockPointer:$ptr, Variadic<I32>:$offsets);
+  let results = (outs BlockPointer:$result);
+  let assemblyFormat = "$ptr `,` `[` $offsets `]` attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
 
 def MakeTensorDescriptorOp : TT_Op<"make_tensor_descriptor", [Pure, SameVariadicOperandSize]> {
   let arguments = (ins Pointer:$base, Variadic<I32>:$shape, Variadic<I64>:$strides,

@@ -45,7 +45,7 @@ static bool verifyInputTypes(Operation *op, TypeRange types) {
     const char *fault = tt::tensorFault(type);
     if (auto tensor = dyn_cast<RankedTensorType>(type); !fault && tensor)
       fault = tensor.getEncoding() ? "TTIR has no encodings" : tt::elementFault(tensor.getElementType());
-    else if (!fault && !isa<tt::DescriptorType>(type))
+    else if (!fault && !isa<tt::DescriptorType, tt::BlockPointerType>(type))
       fault = tt::elementFault(type);
     if (fault) {
       op->emitOpError("cannot use ") << type << ": " << fault;
@@ -82,9 +82,9 @@ bool ir_verify_input(MlirOperation module) {
 
 bool ir_type_is_pointer(MlirType type) { return isa<tt::PointerType>(unwrap(type)); }
 
-MlirType ir_pointer_pointee(MlirType pointer) {
-  return wrap(cast<tt::PointerType>(unwrap(pointer)).getPointee());
-}
+bool ir_type_is_block_pointer(MlirType type) { return isa<tt::BlockPointerType>(unwrap(type)); }
+
+MlirType ir_pointer_pointee(MlirType pointer) { return wrap(tt::pointeesOf(unwrap(pointer))); }
 
 MlirType ir_pointer_type(MlirType pointee) {
   return wrap(tt::PointerType::get(unwrap(pointee).getContext(), unwrap(pointee)));

@@ -21,7 +21,8 @@ bool ir_verify_input(MlirOperation module);
 void ir_emit_remark(MlirLocation loc, const char *message);
 
 bool ir_type_is_pointer(MlirType type);
-MlirType ir_pointer_pointee(MlirType pointer);
+bool ir_type_is_block_pointer(MlirType type);
+MlirType ir_pointer_pointee(MlirType pointer); // For a block pointer, a ranked tensor type.
 MlirType ir_pointer_type(MlirType pointee);
 
 bool ir_type_is_descriptor(MlirType type);

@@ -16,11 +16,8 @@ Type PointerType::parse(AsmParser &parser) {
   if (parser.parseLess() || parser.parseType(pointee) ||
       (succeeded(parser.parseOptionalComma()) && parser.parseAttribute(space)) || parser.parseGreater())
     return {};
-  if (isa<RankedTensorType>(pointee)) {
-    parser.emitError(start, "block pointers occur only before Triton's TTIR stage, which rewrites them; "
-                            "pass asm[\"ttir\"], not asm[\"source\"]");
-    return {};
-  }
+  if (auto block = dyn_cast<RankedTensorType>(pointee))
+    return parser.getChecked<BlockPointerType>(start, parser.getContext(), block);
   if (const char *fault = elementFault(pointee)) {
     parser.emitError(start, "cannot point to ") << pointee << ": " << fault;
     return {};
@@ -109,6 +106,8 @@ template <typename Op> static void printHints(OpAsmPrinter &printer, Op op, Dict
   if (op.getEvict() != Evict::K_evict_normal)
     printer << " evictionPolicy = " << stringifyEvict(op.getEvict());
   SmallVector<StringRef> elided = {"cache", "evict", "operandSegmentSizes"};
+  if (attributes.get("boundaryCheck") == DenseI32ArrayAttr::get(op.getContext(), {}))
+    elided.push_back("boundaryCheck");
   if (attributes.get("isVolatile") == BoolAttr::get(op.getContext(), false))
     elided.push_back("isVolatile");
   printer.printOptionalAttrDict(attributes.getValue(), elided);
@@ -145,7 +144,7 @@ static void addEffects(Effects &effects, bool reads, bool writes) {
 #include "IR/TritonOps.cpp.inc"
 
 void TritonDialect::initialize() {
-  addTypes<PointerType, DescriptorType>();
+  addTypes<PointerType, BlockPointerType, DescriptorType>();
   addOperations<
 #define GET_OP_LIST
 #include "IR/TritonOps.cpp.inc"

@@ -24,6 +24,7 @@ llvm::ArrayRef<int64_t> shapeOf(mlir::Type type);
 // Equal but for layouts.
 bool alike(mlir::Type a, mlir::Type b);
 mlir::Type pointeesOf(mlir::Type pointers);
+mlir::Type baseOf(mlir::Type blockPointer);
 mlir::Type boolsLike(mlir::Type type);
 bool haveOneShape(mlir::Operation *op);
 bool haveOneElementType(mlir::Operation *op);

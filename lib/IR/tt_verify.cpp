@@ -26,7 +26,13 @@ static Type withElement(Type type, Type element) {
   return tensor ? RankedTensorType::get(tensor.getShape(), element, tensor.getEncoding()) : element;
 }
 
+Type dotptx::tt::baseOf(Type blockPointer) {
+  return PointerType::get(blockPointer.getContext(), getElementTypeOrSelf(pointeesOf(blockPointer)));
+}
+
 Type dotptx::tt::pointeesOf(Type pointers) {
+  if (auto blockPointer = dyn_cast<BlockPointerType>(pointers))
+    return blockPointer.getBlock();
   auto pointer = dyn_cast<PointerType>(getElementTypeOrSelf(pointers));
   return pointer ? withElement(pointers, pointer.getPointee()) : pointers;
 }
@@ -373,7 +379,25 @@ LogicalResult AtomicLoadOp::verify() { return requireOrdering(*this, getSem(), O
 LogicalResult AtomicPollOp::verify() { return requireOrdering(*this, getSem(), Ordering::K_acquire); }
 LogicalResult AtomicStoreOp::verify() { return requireOrdering(*this, getSem(), Ordering::K_release); }
 
-//===--- Tensor descriptors ---===//
+//===--- Block pointers and tensor descriptors ---===//
+
+LogicalResult BlockPointerType::verify(function_ref<InFlightDiagnostic()> emitError, RankedTensorType block) {
+  const char *fault = block.getEncoding() ? "it has an encoding" : tensorFault(block);
+  if (!fault)
+    fault = block.getElementType().isIntOrFloat() ? elementFault(block.getElementType())
+                                                  : "elements must be numbers";
+  return fault ? emitError() << "cannot point to " << block << ": " << fault : success();
+}
+
+LogicalResult MakeTensorPtrOp::verify() {
+  return require(*this, getNumOperands() == 1 + 3 * getType().getBlock().getRank(),
+                 "needs a size, a stride and an offset for each dimension");
+}
+
+LogicalResult AdvanceOp::verify() {
+  return require(*this, getNumOperands() == 1 + getType().getBlock().getRank(),
+                 "needs an offset for each dimension");
+}
 
 LogicalResult MakeTensorDescriptorOp::verify() {
   RankedTensorType block = getType().getBlock();

@@ -123,7 +123,7 @@ bool import(Compile *c, Op module) {
     else if (kind_of(ops.at[i]) == OP_CAT)
       lower_cat(c, ops.at[i]);
   }
-  if (!lower_descriptors(c, func))
+  if (!lower_block_pointers(c, func) || !lower_descriptors(c, func))
     return false;
   ir_simplify(func);
   return true;

@@ -17,6 +17,7 @@ bool plan_memory(Compile *c, MlirOperation module);
 bool place_sync(Compile *c, MlirOperation module);
 
 // Parts of passes that have files of their own.
+bool lower_block_pointers(Compile *c, MlirOperation func);
 bool lower_descriptors(Compile *c, MlirOperation func);
 bool memory_fits(Compile *c, MlirOperation func, int *shared_bytes);
 

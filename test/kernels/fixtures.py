@@ -42,7 +42,7 @@ def source_text(function: Any) -> str:
 
 def digest(launch: Launch) -> str:
     """Changes with anything but line numbers that would change the TTIR."""
-    options = (launch.warps, launch.frontend_cc, launch.debug)
+    options = (launch.warps, launch.frontend_cc, launch.debug, launch.optimised)
     facts = (source_text(launch.kernel.fn), list(launch.signature()), launch.constexprs, *options)
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 

@@ -53,7 +53,7 @@ def ttir(launch: Launch) -> str:
         parsed = backend.parse_options(options(launch))
         codegen = backend.get_codegen_implementation(parsed)
         module = source(launch).make_ir(target, parsed, codegen, backend.get_module_map(), context)
-    text = str(backend.make_ttir(module, {}, parsed, launch.frontend_cc))
+    text = str(backend.make_ttir(module, {}, parsed, launch.frontend_cc) if launch.optimised else module)
     for folder in (Path(__file__).parent, Path(triton.__file__).parent.parent):
         text = text.replace(f'"{folder}{os.sep}', '"')
     return text

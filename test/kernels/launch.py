@@ -75,6 +75,7 @@ class Launch:
     warps: int = 4
     stages: int = 3
     frontend_cc: int = 90  # What Triton writes the TTIR for. Below 90 it turns descriptors into pointers.
+    optimised: bool = True  # Otherwise the IR is as Triton's front end leaves it, with calls and block pointers.
     debug: bool = False  # Keeps tl.device_assert.
     prints: Sequence[str] = ()  # Lines, in any order and with any spacing.
     fault: str = ""  # The launch must fail with this in its message.

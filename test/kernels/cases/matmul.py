@@ -8,6 +8,7 @@ exact, so no error at all is allowed.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -361,6 +362,11 @@ def block_ptr_kernel(
 def matmul_block_ptr(rng):
     size = (150, 80, 144)
     return row_major_matmul(block_ptr_kernel, *operands(rng, size, 16), **tiled(size, (128, 64, 32)))
+
+
+@case(targets=(80, 90), releases=(OLDEST,))
+def matmul_unoptimised(rng):
+    return replace(matmul_block_ptr(rng), optimised=False)
 
 
 @jit

@@ -262,11 +262,33 @@ def block_pointer_kernel(x, y, M, N, PADDING: tl.constexpr):
         source, target = source.advance((0, 16)), target.advance((0, 16))
 
 
-@case("zero", "nan", releases=(OLDEST,))
-def block_pointers(rng, padding):
+@case(["zero", "ttir"], ["nan", "ttir"], ["nan", "source"], releases=(OLDEST,))
+def block_pointers(rng, padding, stage):
     x = integers(rng, (40, 25), 1000, "fp32")
     expected = np.pad(x.T, ((3, 4), (0, 8)), constant_values=np.nan if padding == "nan" else 0)
-    return launch(block_pointer_kernel, x, out(expected), 40, 25, PADDING=padding)
+    return launch(block_pointer_kernel, x, out(expected), 40, 25, optimised=stage == "ttir", PADDING=padding)
+
+
+@jit
+def travelling_block_kernel(a, b, y, n):
+    if tl.program_id(0) == 0:
+        block = tl.make_block_ptr(a, (n,), (1,), (0,), (32,), (0,))
+    else:
+        block = tl.make_block_ptr(b, (n // 2,), (2,), (-16,), (32,), (0,))
+    total, left = tl.zeros((32,), tl.int32), n
+    while left > 0:
+        total += tl.load(block, boundary_check=(0,), padding_option="zero")
+        if left > 32:
+            block = block.advance((32,))
+        left -= 32
+    tl.store(tl.make_block_ptr(y, (32,), (1,), (tl.program_id(0) * 32,), (32,), (0,)), total)
+
+
+@case(releases=(OLDEST,))
+def block_pointers_travel(rng):
+    a, b = integers(rng, (2, 80), 100, "i32")
+    sums = [np.pad(a, (0, 16)).reshape(3, 32).sum(0), np.pad(b[::2], (16, 40)).reshape(3, 32).sum(0)]
+    return launch(travelling_block_kernel, a, b, out(sums, "i32"), 80, grid=(2,), optimised=False)
 
 
 @jit

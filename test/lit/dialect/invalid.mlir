@@ -1,8 +1,8 @@
 // Malformed TTIR stops at the parser or a verifier, with a located error.
 // RUN: dotptx-opt %s --split-input-file --verify-diagnostics
 
-// expected-error @below {{block pointers occur only before}}
-tt.func private @f(%p: !tt.ptr<tensor<8xf32>>)
+// expected-error @below {{each dimension must be a power of two}}
+tt.func private @f(%p: !tt.ptr<tensor<9xf32>>)
 
 // -----
 

@@ -1,0 +1,195 @@
+// Turns each block pointer into its fields, and the loads and stores through it into ordinary masked ones.
+#include "IR/glue.h"
+#include "IR/rewrite.h"
+#include "Transforms/passes.h"
+
+#include <math.h>
+#include <mlir-c/BuiltinAttributes.h>
+
+// The fields are tt.make_tensor_ptr's operands: the base, and then these for every dimension.
+enum { SIZES, STRIDES, OFFSETS, FIELDS_PER_DIMENSION };
+
+static bool is_block_pointer(Value value) { return ir_type_is_block_pointer(type_of(value)); }
+static Shape block_shape(Value pointer) { return shape_of_type(ir_pointer_pointee(type_of(pointer))); }
+static int field_count(Value pointer) { return 1 + FIELDS_PER_DIMENSION * block_shape(pointer).rank; }
+static int field_index(Value pointer, int kind, int dim) {
+  return 1 + kind * block_shape(pointer).rank + dim;
+}
+
+static MlirType field_type(const Compile *c, Value pointer, int index) {
+  if (!index)
+    return ir_pointer_type(element_type(ir_pointer_pointee(type_of(pointer))));
+  return type_of_ty(c->context, index < field_index(pointer, OFFSETS, 0) ? TY_I64 : TY_I32);
+}
+
+// Every block pointer is replaced in turn by a tt.make_tensor_ptr, before any of its users is visited.
+static Value field(Value pointer, int index) { return operand(definer(pointer), index); }
+
+static void replace_by_fields(Cursor at, Value pointer, const Value *fields) {
+  mlirValueReplaceAllUsesOfWith(
+      pointer, create_value(at, OP_MAKE_TENSOR_PTR, type_of(pointer), field_count(pointer), fields));
+}
+
+static void spread_arguments(Compile *c, MlirBlock block) {
+  for (int i = block.ptr ? argument_count(block) : 0; i--;) {
+    Value pointer = argument(block, i);
+    if (!is_block_pointer(pointer))
+      continue;
+    Value *fields = NEW(c->arena, Value, field_count(pointer));
+    for (int j = 0; j < field_count(pointer); j++)
+      fields[j] =
+          mlirBlockInsertArgument(block, i + 1 + j, field_type(c, pointer, j), loc_of(first_op(block)));
+    replace_by_fields(before(c, first_op(block)), pointer, fields);
+    mlirBlockEraseArgument(block, (unsigned)i);
+  }
+}
+
+static ValueList spread_operands(Compile *c, Op op) {
+  ValueList list = {0};
+  for (int i = 0; i < operand_count(op); i++) {
+    Value value = operand(op, i);
+    for (int j = 0; j < (is_block_pointer(value) ? field_count(value) : 1); j++)
+      PUSH(c->arena, list, is_block_pointer(value) ? field(value, j) : value);
+  }
+  return list;
+}
+
+// A loop or a branch cannot gain results, so its regions move to a new one.
+static void spread_control(Compile *c, Op op) {
+  VEC(MlirType) types = {0};
+  for (int i = 0; i < result_count(op); i++) {
+    Value value = result(op, i);
+    for (int j = 0; j < (is_block_pointer(value) ? field_count(value) : 1); j++)
+      PUSH(c->arena, types, is_block_pointer(value) ? field_type(c, value, j) : type_of(value));
+  }
+  ValueList operands = spread_operands(c, op), results = {0};
+  MlirOperationState state = mlirOperationStateGet(mlirIdentifierStr(mlirOperationGetName(op)), loc_of(op));
+  mlirOperationStateAddOperands(&state, (intptr_t)operands.count, operands.at);
+  mlirOperationStateAddResults(&state, (intptr_t)types.count, types.at);
+  for (int i = 0; i < region_count(op); i++)
+    mlirOperationStateAddOwnedRegions(&state, 1, (MlirRegion[]){mlirRegionCreate()});
+  for (intptr_t i = 0; i < mlirOperationGetNumAttributes(op); i++)
+    mlirOperationStateAddAttributes(&state, 1, (MlirNamedAttribute[]){mlirOperationGetAttribute(op, i)});
+  Op wider = mlirOperationCreate(&state);
+  mlirBlockInsertOwnedOperationBefore(block_of(op), op, wider);
+  for (int i = 0; i < region_count(op); i++) {
+    mlirRegionTakeBody(mlirOperationGetRegion(wider, i), mlirOperationGetRegion(op, i));
+    spread_arguments(c, body_of(wider, i));
+  }
+  for (int i = 0; i < result_count(wider); i++)
+    PUSH(c->arena, results, result(wider, i));
+  for (int i = 0, used = 0; i < result_count(op); i++) {
+    if (is_block_pointer(result(op, i))) {
+      replace_by_fields(before(c, op), result(op, i), results.at + used);
+      used += field_count(result(op, i));
+    } else {
+      mlirValueReplaceAllUsesOfWith(result(op, i), result(wider, used++));
+    }
+  }
+  mlirOperationDestroy(op);
+}
+
+// An advance, a select or a poison.
+static void compute_fields(Compile *c, Op op) {
+  Cursor at = before(c, op);
+  Value pointer = result(op, 0), *fields = NEW(c->arena, Value, field_count(pointer));
+  for (int i = 0; i < field_count(pointer); i++) {
+    int dim = i - field_index(pointer, OFFSETS, 0);
+    if (kind_of(op) == OP_SELECT)
+      fields[i] = create_select(at, operand(op, 0), field(operand(op, 1), i), field(operand(op, 2), i));
+    else if (kind_of(op) != OP_ADVANCE)
+      fields[i] = create_value(at, OP_POISON, field_type(c, pointer, i), 0, NULL);
+    else
+      fields[i] = dim < 0 ? field(operand(op, 0), i)
+                          : create_binary(at, OP_ADDI, field(operand(op, 0), i), operand(op, 1 + dim));
+  }
+  replace_by_fields(at, pointer, fields);
+  mlirOperationDestroy(op);
+}
+
+static bool is_checked(Op access, int dim) {
+  MlirAttribute dims = get_attr(access, "boundaryCheck");
+  for (intptr_t i = 0; dims.ptr && i < mlirDenseArrayGetNumElements(dims); i++)
+    if (mlirDenseI32ArrayGetElement(dims, i) == dim)
+      return true;
+  return false;
+}
+
+static void lower_access(Compile *c, Op op) {
+  Cursor at = before(c, op);
+  Value block = operand(op, 0);
+  Shape shape = block_shape(block);
+  Value pointers = create_splat(at, field(block, 0), &shape), mask = {0};
+  for (int dim = 0; dim < shape.rank; dim++) {
+    Value first = create_splat(
+        at, create_int_resize(at, field(block, field_index(block, OFFSETS, dim)), TY_I64), &shape);
+    Value index =
+        create_binary(at, OP_ADDI, first, create_int_resize(at, create_iota(at, &shape, dim), TY_I64));
+    Value stride = create_splat(at, field(block, field_index(block, STRIDES, dim)), &shape);
+    pointers = create_binary(at, OP_ADDPTR, pointers, create_binary(at, OP_MULI, index, stride));
+    if (is_checked(op, dim)) {
+      Value inside = create_compare(at, CMP_ULT, index,
+                                    create_splat(at, field(block, field_index(block, SIZES, dim)), &shape));
+      mask = mask.ptr ? create_binary(at, OP_ANDI, mask, inside) : inside;
+    }
+  }
+  if (kind_of(op) == OP_STORE) {
+    mlirOperationSetOperands(op, mask.ptr ? 3 : 2, (Value[]){pointers, operand(op, 1), mask});
+    return;
+  }
+  MlirType type = type_of(result(op, 0));
+  bool with_nan = int_attr(op, "padding", PAD_ZERO) == PAD_NAN && ty_is_float(ty_of_type(type));
+  set_load_operands(
+      op, mask.ptr ? 3 : 1,
+      (Value[]){pointers, mask, with_nan ? create_float(at, type, NAN) : create_constant(at, type, 0)});
+}
+
+// Sizes and strides go round a loop unchanged, and the analysis should see what they are.
+static void stop_carrying_constants(Compile *c, Op func) {
+  OpList loops = ops_of_kind(c->arena, func, OP_FOR);
+  for (size_t i = loops.count; i--;)
+    for (int index = carried_count(loops.at[i]); index--;) {
+      Op loop = loops.at[i];
+      if (!same_value(carried_next(loop, index), carried_argument(loop, index)))
+        continue;
+      mlirValueReplaceAllUsesOfWith(carried_argument(loop, index), operand(loop, FOR_INITS + index));
+      mlirValueReplaceAllUsesOfWith(result(loop, index), operand(loop, FOR_INITS + index));
+      loops.at[i] = remove_carried(c, loop, index);
+    }
+}
+
+static bool has_block_pointer(Op op) {
+  bool found = false;
+  for (int i = 0; i < operand_count(op) + result_count(op); i++)
+    found |= is_block_pointer(i < operand_count(op) ? operand(op, i) : result(op, i - operand_count(op)));
+  return found;
+}
+
+bool lower_block_pointers(Compile *c, Op func) {
+  for (int i = 0; i < argument_count(body_of(func, 0)); i++)
+    if (is_block_pointer(argument(body_of(func, 0), i)))
+      return fail(c, FAIL_BAD_INPUT, loc_of(func),
+                  "parameter %d is a block pointer, which only a kernel can make", i);
+  OpList ops = ops_in(c->arena, func);
+  bool any = false;
+  for (size_t i = 0; i < ops.count; i++) {
+    Op op = ops.at[i];
+    OpKind kind = kind_of(op);
+    if (kind == OP_MAKE_TENSOR_PTR || !has_block_pointer(op))
+      continue;
+    any = true;
+    if (class_of(op) == CLASS_CONTROL) {
+      spread_control(c, op);
+    } else if (kind == OP_LOAD || kind == OP_STORE) {
+      lower_access(c, op);
+    } else if (result_count(op)) {
+      compute_fields(c, op);
+    } else {
+      ValueList yielded = spread_operands(c, op);
+      mlirOperationSetOperands(op, (intptr_t)yielded.count, yielded.at);
+    }
+  }
+  if (any)
+    stop_carrying_constants(c, func);
+  return true;
+}
