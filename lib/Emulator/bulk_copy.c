@@ -226,7 +226,8 @@ static void start_transfer(Warp *warp, const Instr *in) {
   }
 }
 
-static Form *decode_form(Decoder *d) {
+// `gathering` lists the plain mode, and then the one that moves four rows.
+static Form *decode_form(Decoder *d, const char *gathering) {
   Form *form = NEW(d->loader->arena, Form, 1);
   d->in->detail = form;
   form->reduction = -1;
@@ -234,7 +235,7 @@ static Form *decode_form(Decoder *d) {
   if (!ptx_take(d, "tensor"))
     return form;
   form->rank = 1 + ptx_required_choice(d, "1d 2d 3d 4d 5d");
-  form->gathers = ptx_choice(d, form->rank == 2 ? "tile tile::gather4 tile::scatter4" : "tile") > 0;
+  form->gathers = ptx_choice(d, form->rank == 2 ? gathering : "tile") > 0;
   if (form->gathers)
     ptx_need_sm(d, 100);
   return form;
@@ -248,9 +249,9 @@ static void decode_global_operand(Decoder *d, const Form *form) {
 }
 
 static void decode_load(Decoder *d) {
-  const Form *form = decode_form(d);
-  ptx_required_choice(d, "shared::cta shared::cluster");
-  if (ptx_take(d, "cta_group::1"))
+  const Form *form = decode_form(d, "tile tile::gather4");
+  bool to_cluster = ptx_required_choice(d, "shared::cta shared::cluster");
+  if (ptx_take(d, "cta_group::1") || (to_cluster && form->gathers))
     ptx_need_feature(d, FEATURE_TCGEN05);
   ptx_address(d);
   decode_global_operand(d, form);
@@ -258,8 +259,10 @@ static void decode_load(Decoder *d) {
 }
 
 static void decode_store(Decoder *d) {
-  Form *form = decode_form(d);
+  Form *form = decode_form(d, "tile tile::scatter4");
   form->stores = true;
+  if (form->gathers)
+    ptx_need_feature(d, FEATURE_TCGEN05);
   if (ptx_take(d, "reduce")) {
     form->reduction = (int)ptx_required_choice(d, REDUCTIONS);
     if (!form->rank) {
@@ -274,7 +277,7 @@ static void decode_store(Decoder *d) {
 }
 
 static void decode_prefetch(Decoder *d) {
-  const Form *form = decode_form(d);
+  const Form *form = decode_form(d, "tile tile::gather4");
   decode_global_operand(d, form);
   ptx_operands(d, form->rank ? "" : "u");
 }

@@ -23,6 +23,12 @@ static const struct {
     {ptx_tensor_sync_opcodes, EMU_COUNT_SYNC},  {ptx_tcgen05_opcodes, EMU_COUNT_MMA},
 };
 
+// Valid PTX, which gets a better answer than "unknown".
+#define UNMODELLED_OPCODES                                                                                   \
+  "wmma tex tld4 txq suld sust sured suq multimem mapa getctarank clusterlaunchcontrol alloca stacksave stackrestore"
+#define UNMODELLED_MODIFIERS                                                                                 \
+  "sp sp::ordered_metadata b1 ws ashift shift rs multicast::cluster cta_group::2 im2col im2col::w im2col::w::128 im2col_no_offs"
+
 void ptx_reject(Decoder *d, const char *format, ...) {
   va_list args;
   va_start(args, format);
@@ -181,6 +187,15 @@ static const Opcode *find_row(Decoder *d) {
   return NULL;
 }
 
+static void refuse_unmodelled(Decoder *d) {
+  if (ptx_listed(d->opcode.text, UNMODELLED_OPCODES) ||
+      (strcmp(d->opcode.text, "barrier") == 0 && ptx_take(d, "cluster")))
+    ptx_reject(d, "this instruction is not modelled");
+  const char *modifier = take_listed(d, UNMODELLED_MODIFIERS);
+  if (modifier)
+    ptx_reject(d, "'.%s' is not modelled", modifier);
+}
+
 static void read_modifiers(Decoder *d) {
   Loader *loader = d->loader;
   Text opcode = {.arena = loader->scratch};
@@ -243,6 +258,7 @@ void ptx_parse_instruction(Loader *loader, Token opcode, const Operand *guard) {
   Instr in = {.line = opcode.line, .column = opcode.column};
   Decoder d = {.loader = loader, .in = &in, .opcode = opcode};
   read_modifiers(&d);
+  refuse_unmodelled(&d);
   read_operands(&d);
   if (guard && (guard->kind != OPERAND_REGISTER || guard->symbol->type->kind != KIND_PREDICATE)) {
     ptx_error(loader, guard->token, "'%s' is not a predicate register", guard->token.text);

@@ -191,8 +191,7 @@ static void commit(Warp *warp, const Instr *in) {
 
 void ptx_decode_cta_group(Decoder *d) {
   d->loader->module->uses_tensor_memory = true;
-  if (ptx_required_choice(d, "cta_group::1 cta_group::2"))
-    ptx_reject(d, "pairs of blocks are not modelled");
+  ptx_required_choice(d, "cta_group::1");
 }
 
 static void decode_alloc(Decoder *d) {

@@ -30,6 +30,8 @@ REFUSED = [
     ("mov.u32 %r0, é;", "unexpected byte 0xc3"),
     (".local .b8 huge[2000000000][2000000000];", "too large"),
     ("mma.sync.aligned.m16n8k16.row.col.f32.tf32.tf32.f32 {%r0}, {%r0}, {%r0}, {%r0};", "no such combination"),
+    ("tcgen05.relinquish_alloc_permit.cta_group::2.sync.aligned;", "'.cta_group::2' is not modelled"),
+    ("barrier.cluster.arrive;", "this instruction is not modelled"),
     ("{" * 5000, "nested more than"),
 ]
 

@@ -105,15 +105,15 @@ class Subject:
             )
 
 
-MATMULS = [("matmul_fp16", cc) for cc in (80, 90, 100)]
-SUBJECTS = [*MATMULS, ("matmul_persistent", 90), ("matmul_persistent", 100), ("matmul_tma_device", 100)]
+MATMULS = [("matmul_fp16", cc) for cc in (80, 90, 100)] + [("matmul_tma_device", cc) for cc in (90, 100, 120)]
+OTHERS = [("matmul_persistent", 90), ("matmul_persistent", 100), ("matmul_mxfp8", 100), ("attention_causal", 90)]
 
 
-@pytest.mark.parametrize(("name", "cc"), SUBJECTS)
+@pytest.mark.parametrize(("name", "cc"), MATMULS + OTHERS)
 def test_every_barrier_wait_and_fence_is_needed(name, cc, tmp_path):
     Subject(name, cc, tmp_path).check(synchronisation_mutants)
 
 
-@pytest.mark.parametrize(("name", "cc"), [*MATMULS, *(("matmul_tma_device", cc) for cc in (90, 100, 120))])
+@pytest.mark.parametrize(("name", "cc"), MATMULS)
 def test_every_descriptor_field_and_swizzle_matters(name, cc, tmp_path):
     Subject(name, cc, tmp_path).check(descriptor_mutants)
