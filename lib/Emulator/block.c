@@ -104,12 +104,12 @@ static bool anyone_knows(const Block *block, Moment moment) {
 }
 
 // The block's shared memory goes to another block as soon as it ends.
-static void check_bulk_copies(Block *block) {
+static void check_copies(Block *block) {
   for (Timeline *timeline = block->timelines; timeline < block->timelines + block->timeline_count;
        timeline++) {
-    const Issue *copy = &timeline->last_bulk_copy;
+    const Issue *copy = &timeline->last_copy;
     if (copy->in &&
-        !anyone_knows(block, (Moment){(uint32_t)(timeline - block->timelines), timeline->issued})) {
+        !anyone_knows(block, (Moment){(uint32_t)(timeline - block->timelines), timeline->last_copy_epoch})) {
       copy->warp->in = copy->in;
       emu_fault(copy->warp, copy->lane,
                 "unfinished asynchronous operation: the block ends without waiting for this copy");
@@ -125,7 +125,7 @@ void emu_check_block_end(Block *block) {
               32 * __builtin_popcount(block->tensor.allocated));
   }
   if (block->checks) {
-    check_bulk_copies(block);
+    check_copies(block);
     emu_check_warpgroups(block);
   }
   for (uint32_t i = 0; i < block->timeline_count; i++)

@@ -219,7 +219,7 @@ static void start_transfer(Warp *warp, const Instr *in) {
     }
     Moment moment =
         mbarrier ? emu_issue_on_mbarrier(warp, lane, mbarrier) : emu_issue(warp, STREAM_BULK_STORE);
-    block->timelines[moment.timeline].last_bulk_copy = (Issue){warp, in, lane};
+    emu_note_copy(warp, lane, moment);
     access_both_sides(warp, lane, pending->payload, moment);
     pending->signals = mbarrier;
     emu_submit(pending, moment);

@@ -28,6 +28,7 @@ static void finish_copy(Warp *warp, const Pending *pending) {
 
 static void start_copy(Warp *warp, const Instr *in) {
   Moment moment = emu_issue(warp, STREAM_COPY);
+  emu_note_copy(warp, first_lane(warp->active), moment);
   Copy copy = {.lanes = warp->active};
   Place to[LANES], from[LANES];
   uint32_t reading = 0;

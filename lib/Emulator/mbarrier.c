@@ -95,7 +95,7 @@ void emu_complete_transactions(Warp *warp, unsigned lane, Mbarrier *mbarrier, ui
 }
 
 Moment emu_issue_on_mbarrier(Warp *warp, unsigned lane, Mbarrier *mbarrier) {
-  Moment moment = {mbarrier->timeline, warp->block->timelines[mbarrier->timeline].issued = mbarrier->epoch};
+  Moment moment = {mbarrier->timeline, mbarrier->epoch};
   emu_release(warp, &mbarrier->arriving);
   note_signal(warp, lane, mbarrier, moment);
   mbarrier->copies++;

@@ -18,6 +18,12 @@ Moment emu_issue(Warp *warp, Stream stream) {
   return (Moment){timeline, ++warp->block->timelines[timeline].issued};
 }
 
+void emu_note_copy(Warp *warp, unsigned lane, Moment moment) {
+  Timeline *timeline = &warp->block->timelines[moment.timeline];
+  timeline->last_copy = (Issue){warp, warp->in, lane};
+  timeline->last_copy_epoch = moment.epoch;
+}
+
 bool emu_knows(const Warp *warp, Moment moment) {
   return warp->clock.done[moment.timeline] >= moment.epoch ||
          (moment.timeline / WARP_STREAMS == warp->index &&

@@ -71,16 +71,18 @@ typedef struct {
   uint32_t issued; // The epoch of the latest access.
   uint32_t own;    // How far a thread knows its own accesses to be over, before the other lanes do.
   Pending *first, *last;
-  Issue last_bulk_copy;
+  Issue last_copy; // Into or out of shared memory.
+  uint32_t last_copy_epoch;
 } Timeline;
 
 // ---- order.c
 
 uint32_t emu_timeline(const Warp *warp, Stream stream);
 Stream emu_stream_of(const Block *block, uint32_t timeline);
-Moment emu_now(const Warp *warp);                // Of an ordinary access.
-Moment emu_issue(Warp *warp, Stream stream);     // Of a new asynchronous operation.
-bool emu_knows(const Warp *warp, Moment moment); // At least in the lane that it concerns.
+void emu_note_copy(Warp *warp, unsigned lane, Moment moment); // The block must not end before it is over.
+Moment emu_now(const Warp *warp);                             // Of an ordinary access.
+Moment emu_issue(Warp *warp, Stream stream);                  // Of a new asynchronous operation.
+bool emu_knows(const Warp *warp, Moment moment);              // At least in the lane that it concerns.
 
 void emu_join(const Block *block, Clock *into, const Clock *from);
 void emu_release(Warp *warp, Clock *into);

@@ -65,6 +65,7 @@ FAULTS = {
     "copy not awaited": (f"{COPY} cp.async.commit_group; cp.async.wait_group «1¦0»; {READ}", UNFINISHED),
     "copy not committed": (f"{COPY} «cp.async.commit_group;» cp.async.wait_group 0; {READ}", UNFINISHED),
     "another lane's copy": (f"{COPY} cp.async.wait_all; «bar.warp.sync -1;» {READ_OTHER_LANE}", "data race"),
+    "copy outlives the block": (f"{COPY} «cp.async.wait_all;»", "the block ends without waiting"),
     "copy overwritten": (f"{COPY} «cp.async.wait_all;» {WRITE}", UNFINISHED),
     "copy's source overwritten": (f"{COPY} «cp.async.wait_all;» st.global.b32 [%d9], 1;", "of x.npy, which line"),
     "bulk load's source overwritten": (
