@@ -133,7 +133,6 @@ typedef enum {
   EMU_COUNT_COPIES_IN_FLIGHT, // Summed over those waits.
   EMU_COUNTERS
 } EmuCounter;
-const char *emu_counter_name(EmuCounter counter); // Such as "bank_conflicts".
 
 typedef struct {
   const char *file; // From .loc and .file; the PTX itself where there is no .loc.

@@ -29,8 +29,6 @@ static const struct {
     {"copies_in_flight", "in-flight"},
 };
 
-const char *emu_counter_name(EmuCounter counter) { return counters[counter].name; }
-
 // The lanes that are first to use each unit of memory.
 static uint32_t distinct_lanes(const Place places[LANES], uint32_t lanes, unsigned unit) {
   uint32_t distinct = 0;

@@ -24,6 +24,8 @@ typedef struct {
   Counts *counts;
   Block *blocks[MAX_RESIDENT]; // The first `running` have started; the rest are spare.
   size_t running, allocated;
+  bool is_busy;
+  uint64_t waiting_rounds, wasted_steps; // Since it was last busy; the steps, since any worker was.
 } Worker;
 
 static bool start_another(Worker *worker) {
@@ -77,32 +79,42 @@ static uint64_t run_round(Worker *worker) {
   return all_wait ? steps : 0;
 }
 
+static void set_busy(Worker *worker, bool is_busy) {
+  if (is_busy && !worker->is_busy)
+    worker->grid->busy++;
+  else if (!is_busy && worker->is_busy)
+    worker->grid->busy--;
+  worker->is_busy = is_busy;
+  if (is_busy)
+    worker->waiting_rounds = worker->wasted_steps = 0;
+}
+
+// Waiting counts towards the step limit only while no block anywhere could end the wait.
+static void help_waiting_blocks(Worker *worker, uint64_t steps) {
+  worker->wasted_steps = worker->grid->busy ? 0 : worker->wasted_steps + steps;
+  if (++worker->waiting_rounds % WAITS_BEFORE_ANOTHER_BLOCK || !worker->running || start_another(worker))
+    return;
+  if (worker->wasted_steps > worker->grid->launch->options.max_steps) {
+    emu_stop_at_step_limit(worker->blocks[0]);
+    retire(worker, 0);
+  } else if (worker->grid->busy) {
+    nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+  }
+}
+
 static void *work(void *argument) {
   Worker *worker = argument;
-  Grid *grid = worker->grid;
   fenv_t environment; // The host program may have set another rounding, or flushing to zero.
   fegetenv(&environment);
   fesetenv(FE_DFL_ENV);
-  uint64_t waits = 0, wasted_steps = 0;
-  grid->busy++;
+  set_busy(worker, true);
   while (worker->running || start_another(worker)) {
-    uint64_t steps = run_round(worker);
-    if (steps ? !waits++ : waits)
-      grid->busy += steps ? -1U : 1U;
-    if (!steps) {
-      waits = wasted_steps = 0;
-    } else if (waits % WAITS_BEFORE_ANOTHER_BLOCK || !worker->running || start_another(worker)) {
-      continue;
-    } else if (grid->busy) {
-      wasted_steps = 0;
-      nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
-    } else if ((wasted_steps += steps * WAITS_BEFORE_ANOTHER_BLOCK) > grid->launch->options.max_steps) {
-      emu_stop_at_step_limit(worker->blocks[0]);
-      retire(worker, 0);
-    }
+    uint64_t steps_waiting = run_round(worker);
+    set_busy(worker, !steps_waiting);
+    if (steps_waiting)
+      help_waiting_blocks(worker, steps_waiting);
   }
-  if (!waits)
-    grid->busy--;
+  set_busy(worker, false);
   for (size_t i = 0; i < worker->allocated; i++)
     emu_free_block(worker->blocks[i]);
   fesetenv(&environment);
