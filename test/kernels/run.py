@@ -20,7 +20,7 @@ import sweep
 from cases import CASES
 from launch import ALL_TARGETS, RELEASES, Case
 
-DOT_TOPICS = ("attention", "dots", "hazards", "layers", "matmul", "quantised", "tiles")
+DOT_TOPICS = ("attention", "dots", "hazards", "layers", "matmul", "persistent", "quantised", "tiles")
 
 
 def default_runs(case: Case, targets: tuple[int, ...] = ()) -> list[tuple[int, str, bool]]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import harness
-from cases import attention, dots, matmul, quantised, reductions, shapes
+from cases import attention, dots, matmul, persistent, quantised, reductions, shapes
 from launch import Launch
 from programs import program_point
 
@@ -73,6 +73,15 @@ def chain_point(pick: random.Random, rng: np.random.Generator) -> Launch:
     return dots.dot_chain(rng, role, dtype, (pick.choice((32, 64, 128)), pick.choice((32, 64))), pick.choice((2, 4, 8, 16)))
 
 
+def persistent_point(pick: random.Random, rng: np.random.Generator) -> Launch:
+    source, sides = pick.choice(persistent.SOURCES), (pick.choice((32, 64, 128, 128, 256)), pick.choice((16, 32, 64)))
+    fields = {"warps": pick.choice((4, 4, 8)), "stages": pick.randint(1, 5)}
+    if pick.random() < 0.5:
+        return persistent.flattened(rng, source, pick.choice(persistent.TRIPS), pick.choice(persistent.EXTRAS), *sides, **fields)
+    ends = [pick.random() < 0.35 for _ in range(pick.randint(0, 9))]
+    return persistent.restarting(rng, source, pick.choice(persistent.RESETS), ends, *sides, **fields)
+
+
 def layout_point(pick: random.Random, rng: np.random.Generator) -> Launch:
     """No dot: a reduction, a scan or a permutation of any shape."""
     rank, warps = pick.randint(1, 3), 2 ** pick.randint(0, 5)
@@ -88,7 +97,8 @@ def layout_point(pick: random.Random, rng: np.random.Generator) -> Launch:
 def point(seed: int, folder: Path) -> Launch:
     """An odd seed is a random program, and an even one a known kernel with random parameters."""
     pick, rng = random.Random(seed), np.random.default_rng(seed)
-    kinds = {matmul_point: 10, descriptor_point: 2, scaled_point: 2, attention_point: 2, chain_point: 1, layout_point: 3}
+    kinds = {matmul_point: 10, descriptor_point: 2, scaled_point: 2, attention_point: 2, chain_point: 1}
+    kinds |= {persistent_point: 3, layout_point: 3}
     with np.errstate(all="ignore"):
         return program_point(pick, rng, folder) if seed % 2 else pick.choices(list(kinds), list(kinds.values()))[0](pick, rng)
 

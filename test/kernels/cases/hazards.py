@@ -77,24 +77,6 @@ def accumulator_forks(rng):
 
 
 @jit
-def restarting_kernel(a, b, c, count, M: tl.constexpr, N: tl.constexpr):
-    """A persistent loop, flattened by hand: every third trip stores its sum and starts again."""
-    acc = tl.zeros((M, N), tl.float32)
-    for step in range(count):
-        x, y = step_tiles(a, b, step, M, N)
-        acc = tl.dot(x, y, acc)
-        if step % 3 == 2:
-            store_dense(c + step // 3 * M * N, acc)
-            acc = tl.zeros((M, N), tl.float32)
-
-
-@case(targets=DOT_TARGETS)
-def accumulator_restarts(rng):
-    arrays, products = steps(rng, 9)
-    return launch(restarting_kernel, *arrays, out(products.reshape(3, 3, 64, 64).sum(1), "fp16"), 9, M=64, N=64)
-
-
-@jit
 def nested_accumulator_kernel(a, b, c, count, M: tl.constexpr, N: tl.constexpr):
     """One sum runs through an inner loop, whose first run has no trips, and through a dot after it."""
     acc = tl.zeros((M, N), tl.float32)
