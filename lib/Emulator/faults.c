@@ -9,8 +9,8 @@ static const EmuWaiver waivers[] = {
     {"unwritten-tcgen05-ld", "tcgen05.ld may read cells that nothing has written, and gets NaN"},
     {"tensormap-warp-sync",
      "tensormap.cp_fenceproxy may copy what one lane has written with no bar.warp.sync in between"},
-    {"read-proxy-fence",
-     "a bulk copy may overwrite what an ordinary load has read with no fence.proxy.async in between"},
+    {"overwrite-proxy-fence",
+     "a bulk copy may overwrite what ordinary accesses have used with no fence.proxy.async in between"},
 };
 
 const EmuWaiver *emu_waivers(size_t *count) {

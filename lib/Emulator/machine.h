@@ -28,7 +28,7 @@ typedef enum {
   WAIVE_COMMIT_ADDRESS = 1 << 2,
   WAIVE_UNWRITTEN_TENSOR_LOAD = 1 << 3,
   WAIVE_TENSOR_MAP_WARP_SYNC = 1 << 4,
-  WAIVE_READ_PROXY_FENCE = 1 << 5,
+  WAIVE_OVERWRITE_PROXY_FENCE = 1 << 5,
 } Waiver;
 
 typedef uint64_t Row[LANES];

@@ -56,7 +56,7 @@ static inline uint64_t extend(const Type *type, uint64_t value) {
   return type->kind == KIND_SIGNED ? (uint64_t)sign_extend(value, type->bits) : low_bits(value, type->bits);
 }
 static inline uint64_t bit_field(uint64_t value, unsigned first, unsigned bits) {
-  return low_bits(value >> first, bits);
+  return first < 64 ? low_bits(value >> first, bits) : 0;
 }
 static inline uint64_t round_up(uint64_t value, uint64_t unit) { return (value + unit - 1) / unit * unit; }
 static inline bool is_power_of_two(uint64_t value) { return value && !(value & (value - 1)); }

@@ -49,7 +49,7 @@ static Hazard shared_hazard(const Warp *warp, const Access *access, const Record
   Stream earlier = emu_stream_of(warp->block, record->timeline);
   if (!uses_generic_proxy(earlier) || uses_generic_proxy(emu_stream_of(warp->block, access->moment.timeline)))
     return HAZARD_NONE;
-  if (!(record->kind & ACCESS_WRITE) && waived(warp, WAIVE_READ_PROXY_FENCE))
+  if ((access->kind & ACCESS_WRITE) && waived(warp, WAIVE_OVERWRITE_PROXY_FENCE))
     return HAZARD_NONE;
   if (earlier == STREAM_COPY && !(access->kind & ACCESS_WRITE) && waived(warp, WAIVE_COPY_PROXY_FENCE))
     return HAZARD_NONE;

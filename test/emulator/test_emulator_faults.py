@@ -141,7 +141,7 @@ FAULTS = {
 WAIVED = {
     "cp-async-proxy-fence": "fence after cp.async", "tcgen05-fence": "fence before the barrier",
     "commit-address": "commit's address", "unwritten-tcgen05-ld": "cells unwritten", "tensormap-warp-sync": "map copied too soon",
-    "read-proxy-fence": "fence before a bulk load",
+    "overwrite-proxy-fence": "fence before a bulk load",
 }  # fmt: skip
 
 
