@@ -21,12 +21,6 @@ int partial_bits(const Compile *c, Op reduce) {
   return index_bits_of(result(reduce, 0)) + __builtin_popcount(warp_bits_in(&layout, axis_mask(reduce)));
 }
 
-bool uses_tma(Op op) {
-  while (kind_of(op) != OP_FUNC)
-    op = parent_of(op);
-  return has_attr(op, "tile.tma");
-}
-
 static Scratch fixed(int bytes) { return (Scratch){bytes, bytes}; }
 
 static Scratch for_conversion(const Compile *c, Op op) {
@@ -58,7 +52,7 @@ Scratch scratch_of(const Compile *c, Op op) {
   case OP_CONVERT: return for_conversion(c, op);
   case OP_REDUCE:
   case OP_SCAN: return for_combining(c, op);
-  case OP_MAKE_TENSOR_DESCRIPTOR: return fixed(uses_tma(op) ? TENSOR_MAP_BYTES : 0);
+  case OP_MAKE_TENSOR_DESCRIPTOR: return fixed(is_tensor_map(result(op, 0)) ? TENSOR_MAP_BYTES : 0);
   case OP_ATOMIC_RMW:
   case OP_ATOMIC_CAS:
   case OP_ATOMIC_LOAD:

@@ -153,5 +153,5 @@ void emit_atomic(Emitter *e, Op op) {
     return;
   Layout own = layout_of(e->c, result(op, 0));
   old = has_attr(op, "tile.scratch") ? tell_the_others(e, op, &access.layout, old) : old;
-  bind(e, result(op, 0), renamed(e, old, &access.layout, &own));
+  bind_nodes(e, result(op, 0), renamed(e, old, &access.layout, &own));
 }

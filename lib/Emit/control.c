@@ -43,12 +43,12 @@ static void scatter(Emitter *e, Op control, MlirBlock block, int first, Node **n
       used = count * ty_bytes(ty_of(value)) / 4;
       unpack(e->b, (Words){used, TY_I32, nodes}, ty_of(value), count, values = new_nodes(e, count));
     }
-    bind(e, value, values);
+    bind_nodes(e, value, values);
     nodes += used;
   }
   for (size_t i = 0; i < e->signals.count; i++)
     if (is_used_in(control, e->signals.at[i])) {
-      bind(e, result(e->signals.at[i], 0), nodes);
+      bind_nodes(e, result(e->signals.at[i], 0), nodes);
       nodes += COUNTERS;
     }
 }
@@ -67,7 +67,7 @@ static void emit_if(Emitter *e, Op op) {
   NodeList yielded = run_region(e, op, 0, 0);
   begin_else(e->b, &branch, (int)yielded.count, yielded.at);
   for (size_t i = 0; i < e->signals.count; i++)
-    bind(e, result(e->signals.at[i], 0), counters[i]);
+    bind_nodes(e, result(e->signals.at[i], 0), counters[i]);
   yielded = run_region(e, op, 1, 0);
   scatter(e, op, (MlirBlock){0}, 0, end_if(e->b, &branch, (int)yielded.count, yielded.at));
 }

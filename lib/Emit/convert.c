@@ -116,10 +116,10 @@ void emit_convert(Emitter *e, Op op) {
   Value source = operand(op, 0);
   Layout from = layout_of(e->c, source), to = layout_of(e->c, result(op, 0));
   switch (layout_move_kind(&from, &to)) {
-  case MOVE_RENAME: bind(e, result(op, 0), nodes_in(e, source, &to)); break;
+  case MOVE_RENAME: bind_nodes(e, result(op, 0), nodes_in(e, source, &to)); break;
   case MOVE_SHUFFLE:
-    bind(e, result(op, 0), through_shuffles(e, nodes_of(e, source), &from, &to, ty_of(source)));
+    bind_nodes(e, result(op, 0), through_shuffles(e, nodes_of(e, source), &from, &to, ty_of(source)));
     break;
-  case MOVE_SHARED: bind(e, result(op, 0), through_shared(e, op, &from, &to)); break;
+  case MOVE_SHARED: bind_nodes(e, result(op, 0), through_shared(e, op, &from, &to)); break;
   }
 }

@@ -151,7 +151,7 @@ static Param describe_parameter(const Emitter *e, int index) {
   MlirType type = type_of(value);
   bool is_unsigned = false;
   if (ir_type_is_descriptor(type)) {
-    param.kind = uses_tma(e->func) ? PARAM_TENSOR_MAP : PARAM_DESCRIPTOR;
+    param.kind = is_tensor_map(value) ? PARAM_TENSOR_MAP : PARAM_DESCRIPTOR;
     describe_tensor_map(type, &param);
     is_unsigned = ir_descriptor_is_unsigned(type);
     type = ir_descriptor_block(type);
@@ -209,7 +209,7 @@ static void bind_parameters(Emitter *e, MlirBlock entry) {
                                                                  : constant(e->b, TY_I1, 0);
     if (ty_of(value) == TY_I1)
       nodes[0] = compare(e->b, CMP_NE, nodes[0], like(e->b, nodes[0], 0));
-    bind(e, value, nodes);
+    bind_nodes(e, value, nodes);
   }
   if (kernel->scratch_bytes)
     e->global_scratch = parameter_value(e, entry, (int)kernel->params.count);
@@ -224,11 +224,8 @@ static void describe_kernel(Emitter *e) {
   for (int i = 0; i < argument_count(body_of(e->func, 0)); i++)
     PUSH(c->arena, c->kernel.params, describe_parameter(e, i));
   OpList descriptors = ops_of_kind(c->arena, e->func, OP_MAKE_TENSOR_DESCRIPTOR);
-  for (size_t i = 0; uses_tma(e->func) && i < descriptors.count; i++) {
-    map_set(&e->values, descriptors.at[i].ptr,
-            arena_copy(c->arena, &c->kernel.scratch_bytes, sizeof(uint32_t)));
-    c->kernel.scratch_bytes += TENSOR_MAP_BYTES;
-  }
+  for (size_t i = 0; i < descriptors.count; i++)
+    c->kernel.scratch_bytes += is_tensor_map(result(descriptors.at[i], 0)) ? TENSOR_MAP_BYTES : 0;
 }
 
 static void emit_prologue(Emitter *e) {
@@ -237,7 +234,7 @@ static void emit_prologue(Emitter *e) {
   e->thread = special_register(
       e, FORMAT(b, "tid.x {range = #llvm.constant_range<i32, 0, %d>}", 1 << thread_bits(e->c)));
   // The shuffle tells ptxas that a warp agrees on its number, which can then live in a uniform register.
-  if (kernel->tmem_columns || has_feature(e, FEAT_WGMMA) || uses_tma(e->func))
+  if (kernel->tmem_columns || has_feature(e, FEAT_WGMMA) || has_attr(e->func, "tile.tma"))
     e->warp = pure(b, TY_I32, "nvvm.shfl.sync {kind = #nvvm<shfl_kind idx>}",
                    NODES(i32(b, -1), shift(b, e->thread, -LANE_BITS), i32(b, 0), i32(b, 31)));
   if (kernel->shared_bytes) {

@@ -19,7 +19,7 @@ typedef struct {
   OpList signals;
   Node *thread, *warp;
   Node *shared, *tensor_memory, *global_scratch; // Base addresses.
-  int strings;
+  int strings, tensor_maps;                      // Made so far.
 } Emitter;
 
 static inline bool has_feature(const Emitter *e, uint32_t features) {
@@ -40,7 +40,7 @@ void emit_proxy_fence(Emitter *e);
 void emit_block(Emitter *e, MlirBlock block);
 
 // values.c
-void bind(Emitter *e, Value value, Node **nodes);
+void bind_nodes(Emitter *e, Value value, Node **nodes);
 void bind_scalar(Emitter *e, Value value, Node *node);
 Node **nodes_of(const Emitter *e, Value value);
 static inline Node *scalar_of(const Emitter *e, Value value) { return nodes_of(e, value)[0]; }

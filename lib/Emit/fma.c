@@ -59,7 +59,7 @@ void emit_fma(Emitter *e, Op op, const MmaPlan *plan) {
   Node *thread = loop.carried[count];
   Factor left = load_factor(e, op, plan, MMA_A, step_bits, thread, sum_ty),
          right = load_factor(e, op, plan, MMA_B, step_bits, thread, sum_ty);
-  for (int step = 0; step < 1 << step_bits; step++)
+  for (int step = 0; step <= (int)low_mask(step_bits); step++)
     for (int reg = 0; reg < count; reg++) {
       Node *x = factor_for(&left, reg, step), *y = factor_for(&right, reg, step),
            *sum = step ? next[reg] : loop.carried[reg];
@@ -70,5 +70,5 @@ void emit_fma(Emitter *e, Op op, const MmaPlan *plan) {
   next[count] = add_imm(b, thread, 1 << thread_bits(e->c));
   Node *more = compare(b, CMP_ULT, next[count],
                        i32(b, (int64_t)1 << (thread_bits(e->c) + plan->dot.bits[DIM_K] - step_bits)));
-  bind(e, result(op, 0), widened(e, count, end_loop(b, &loop, more, count + 1, next), sum_ty, ty));
+  bind_nodes(e, result(op, 0), widened(e, count, end_loop(b, &loop, more, count + 1, next), sum_ty, ty));
 }

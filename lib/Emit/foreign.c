@@ -38,7 +38,7 @@ static Node **group_of(const Emitter *e, Value value, int first, int size) {
 
 static void bind_fresh_results(Emitter *e, Op op, int spare) {
   for (int i = 0; i < result_count(op); i++)
-    bind(e, result(op, i), new_nodes(e, node_count(e, result(op, i)) + spare));
+    bind_nodes(e, result(op, i), new_nodes(e, node_count(e, result(op, i)) + spare));
 }
 
 // Narrow values share a register. The rest keep their type, which the author's constraints expect.

@@ -172,7 +172,7 @@ void emit_load(Emitter *e, Op op) {
     unpack(b, words, ty, access.vector, values + reg);
   }
   Layout own = layout_of(e->c, result(op, 0));
-  bind(e, result(op, 0), renamed(e, values, &access.layout, &own));
+  bind_nodes(e, result(op, 0), renamed(e, values, &access.layout, &own));
 }
 
 void emit_store(Emitter *e, Op op) {

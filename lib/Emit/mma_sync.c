@@ -79,8 +79,8 @@ void emit_mma_sync(Emitter *e, Op op, const MmaPlan *plan) {
   Builder *b = e->b;
   const Dot *dot = &plan->dot;
   Fragments fragments[MMA_OPERANDS] = {0};
-  for (int which = 0; which < operand_count(op); which++)
-    fragments[which] = fragments_of(e, op, plan, (MmaOperand)which);
+  for (MmaOperand which = MMA_A; which <= (dot->scale ? MMA_B_SCALE : MMA_ACC); which++)
+    fragments[which] = fragments_of(e, op, plan, which);
   int batches = 1 << (dot->bits[DIM_BATCH] - plan->warp_bits[DIM_BATCH]),
       k_count = (1 << dot->bits[DIM_K]) / plan->form->k;
   int m_count = 1 << max_int(dot->bits[DIM_M] - plan->m_bits - plan->warp_bits[DIM_M], 0);
@@ -110,5 +110,5 @@ void emit_mma_sync(Emitter *e, Op op, const MmaPlan *plan) {
       unpack(b, words, dot->acc, acc->each, acc->values + (ptrdiff_t)sum * acc->each);
     }
   Layout layout = fragment_layout(plan, MMA_ACC), own = layout_of(e->c, result(op, 0));
-  bind(e, result(op, 0), renamed(e, acc->values, &layout, &own));
+  bind_nodes(e, result(op, 0), renamed(e, acc->values, &layout, &own));
 }

@@ -47,9 +47,9 @@ static void combine(const Rows *rows, Node **earlier, Node **later, Node **out) 
   call_region(rows->e, rows->op, arguments, out);
 }
 
-static int with_bit_inserted(int number, int bit, int value) {
+static int with_bit_inserted(int number, int bit, bool value) {
   int low = (int)low_mask(bit);
-  return (number & low) | value << bit | (number & ~low) << 1;
+  return (number & low) | (value ? low + 1 : 0) | (number & ~low) << 1;
 }
 
 static Rows fold_register_bit(const Rows *rows, int bit, bool reverse) {
@@ -131,7 +131,7 @@ void emit_reduce(Emitter *e, Op op) {
   if (warp_bits_in(&rows.layout, axis))
     rows = reduce_within_warps(gather_partials(&rows, axis), axis);
   for (int i = 0; i < rows.width; i++)
-    bind(e, result(op, i), column(&rows, i));
+    bind_nodes(e, result(op, i), column(&rows, i));
 }
 
 typedef struct {
@@ -232,9 +232,9 @@ static Prefix exclusive_scan(const Rows *rows, uint32_t axis, Scan *scan) {
   Prefix of_pair = exclusive_scan(&sums, axis & (axis - 1), scan);
   for (int reg = 0; reg < count; reg++) {
     int low = (int)low_mask(max_int(reg_bit, 0)), pair = reg_bit < 0 ? reg : (reg & low) | (reg >> 1 & ~low);
-    Node *later = reg_bit < 0 ? is_later : constant(e->b, TY_I1, (reg >> reg_bit & 1) != scan->reverse);
+    Node *later = reg_bit < 0 ? is_later : constant(e->b, TY_I1, ((reg & (low + 1)) != 0) != scan->reverse);
     if (!equals(later, 0))
-      extend(&of_pair, pair, later, reg_bit < 0 ? row(&other, reg) : row(rows, reg ^ 1 << reg_bit),
+      extend(&of_pair, pair, later, reg_bit < 0 ? row(&other, reg) : row(rows, reg ^ (low + 1)),
              row(&prefix.rows, reg));
     choose_row(rows, later, row(&prefix.rows, reg), row(&of_pair.rows, pair), row(&prefix.rows, reg));
     prefix.exists[reg] = equals(later, -1) ? later : bit_or(e->b, later, of_pair.exists[pair]);
@@ -248,5 +248,5 @@ void emit_scan(Emitter *e, Op op) {
   for (int reg = 0; reg < layout_registers(&rows.layout); reg++)
     extend(&prefix, reg, always(e), row(&rows, reg), row(&scanned, reg));
   for (int i = 0; i < rows.width; i++)
-    bind(e, result(op, i), column(&scanned, i));
+    bind_nodes(e, result(op, i), column(&scanned, i));
 }

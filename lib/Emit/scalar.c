@@ -214,11 +214,11 @@ Words words_for(Builder *b, Ty ty, int values) {
 // Up to four bytes or two halves in one i32, with one prmt for each two words that they come from.
 static Node *pack_word(Builder *b, int count, Node *const *values) {
   int bytes = ty_bytes((Ty)values[0]->type), known = 0, selector = 0x3210;
-  int64_t bits = 0;
-  for (; known < count && is_constant(values[known]); known++)
-    bits |= (int64_t)unsigned_bits(values[known]) << 8 * bytes * known;
+  uint64_t bits = 0;
+  for (uint64_t place = 1; known < count && is_constant(values[known]); place *= bytes == 2 ? 0x10000 : 0x100)
+    bits += unsigned_bits(values[known++]) * place;
   if (known == count)
-    return i32(b, bits);
+    return i32(b, (int64_t)bits);
   if (bytes == 2 && !(values[0]->word && values[1]->word))
     return bitcast(b, make_vector(b, 2, values), TY_I32);
   Node *sources[2] = {0};

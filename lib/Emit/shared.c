@@ -114,14 +114,15 @@ void emit_shared_op(Emitter *e, Op op) {
   Layout layout = layout_of(e->c, tensor);
   switch (kind_of(op)) {
   case OP_READ:
-    bind(e, tensor, load_shared(e, view_address(e, view), &placement, &layout, ty_of(tensor), e->thread));
+    bind_nodes(e, tensor,
+               load_shared(e, view_address(e, view), &placement, &layout, ty_of(tensor), e->thread));
     break;
   case OP_WRITE:
     store_shared(e, view_address(e, view), &placement, &layout, nodes_of(e, tensor), NULL);
     break;
   case OP_COUNT: emit_count(e, op); break;
   default:
-    bind(e, tensor, new_nodes(e, layout_registers(&layout)));
+    bind_nodes(e, tensor, new_nodes(e, layout_registers(&layout)));
     for (int reg = 0; reg < layout_registers(&layout); reg++)
       nodes_of(e, tensor)[reg] =
           load_one_shared(e, element_address(e, view, nodes_of(e, operand(op, 1))[reg]), ty_of(tensor));

@@ -16,7 +16,7 @@ static Node *take(Emitter *e, Value signals, int which, Node *condition) {
   Node **counters = new_nodes(e, 2), *taken = nodes_of(e, signals)[which];
   counters[!which] = nodes_of(e, signals)[!which];
   counters[which] = add(e->b, taken, resize(e->b, condition, TY_I32, false));
-  bind(e, signals, counters);
+  bind_nodes(e, signals, counters);
   return taken;
 }
 
@@ -28,7 +28,7 @@ void start_signals(Emitter *e) {
     Value signals = result(e->signals.at[i], 0);
     Node **counters = new_nodes(e, 2);
     counters[PROMISED] = counters[AWAITED] = i32(b, 0);
-    bind(e, signals, counters);
+    bind_nodes(e, signals, counters);
     for (int j = 0; j < count_of(signals); j++)
       effect(b, TY_NONE, "nvvm.mbarrier.init",
              NODES(pointer_to(b, mbarrier(e, signals, i32(b, j)), SPACE_SHARED), i32(b, 1)));

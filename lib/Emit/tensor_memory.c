@@ -87,7 +87,7 @@ static void read_columns(Emitter *e, Value tensor, const Transfer *t) {
   }
   effect(b, TY_NONE, "nvvm.tcgen05.wait {kind = #nvvm.tcgen05_wait<load>}", 0, NULL);
   Layout own = layout_of(e->c, tensor);
-  bind(e, tensor, renamed(e, values, &t->layout, &own));
+  bind_nodes(e, tensor, renamed(e, values, &t->layout, &own));
 }
 
 static void write_columns(Emitter *e, Value tensor, const Transfer *t) {

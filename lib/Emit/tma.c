@@ -65,7 +65,7 @@ static void fill_tensor_map(Emitter *e, Op op, Node *map) {
   set_field(e, map, "fill_mode", -1, i32(b, int_attr(op, "padding", PAD_ZERO) == PAD_NAN));
 }
 
-static Node *own_global_scratch(Emitter *e, Op op) {
+static Node *next_global_slot(Emitter *e) {
   Builder *b = e->b;
   Node *block = constant(b, TY_I64, 0);
   for (const char *axis = "zyx"; *axis; axis++)
@@ -73,13 +73,13 @@ static Node *own_global_scratch(Emitter *e, Op op) {
         b, multiply(b, block, resize(b, special_register(e, FORMAT(b, "nctaid.%c", *axis)), TY_I64, false)),
         resize(b, special_register(e, FORMAT(b, "ctaid.%c", *axis)), TY_I64, false));
   return add_imm(b, add(b, e->global_scratch, multiply_imm(b, block, e->c->kernel.scratch_bytes)),
-                 *(uint32_t *)map_get(&e->values, op.ptr));
+                 (int64_t)TENSOR_MAP_BYTES * e->tensor_maps++);
 }
 
 // The first warp builds the map in shared memory and publishes it. No other warp issues TMA.
 static Node *build_tensor_map(Emitter *e, Op op) {
   Builder *b = e->b;
-  Node *draft = scratch_address(e, op), *map = own_global_scratch(e, op);
+  Node *draft = scratch_address(e, op), *map = next_global_slot(e);
   need_ptx(e, 83);
   Guard warp = begin_guard(e, compare(b, CMP_EQ, e->warp, i32(b, 0)));
   effect(b, TY_NONE, "llvm.store",
@@ -106,9 +106,9 @@ void emit_make_descriptor(Emitter *e, Op op) {
   for (int i = 0; i < operand_count(op); i++)
     fields[i] = scalar_of(e, operand(op, i));
   fields[operand_count(op)] = constant(e->b, TY_I1, int_attr(op, "padding", PAD_ZERO) == PAD_NAN);
-  if (uses_tma(op))
+  if (is_tensor_map(result(op, 0)))
     fields[0] = build_tensor_map(e, op);
-  bind(e, result(op, 0), fields);
+  bind_nodes(e, result(op, 0), fields);
 }
 
 typedef struct {

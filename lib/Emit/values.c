@@ -4,16 +4,16 @@
 
 #include <string.h>
 
-void bind(Emitter *e, Value value, Node **nodes) { map_set(&e->values, value.ptr, (void *)nodes); }
+void bind_nodes(Emitter *e, Value value, Node **nodes) { map_set(&e->values, value.ptr, (void *)nodes); }
 
-void bind_scalar(Emitter *e, Value value, Node *node) { bind(e, value, copy_nodes(e, 1, &node)); }
+void bind_scalar(Emitter *e, Value value, Node *node) { bind_nodes(e, value, copy_nodes(e, 1, &node)); }
 
 Node **nodes_of(const Emitter *e, Value value) { return (Node **)map_get(&e->values, value.ptr); }
 
 // A descriptor is a tensor map's address, or else a base, a shape, strides and whether it pads with NaN.
 int node_count(const Emitter *e, Value value) {
   if (ir_type_is_descriptor(type_of(value)))
-    return uses_tma(e->func) ? 1 : 2 + 2 * shape_of_type(ir_descriptor_block(type_of(value))).rank;
+    return is_tensor_map(value) ? 1 : 2 + 2 * shape_of_type(ir_descriptor_block(type_of(value))).rank;
   Layout layout = layout_of(e->c, value);
   return layout_registers(&layout);
 }
@@ -144,7 +144,7 @@ void emit_pure_value(Emitter *e, Op op) {
   Layout layout = layout_replicated(thread_bits(e->c));
   // An index tensor waits until a user says in which layout.
   if (get_layout(result(op, 0), &layout) || !is_tensor(result(op, 0)))
-    bind(e, result(op, 0), compute(e, op, &layout));
+    bind_nodes(e, result(op, 0), compute(e, op, &layout));
 }
 
 // A join or a split, in which the two halves of each pair are in one thread.
@@ -158,8 +158,9 @@ void emit_pairs(Emitter *e, Op op) {
   half = layout_compact(&half);
   int count = layout_registers(&half);
   if (kind_of(op) == OP_UNPACK_FP4) {
-    bind(e, pairs,
-         renamed(e, unpack_fp4(e, count, nodes_in(e, operand(op, 0), &half), ty_of(pairs)), &paired, &own));
+    bind_nodes(
+        e, pairs,
+        renamed(e, unpack_fp4(e, count, nodes_in(e, operand(op, 0), &half), ty_of(pairs)), &paired, &own));
     return;
   }
   Node **both = splits ? nodes_in(e, pairs, &paired) : new_nodes(e, 2 * count);
@@ -172,10 +173,10 @@ void emit_pairs(Emitter *e, Op op) {
         both[2 * i + side] = one[i];
     }
     if (splits)
-      bind(e, result(op, side), one);
+      bind_nodes(e, result(op, side), one);
   }
   if (!splits)
-    bind(e, pairs, renamed(e, both, &paired, &own));
+    bind_nodes(e, pairs, renamed(e, both, &paired, &own));
 }
 
 void call_region(Emitter *e, Op op, Node *const *arguments, Node **results) {

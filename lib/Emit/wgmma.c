@@ -123,7 +123,7 @@ void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan) {
     }
   effect(b, TY_NONE, "nvvm.wgmma.commit.group.sync.aligned", 0, NULL);
   accumulator_values(b, registers, plan->dot.acc, count, acc);
-  bind(e, result(op, 0), renamed(e, acc, &acc_layout, &own));
+  bind_nodes(e, result(op, 0), renamed(e, acc, &acc_layout, &own));
 }
 
 // The registers in which A was given to the MMAs that made this accumulator.
@@ -152,5 +152,5 @@ void emit_wait_wgmma(Emitter *e, Op op) {
   Words registers = accumulator_registers(b, count, acc);
   pin_registers(e, registers, words_in_flight(e, given));
   accumulator_values(b, registers, ty_of(given), count, acc);
-  bind(e, result(op, 0), acc);
+  bind_nodes(e, result(op, 0), acc);
 }

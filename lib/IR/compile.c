@@ -5,27 +5,28 @@
 #include <mlir-c/Diagnostics.h>
 #include <string.h>
 
-#define FORMATTED(c, format, text)                                                                           \
-  va_list args;                                                                                              \
-  va_start(args, format);                                                                                    \
-  const char *text = arena_vformat((c)->arena, format, args);                                                \
-  va_end(args)
-
 bool fail(Compile *c, FailKind kind, MlirLocation loc, const char *format, ...) {
-  FORMATTED(c, format, text);
+  va_list args;
+  va_start(args, format);
+  mlirEmitError(loc, arena_vformat(c->arena, format, args));
+  va_end(args);
   c->failure = kind;
-  mlirEmitError(loc, text);
   return false;
 }
 
 void remark(Compile *c, MlirLocation loc, const char *format, ...) {
-  FORMATTED(c, format, text);
+  va_list args;
+  va_start(args, format);
   if (c->options.remarks)
-    ir_emit_remark(loc, text);
+    ir_emit_remark(loc, arena_vformat(c->arena, format, args));
+  va_end(args);
 }
 
 void note(Compile *c, MlirLocation loc, const char *format, ...) {
-  FORMATTED(c, format, text);
+  va_list args;
+  va_start(args, format);
+  const char *text = arena_vformat(c->arena, format, args);
+  va_end(args);
   PUSH(c->arena, c->notes, (Note){location_text(c->arena, loc), text});
   remark(c, loc, "%s", text);
 }

@@ -212,6 +212,17 @@ Value view_source(Value value) {
   return value;
 }
 
+bool is_tensor_map(Value descriptor) {
+  Op func = mlirBlockGetParentOperation(defining_block(descriptor));
+  while (kind_of(func) != OP_FUNC)
+    func = parent_of(func);
+  MlirAttribute types = get_attr(func, "tile.tma");
+  for (intptr_t i = 0; types.ptr && i < mlirArrayAttrGetNumElements(types); i++)
+    if (mlirAttributeEqual(mlirArrayAttrGetElement(types, i), mlirTypeAttrGet(type_of(descriptor))))
+      return true;
+  return false;
+}
+
 BitMap placement_of(Value view) {
   MlirAttribute offsets = get_attr(definer(view), "placement");
   BitMap placement = {0};

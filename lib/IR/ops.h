@@ -102,7 +102,8 @@ bool constant_bits(Value value, int64_t *bits);
 bool is_zero(Value value);
 // From the index of an element of `op`'s result to that in its operand, for views and broadcasts.
 BitMap source_index_map(Op op);
-Value view_source(Value value); // Looks through views.
+Value view_source(Value value);       // Looks through views.
+bool is_tensor_map(Value descriptor); // Whether TMA serves it, as import decided.
 BitMap placement_of(Value view);
 static inline Value buffer_of(Value view) {
   return defined_by(view, OP_VIEW) ? operand(definer(view), 0) : view;

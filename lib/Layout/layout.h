@@ -42,7 +42,7 @@ typedef struct {
 static inline int log2_of(uint64_t power) { return __builtin_ctzll(power); }
 static inline int min_int(int a, int b) { return a < b ? a : b; }
 static inline int max_int(int a, int b) { return a > b ? a : b; }
-static inline uint32_t low_mask(int bits) { return bits >= 32 ? ~0U : (1U << bits) - 1; }
+static inline uint32_t low_mask(int bits) { return bits >= 32 ? ~0U : bits > 0 ? (1U << bits) - 1 : 0; }
 
 int shape_bits(const Shape *shape);
 int shape_first_bit(const Shape *shape, int dim); // The index bit at which a dimension starts.

@@ -145,7 +145,7 @@ int shared_access_cost(const SharedAccess *access) {
   int together = lane_bits_per_pass(access);
   int conflict_bits =
       rank_of(lanes, together, words) - rank_of(lanes, together, words & (BANK_ROW_BYTES - 1));
-  int passes = max_int(access->unit_bytes / WORD_BYTES, 1) << conflict_bits;
+  int passes = max_int(access->unit_bytes / WORD_BYTES, 1) << max_int(conflict_bits, 0);
   return (1 + passes) << access->address.reg.bits;
 }
 

@@ -1,5 +1,5 @@
-// Decides whether a kernel's tensor descriptors become tensor maps for TMA. If not, turns their accesses
-// into ordinary masked ones.
+// Decides which tensor descriptors become tensor maps for TMA, and turns the others' accesses into ordinary
+// masked ones.
 #include "Analysis/axis.h"
 #include "IR/glue.h"
 #include "IR/rewrite.h"
@@ -7,6 +7,7 @@
 #include "Transforms/passes.h"
 
 #include <math.h>
+#include <mlir-c/BuiltinAttributes.h>
 
 enum { TMA_RANK = 5, TMA_BOX_BITS = 8 };
 
@@ -191,26 +192,43 @@ static bool check_host_descriptors(Compile *c, Op func) {
   return true;
 }
 
+static Value descriptor_of(Op op) {
+  return is_access(op)                              ? operand(op, 0)
+         : kind_of(op) == OP_MAKE_TENSOR_DESCRIPTOR ? result(op, 0)
+                                                    : (Value){0};
+}
+
+// Descriptors of one type may meet in a branch or a loop, so they all go the same way.
+static void choose_tensor_maps(Compile *c, Op func, OpList ops) {
+  Map decided = {.arena = c->arena};
+  VEC(MlirAttribute) types = {0};
+  for (size_t i = 0; i < ops.count; i++) {
+    const char *why = descriptor_of(ops.at[i]).ptr ? why_not_tma(c, ops.at[i]) : NULL;
+    if (!why || map_get(&decided, type_of(descriptor_of(ops.at[i])).ptr))
+      continue;
+    note(c, loc_of(ops.at[i]), "this descriptor uses ordinary loads and stores, not TMA: %s", why);
+    map_set(&decided, type_of(descriptor_of(ops.at[i])).ptr, &decided);
+  }
+  for (size_t i = 0; i < ops.count; i++)
+    if (is_access(ops.at[i]) && !map_get(&decided, type_of(operand(ops.at[i], 0)).ptr)) {
+      map_set(&decided, type_of(operand(ops.at[i], 0)).ptr, &decided);
+      PUSH(c->arena, types, mlirTypeAttrGet(type_of(operand(ops.at[i], 0))));
+    }
+  if (types.count)
+    set_attr(func, "tile.tma", mlirArrayAttrGet(c->context, (intptr_t)types.count, types.at));
+}
+
 bool lower_descriptors(Compile *c, Op func) {
   if (!check_host_descriptors(c, func))
     return false;
   OpList ops = ops_in(c->arena, func), accesses = {0};
-  bool tma = target_has(c->options.target, FEAT_TMA);
-  for (size_t i = 0; i < ops.count; i++) {
-    const char *why = tma ? why_not_tma(c, ops.at[i]) : NULL;
-    if (why)
-      note(c, loc_of(ops.at[i]), "descriptors use ordinary loads and stores, not TMA: %s", why);
-    tma &= !why;
-    if (is_access(ops.at[i]))
+  remove_attr(func, "tile.tma");
+  if (target_has(c->options.target, FEAT_TMA))
+    choose_tensor_maps(c, func, ops);
+  for (size_t i = 0; i < ops.count; i++)
+    if (is_access(ops.at[i]) && !is_tensor_map(operand(ops.at[i], 0)))
       PUSH(c->arena, accesses, ops.at[i]);
-  }
-  if (!accesses.count)
-    return true;
-  if (tma) {
-    set_flag(func, "tile.tma");
-    return true;
-  }
-  AxisTable axes = analyse_axes(c->arena, func);
+  AxisTable axes = accesses.count ? analyse_axes(c->arena, func) : (AxisTable){0};
   for (size_t i = 0; i < accesses.count; i++) {
     if (!lower_access(c, &axes, accesses.at[i]))
       return false;

@@ -34,13 +34,10 @@ static void use(Builder *b, Op user, int index, Port port) {
   Value value = operand(user, index);
   if (!is_tensor(value))
     return;
-  Arena *arena = b->graph.c->arena;
+
   const Port *from = map_get(&b->ports, value.ptr);
-  if (from) {
-    PUSH(arena, b->graph.nodes.at[from->node].edges, (int)b->graph.edges.count);
-    PUSH(arena, b->graph.nodes.at[port.node].edges, (int)b->graph.edges.count);
-  }
-  PUSH(arena, b->graph.edges,
+
+  PUSH(b->graph.c->arena, b->graph.edges,
        (LayoutEdge){from ? *from : (Port){.node = NO_NODE}, port, user, index,
                     weight_of(defining_block(value))});
 }
@@ -170,5 +167,13 @@ static void add_block(Builder *b, MlirBlock block) {
 LayoutGraph build_layout_graph(Compile *c, Op func) {
   Builder b = {{.c = c, .axes = analyse_axes(c->arena, func)}, {.arena = c->arena}};
   add_block(&b, body_of(func, 0));
-  return b.graph;
+  LayoutGraph *graph = &b.graph;
+  for (size_t i = 0; graph->nodes.at && i < graph->edges.count; i++) {
+    const LayoutEdge *edge = &graph->edges.at[i];
+    if (edge->from.node == NO_NODE)
+      continue;
+    PUSH(c->arena, graph->nodes.at[edge->from.node].edges, (int)i);
+    PUSH(c->arena, graph->nodes.at[edge->to.node].edges, (int)i);
+  }
+  return *graph;
 }

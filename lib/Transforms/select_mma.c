@@ -1,7 +1,10 @@
 // Gives each dot the best instruction that can do it, and keeps the reason for each one passed over.
 #include "Analysis/origins.h"
+#include "Support/text.h"
 #include "Transforms/dot_routes.h"
 #include "Transforms/passes.h"
+
+#include <stdlib.h>
 
 enum { VERSIONS = 6 };
 
@@ -78,48 +81,73 @@ static Choice choose(Compile *c, const Target *target, const Routes *routes) {
   return choice;
 }
 
-static int version_of(const Choice *choice) { return choice->route ? choice->plan.form->gen->version : -1; }
+static int version_of(const Choice *choice) {
+  return choice->route && choice->plan.form ? choice->plan.form->gen->version : -1;
+}
 
 static bool is_better(const Choice *a, const Routes *of_a, const Choice *b, const Routes *of_b) {
   return version_of(a) > version_of(b) ||
          (version_of(a) == version_of(b) && a->route - of_a->at < b->route - of_b->at);
 }
 
-// Grows M, N, K and the warps by `total` doublings in all, in every way, until the choice improves.
+// Doublings of M, N and K, or halvings if negative. The batch stays as it is, so its place is the warps'.
+enum { DIM_WARPS = DIM_BATCH };
+typedef struct {
+  int by[DIM_COUNT];
+} Change;
+
+static Routes changed(const Routes *routes, Change change) {
+  Routes other = *routes;
+  for (Route *route = other.at; route < other.at + other.count; route++) {
+    route->dot.warp_bits += change.by[DIM_WARPS];
+    for (int dim = DIM_M; dim < DIM_COUNT; dim++)
+      route->dot.bits[dim] += change.by[dim];
+  }
+  return other;
+}
+
+static int size_bits(const Routes *routes, int dim) {
+  return dim == DIM_WARPS ? routes->at[0].dot.warp_bits
+         : dim == DIM_K   ? routes->k_bits
+                          : routes->at[0].dot.bits[dim];
+}
+
+// Tries every way to spend exactly `steps` on the dimensions from `dim` on.
+static bool find_change(Compile *c, const Routes *routes, const Choice *now, int dim, int steps,
+                        Change *change, Choice *then) {
+  // Every instruction is content with these, so each dimension only moves towards them.
+  static const int ample_bits[] = {[DIM_WARPS] = 2, [DIM_M] = 7, [DIM_N] = 7, [DIM_K] = 6};
+  if (dim == DIM_COUNT) {
+    Routes other = changed(routes, *change);
+    *then = steps ? *now : choose(c, c->options.target, &other);
+    return !steps && is_better(then, &other, now, routes);
+  }
+  int gap = ample_bits[dim] - size_bits(routes, dim);
+  for (int spent = 0; spent <= min_int(steps, abs(gap)); spent++) {
+    change->by[dim] = gap < 0 ? -spent : spent;
+    if (find_change(c, routes, now, dim + 1, steps - spent, change, then))
+      return true;
+  }
+  return false;
+}
+
 static const char *suggest(Compile *c, const Routes *routes, const Choice *now) {
-  enum { MOST_DOUBLINGS = 7, RADIX = MOST_DOUBLINGS + 1, WARPS = DIM_BATCH };
-  static const char *const names[] = {[WARPS] = "num_warps", [DIM_M] = "M", [DIM_N] = "N", [DIM_K] = "K"};
-  const Dot *dot = &routes->at[0].dot;
-  // No instruction asks for more than this, so nothing larger is worth trying.
-  const int enough[] = {[WARPS] = 2, [DIM_M] = 7, [DIM_N] = 3, [DIM_K] = 6};
-  const int has[] = {[WARPS] = dot->warp_bits,
-                     [DIM_M] = dot->bits[DIM_M],
-                     [DIM_N] = dot->bits[DIM_N],
-                     [DIM_K] = routes->k_bits};
-  for (int total = 1; total <= 2 * MOST_DOUBLINGS; total++)
-    for (int code = 0; code < RADIX * RADIX * RADIX; code++) {
-      int more[] = {code % RADIX, code / RADIX % RADIX, code / RADIX / RADIX, 0};
-      more[DIM_K] = total - more[0] - more[1] - more[2];
-      bool sensible = true;
-      for (int i = 0; i < DIM_COUNT; i++)
-        sensible &= !more[i] || (more[i] > 0 && has[i] + more[i] <= enough[i]);
-      if (!sensible)
-        continue;
-      Routes grown = *routes;
-      for (Route *route = grown.at; route < grown.at + grown.count; route++)
-        for (int i = 0; i < DIM_COUNT; i++)
-          *(i == WARPS ? &route->dot.warp_bits : &route->dot.bits[i]) += more[i];
-      Choice then = choose(c, c->options.target, &grown);
-      if (!is_better(&then, &grown, now, routes))
-        continue;
-      const char *changes = NULL;
-      for (int i = 0; i < DIM_COUNT; i++)
-        if (more[i])
-          changes = arena_format(c->arena, "%s%s%s = %d", changes ? changes : "", changes ? " and " : "",
-                                 names[i], 1 << (has[i] + more[i]));
-      return arena_format(c->arena, "%s would get version %d (%s)", changes, version_of(&then),
-                          plan_instruction(c->arena, &then.plan));
-    }
+  enum { MOST_STEPS = 8 };
+  static const char *const names[] = {[DIM_WARPS] = "num_warps", [DIM_M] = "M", [DIM_N] = "N", [DIM_K] = "K"};
+  Change change = {0};
+  Choice then;
+  for (int steps = 1; steps <= MOST_STEPS; steps++) {
+    if (!find_change(c, routes, now, 0, steps, &change, &then))
+      continue;
+    Text text = {.arena = c->arena};
+    for (int dim = 0; dim < DIM_COUNT; dim++)
+      if (change.by[dim])
+        text_printf(&text, "%s%s = %d", text.length ? " and " : "", names[dim],
+                    1 << (size_bits(routes, dim) + change.by[dim]));
+    text_printf(&text, " would get version %d (%s)", version_of(&then),
+                plan_instruction(c->arena, &then.plan));
+    return text_chars(&text);
+  }
   return NULL;
 }
 

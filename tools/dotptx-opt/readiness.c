@@ -30,7 +30,7 @@ static const char *waits_for(Op op) {
   OpKind kind = kind_of(op);
   bool descriptor_access = kind >= OP_DESCRIPTOR_GATHER && kind <= OP_DESCRIPTOR_STORE;
   if (kind == OP_UNKNOWN || kind == OP_CAT || kind == OP_MAKE_TENSOR_PTR || kind == OP_ASSUME ||
-      (descriptor_access && !uses_tma(op)))
+      (descriptor_access && !is_tensor_map(operand(op, 0))))
     return "import";
   if (is_dot(op) && !has_attr(op, "tile.form"))
     return "select-mma";
