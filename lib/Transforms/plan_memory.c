@@ -153,13 +153,22 @@ static Op largest_mma(Compile *c, Op func, Dot *dot) {
   return largest;
 }
 
-// Halving K halves a dot's operands; halving M and N halves those and its accumulator too.
-static void suggest_tile(Text *text, Dot dot, Space space, int needed, int available) {
+static bool has_different_dots(Compile *c, Op func, Op mma) {
+  OpList mmas = ops_of_kind(c->arena, func, OP_MMA);
+  for (size_t i = 0; i < mmas.count; i++)
+    if (!mlirLocationEqual(loc_of(mmas.at[i]), loc_of(mma)))
+      return true;
+  return false;
+}
+
+// Halving K halves a dot's operands; halving M and N halves those and its accumulator too. Where dots are
+// chained, as in attention, K is likely to be the model's to choose.
+static void suggest_tile(Text *text, Dot dot, bool k_helps, int needed, int available) {
   enum { SHORTEST_K_BITS = 5 };
   text_printf(text, "; the dot's tile is %dx%dx%d, and ", 1 << dot.bits[DIM_M], 1 << dot.bits[DIM_N],
               1 << dot.bits[DIM_K]);
   for (; needed > available; needed /= 2) {
-    bool shorten = space == SPACE_SHARED && dot.bits[DIM_K] > SHORTEST_K_BITS;
+    bool shorten = k_helps && dot.bits[DIM_K] > SHORTEST_K_BITS;
     for (int dim = shorten ? DIM_K : DIM_M; dim <= (shorten ? DIM_K : DIM_N); dim++)
       dot.bits[dim] = max_int(dot.bits[dim] - 1, 0);
   }
@@ -193,7 +202,7 @@ static bool refuse(const Plan *plan, Op func, Space space) {
   Dot dot = {0};
   Op mma = largest_mma(c, func, &dot);
   if (!is_null(mma))
-    suggest_tile(&text, dot, space, needed, available);
+    suggest_tile(&text, dot, shared && !has_different_dots(c, func, mma), needed, available);
   for (size_t i = 0; i < plan->buffers.count; i++)
     if (plan->buffers.at[i].space == space)
       list_block(c, &text, &plan->buffers.at[i], unit);

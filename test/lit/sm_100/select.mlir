@@ -23,6 +23,7 @@ tt.func @skinny(%a: tensor<32x32xf16>, %b: tensor<32x64xf16>, %c: tensor<32x64xf
 
 tt.func @too_wide(%a: tensor<256x16xf16>, %b: tensor<16x512xf16>, %c: tensor<256x512xf32>) {
   // expected-remark @below {{MMA version 5 not used: the accumulator needs 1024 columns of tensor memory; tcgen05 has 512}}
+  // expected-remark @below {{N = 256 would get version 5}}
   // expected-remark @below {{MMA version 2: mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32}}
   %d = tt.dot %a, %b, %c : tensor<256x16xf16> * tensor<16x512xf16> -> tensor<256x512xf32>
   tt.return
