@@ -21,14 +21,16 @@ int partial_bits(const Compile *c, Op reduce) {
   return index_bits_of(result(reduce, 0)) + __builtin_popcount(warp_bits_in(&layout, axis_mask(reduce)));
 }
 
-static Scratch fixed(int bytes) { return (Scratch){bytes, bytes}; }
+static Scratch fixed(int bytes) { return (Scratch){bytes, bytes, bytes}; }
 
 static Scratch for_conversion(const Compile *c, Op op) {
   Layout from = layout_of(c, operand(op, 0)), to = layout_of(c, result(op, 0));
   if (layout_move_kind(&from, &to) != MOVE_SHARED)
     return fixed(0);
   int bytes = ty_bytes(ty_of(result(op, 0))) << index_bits_of(result(op, 0));
-  return (Scratch){bytes >> to.reg.bits, bytes};
+  // Rounds over registers that both layouts have cost only barriers; any others also leave threads idle.
+  uint32_t common = bitmap_span(&from.reg) & bitmap_apply(&to.reg, ~low_mask(SPARED_REGISTER_BITS));
+  return (Scratch){bytes >> to.reg.bits, bytes >> __builtin_popcount(common), bytes};
 }
 
 static Scratch for_combining(const Compile *c, Op op) {
@@ -42,9 +44,10 @@ static Scratch for_combining(const Compile *c, Op op) {
                  : max_int(ty_bytes(ty_of(operand(op, i))) << partial_bits(c, op), VECTOR_BYTES);
   if (kind_of(op) == OP_REDUCE)
     return fixed(bytes);
-  // A scan swaps values with another warp, one row of slots for each value of a thread.
-  int row = 8 << layout.thread.bits;
-  return (Scratch){row, (bytes << layout.thread.bits) << min_int(layout.reg.bits, 2)};
+  // A scan takes a line of slots for each total that a thread has when it comes to the warps.
+  uint32_t warps = warp_bits_in(&layout, axis_mask(op)), summed = axis_mask(op) & ((warps & -warps) - 1);
+  int line = 8 << layout.thread.bits, total_bits = __builtin_popcount(bitmap_span(&layout.reg) & ~summed);
+  return (Scratch){line, line, (bytes << layout.thread.bits) << min_int(total_bits, 8)};
 }
 
 Scratch scratch_of(const Compile *c, Op op) {

@@ -4,11 +4,16 @@
 
 #include "IR/ops.h"
 
-enum { TENSOR_MAP_BYTES = 128 };
+enum {
+  TENSOR_MAP_BYTES = 128,
+  SPARED_REGISTER_BITS =
+      2, // A conversion's first registers are likely to be a vector, which rounds should not split.
+};
 
-// With less than `most`, but at least `least`, the op works in rounds. Both are 0 if it needs none.
+// With less than `most` the op works in rounds, and with less than `ample` in slow ones. All are 0 if it
+// needs none.
 typedef struct {
-  int least, most;
+  int least, ample, most;
 } Scratch;
 
 Scratch scratch_of(const Compile *c, Op op);

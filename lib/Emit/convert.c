@@ -63,8 +63,7 @@ static Node **through_shuffles(Emitter *e, Node **values, const Layout *from, co
 static BitMap choose_rounds(const Layout *from, const Layout *to, int count) {
   uint32_t preferred[] = {bitmap_span(&from->reg), warp_bits_in(from, ~0U), ~0U};
   BitMap rounds = {0};
-  // The reader's first registers are likely to be a vector, so they are the last resort.
-  for (int spared = 2; spared >= 0; spared -= 2)
+  for (int spared = SPARED_REGISTER_BITS; spared >= 0; spared -= SPARED_REGISTER_BITS)
     for (size_t i = 0; i < COUNT_OF(preferred); i++)
       for (int bit = to->reg.bits - 1; bit >= spared && rounds.bits < count; bit--)
         if (to->reg.image[bit] & preferred[i] & ~bitmap_span(&rounds))

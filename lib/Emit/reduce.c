@@ -139,17 +139,24 @@ typedef struct {
   bool scratch_in_use;
 } Scan;
 
-// Each thread has an 8-byte slot in each row of the scratch.
-static Rows from_other_warp(const Rows *rows, int bit, Scan *scan) {
+// The rows of all the threads that differ from this one in the bits of `warps`, as further registers. Each
+// thread has an 8-byte slot in each line of the scratch.
+static Rows gather_from_warps(const Rows *rows, uint32_t warps, Scan *scan) {
   Emitter *e = rows->e;
   Builder *b = e->b;
-  int row_bytes = 8 << thread_bits(e->c),
-      at_once = (int)int_attr(rows->op, "tile.scratch_bytes", 0) / row_bytes;
+  int line_bytes = 8 << thread_bits(e->c),
+      at_once = (int)int_attr(rows->op, "tile.scratch_bytes", 0) / line_bytes;
   int count = rows->width * layout_registers(&rows->layout);
+  Layout layout = rows->layout;
+  BitMap peers = {0};
+  bitmap_push_bits(&peers, warps);
+  for (int i = 0; i < peers.bits; i++) {
+    bitmap_push(&layout.reg, bitmap_apply(&rows->layout.thread, peers.image[i]));
+    layout.thread.image[log2_of(peers.image[i])] = 0;
+  }
   Node *mine = add(b, scratch_address(e, rows->op), multiply_imm(b, e->thread, 8));
-  Node *theirs =
-      add(b, scratch_address(e, rows->op), multiply_imm(b, bit_xor(b, e->thread, i32(b, 1 << bit)), 8));
-  Rows other = rows_like(rows, &rows->layout);
+  Node *first_peer = add(b, scratch_address(e, rows->op), multiply_imm(b, and_imm(b, e->thread, ~warps), 8));
+  Rows all = rows_like(rows, &layout);
   for (int first = 0; first < count; first += at_once) {
     int end = min_int(first + at_once, count);
     if (scan->scratch_in_use)
@@ -158,13 +165,15 @@ static Rows from_other_warp(const Rows *rows, int bit, Scan *scan) {
     for (int i = first; i < end; i++)
       effect(b, TY_NONE, "llvm.store",
              NODES(pack(b, 1, rows->nodes + i).at[0],
-                   pointer_to(b, add_imm(b, mine, (int64_t)(i - first) * row_bytes), SPACE_SHARED)));
+                   pointer_to(b, add_imm(b, mine, (i - first) * line_bytes), SPACE_SHARED)));
     emit_barrier(e);
-    for (int i = first; i < end; i++)
-      other.nodes[i] =
-          load_one_shared(e, add_imm(b, theirs, (int64_t)(i - first) * row_bytes), (Ty)rows->nodes[i]->type);
+    for (uint32_t peer = 0; peer <= low_mask(peers.bits); peer++)
+      for (int i = first; i < end; i++) {
+        Node *slot = add_imm(b, first_peer, (i - first) * line_bytes + 8 * bitmap_apply(&peers, peer));
+        all.nodes[peer * (uint32_t)count + (uint32_t)i] = load_one_shared(e, slot, (Ty)rows->nodes[i]->type);
+      }
   }
-  return other;
+  return all;
 }
 
 // The combination of all that comes before each element, where anything does.
@@ -201,6 +210,30 @@ static void extend(const Prefix *prefix, int reg, Node *wanted, Node **by, Node 
   choose_row(rows, prefix->exists[reg], longer, by, out);
 }
 
+static Prefix exclusive_scan(const Rows *rows, uint32_t axis, Scan *scan);
+
+// Each thread scans the totals of a few warps for itself, and keeps the prefix of its own.
+static Prefix scan_across_warps(const Rows *rows, uint32_t axis, Scan *scan) {
+  enum { MOST_WARP_BITS = 3 };
+  BitMap holder = bitmap_invert(&rows->layout.thread, MAX_BITS), bits = {0};
+  bitmap_push_bits(&bits, warp_bits_in(&rows->layout, axis));
+  uint32_t warps = bitmap_apply(&holder, bitmap_apply(&bits, low_mask(MOST_WARP_BITS)));
+  Rows all = gather_from_warps(rows, warps, scan);
+  Prefix each = exclusive_scan(&all, axis, scan), own = {rows_like(&all, &all.layout), each.exists};
+  own.rows.layout = rows->layout;
+  for (int half = layout_registers(&all.layout) / 2; warps; half /= 2) {
+    uint32_t highest = 1U << (31 - __builtin_clz(warps));
+    Node *lower = thread_bits_are(rows->e, highest, 0);
+    for (int reg = 0; reg < half; reg++) {
+      choose_row(rows, lower, row(&each.rows, reg), row(&each.rows, reg + half), row(&own.rows, reg));
+      own.exists[reg] = choose(rows->e->b, lower, own.exists[reg], own.exists[reg + half]);
+    }
+    each.rows = own.rows;
+    warps ^= highest;
+  }
+  return own;
+}
+
 // Sums pairs along the lowest bit of `axis`, scans those sums, and hands the result down to both halves.
 static Prefix exclusive_scan(const Rows *rows, uint32_t axis, Scan *scan) {
   Emitter *e = rows->e;
@@ -214,13 +247,14 @@ static Prefix exclusive_scan(const Rows *rows, uint32_t axis, Scan *scan) {
   }
   int reg_bit = bitmap_find(&rows->layout.reg, axis & -axis),
       thread_bit = bitmap_find(&rows->layout.thread, axis & -axis);
+  if (thread_bit >= LANE_BITS)
+    return scan_across_warps(rows, axis, scan);
   Rows other = rows_like(rows, &rows->layout), sums = rows_like(rows, &rows->layout);
   Node *is_later = NULL;
   if (reg_bit >= 0) {
     sums = fold_register_bit(rows, reg_bit, scan->reverse);
   } else {
-    other =
-        thread_bit < LANE_BITS ? from_other_lane(rows, thread_bit) : from_other_warp(rows, thread_bit, scan);
+    other = from_other_lane(rows, thread_bit);
     is_later = thread_bits_are(e, 1U << thread_bit, (uint32_t)!scan->reverse << thread_bit);
     for (int reg = 0; reg < count; reg++) {
       Node **later = new_nodes(e, rows->width);

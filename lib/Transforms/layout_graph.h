@@ -48,7 +48,15 @@ typedef struct {
 LayoutGraph build_layout_graph(Compile *c, Op func);
 
 // In layout_prices.c. Prices are roughly a warp's issue slots.
-typedef enum { SEED_FIXED, SEED_GLOBAL, SEED_SHARED, SEED_SHARED_BLOCK, SEED_DEFAULT, SEED_KINDS } SeedKind;
+typedef enum {
+  SEED_FIXED,
+  SEED_GLOBAL,
+  SEED_SHARED,
+  SEED_SHARED_BLOCK,
+  SEED_COMBINING,
+  SEED_DEFAULT,
+  SEED_KINDS
+} SeedKind;
 bool seed_layout(const LayoutGraph *graph, const LayoutNode *node, SeedKind kind, Layout *layout);
 int64_t node_price(const LayoutGraph *graph, const LayoutNode *node, const Layout *layout);
 int64_t conversion_price(const Layout *from, const Layout *to, Ty ty);

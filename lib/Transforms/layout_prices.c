@@ -39,6 +39,18 @@ static bool shared_seed(const LayoutNode *node, int threads, bool block, Layout 
   return true;
 }
 
+// Beyond one line of memory, the threads go to other rows first, so that fewer of them have to combine.
+static Layout combining_seed(const LayoutNode *node, int threads) {
+  int bytes = ty_bytes(ty_of(operand(node->op, 0))),
+      line_bits = min_int(log2_of((uint64_t)(BANK_ROW_BYTES / bytes)), node->bits);
+  uint32_t rest = low_mask(node->bits) & ~low_mask(line_bits);
+  BitMap order = bitmap_identity(line_bits);
+  bitmap_push_bits(&order, rest & ~axis_mask(node->op));
+  bitmap_push_bits(&order, rest & axis_mask(node->op));
+  int vector_bits = min_int(log2_of((uint64_t)(VECTOR_BYTES / bytes)), max_int(node->bits - threads, 0));
+  return layout_blocked(&order, vector_bits, 0, 0, threads);
+}
+
 bool seed_layout(const LayoutGraph *graph, const LayoutNode *node, SeedKind kind, Layout *layout) {
   int threads = thread_bits(graph->c);
   if (node->fixed || kind == SEED_FIXED) {
@@ -51,6 +63,12 @@ bool seed_layout(const LayoutGraph *graph, const LayoutNode *node, SeedKind kind
     Access access = describe_access(graph->c, &graph->axes, node->op);
     *layout = access_coalesced_layout(&access, threads);
     return true;
+  }
+  if (kind == SEED_COMBINING) {
+    bool combines = kind_of(node->op) == OP_REDUCE || kind_of(node->op) == OP_SCAN;
+    if (combines)
+      *layout = combining_seed(node, threads);
+    return combines;
   }
   if (kind != SEED_DEFAULT)
     return is_shared_access(node) && shared_seed(node, threads, kind == SEED_SHARED_BLOCK, layout);

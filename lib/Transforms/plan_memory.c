@@ -108,7 +108,7 @@ static void place_scratch(Plan *plan) {
       block->offset = first_fit(plan, block);
       int end = block->offset + block->size;
       if (block->size == block->scratch.least || end <= buffers_top ||
-          (block->size <= MODEST_SCRATCH && end <= limit))
+          (block->size <= max_int(MODEST_SCRATCH, block->scratch.ample) && end <= limit))
         break;
     }
     plan->shared_top = max_int(plan->shared_top, block->offset + block->size);
