@@ -101,7 +101,8 @@ class Writer:
 
     def load(self, shape: Shape, source: str) -> str:
         moves = [f"{counter} * {self.pick.choice(('n', 'n', '1024', '1024', 'm'))}" for counter in self.counters]
-        address = " + ".join([source, self.pick.choice(("0", "0", "n", "512", "m", "4")), *moves, f"({self.offsets(shape, True)})"])
+        start = self.pick.choice(("0", "0", "n", "512", "m", "4"))
+        address = " + ".join([source, start, *moves, f"({self.offsets(shape, True)})"])
         masking = f", {self.mask(shape)}, {self.pick.choice((0, 0, 1))}" if self.pick.random() < 0.4 else ""
         return f"tl.load({address}{masking})"
 
@@ -236,8 +237,8 @@ class Writer:
         counter, kind = f"i{len(self.lines)}", self.pick.choice(("for", "for", "for", "if", "while"))
         trips = self.pick.choice(("m", "m + 1", "m + 1", "m - 2", "m - 3", "2", *self.counters))
         if kind == "if":
-            test = self.pick.choice(("m > 2", "m > 3", f"tl.sum({self.recent().integer}) > 0", *(f"{c} != 1" for c in self.counters)))
-            for header in (f"if {test}:", "else:")[: self.pick.randint(1, 2)]:
+            tests = ("m > 2", "m > 3", f"tl.sum({self.recent().integer}) > 0", *(f"{c} != 1" for c in self.counters))
+            for header in (f"if {self.pick.choice(tests)}:", "else:")[: self.pick.randint(1, 2)]:
                 with self.block(header, carried):
                     pass
         elif kind == "for":
@@ -257,7 +258,8 @@ class Writer:
         start = " + ".join([str(self.stored), *(f"{c} * {size * MOST_TRIPS**i}" for i, c in enumerate(self.counters))])
         self.stored += size * MOST_TRIPS ** len(self.counters)
         masking = f", {self.mask(x.shape)}" if self.pick.random() < 0.2 else ""
-        self.say(f"tl.store({self.pick.choice(list(OUTPUTS))} + {start} + ({self.offsets(x.shape, False)}), {x.integer}{masking})")
+        address = f"{self.pick.choice(list(OUTPUTS))} + {start} + ({self.offsets(x.shape, False)})"
+        self.say(f"tl.store({address}, {x.integer}{masking})")
 
     def statements(self, count: int) -> None:
         kinds = {self.fresh: 1, self.elementwise: 3, self.view: 3, self.combine: 3, self.pair: 1, self.gather: 1,

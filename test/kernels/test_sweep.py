@@ -5,6 +5,6 @@ import pytest
 import sweep
 
 
-@pytest.mark.parametrize("seed", range(140))
+@pytest.mark.parametrize("seed", range(280))
 def test_sweep(seed, tmp_path):
     sweep.check_point(seed, sweep.target(seed), tmp_path)
