@@ -15,7 +15,7 @@ TARGETS = [row["target"] for row in json.loads(subprocess.check_output([DOTPTX, 
 @pytest.mark.parametrize("target", TARGETS)
 def test_assembles(shell, name, target):
     (kernel,) = stored_kernels(name)
-    options = ["--arch", target, "--num-warps", kernel.warps, "--num-stages", kernel.stages]
-    printed = shell.ok("compile", "-", *options, "--emit", "cubin", "-o", "k.cubin", "--metadata", "-", stdin=kernel.ttir.encode())
+    options = ["--arch", target, "--num-warps", kernel.warps, "--num-stages", kernel.stages, "--emit", "cubin"]
+    printed = shell.ok("compile", "-", *options, "-o", "k.cubin", "--metadata", "-", stdin=kernel.ttir.encode())
     assert json.loads(printed)["ptxas"]["target"] == target
     assert json.loads(printed)["ptxas"]["notices"] == []
