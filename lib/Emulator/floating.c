@@ -137,7 +137,7 @@ VECTORIZED static void compute_plain_f32(Warp *warp, const Instr *in) {
 
 static uint64_t with_sign(const Instr *in, uint64_t packed, bool keeps, bool flips) {
   uint64_t result = 0, sign = UINT64_C(1) << (in->type->bits - 1);
-  for (unsigned shift = 0; shift < type_bits(in->type); shift += in->type->bits) {
+  for (unsigned shift = 0; shift < type_bits(in->type) && shift < 64; shift += in->type->bits) {
     uint64_t bits = flushed(in, bit_field(packed, shift, in->type->bits));
     result |= ((keeps ? bits : bits & ~sign) ^ (flips ? sign : 0)) << shift;
   }
