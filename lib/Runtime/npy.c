@@ -13,20 +13,6 @@ static const char *value_of(const char *header, const char *key) {
   return at ? at + strlen(key) + strspn(at + strlen(key), "'\": ") : "";
 }
 
-static const char *read_type(Arena *arena, const char *header, NpyArray *array) {
-  const char *value = value_of(header, "descr");
-  if (!*value)
-    return malformed;
-  const char *spelling = arena_string(arena, value, strcspn(value, "'\""));
-  array->type = *spelling ? scalar_type_of_npy(spelling + 1) : NULL;
-  if (!array->type)
-    return arena_format(arena, "its dtype '%s' is not a plain number; save a .view() of it that is",
-                        spelling);
-  if (*spelling == '>' && scalar_bytes(array->type) > 1)
-    return "it is big-endian; convert it with a.astype(a.dtype.newbyteorder('<'))";
-  return NULL;
-}
-
 static bool read_shape(const char *header, NpyArray *array) {
   const char *at = value_of(header, "shape");
   if (*at++ != '(')
@@ -54,11 +40,16 @@ const char *npy_parse(Arena *arena, Bytes file, NpyArray *out) {
 
   const char *header = arena_string(arena, file.data + header_at, header_length);
   NpyArray array = {.fortran_order = *value_of(header, "fortran_order") == 'T'};
-  const char *problem = read_type(arena, header, &array);
-  if (problem)
-    return problem;
-  if (!read_shape(header, &array))
+  const char *dtype = value_of(header, "descr");
+  dtype = arena_string(arena, dtype, strcspn(dtype, "'\""));
+  if (!*dtype || !read_shape(header, &array))
     return malformed;
+  array.type = scalar_type_of_npy(dtype + 1);
+  if (!array.type)
+    return arena_format(arena, "its dtype '%s' is not a plain number; save a .view() of it that is", dtype);
+  if (*dtype == '>' && scalar_bytes(array.type) > 1)
+    return "it is big-endian; convert it with a.astype(a.dtype.newbyteorder('<'))";
+
   uint64_t bytes = scalar_bytes(array.type);
   for (uint32_t i = 0; i < array.rank; i++)
     if (__builtin_mul_overflow(bytes, array.shape[i], &bytes))
