@@ -15,7 +15,7 @@ static void append_utf8(Text *text, uint32_t code) {
 static Text decode_utf16(Text text) {
   const unsigned char *bytes = (const unsigned char *)text.chars;
   size_t low = bytes[0] == 0xfe;
-  Text decoded = {.arena = text.arena};
+  Text decoded = {.arena = text.arena, .chars = arena_alloc(text.arena, 1), .capacity = 1};
   uint32_t surrogate = 0;
   for (size_t i = 0; i + 1 < text.length; i += 2) {
     uint32_t unit = bytes[i + low] | (uint32_t)bytes[i + 1 - low] << 8;
