@@ -96,10 +96,11 @@ int access_widest_bytes(const Access *access) {
   return access->element_bytes << bits;
 }
 
-// Bits that repeat an address come last, so that they end up in registers and are not fetched twice.
+// Bits that repeat an address should not fetch it twice. A load does that by keeping them in registers, so
+// they come last; a copy by keeping them in one instruction, so they come right after a line.
 static int64_t distance(const Access *access, uint32_t basis) {
   int64_t size = llabs(access->address->step[log2_of(basis)].size);
-  return size ? size : STEP_FAR + 1;
+  return size ? size : access->least_bytes > 1 ? LINE_BYTES - 1 : STEP_FAR + 1;
 }
 
 BitMap access_order(const Access *access) {
@@ -137,7 +138,7 @@ int access_cost(const Access *access, const Layout *layout) {
   for (int lane = 0; lane < LANE_BITS; lane++) {
     uint32_t basis = layout->thread.image[lane];
     int64_t apart = basis ? distance(access, basis) : 0;
-    sector_bits += apart >= SECTOR_BYTES && apart <= STEP_FAR;
+    sector_bits += apart >= SECTOR_BYTES && !(basis & axis_constant_bits(access->address));
   }
   return (4 + (2 << sector_bits)) << (layout->reg.bits - vector_bits);
 }

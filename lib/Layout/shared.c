@@ -235,3 +235,14 @@ BitMap shared_scratch(const Layout *from, const Layout *to, int element_bytes, b
   }
   return best;
 }
+
+BitMap shared_respread(const BitMap *placement, const Layout *from, const Layout *to, int element_bytes,
+                       bool matrix_store, bool matrix_load) {
+  Transfer t = {
+      {from, to}, {matrix_store, matrix_load}, placement->bits, element_bytes, low_mask(placement->bits)};
+  BitMap start = {0};
+  for (int offset = element_bytes, bit;
+       offset < VECTOR_BYTES && (bit = bitmap_find(placement, (uint32_t)offset)) >= 0; offset *= 2)
+    bitmap_push(&start, 1U << bit);
+  return spread_over_banks(&t, start);
+}

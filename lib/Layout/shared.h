@@ -36,4 +36,8 @@ int shared_access_cost(const SharedAccess *access);
 BitMap shared_scratch(const Layout *from, const Layout *to, int element_bytes, bool matrix_store,
                       bool matrix_load);
 
+// The same, but each 16 bytes hold what they hold in `placement`, so that copies stay as wide.
+BitMap shared_respread(const BitMap *placement, const Layout *from, const Layout *to, int element_bytes,
+                       bool matrix_store, bool matrix_load);
+
 #endif

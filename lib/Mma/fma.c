@@ -1,6 +1,8 @@
 // The last resort: each thread sums its own block of the result, reading A and B from shared memory.
 #include "Mma/mma.h"
 
+enum { FMAS_PER_TRIP_BITS = 8, LEAST_STEP_BITS = 2, MOST_STEP_BITS = 4 };
+
 static bool takes_transposed(const MmaPlan *plan, MmaOperand operand) {
   (void)plan;
   (void)operand;
@@ -14,11 +16,14 @@ static const char *fit(Arena *arena, MmaPlan *plan) {
   int own = max_int(bits[DIM_BATCH] + bits[DIM_M] + bits[DIM_N] - LANE_BITS - plan->dot.warp_bits, 0);
   plan->n_bits = min_int(bits[DIM_N], max_int((own + 1) / 2, own - bits[DIM_M]));
   plan->m_bits = min_int(bits[DIM_M], own - plan->n_bits);
+  int room = FMAS_PER_TRIP_BITS - own;
+  plan->k_run_bits =
+      min_int(bits[DIM_K], room > 0 ? max_int(LEAST_STEP_BITS, min_int(room, MOST_STEP_BITS)) : 0);
   return NULL;
 }
 
-// Of the accumulator. A thread has runs of up to four columns, and neighbouring lanes the next runs.
-static Layout layout(const MmaPlan *plan, MmaOperand operand) {
+// A thread has runs of up to four columns, and neighbouring lanes the next runs.
+static Layout accumulator_layout(const MmaPlan *plan) {
   const Dot *dot = &plan->dot;
   int run = min_int(plan->n_bits, 2), thread_bits = LANE_BITS + dot->warp_bits;
   Layout acc = {0};
@@ -27,11 +32,29 @@ static Layout layout(const MmaPlan *plan, MmaOperand operand) {
     for (int bit = 0; bit < dot->bits[dim]; bit++) {
       bool own =
           (dim == DIM_N && bit < run) || bit >= dot->bits[dim] - high || acc.thread.bits == thread_bits;
-      bitmap_push(own ? &acc.reg : &acc.thread, operand_basis(dot, operand, dim, bit));
+      bitmap_push(own ? &acc.reg : &acc.thread, operand_basis(dot, MMA_ACC, dim, bit));
     }
   }
   acc.thread.bits = thread_bits;
   return acc;
+}
+
+Layout fma_factor_for_accumulators(const MmaPlan *plan, MmaOperand operand) {
+  BitMap project = {0};
+  for (int dim = DIM_N; dim >= DIM_BATCH; dim--)
+    for (int bit = 0; bit < plan->dot.bits[dim]; bit++)
+      bitmap_push(&project, operand_basis(&plan->dot, operand, dim, bit));
+  Layout acc = accumulator_layout(plan);
+  return layout_map(&acc, &project);
+}
+
+// A factor's is what one trip loads. The trip's number acts as further bits of the thread's.
+static Layout layout(const MmaPlan *plan, MmaOperand operand) {
+  Layout each = fma_factor_for_accumulators(plan, operand), loaded = layout_compact(&each);
+  for (int bit = 0; operand != MMA_ACC && bit < plan->dot.bits[DIM_K]; bit++)
+    bitmap_push(bit < plan->k_run_bits ? &loaded.reg : &loaded.thread,
+                operand_basis(&plan->dot, operand, DIM_K, bit));
+  return loaded;
 }
 
 const MmaGen mma_fma = {.name = "FMA",

@@ -95,6 +95,8 @@ void measure_dot(Dot *dot, Value a, Value acc);
 uint32_t operand_basis(const Dot *dot, MmaOperand operand, int dim, int bit);
 // mma.sync's layouts, from which wgmma's follow.
 Layout fragment_layout(const MmaPlan *plan, MmaOperand operand);
+// FMA: for each register of the accumulator, the element of A or B that it starts from.
+Layout fma_factor_for_accumulators(const MmaPlan *plan, MmaOperand operand);
 // Whether warps beyond those that the rows can occupy should repeat the work, rather than share the columns.
 bool repeats_rows(const Dot *dot, int warp_row_bits);
 // Refuses what no instruction of four warps can do.

@@ -174,5 +174,6 @@ bool assign_layouts(Compile *c, Op module) {
       improved |= try_switching(&s, s.seeds.at[seed]);
   }
   rewrite(&s);
+  reswizzle_buffers(c, kernel_of(module));
   return true;
 }

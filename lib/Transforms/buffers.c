@@ -12,10 +12,15 @@ static MlirType buffer_like(MlirType tensor, Space space) {
   return buffer_type(&shape, type_of_ty(mlirTypeGetContext(tensor), ty), space);
 }
 
+void set_placement(Op view, const BitMap *placement) {
+  set_attr(view, "placement",
+           mlirDenseI32ArrayGet(mlirOperationGetContext(view), placement->bits,
+                                (const int32_t *)placement->image));
+}
+
 Value create_view(Cursor at, Value buffer, MlirType tensor, const BitMap *placement) {
   Value view = create_value(at, OP_VIEW, buffer_like(tensor, space_of(buffer)), VALUES(buffer));
-  set_attr(definer(view), "placement",
-           mlirDenseI32ArrayGet(at.c->context, placement->bits, (const int32_t *)placement->image));
+  set_placement(definer(view), placement);
   return view;
 }
 

@@ -7,6 +7,7 @@
 // A new buffer for a tensor of this type. Returns a view of it.
 Value create_buffer(Cursor at, MlirType tensor, Space space, const BitMap *placement);
 Value create_view(Cursor at, Value buffer, MlirType tensor, const BitMap *placement);
+void set_placement(Op view, const BitMap *placement);
 Value create_read(Cursor at, Value view);
 // Replaces `value` with reads of `view`, one just before each user, so that each may have its own layout.
 void read_at_each_use(Compile *c, Value value, Value view);

@@ -19,6 +19,7 @@ bool place_sync(Compile *c, MlirOperation module);
 // Parts of passes that have files of their own.
 bool lower_block_pointers(Compile *c, MlirOperation func);
 bool lower_descriptors(Compile *c, MlirOperation func);
+void reswizzle_buffers(Compile *c, MlirOperation func);
 bool memory_fits(Compile *c, MlirOperation func, int *shared_bytes);
 
 #endif
