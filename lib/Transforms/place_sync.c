@@ -21,8 +21,9 @@ enum {
 typedef struct {
   enum { IN_SHARED, IN_TENSOR, IN_SIGNALS, IN_GLOBAL } space;
   int start, end;
-  Value root;    // In global memory: the kernel parameter, if known,
-  Layout layout; // and which thread has which element.
+  Value root;     // In global memory: the kernel parameter, if known,
+  Layout layout;  // and which thread has which element.
+  BitMap copiers; // For a buffer that cp.async fills: from a thread and a register to an offset in a slot.
 } Resource;
 
 typedef struct {
@@ -40,13 +41,30 @@ typedef struct {
 
 typedef enum { BY_THREADS, BY_ASYNC_PROXY } Agent;
 
+static BitMap copiers_of(const Compile *c, Value buffer) {
+  FOR_EACH_USE (of_buffer, buffer) {
+    Op view = user_of(of_buffer), copy = kind_of(view) == OP_VIEW ? only_user(result(view, 0)) : view;
+    if (kind_of(copy) != OP_COPY)
+      continue;
+    Layout layout = layout_of(c, operand(copy, 1));
+    BitMap placement = placement_of(result(view, 0));
+    Layout offsets = layout_map(&layout, &placement);
+
+    for (int bit = 0; bit < offsets.reg.bits; bit++)
+      bitmap_push(&offsets.thread, offsets.reg.image[bit]);
+    return offsets.thread;
+  }
+  return (BitMap){0};
+}
+
 static void add_resource(Sync *s, Op op) {
   int64_t offset = int_attr(op, "offset", 0);
   Resource resource;
   if (kind_of(op) == OP_ALLOC)
     resource = (Resource){.space = space_of(result(op, 0)) == SPACE_TENSOR ? IN_TENSOR : IN_SHARED,
                           .start = (int)offset,
-                          .end = (int)(offset + int_attr(op, "slots", 1) * int_attr(op, "slot_size", 0))};
+                          .end = (int)(offset + int_attr(op, "slots", 1) * int_attr(op, "slot_size", 0)),
+                          .copiers = copiers_of(s->c, result(op, 0))};
   else if (kind_of(op) == OP_SIGNALS)
     resource = (Resource){.space = IN_SIGNALS, .start = (int)offset, .end = (int)offset + 1};
   else if (is_global_access(op))
@@ -103,12 +121,17 @@ typedef struct {
   bool barrier, proxy_fence, tensor_fence;
 } Need;
 
+static bool have_same_copiers(const Resource *a, const Resource *b) {
+  return a->copiers.bits && bitmap_equal(&a->copiers, &b->copiers) &&
+         !((uint32_t)(a->start ^ b->start) & bitmap_span(&a->copiers));
+}
+
 // In global memory Triton promises no order, but kernels rely on a thread seeing its own writes.
 static bool collide(const Resource *a, const Resource *b, bool both_write) {
   if (a->space != b->space)
     return false;
   if (a->space != IN_GLOBAL)
-    return a->start < b->end && b->start < a->end;
+    return a->start < b->end && b->start < a->end && !(both_write && have_same_copiers(a, b));
   bool same_threads = layout_equal(&a->layout, &b->layout) && (both_write || !bitmap_idle(&a->layout.thread));
   return a->root.ptr && same_value(a->root, b->root) && !same_threads;
 }
