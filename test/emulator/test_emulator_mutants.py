@@ -106,7 +106,8 @@ class Subject:
 
 
 MATMULS = [("matmul_fp16", cc) for cc in (80, 90, 100)] + [("matmul_tma_device", cc) for cc in (90, 100, 120)]
-OTHERS = [("matmul_persistent", 90), ("matmul_mxfp8", 100), ("attention_causal", 90)]
+OTHERS = [("matmul_persistent", 90), ("matmul_persistent", 100), ("matmul_mxfp8", 100)]
+OTHERS += [("attention_causal", 80), ("attention_causal", 90)]
 
 
 @pytest.mark.parametrize(("name", "cc"), MATMULS + OTHERS)
