@@ -62,7 +62,7 @@ static void spread_control(Compile *c, Op op) {
     for (int j = 0; j < (is_block_pointer(value) ? field_count(value) : 1); j++)
       PUSH(c->arena, types, is_block_pointer(value) ? field_type(c, value, j) : type_of(value));
   }
-  ValueList operands = spread_operands(c, op), results = {0};
+  ValueList operands = spread_operands(c, op);
   MlirOperationState state = mlirOperationStateGet(mlirIdentifierStr(mlirOperationGetName(op)), loc_of(op));
   mlirOperationStateAddOperands(&state, (intptr_t)operands.count, operands.at);
   mlirOperationStateAddResults(&state, (intptr_t)types.count, types.at);
@@ -76,11 +76,12 @@ static void spread_control(Compile *c, Op op) {
     mlirRegionTakeBody(mlirOperationGetRegion(wider, i), mlirOperationGetRegion(op, i));
     spread_arguments(c, body_of(wider, i));
   }
+  Value *results = NEW(c->arena, Value, result_count(wider));
   for (int i = 0; i < result_count(wider); i++)
-    PUSH(c->arena, results, result(wider, i));
+    results[i] = result(wider, i);
   for (int i = 0, used = 0; i < result_count(op); i++) {
     if (is_block_pointer(result(op, i))) {
-      replace_by_fields(before(c, op), result(op, i), results.at + used);
+      replace_by_fields(before(c, op), result(op, i), results + used);
       used += field_count(result(op, i));
     } else {
       mlirValueReplaceAllUsesOfWith(result(op, i), result(wider, used++));
