@@ -19,7 +19,7 @@ const EmuWaiver *emu_waivers(size_t *count) {
 }
 
 uint32_t emu_default_waivers(const EmuModule *module) {
-  return module->from_dotptx ? 0 : (UINT32_C(1) << COUNT_OF(waivers)) - 1;
+  return module->from_triton ? (UINT32_C(1) << COUNT_OF(waivers)) - 1 : 0;
 }
 
 static const char *describe(Block *block, const Instr *in) {

@@ -157,7 +157,7 @@ typedef struct {
 
 struct EmuModule {
   const char *file;
-  bool from_dotptx;
+  bool from_triton;
   PtxTarget target;
   VEC(Instr) code;
   VEC(Function *) kernels;

@@ -125,3 +125,20 @@ bool file_is_same(const char *path, const char *other) {
   struct stat a, b;
   return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
+
+static const char *folder_of(Arena *arena, const char *path, const char **name) {
+  const char *slash = strrchr(path, '/');
+  *name = slash ? slash + 1 : path;
+  return slash ? arena_string(arena, path, (size_t)(*name - path)) : ".";
+}
+
+bool file_is_staged(Arena *arena, const StagedFiles *files, const char *path) {
+  const char *name, *folder = folder_of(arena, path, &name);
+  for (size_t i = 0; i < files->count; i++) {
+    const char *other_name, *other_folder = folder_of(arena, files->at[i].path, &other_name);
+    if (file_is_same(path, files->at[i].path) ||
+        (!strcmp(name, other_name) && file_is_same(folder, other_folder)))
+      return true;
+  }
+  return false;
+}

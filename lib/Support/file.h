@@ -29,6 +29,7 @@ void file_discard(StagedFiles *files);
 int file_write(Arena *arena, const char *path, Bytes bytes); // Stages and commits one file.
 
 int file_make_directories(Arena *arena, const char *path);
-bool file_is_same(const char *path, const char *other); // False if either is missing.
+bool file_is_staged(Arena *arena, const StagedFiles *files, const char *path); // Under any spelling.
+bool file_is_same(const char *path, const char *other);                        // False if either is missing.
 
 #endif

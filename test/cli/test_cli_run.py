@@ -141,3 +141,11 @@ def test_the_profile_as_a_table_and_as_json(shell):
     table = shell.ok(*RUN_SCALE, "--profile", "--profile-json", "profile.json", "--", "x.npy", "y.npy", 1, 100)
     assert "scale.py:7" in table
     assert "scale.py" in json.dumps(json.loads((shell.folder / "profile.json").read_text()))
+
+
+@pytest.mark.parametrize("flag", ["--metadata", "--profile-json"])
+@pytest.mark.parametrize(("path", "message"), [("./x.npy", "overwrite an input"), ("out/../out/x.npy", "two outputs")])
+def test_a_report_replaces_neither_an_input_nor_a_result(shell, flag, path, message):
+    np.save(shell.folder / "x.npy", X)
+    (shell.folder / "out").mkdir()
+    assert message in shell.fails(*RUN_SCALE, flag, path, "--", "x.npy", "x.npy", 2, 100)

@@ -1,2 +1,2 @@
 dotptx_add_program(dotptx-opt main.cpp readiness.c run_passes.c)
-target_link_libraries(dotptx-opt PRIVATE MLIROptLib)
+target_link_libraries(dotptx-opt PRIVATE MLIROptLib MLIRTransforms)

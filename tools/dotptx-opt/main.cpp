@@ -2,9 +2,19 @@
 #include "IR/glue.h"
 #include "run_passes.h"
 
+extern "C" {
+#include "Support/encoding.h"
+}
+
+#include <dotptx/dotptx.h>
+#include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/ToolOutputFile.h>
+#include <mlir/Bytecode/BytecodeReader.h>
 #include <mlir/CAPI/IR.h>
 #include <mlir/Pass/Pass.h>
+#include <mlir/Support/FileUtilities.h>
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
+#include <mlir/Transforms/Passes.h>
 
 using namespace mlir;
 using llvm::cl::desc;
@@ -40,6 +50,28 @@ struct FlagPass : OperationPass<ModuleOp> {
       signalPassFailure();
   }
 };
+
+// As MlirOptMain does with a file's name, but text may have a byte order mark.
+LogicalResult runOnFile(StringRef input, StringRef output, DialectRegistry &registry,
+                        const MlirOptMainConfig &config) {
+  std::string error;
+  auto source = openInputFile(input, &error);
+  auto destination = source ? openOutputFile(output, &error) : nullptr;
+  if (!destination) {
+    llvm::errs() << error << "\n";
+    return failure();
+  }
+  if (!isBytecode(*source)) {
+    Arena arena = {};
+    Text text = text_normalize(&arena, source->getBufferStart(), source->getBufferSize());
+    source = llvm::MemoryBuffer::getMemBufferCopy({text.chars, text.length}, source->getBufferIdentifier());
+    arena_free(&arena);
+  }
+  if (failed(MlirOptMain(destination->os(), std::move(source), registry, config)))
+    return failure();
+  destination->keep();
+  return success();
+}
 } // namespace
 
 int main(int argc, char **argv) {
@@ -49,5 +81,13 @@ int main(int argc, char **argv) {
     registerPass([flag, id = ids.allocate()] { return std::make_unique<FlagPass>(flag, id); });
   DialectRegistry registry;
   ir_register_dialects(wrap(&registry));
-  return asMainReturnCode(MlirOptMain(argc, argv, "dotptx's passes, by flag\n", registry));
+  registerCanonicalizerPass();
+  registerCSEPass();
+  llvm::cl::AddExtraVersionPrinter(
+      [](llvm::raw_ostream &out) { out << "dotptx " << dotptx_version() << "\n"; });
+  auto [input, output] = registerAndParseCLIOptions(argc, argv, "dotptx's passes, by flag\n", registry);
+  MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
+  if (config.shouldShowDialects() || config.shouldListPasses())
+    return asMainReturnCode(MlirOptMain(argc, argv, input, output, registry));
+  return asMainReturnCode(runOnFile(input, output, registry, config));
 }

@@ -124,6 +124,8 @@ Status write_output(Cli *cli, const char *path, const void *data, size_t size) {
   }
   if (file_is_same(path, cli->file))
     return refuse("writing '%s' would overwrite the input", path);
+  if (file_is_staged(cli->arena, &cli->staged, path))
+    return refuse("two outputs cannot both go to '%s'", path);
   int error = file_stage(cli->arena, &cli->staged, path, (Bytes){(char *)data, size});
   return error ? refuse("cannot write '%s': %s", path, strerror(error)) : STATUS_DONE;
 }

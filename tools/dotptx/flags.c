@@ -59,7 +59,7 @@ static const Flag flags[] = {
     {"--strict", NULL, SWITCH, ON_FILE | TTIR_ONLY, AT(options.strict), "make every fallback an error"},
     {"--remarks", NULL, SWITCH, ON_FILE | TTIR_ONLY, AT(remarks), "print each decision on stderr"},
     {"--force-mma", "N[,N...]", VERSIONS, ON_FILE | TTIR_ONLY, AT(options.forced_mma),
-     "use only this MMA version; 0 is plain FMA"},
+     "use only these MMA versions; 0 is plain FMA"},
     {"--forbid-mma", "N[,N...]", VERSIONS, ON_FILE | TTIR_ONLY, AT(options.forbidden_mma),
      "never use this MMA version"},
     {"--no-cache", NULL, SWITCH, ON_FILE, AT(options.no_cache), "neither read nor write the cache"},

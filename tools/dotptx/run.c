@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -37,7 +38,8 @@ static void print_from_kernel(void *progress, const char *text, size_t length) {
   (void)fwrite(text, 1, length, stdout);
 }
 
-static Status launch(Cli *cli, const dotptx_kernel *kernel, const Arguments *arguments) {
+static Status launch(Cli *cli, const dotptx_kernel *kernel, const Arguments *arguments,
+                     dotptx_result **result) {
   Progress progress = {.next_time = seconds_now() + 1}; // A short run shows none.
   dotptx_launch request = cli->launch;
   request.size = sizeof request;
@@ -51,16 +53,9 @@ static Status launch(Cli *cli, const dotptx_kernel *kernel, const Arguments *arg
   request.print = print_from_kernel;
   request.context = &progress;
 
-  dotptx_result *result;
-  dotptx_error *error = dotptx_run(cli->compiler, kernel, &request, &result);
+  dotptx_error *error = dotptx_run(cli->compiler, kernel, &request, result);
   hide_progress(&progress);
-  if (error)
-    return check(error);
-  Status status = write_text(cli, cli->profile ? "-" : NULL, dotptx_result_profile_table(result));
-  if (!status)
-    status = write_text(cli, cli->profile_path, dotptx_result_profile_json(result));
-  dotptx_result_free(result);
-  return status;
+  return check(error);
 }
 
 static Status read_arguments(const Cli *cli, Arguments *arguments) {
@@ -69,6 +64,13 @@ static Status read_arguments(const Cli *cli, Arguments *arguments) {
     if (problem)
       return refuse("argument %zu: %s", i + 1, problem);
   }
+  const char *const reports[] = {cli->profile_path, cli->metadata_path};
+  for (size_t i = 0; i < COUNT_OF(reports); i++)
+    for (size_t j = 0; reports[i] && j < arguments->files.count; j++)
+      if (file_is_same(reports[i], arguments->files.at[j].path))
+        return refuse("writing '%s' would overwrite an input", reports[i]);
+  if (cli->folder && strcmp(cli->folder, "-") == 0)
+    return misuse("--out needs a folder; write ./- for one of that name");
   if (!cli->folder)
     return arguments->files.count ? misuse("--out is needed, to say where the buffers are saved")
                                   : STATUS_DONE;
@@ -76,10 +78,14 @@ static Status read_arguments(const Cli *cli, Arguments *arguments) {
   return problem ? refuse("%s", problem) : STATUS_DONE;
 }
 
-static Status save_results(Cli *cli, const dotptx_kernel *kernel, const Arguments *arguments) {
+static Status save_results(Cli *cli, const dotptx_kernel *kernel, const Arguments *arguments,
+                           const dotptx_result *result) {
   const char *problem = cli->folder ? arguments_stage_results(arguments, cli->folder, &cli->staged) : NULL;
-  return problem ? refuse("%s", problem)
-                 : write_text(cli, cli->metadata_path, dotptx_kernel_metadata(kernel));
+  Status status =
+      problem ? refuse("%s", problem) : write_text(cli, cli->metadata_path, dotptx_kernel_metadata(kernel));
+  if (!status)
+    status = write_text(cli, cli->profile_path, dotptx_result_profile_json(result));
+  return status ? status : write_text(cli, cli->profile ? "-" : NULL, dotptx_result_profile_table(result));
 }
 
 Status command_run(Cli *cli) {
@@ -92,13 +98,15 @@ Status command_run(Cli *cli) {
     return misuse("`dotptx run` takes one target");
   Arguments arguments = {.arena = cli->arena};
   dotptx_kernel *kernel = NULL;
+  dotptx_result *result = NULL;
   status = read_arguments(cli, &arguments);
   if (!status)
     status = make_kernel(cli, cli->targets.at[0], &kernel);
   if (!status)
-    status = launch(cli, kernel, &arguments);
+    status = launch(cli, kernel, &arguments, &result);
   if (!status)
-    status = save_results(cli, kernel, &arguments);
+    status = save_results(cli, kernel, &arguments, result);
+  dotptx_result_free(result);
   dotptx_kernel_free(kernel);
   arguments_free(&arguments);
   return status;
