@@ -12,6 +12,7 @@ static const MmaGen *const generations[VERSIONS] = {&mma_fma, &mma_v1, &mma_v2, 
 
 typedef struct {
   const Route *route; // NULL if nothing is allowed.
+  int version;
   MmaPlan plan;
   const char *refusal[VERSIONS];
   const char *detour; // Why the version's own instruction for these types was not used.
@@ -54,6 +55,7 @@ static bool try_version(Compile *c, const Target *target, int version, const Rou
     const char *refusal = try_route(c, target, generations[version], route, &choice->plan);
     if (!refusal) {
       choice->route = route;
+      choice->version = version;
       choice->detour = first;
       return true;
     }
@@ -81,9 +83,7 @@ static Choice choose(Compile *c, const Target *target, const Routes *routes) {
   return choice;
 }
 
-static int version_of(const Choice *choice) {
-  return choice->route && choice->plan.form ? choice->plan.form->gen->version : -1;
-}
+static int version_of(const Choice *choice) { return choice->route ? choice->version : -1; }
 
 static bool is_better(const Choice *a, const Routes *of_a, const Choice *b, const Routes *of_b) {
   return version_of(a) > version_of(b) ||
@@ -159,7 +159,7 @@ static const char *loss_to_suffix(Compile *c, const Routes *routes, const Choice
     return NULL;
   const char *loss = arena_format(c->arena, "%s needs %s; the target is %s",
                                   plan_instruction(c->arena, &there.plan), best->name, target->name);
-  int version = version_of(&there);
+  int version = there.version;
   if (version != version_of(choice) && !choice->refusal[version])
     PUSH(c->arena, report->rejected, (Rejection){version, loss});
   else
