@@ -4,7 +4,6 @@
 #include "Support/encoding.h"
 #include "Transforms/passes.h"
 
-#include <ctype.h>
 #include <mlir-c/Diagnostics.h>
 #include <string.h>
 
@@ -136,23 +135,10 @@ dotptx_error *pipeline_run_passes(Pipeline *pipeline) {
   return NULL;
 }
 
-// PTX names have only ASCII letters, digits, _ and $. Any other byte becomes $ and its value in hexadecimal.
-static const char *entry_name(Arena *arena, const char *name) {
-  Text entry = {.arena = arena};
-  for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
-    bool is_letter = *at < 0x80 && isalpha(*at), is_first = entry.length == 0;
-    if (is_letter || (!is_first && isdigit(*at)) || (*at == '_' && (!is_first || at[1])))
-      text_printf(&entry, "%c", *at);
-    else
-      text_printf(&entry, "$%02x", *at);
-  }
-  return text_chars(&entry);
-}
-
 dotptx_kernel_info pipeline_kernel_info(const Pipeline *pipeline, Arena *arena) {
   const KernelInfo *kernel = &pipeline->compile.kernel;
   uint32_t warps = pipeline->compile.options.num_warps;
-  return (dotptx_kernel_info){.name = entry_name(arena, kernel->name),
+  return (dotptx_kernel_info){.name = arena_format(arena, "%s", kernel->name),
                               .target = pipeline->target,
                               .num_warps = warps,
                               .num_stages = kernel->num_stages,

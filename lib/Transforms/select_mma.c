@@ -247,7 +247,7 @@ bool select_mma(Compile *c, Op module) {
   for (size_t i = 0; i < dots.count; i++) {
     Op op = dots.at[i];
     Choice choice = choose(c, c->options.target, &all.at[i]);
-    if (!choice.route)
+    if (!choice.route || !choice.plan.form)
       return refuse(c, op, &all.at[i], &choice);
     DotReport report = {.location = location_text(c->arena, loc_of(op)),
                         .description = all.at[i].description,
