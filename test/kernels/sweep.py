@@ -104,11 +104,13 @@ def point(seed: int, folder: Path) -> Launch:
 
 
 def triton_refuses(launch: Launch, cc: int) -> bool:
+    from triton.compiler.errors import CompilationError
+
     import frontend
 
     try:
         return frontend.peer_ptx(launch, cc)[1] > SHARED_LIMIT_KB[cc] * 1024
-    except RuntimeError:
+    except (RuntimeError, CompilationError):
         return True
 
 
