@@ -10,10 +10,14 @@
 typedef struct {
   const Target *target;
   uint32_t num_warps, num_stages;
-  uint32_t forced_mma;    // Bit v: every dot must use MMA version v (0 is FMA), or be refused.
-  uint32_t forbidden_mma; // Bit v: no dot may use version v.
-  bool strict;            // Every fallback is an error.
-  bool remarks;           // Report decisions as MLIR remarks.
+  uint32_t forced_mma;          // Bit v: every dot must use MMA version v (0 is FMA), or be refused.
+  uint32_t forbidden_mma;       // Bit v: no dot may use version v.
+  bool strict;                  // Every fallback is an error.
+  bool remarks;                 // Report decisions as MLIR remarks.
+  uint32_t num_ctas;            // Blocks that share one program, as a cluster. 0 means 1.
+  uint32_t max_registers;       // Per thread. 0 means no limit.
+  const char *enable, *disable; // Names of transformations, with commas between; or NULL.
+  const char *kernel_name;      // Which of the module's kernels; or NULL.
 } Options;
 
 typedef enum {
@@ -66,7 +70,8 @@ typedef struct {
 // All that a launch needs to know. The emit pass fills it in.
 typedef struct {
   const char *name;
-  uint32_t num_stages; // After fitting.
+  uint32_t num_stages;  // After fitting.
+  uint32_t extra_warps; // In a block beyond num_warps, to feed the others.
   uint32_t shared_bytes, tmem_columns;
   uint32_t
       scratch_bytes; // Global memory per block, 128-byte aligned. If not 0, a pointer follows the parameters.
