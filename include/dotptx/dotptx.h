@@ -81,6 +81,10 @@ typedef struct {
   // If set, hears of each decision as "file:line:col: remark: ...".
   void (*remark)(void *context, const char *message);
   void *remark_context;
+  uint32_t num_ctas;            // Blocks that share one program, as a cluster along x. 1 by default.
+  uint32_t max_registers;       // Per thread, from 24 to 255. No limit by default.
+  const char *enable, *disable; // Names of transformations, with commas between.
+  const char *kernel_name;      // Needed if the module has several.
 } dotptx_options;
 
 // Immutable, and may outlive its compiler.
@@ -131,11 +135,13 @@ typedef struct {
   const char *name; // Of the PTX entry.
   const dotptx_target *target;
   uint32_t num_warps, num_stages; // As compiled.
-  uint32_t block[3];
-  uint32_t shared_bytes; // Dynamic.
+  uint32_t block[3];              // It may have more warps than num_warps.
+  uint32_t shared_bytes;          // Dynamic.
   uint32_t tmem_columns;
   uint32_t scratch_bytes; // Global memory per block. If not 0, a pointer to it follows the parameters.
   size_t param_count;
+  uint32_t num_ctas;      // Blocks in a cluster. The grid has this many along x for each program.
+  uint32_t max_registers; // 0 if there is no limit.
 } dotptx_kernel_info;
 
 // A decision about the kernel as a whole, such as stages taken away to make it fit.
@@ -219,9 +225,13 @@ typedef struct {
   uint32_t misalignment; // The device sees it this many bytes past a 256-byte boundary.
   const char *name;      // For messages; may be NULL.
   const char *type;      // Of the elements, as TTIR spells it. If not NULL, it is checked.
-  // Tensor maps only, which also need `type`. The array is dense, and dimensions are outermost first.
+  // Tensor maps only, which also need `type`. Dimensions are outermost first.
   uint32_t rank, box[DOTPTX_MAX_TENSOR_MAP_RANK], swizzle_bytes;
   uint64_t shape[DOTPTX_MAX_TENSOR_MAP_RANK];
+  uint64_t strides[DOTPTX_MAX_TENSOR_MAP_RANK]; // In elements. All zeros means a dense array.
+  size_t
+      offset; // Makes a view: the kernel gets the address of this byte of the buffer, and may use all of it.
+  bool pad_with_nan; // A tensor map reads NaN outside its array, rather than zero.
 } dotptx_arg;
 
 typedef enum {
@@ -235,7 +245,7 @@ typedef enum { DOTPTX_SCHEDULE_LATE, DOTPTX_SCHEDULE_EARLY, DOTPTX_SCHEDULE_MIXE
 
 typedef struct {
   size_t size;            // sizeof(dotptx_launch)
-  uint32_t grid[3];       // The last two may be left 0.
+  uint32_t grid[3];       // Programs. The last two may be left 0.
   const dotptx_arg *args; // One per parameter. Scratch memory is supplied unasked.
   size_t arg_count;
   size_t arg_size; // sizeof(dotptx_arg)

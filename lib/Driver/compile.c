@@ -24,14 +24,23 @@ static const char *find_libdevice(dotptx_compiler *compiler) {
 static void make_key(dotptx_compiler *compiler, const Pipeline *pipeline, const char *ttir, size_t length,
                      CacheKey *key) {
   const Options *options = &pipeline->compile.options;
-  const uint32_t numbers[] = {
-      options->num_warps, options->num_stages,    options->forced_mma,           options->forbidden_mma,
-      options->strict,    pipeline->options.emit, pipeline->options.no_line_info};
+  const uint32_t numbers[] = {options->num_warps,
+                              options->num_stages,
+                              options->forced_mma,
+                              options->forbidden_mma,
+                              options->strict,
+                              pipeline->options.emit,
+                              pipeline->options.no_line_info,
+                              options->num_ctas,
+                              options->max_registers};
   const char *libdevice = find_libdevice(compiler);
   cache_key_init(key, "kernel");
   cache_key_add(key, numbers, sizeof numbers);
   cache_key_add_string(key, options->target->name);
   cache_key_add_string(key, pipeline->options.source_name);
+  cache_key_add_string(key, options->enable);
+  cache_key_add_string(key, options->disable);
+  cache_key_add_string(key, options->kernel_name);
   cache_key_add_string(key, nvptx_extra_options());
   cache_key_add_string(key, libdevice ? toolkit_fingerprint(pipeline->compile.arena, libdevice) : NULL);
   cache_key_add(key, ttir, length);
@@ -102,6 +111,10 @@ static dotptx_error *build_kernel(dotptx_compiler *compiler, Pipeline *pipeline,
   kernel->info.target = pipeline->target;
   kernel->emit = pipeline->options.emit;
   kernel->no_cache = pipeline->options.no_cache;
+  kernel->enable =
+      arena_format(&kernel->arena, "%s", pipeline->options.enable ? pipeline->options.enable : "");
+  kernel->disable =
+      arena_format(&kernel->arena, "%s", pipeline->options.disable ? pipeline->options.disable : "");
   CacheKey key;
   if (!kernel->no_cache) {
     make_key(compiler, pipeline, ttir, length, &key);

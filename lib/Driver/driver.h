@@ -24,6 +24,7 @@ struct dotptx_kernel {
   VEC(dotptx_note) notes;
   dotptx_emit emit;
   const char *code, *metadata;
+  const char *enable, *disable; // As the options had them.
   bool no_cache;
   const EmuModule *module; // Of loaded PTX; that of a compiled kernel is made when it runs.
 };

@@ -1,6 +1,8 @@
 #include "Driver/driver.h"
 #include "Support/json.h"
 
+#include <string.h>
+
 enum { METADATA_VERSION = 1 };
 
 static void write_param(Json *json, const dotptx_param *param) {
@@ -37,6 +39,14 @@ static void write_cubin(Json *json, const Cubin *cubin) {
   json_close(json, '}');
 }
 
+static void write_names(Json *json, const char *key, const char *names) {
+  char *rest = names && *names ? arena_format(json->text.arena, "%s", names) : NULL;
+  json_open(json, key, '[');
+  for (const char *name; (name = strsep(&rest, ","));)
+    json_string(json, NULL, name);
+  json_close(json, ']');
+}
+
 static void write_kernel(Json *json, const dotptx_kernel *kernel, const Cubin *cubin) {
   const dotptx_kernel_info *info = &kernel->info;
   json_open(json, NULL, '{');
@@ -45,6 +55,10 @@ static void write_kernel(Json *json, const dotptx_kernel *kernel, const Cubin *c
   json_string(json, "target", info->target->name);
   json_integer(json, "num_warps", info->num_warps);
   json_integer(json, "num_stages", info->num_stages);
+  json_integer(json, "num_ctas", info->num_ctas);
+  json_integer(json, "max_registers", info->max_registers);
+  write_names(json, "enable", kernel->enable);
+  write_names(json, "disable", kernel->disable);
   json_integers(json, "block", info->block, COUNT_OF(info->block));
   json_integer(json, "shared_bytes", info->shared_bytes);
   json_integer(json, "tmem_columns", info->tmem_columns);

@@ -7,7 +7,8 @@
 #include <mlir-c/Diagnostics.h>
 #include <string.h>
 
-enum { DEFAULT_WARPS = 4, DEFAULT_STAGES = 3, MAX_WARPS = 32 };
+enum { DEFAULT_WARPS = 4, DEFAULT_STAGES = 3, MAX_WARPS = 32, MAX_CTAS = 16 };
+enum { FEWEST_REGISTERS = 24, MOST_REGISTERS = 255 };
 
 dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_options *given) {
   *pipeline = (Pipeline){.compile.arena = arena};
@@ -20,6 +21,13 @@ dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_optio
   uint32_t warps = options->num_warps ? options->num_warps : DEFAULT_WARPS;
   if (warps > MAX_WARPS || (warps & (warps - 1)))
     return error_new(DOTPTX_BAD_INPUT, "the number of warps must be 1, 2, 4, 8, 16 or 32, not %u", warps);
+  uint32_t ctas = options->num_ctas ? options->num_ctas : 1, registers = options->max_registers;
+  if (ctas > MAX_CTAS || (ctas & (ctas - 1)))
+    return error_new(DOTPTX_BAD_INPUT, "the number of blocks in a cluster must be 1, 2, 4, 8 or 16, not %u",
+                     ctas);
+  if (registers && (registers < FEWEST_REGISTERS || registers > MOST_REGISTERS))
+    return error_new(DOTPTX_BAD_INPUT, "the limit on registers must be from %d to %d, not %u",
+                     FEWEST_REGISTERS, MOST_REGISTERS, registers);
   pipeline->compile.options =
       (Options){.target = target_row(pipeline->target),
                 .num_warps = warps,
@@ -27,7 +35,12 @@ dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_optio
                 .forced_mma = options->forced_mma,
                 .forbidden_mma = options->forbidden_mma,
                 .strict = options->strict,
-                .remarks = options->remark != NULL};
+                .remarks = options->remark != NULL,
+                .num_ctas = ctas,
+                .max_registers = registers,
+                .enable = options->enable,
+                .disable = options->disable,
+                .kernel_name = options->kernel_name};
   return NULL;
 }
 
@@ -137,16 +150,18 @@ dotptx_error *pipeline_run_passes(Pipeline *pipeline) {
 
 dotptx_kernel_info pipeline_kernel_info(const Pipeline *pipeline, Arena *arena) {
   const KernelInfo *kernel = &pipeline->compile.kernel;
-  uint32_t warps = pipeline->compile.options.num_warps;
+  const Options *options = &pipeline->compile.options;
   return (dotptx_kernel_info){.name = arena_format(arena, "%s", kernel->name),
                               .target = pipeline->target,
-                              .num_warps = warps,
+                              .num_warps = options->num_warps,
                               .num_stages = kernel->num_stages,
-                              .block = {32 * warps, 1, 1},
+                              .block = {32 * (options->num_warps + kernel->extra_warps), 1, 1},
                               .shared_bytes = kernel->shared_bytes,
                               .tmem_columns = kernel->tmem_columns,
                               .scratch_bytes = kernel->scratch_bytes,
-                              .param_count = kernel->params.count};
+                              .param_count = kernel->params.count,
+                              .num_ctas = options->num_ctas,
+                              .max_registers = options->max_registers};
 }
 
 void pipeline_close(Pipeline *pipeline) {

@@ -68,6 +68,7 @@ static dotptx_error *load_ptx(dotptx_kernel *kernel, Text ptx, const dotptx_ptx_
   for (int axis = 0; axis < 3; axis++)
     info->block[axis] = (*block)[axis] ? (*block)[axis] : 1;
   info->num_warps = (info->block[0] * info->block[1] * info->block[2] + 31) / 32;
+  info->num_ctas = 1;
   info->name = entry->name;
   info->shared_bytes = options->shared_bytes;
   info->param_count = entry->param_count;

@@ -36,6 +36,9 @@ static const char *bind_buffer(const Binding *b) {
     return REFUSE(b, "cannot lie %u bytes past a %d-byte boundary", arg->misalignment, BUFFER_ALIGNMENT);
   if (!arg->data && arg->bytes)
     return "has a size but no data";
+  if (arg->offset > arg->bytes)
+    return REFUSE(b, "begins at byte %zu of a buffer of %zu", arg->offset, arg->bytes);
+  b->slot->value = arg->offset;
   for (const Buffer *other = launch->buffers; other < launch->buffers + launch->buffer_count; other++) {
     if (other->data == arg->data && other->bytes == arg->bytes && other->misalignment == arg->misalignment) {
       b->slot->buffer = other;
@@ -60,7 +63,7 @@ static const char *bind_pointer(const Binding *b) {
   const ScalarType *stored = scalar_type(b->arg->type), *wanted = scalar_type(b->param->type);
   if (b->param->kind != DOTPTX_PARAM_SCALAR && stored && wanted && !scalar_holds(stored, wanted))
     return REFUSE(b, "needs an array of %s, not of %s", wanted->name, stored->name);
-  if (b->param->divisibility && b->arg->misalignment % b->param->divisibility)
+  if (b->param->divisibility && (b->arg->misalignment + b->arg->offset) % b->param->divisibility)
     return REFUSE(b, "must be aligned to %u bytes, as its tt.divisibility promises", b->param->divisibility);
   return bind_buffer(b);
 }
@@ -113,9 +116,11 @@ static const char *bind_tensor_map(const Binding *b, const Tensor *tensor) {
   if (!tensor->type || tensor->rank < 1 || tensor->rank > DOTPTX_MAX_TENSOR_MAP_RANK)
     return REFUSE(b, "needs an element type and 1 to %d dimensions", DOTPTX_MAX_TENSOR_MAP_RANK);
   EmuTensorMapArgs *map = NEW(b->launch->arena, EmuTensorMapArgs, 1);
-  enum { L2_PROMOTION_128B = 2 };
-  *map = (EmuTensorMapArgs){
-      .data_type = tensor->type->tensor_map_type, .rank = tensor->rank, .l2_promotion = L2_PROMOTION_128B};
+  enum { L2_PROMOTION_128B = 2, FILL_WITH_NAN = 1 };
+  *map = (EmuTensorMapArgs){.data_type = tensor->type->tensor_map_type,
+                            .rank = tensor->rank,
+                            .l2_promotion = L2_PROMOTION_128B,
+                            .oob_fill = b->arg->pad_with_nan ? FILL_WITH_NAN : 0};
   static const uint32_t swizzles[] = {0, 32, 64, 128}; // By CUtensorMapSwizzle.
   while (swizzles[map->swizzle] != tensor->swizzle_bytes)
     if (++map->swizzle == COUNT_OF(swizzles))
@@ -147,7 +152,9 @@ static const char *bind_descriptor(const Binding *b) {
   }
   if (tensor.strides[param->rank - 1] != 1)
     return "is a tensor descriptor, so its last stride must be 1";
-  return param->kind == DOTPTX_PARAM_TENSOR_MAP ? bind_tensor_map(b, &tensor) : NULL;
+  if (param->kind == DOTPTX_PARAM_TENSOR_MAP)
+    return bind_tensor_map(b, &tensor);
+  return b->arg->pad_with_nan ? "cannot be padded with NaN, because it is not passed as a tensor map" : NULL;
 }
 
 static const char *bind_described_map(const Binding *b) {
@@ -158,10 +165,12 @@ static const char *bind_described_map(const Binding *b) {
   uint64_t stride = 1;
   for (uint32_t i = arg->rank <= DOTPTX_MAX_TENSOR_MAP_RANK ? arg->rank : 0; i-- > 0;) {
     tensor.shape[i] = arg->shape[i];
-    tensor.strides[i] = stride;
+    tensor.strides[i] = arg->strides[arg->rank - 1] ? arg->strides[i] : stride;
     stride *= arg->shape[i];
   }
   const char *problem = bind_tensor_map(b, &tensor);
+  if (!problem && tensor.strides[arg->rank - 1] != 1)
+    return "is a tensor map, so its last stride must be 1";
   return problem ? problem : bind_buffer(b);
 }
 
@@ -174,7 +183,7 @@ static const char *bind(const Binding *b) {
 }
 
 static const char *bind_grid(Launch *launch) {
-  static const uint32_t limits[3] = {INT32_MAX, UINT16_MAX, UINT16_MAX};
+  const uint32_t limits[3] = {INT32_MAX / launch->kernel->num_ctas, UINT16_MAX, UINT16_MAX};
   for (int axis = 0; axis < 3; axis++) {
     uint32_t extent = launch->request->grid[axis];
     launch->grid[axis] = extent == 0 && axis > 0 ? 1 : extent;
@@ -182,6 +191,7 @@ static const char *bind_grid(Launch *launch) {
       return arena_format(launch->arena, "a grid has 1 to %u blocks along %c, not %u", limits[axis],
                           "xyz"[axis], extent);
   }
+  launch->grid[0] *= launch->kernel->num_ctas;
   return NULL;
 }
 
@@ -242,7 +252,7 @@ const char *launch_pack(const Launch *launch, TensorMapEncoder *encode, void ***
   *values = NEW(launch->arena, void *, launch->slot_count);
   for (size_t i = 0; i < launch->slot_count; i++) {
     const Slot *slot = &launch->slots[i];
-    uint64_t value = slot->buffer ? slot->buffer->address : slot->value;
+    uint64_t value = slot->value + (slot->buffer ? slot->buffer->address : 0);
     if (!slot->map) {
       (*values)[i] = arena_copy(launch->arena, &value, sizeof value);
       continue;

@@ -20,16 +20,16 @@ typedef struct {
 typedef struct {
   const char *name;
   uint32_t bytes;
-  uint64_t value;        // Of a scalar.
-  const Buffer *buffer;  // If set, the value is its address instead,
-  EmuTensorMapArgs *map; // or, if this is set too, a tensor map of it.
+  uint64_t value;
+  const Buffer *buffer;  // If set, its address is added to the value,
+  EmuTensorMapArgs *map; // and if this is set, the parameter is a tensor map of the sum.
 } Slot;
 
 typedef struct {
   Arena *arena;
   const dotptx_kernel_info *kernel;
   const dotptx_launch *request;
-  uint32_t grid[3];
+  uint32_t grid[3]; // In blocks.
   Buffer *buffers;
   size_t buffer_count;
   Slot *slots;

@@ -112,6 +112,7 @@ Status make_kernel(Cli *cli, const dotptx_target *target, dotptx_kernel **out) {
   options.size = sizeof options;
   options.target = cli->options.target;
   options.source_name = cli->options.source_name;
+  options.kernel_name = cli->options.kernel_name;
   options.num_warps = cli->options.num_warps;
   options.no_cache = cli->options.no_cache;
   return check(dotptx_load_ptx(cli->source.data, cli->source.size, &options, out));

@@ -23,6 +23,7 @@ static const struct {
 typedef enum {
   SWITCH,   // bool
   STRING,   // const char *
+  NAMES,    // const char *: the values of every use, with commas between
   CHOICE,   // uint32_t: its place among the words of `value`
   POSITIVE, // uint32_t
   COUNT,    // uint32_t
@@ -56,6 +57,15 @@ static const Flag flags[] = {
      "120, 12.0, sm_120, sm_120a, sm_120f, native or portable"},
     {"--num-warps", "N", POSITIVE, ON_FILE, AT(options.num_warps), "warps in a block (default 4)"},
     {"--num-stages", "N", STAGES, ON_FILE, AT(options.num_stages), "depth of the pipeline (default 3)"},
+    {"--num-ctas", "N", POSITIVE, ON_FILE | TTIR_ONLY, AT(options.num_ctas),
+     "blocks that share a program, as a cluster (default 1)"},
+    {"--max-registers", "N", POSITIVE, ON_FILE | TTIR_ONLY, AT(options.max_registers),
+     "registers for each thread, from 24 to 255"},
+    {"--kernel", "NAME", STRING, ON_FILE, AT(options.kernel_name), "the kernel, if the file has several"},
+    {"--enable", "NAME[,NAME...]", NAMES, ON_FILE | TTIR_ONLY, AT(options.enable),
+     "transformations to turn on"},
+    {"--disable", "NAME[,NAME...]", NAMES, ON_FILE | TTIR_ONLY, AT(options.disable),
+     "transformations to turn off"},
     {"--strict", NULL, SWITCH, ON_FILE | TTIR_ONLY, AT(options.strict), "make every fallback an error"},
     {"--remarks", NULL, SWITCH, ON_FILE | TTIR_ONLY, AT(remarks), "print each decision on stderr"},
     {"--force-mma", "N[,N...]", VERSIONS, ON_FILE | TTIR_ONLY, AT(options.forced_mma),
@@ -73,8 +83,6 @@ static const Flag flags[] = {
     {"--grid", "X[,Y[,Z]]", EXTENTS, RUN, AT(launch.grid), "blocks to launch"},
     {"--out", "DIR", STRING, RUN, AT(folder), "where each .npy buffer is saved afterwards"},
     {"--device", "emulator|gpu|auto", CHOICE, RUN, AT(device), "what runs the kernel (default emulator)"},
-    {"--kernel", "NAME", STRING, COMPILE | RUN | PTX_ONLY, AT(ptx_options.kernel_name),
-     "PTX: the entry, if there are several"},
     {"--shared-bytes", "N", COUNT, COMPILE | RUN | PTX_ONLY, AT(ptx_options.shared_bytes),
      "PTX: dynamic shared memory"},
     {"--block", "X[,Y[,Z]]", EXTENTS, RUN | PTX_ONLY, AT(ptx_options.block),
@@ -149,11 +157,13 @@ static bool set_flag(Cli *cli, const Flag *flag, const char *value) {
   enum { LAST_VERSION = 5, NO_VERSION = 4 };
   void *field = (char *)cli + flag->offset;
   uint32_t *number = field;
+  const char **text = field;
   uint64_t numbers[LAST_VERSION + 1] = {1, 1, 1};
   size_t count = 0;
   switch (flag->kind) {
   case SWITCH: return *(bool *)field = true;
-  case STRING: return *(*(const char **)field = value) != '\0';
+  case STRING: return *(*text = value) != '\0';
+  case NAMES: *text = *text ? arena_format(cli->arena, "%s,%s", *text, value) : value; return *value;
   case CHOICE: return read_choice(flag->value, value, number);
   case WIDE: return read_numbers(value, 0, UINT64_MAX, field, 1);
   case POSITIVE:
