@@ -138,7 +138,8 @@ typedef struct {
   uint32_t block[3];              // It may have more warps than num_warps.
   uint32_t shared_bytes;          // Dynamic.
   uint32_t tmem_columns;
-  uint32_t scratch_bytes; // Global memory per block. If not 0, a pointer to it follows the parameters.
+  // Global memory per block. Two pointers always follow the parameters: to this, and a null one.
+  uint32_t scratch_bytes;
   size_t param_count;
   uint32_t num_ctas;      // Blocks in a cluster. The grid has this many along x for each program.
   uint32_t max_registers; // 0 if there is no limit.

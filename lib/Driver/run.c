@@ -175,11 +175,27 @@ static dotptx_error *read_request(Arena *arena, const dotptx_launch *given, dotp
   return error;
 }
 
+// The scratch pointers are parameters like any other to loaded PTX, but most kernels never read them.
+static size_t count_unread_params(const dotptx_kernel *kernel) {
+  size_t count = 0;
+  for (; kernel->module && count < SCRATCH_PARAMS && count < kernel->params.count; count++) {
+    const dotptx_param *param = &kernel->params.at[kernel->params.count - 1 - count];
+    const char *declared = strstr(kernel->code, param->name);
+    if (param->kind != DOTPTX_PARAM_POINTER || !declared || strstr(declared + 1, param->name))
+      break;
+  }
+  return count;
+}
+
 dotptx_error *dotptx_run(dotptx_compiler *compiler, const dotptx_kernel *kernel, const dotptx_launch *given,
                          dotptx_result **out) {
   Arena arena = {0};
   dotptx_launch request;
-  Launch launch = {.arena = &arena, .kernel = &kernel->info, .request = &request};
+  Launch launch = {.arena = &arena,
+                   .kernel = &kernel->info,
+                   .hidden_params = kernel->module ? 0 : SCRATCH_PARAMS,
+                   .unread_params = count_unread_params(kernel),
+                   .request = &request};
   dotptx_result *result = object_new(sizeof *result);
   dotptx_error *error = read_request(&arena, given, &request);
   if (!error)

@@ -4,17 +4,16 @@
 
 #include <math.h>
 
-#define CONTRACT " {fastmathFlags = #llvm.fastmath<contract>}"
-
 static const struct {
   const char *recipe;    // For all types, or for those that the next two leave.
   const char *f32;       // An intrinsic.
   const char *libdevice; // For f64; with an f after it, for f32.
   bool in_pairs;         // 16-bit floats have an instruction for two.
+  bool fuses;            // It may become half of an FMA.
 } table[OP_KINDS] = {
-    [OP_ADDF] = {.recipe = "llvm.fadd" CONTRACT, .in_pairs = true},
-    [OP_SUBF] = {.recipe = "llvm.fsub" CONTRACT, .in_pairs = true},
-    [OP_MULF] = {.recipe = "llvm.fmul" CONTRACT, .in_pairs = true},
+    [OP_ADDF] = {.recipe = "llvm.fadd", .in_pairs = true, .fuses = true},
+    [OP_SUBF] = {.recipe = "llvm.fsub", .in_pairs = true, .fuses = true},
+    [OP_MULF] = {.recipe = "llvm.fmul", .in_pairs = true, .fuses = true},
     [OP_FMA] = {.recipe = "llvm.intr.fma", .in_pairs = true},
     [OP_NEGF] = {.recipe = "llvm.fneg", .in_pairs = true},
     [OP_MAXNUMF] = {.recipe = "llvm.intr.maxnum", .in_pairs = true},
@@ -50,6 +49,12 @@ static const struct {
     [OP_ABSI] = {.recipe = "llvm.intr.abs {is_int_min_poison = false}"},
 };
 
+static const char *recipe_of(Emitter *e, OpKind kind) {
+  return table[kind].fuses && !e->c->options.no_fp_fusion
+             ? FORMAT(e->b, "%s {fastmathFlags = #llvm.fastmath<contract>}", table[kind].recipe)
+             : table[kind].recipe;
+}
+
 // Only the constant term crosses the sign extension, so an offset must not be within that of 2^31.
 static Node *advance_pointer(Builder *b, Node *pointer, Node *offset, int element_bytes) {
   int64_t fixed = 0;
@@ -82,11 +87,11 @@ static Node *from_table(Emitter *e, OpKind kind, int count, Node **in) {
   Type type = in[0]->type;
   if (type == TY_F32 && table[kind].f32) {
     if (kind == OP_EXP)
-      in[0] = pure(b, type, "llvm.fmul" CONTRACT, NODES(in[0], f32(b, (float)M_LOG2E)));
+      in[0] = pure(b, type, recipe_of(e, OP_MULF), NODES(in[0], f32(b, (float)M_LOG2E)));
     return pure(b, type, intrinsic(b, table[kind].f32, count), count, in);
   }
   if (table[kind].recipe)
-    return pure(b, type, table[kind].recipe, count, in);
+    return pure(b, type, recipe_of(e, kind), count, in);
   return call_function(e, FORMAT(b, "%s%s", table[kind].libdevice, type == TY_F32 ? "f" : ""), type, count,
                        in, true);
 }
@@ -155,7 +160,7 @@ static Node **in_pairs(Emitter *e, OpKind kind, Ty ty, int count, int inputs, No
     Node *in[3];
     for (int j = 0; j < inputs; j++)
       in[j] = bitcast(b, pack(b, 2, operands[j] + (ptrdiff_t)2 * i).at[0], pair);
-    words.at[i] = bitcast(b, pure(b, pair, table[kind].recipe, inputs, in), TY_I32);
+    words.at[i] = bitcast(b, pure(b, pair, recipe_of(e, kind), inputs, in), TY_I32);
   }
   Node **values = new_nodes(e, count);
   unpack(b, words, ty, count, values);

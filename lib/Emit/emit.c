@@ -180,7 +180,8 @@ static MlirBlock create_function(Emitter *e) {
   KernelInfo *kernel = &e->c->kernel;
   Text text = {.arena = e->c->arena};
   text_printf(&text, "llvm.func @%s(", kernel->name);
-  for (size_t i = 0; i < kernel->params.count + (kernel->scratch_bytes != 0); i++)
+  // Triton's launcher always adds two pointers: to scratch memory, and to a profiler's, which goes unused.
+  for (size_t i = 0; i < kernel->params.count + 2; i++)
     text_printf(&text, "%s%%p%zu: %s", i ? ", " : "", i,
                 i < kernel->params.count ? parameter_type(e, (int)i) : "!llvm.ptr<1>");
   text_printf(&text, ") attributes {nvvm.kernel, nvvm.reqntid = array<i32: %d>} { llvm.return }",

@@ -13,6 +13,7 @@ typedef struct {
   uint32_t forced_mma;          // Bit v: every dot must use MMA version v (0 is FMA), or be refused.
   uint32_t forbidden_mma;       // Bit v: no dot may use version v.
   bool strict;                  // Every fallback is an error.
+  bool no_fp_fusion;            // A product is rounded before it is added.
   bool remarks;                 // Report decisions as MLIR remarks.
   uint32_t num_ctas;            // Blocks that share one program, as a cluster. 0 means 1.
   uint32_t max_registers;       // Per thread. 0 means no limit.
@@ -73,9 +74,8 @@ typedef struct {
   uint32_t num_stages;  // After fitting.
   uint32_t extra_warps; // In a block beyond num_warps, to feed the others.
   uint32_t shared_bytes, tmem_columns;
-  uint32_t
-      scratch_bytes; // Global memory per block, 128-byte aligned. If not 0, a pointer follows the parameters.
-  uint32_t ptx_version; // The lowest that the instructions need, times ten.
+  uint32_t scratch_bytes; // Global memory per block, 128-byte aligned. Its pointer follows the parameters.
+  uint32_t ptx_version;   // The lowest that the instructions need, times ten.
   bool needs_libdevice;
   bool has_foreign_ptx; // The user's inline assembly, which may need a later version.
   VEC(Param) params;

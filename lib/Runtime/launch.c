@@ -203,8 +203,7 @@ static const char *bind_scratch(Launch *launch) {
   Buffer *buffer = &launch->buffers[launch->buffer_count++];
   *buffer =
       (Buffer){.name = "scratch", .data = launch->scratch, .bytes = blocks * launch->kernel->scratch_bytes};
-  launch->slots[launch->slot_count++] =
-      (Slot){.name = "scratch", .bytes = sizeof(uint64_t), .buffer = buffer};
+  launch->slots[launch->kernel->param_count].buffer = buffer;
   return NULL;
 }
 
@@ -224,14 +223,17 @@ static const char *count_mismatch(const Launch *launch, const dotptx_param *para
 }
 
 const char *launch_bind(Launch *launch, const dotptx_param *params) {
-  size_t count = launch->kernel->param_count;
-  const char *problem =
-      launch->request->arg_count == count ? bind_grid(launch) : count_mismatch(launch, params);
+  size_t count = launch->request->arg_count, most = launch->kernel->param_count;
+  const char *problem = count <= most && count + launch->unread_params >= most
+                            ? bind_grid(launch)
+                            : count_mismatch(launch, params);
   if (problem)
     return problem;
   launch->buffers = NEW(launch->arena, Buffer, count + 1);
-  launch->slots = NEW(launch->arena, Slot, count + 1);
-  launch->slot_count = count;
+  launch->slot_count = most + launch->hidden_params;
+  launch->slots = NEW(launch->arena, Slot, launch->slot_count);
+  for (size_t i = count; i < launch->slot_count; i++)
+    launch->slots[i] = (Slot){.name = "scratch", .bytes = sizeof(uint64_t)};
   // Descriptors come second, because they read the parameters that follow them.
   for (int descriptors = 0; descriptors <= 1; descriptors++) {
     for (size_t i = 0; i < count; i++) {

@@ -6,7 +6,7 @@
 
 #include <dotptx/dotptx.h>
 
-enum { BUFFER_ALIGNMENT = 256 };
+enum { BUFFER_ALIGNMENT = 256, SCRATCH_PARAMS = 2 };
 
 typedef struct {
   const char *name;
@@ -28,6 +28,8 @@ typedef struct {
 typedef struct {
   Arena *arena;
   const dotptx_kernel_info *kernel;
+  size_t hidden_params; // Scratch pointers that follow the kernel's parameters.
+  size_t unread_params; // Pointers at their end that the kernel ignores, which need no argument.
   const dotptx_launch *request;
   uint32_t grid[3]; // In blocks.
   Buffer *buffers;

@@ -214,6 +214,14 @@ static void choose_tensor_maps(Compile *c, Op func, OpList ops) {
       map_set(&decided, type_of(operand(ops.at[i], 0)).ptr, &decided);
       PUSH(c->arena, types, mlirTypeAttrGet(type_of(operand(ops.at[i], 0))));
     }
+  // Triton's launcher passes either all descriptors as tensor maps or none, so an unused one is a map too.
+  for (int i = 0; i < argument_count(body_of(func, 0)); i++) {
+    MlirType type = type_of(argument(body_of(func, 0), i));
+    if (ir_type_is_descriptor(type) && !map_get(&decided, type.ptr) && !why_not_this_block(type)) {
+      map_set(&decided, type.ptr, &decided);
+      PUSH(c->arena, types, mlirTypeAttrGet(type));
+    }
+  }
   if (types.count)
     set_attr(func, "tile.tma", mlirArrayAttrGet(c->context, (intptr_t)types.count, types.at));
 }

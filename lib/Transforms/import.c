@@ -1,8 +1,10 @@
 // Reduces TTIR to one function of known ops, and refuses what later passes could not handle.
 #include "IR/glue.h"
 #include "IR/rewrite.h"
+#include "Support/text.h"
 #include "Transforms/passes.h"
 
+#include <mlir-c/BuiltinAttributes.h>
 #include <string.h>
 
 enum { MOST_WARPS = 32, MOST_STAGES = 64, MOST_REGISTER_BITS = 13 };
@@ -19,6 +21,35 @@ static bool check_options(Compile *c, Op module) {
   if (stages > MOST_STAGES)
     return fail(c, FAIL_BAD_INPUT, loc_of(module), "num_stages is %u; it must be at most %d", stages,
                 MOST_STAGES);
+  return true;
+}
+
+// Leaves one public function: the one that was named, or the only one.
+static bool choose_kernel(Compile *c, Op module) {
+  const char *wanted = c->options.kernel_name;
+  Text names = {.arena = c->arena};
+  OpList others = {0};
+  size_t chosen = 0;
+  FOR_EACH_OP (op, body_of(module, 0)) {
+    if (kind_of(op) != OP_FUNC || (has_attr(op, "sym_visibility") &&
+                                   strcmp(string_attr(c->arena, op, "sym_visibility"), "public") != 0))
+      continue;
+    const char *name = string_attr(c->arena, op, "sym_name");
+    text_printf(&names, " %s", name);
+    if (wanted && strcmp(name, wanted) != 0)
+      PUSH(c->arena, others, op);
+    else
+      chosen++;
+  }
+  if (chosen > 1)
+    return fail(c, FAIL_BAD_INPUT, loc_of(module), "the module has several kernels, so name one of:%s",
+                names.chars);
+  if (!chosen && others.count)
+    return fail(c, FAIL_BAD_INPUT, loc_of(module), "the module has no kernel named '%s', only:%s", wanted,
+                names.chars);
+  for (size_t i = 0; i < others.count; i++)
+    set_attr(others.at[i], "sym_visibility",
+             mlirStringAttrGet(c->context, mlirStringRefCreateFromCString("private")));
   return true;
 }
 
@@ -109,8 +140,8 @@ static bool does_nothing(const Compile *c, Op op) {
 }
 
 bool import(Compile *c, Op module) {
-  if (!check_options(c, module) || !ir_verify_input(module) || !ir_inline_calls(module) ||
-      !check_kernel(c, module))
+  if (!check_options(c, module) || !ir_verify_input(module) || !choose_kernel(c, module) ||
+      !ir_inline_calls(module) || !check_kernel(c, module))
     return false;
   Op func = kernel_of(module);
   OpList ops = ops_in(c->arena, func);

@@ -7,12 +7,14 @@ module {
 
 // -----
 
-tt.func public @first() {
-  tt.return
-}
-// expected-error @below {{a module must hold one kernel and nothing else}}
-tt.func public @second() {
-  tt.return
+// expected-error @below {{the module has several kernels, so name one of: first second}}
+module {
+  tt.func public @first() {
+    tt.return
+  }
+  tt.func public @second() {
+    tt.return
+  }
 }
 
 // -----
