@@ -18,39 +18,39 @@ static Pending *pop(Timeline *timeline) {
   return pending;
 }
 
-static void finish_first(Block *block, Timeline *timeline) {
+static void finish_first(Cluster *cluster, Timeline *timeline) {
   Pending *pending = pop(timeline);
   Warp *warp = pending->warp;
   const Instr *current = warp->in;
   warp->in = pending->in; // A fault belongs to the instruction that issued the work.
-  if (!block->fault)
+  if (!cluster->fault)
     pending->finish(warp, pending);
   warp->in = current;
   free(pending);
 }
 
-void emu_finish_until(Block *block, Moment moment) {
-  Timeline *timeline = &block->timelines[moment.timeline];
+void emu_finish_until(Cluster *cluster, Moment moment) {
+  Timeline *timeline = &cluster->timelines[moment.timeline];
   while (timeline->first && timeline->first->epoch <= moment.epoch)
-    finish_first(block, timeline);
+    finish_first(cluster, timeline);
 }
 
 void emu_submit(Pending *pending, Moment moment) {
-  Block *block = pending->warp->block;
-  Timeline *timeline = &block->timelines[moment.timeline];
+  Cluster *cluster = pending->warp->cluster;
+  Timeline *timeline = &cluster->timelines[moment.timeline];
   pending->epoch = moment.epoch;
   if (timeline->first)
     timeline->last->next = pending;
   else
     timeline->first = pending;
   timeline->last = pending;
-  EmuSchedule schedule = block->launch->options.schedule;
-  if (schedule == EMU_SCHEDULE_EARLY || (schedule == EMU_SCHEDULE_MIXED && emu_random(block) % 4 == 0))
-    emu_finish_until(block, moment);
+  EmuSchedule schedule = cluster->launch->options.schedule;
+  if (schedule == EMU_SCHEDULE_EARLY || (schedule == EMU_SCHEDULE_MIXED && emu_random(cluster) % 4 == 0))
+    emu_finish_until(cluster, moment);
 }
 
-bool emu_finish_next_signal(Block *block, const Mbarrier *mbarrier) {
-  for (Timeline *timeline = block->timelines; timeline < block->timelines + block->timeline_count;
+bool emu_finish_next_signal(Cluster *cluster, const Mbarrier *mbarrier) {
+  for (Timeline *timeline = cluster->timelines; timeline < cluster->timelines + cluster->timeline_count;
        timeline++) {
     size_t count = 1;
     const Pending *pending = timeline->first;
@@ -59,16 +59,16 @@ bool emu_finish_next_signal(Block *block, const Mbarrier *mbarrier) {
     if (!pending)
       continue;
     while (count--)
-      finish_first(block, timeline);
+      finish_first(cluster, timeline);
     return true;
   }
   return false;
 }
 
-void emu_drop_pending(Block *block) {
-  for (unsigned i = 0; i < block->timeline_count; i++)
-    while (block->timelines[i].first)
-      free(pop(&block->timelines[i]));
+void emu_drop_pending(Cluster *cluster) {
+  for (unsigned i = 0; i < cluster->timeline_count; i++)
+    while (cluster->timelines[i].first)
+      free(pop(&cluster->timelines[i]));
 }
 
 // Groups belong to threads. A warp keeps one list for all of its own, so a commit must come from a lane that
@@ -76,7 +76,7 @@ void emu_drop_pending(Block *block) {
 void emu_commit_group(Warp *warp, const Instr *in) {
   Groups *groups = &warp->groups[in->mode];
   if (groups->open_lanes & warp->active) {
-    groups->committed = warp->block->timelines[emu_timeline(warp, (Stream)in->mode)].issued;
+    groups->committed = warp->cluster->timelines[emu_timeline(warp, (Stream)in->mode)].issued;
     groups->open_lanes &= ~warp->active;
   }
   groups->marks[groups->count++ % MAX_GROUPS] = groups->committed;
@@ -89,14 +89,14 @@ uint32_t emu_awaited_epoch(const Warp *warp, const Instr *in) {
 
 void emu_wait_group(Warp *warp, const Instr *in) {
   Moment moment = {emu_timeline(warp, (Stream)in->mode), emu_awaited_epoch(warp, in)};
-  Timeline *timeline = &warp->block->timelines[moment.timeline];
+  Timeline *timeline = &warp->cluster->timelines[moment.timeline];
   if (in->mode != STREAM_WGMMA) {
     emu_count(warp, EMU_COUNT_COPY_WAITS, 1);
     emu_count(warp, EMU_COUNT_COPIES_IN_FLIGHT, timeline->issued - timeline->own);
   }
   if (moment.epoch <= timeline->own)
     return;
-  emu_finish_until(warp->block, moment);
+  emu_finish_until(warp->cluster, moment);
   timeline->own = moment.epoch;
   if (in->mode != STREAM_COPY) // Each thread sees only its own cp.async.
     warp->clock.done[moment.timeline] = moment.epoch;

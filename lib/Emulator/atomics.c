@@ -16,21 +16,21 @@ static uint64_t flag_set(const Warp *warp, const Place places[LANES]) {
 }
 
 static void release_flags(Warp *warp, uint64_t set) {
-  Block *block = warp->block;
-  if (set && !block->flag_clocks)
-    block->flag_clocks = NEW(&block->arena, Clock, FLAG_CLOCKS);
+  Cluster *cluster = warp->cluster;
   for (; set; set &= set - 1) {
-    Clock *clock = &block->flag_clocks[__builtin_ctzll(set)];
-    if (!(block->flag_clocks_used & set & -set))
-      memset(clock, 0, sizeof *clock);
-    block->flag_clocks_used |= set & -set;
+    Clock *clock = &cluster->flag_clocks[__builtin_ctzll(set)];
+    if (!clock->done)
+      *clock = emu_new_clock(cluster);
+    if (!(cluster->flag_clocks_used & set & -set))
+      emu_clear_clock(cluster, clock);
+    cluster->flag_clocks_used |= set & -set;
     emu_release(warp, clock);
   }
 }
 
 static void acquire_flags(Warp *warp, uint64_t set) {
-  for (set &= warp->block->flag_clocks_used; set; set &= set - 1)
-    emu_join(warp->block, &warp->clock, &warp->block->flag_clocks[__builtin_ctzll(set)]);
+  for (set &= warp->cluster->flag_clocks_used; set; set &= set - 1)
+    emu_join(warp->cluster, &warp->clock, &warp->cluster->flag_clocks[__builtin_ctzll(set)]);
 }
 
 static void fence(Warp *warp, const Instr *in) {
@@ -39,6 +39,13 @@ static void fence(Warp *warp, const Instr *in) {
     acquire_flags(warp, warp->flags_read);
     warp->flags_read = 0;
   }
+  if (in->flags & FLAG_RELEASE)
+    emu_release(warp, &warp->released);
+}
+
+static void release_initializations(Warp *warp, const Instr *in) {
+  (void)in;
+  emu_release(warp, &warp->released);
 }
 
 void emu_begin_strong(Warp *warp, const Place places[LANES], bool writes) {
@@ -57,9 +64,9 @@ static void yield_if_polling(Warp *warp, const Place places[LANES]) {
   if (repeats)
     emu_yield(warp);
   if (repeats && places[first_lane(warp->active)].space == SPACE_GLOBAL)
-    warp->block->polls_memory = true;
+    warp->cluster->polls_memory = true;
   else
-    warp->block->progressed = true;
+    warp->cluster->progressed = true;
   warp->polled = in;
   warp->polled_value = digest;
 }
@@ -67,7 +74,7 @@ static void yield_if_polling(Warp *warp, const Place places[LANES]) {
 void emu_end_strong(Warp *warp, const Place places[LANES], bool reads) {
   pthread_mutex_unlock(warp->block->launch->memory_lock);
   if (!reads) {
-    warp->block->progressed = true;
+    warp->cluster->progressed = true;
     return;
   }
   if (warp->in->flags & FLAG_ACQUIRE)
@@ -214,11 +221,17 @@ static void proxy_fence(Warp *warp, const Instr *in) {
 
 static void decode_proxy_fence(Decoder *d) { ptx_space(d, "global shared::cta shared::cluster"); }
 
+static void decode_one_way_proxy_fence(Decoder *d) {
+  ptx_required_choice(d, ptx_required_choice(d, "release acquire") ? "sync_restrict::shared::cluster"
+                                                                   : "sync_restrict::shared::cta");
+}
+
 const Opcode ptx_fence_opcodes[] = {
     {"fence.proxy.async", .execute = proxy_fence, .decode = decode_proxy_fence, .sm = 90},
+    {"fence.proxy.async::generic.cluster", .execute = proxy_fence, .decode = decode_one_way_proxy_fence,
+     .sm = 90},
     {"fence.proxy.alias", .execute = emu_do_nothing},
-    {"fence.mbarrier_init.release.cluster", .execute = emu_do_nothing,
-     .sm = 90}, // Only other blocks need it.
+    {"fence.mbarrier_init.release.cluster", .execute = release_initializations, .sm = 90},
     {"fence", .execute = fence, .decode = decode_fence},
     {"membar", .execute = fence, .decode = decode_fence},
     {0},

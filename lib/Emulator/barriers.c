@@ -14,7 +14,7 @@ static void release_if_complete(Block *block, Barrier *barrier) {
   FOR_EACH_LANE (index, barrier->waiting) {
     Warp *warp = &block->warps[index];
     uint32_t mode = warp->in->mode, votes = barrier->votes;
-    emu_join(block, &warp->clock, &barrier->clock);
+    emu_join(block->cluster, &warp->clock, &barrier->clock);
     warp->state = WARP_RUNNING;
     FOR_EACH_LANE (lane, mode >= BARRIER_POPC ? warp->active : 0)
       destination(warp, warp->in, 0)[lane] = mode == BARRIER_POPC  ? votes
@@ -42,7 +42,7 @@ static void check_agreement(Warp *warp, const Barrier *barrier, uint32_t id, uin
     emu_fault(warp, lane, "divergent barrier: warps reach barrier %u at different instructions", id);
   else
     return;
-  emu_note(warp->block, barrier->first, "the first arrival");
+  emu_note(warp->cluster, barrier->first, "the first arrival");
 }
 
 static void arrive(Warp *warp, const Instr *in) {
@@ -54,10 +54,12 @@ static void arrive(Warp *warp, const Instr *in) {
     return;
   }
   Barrier *barrier = &block->barriers[id];
-  if (barrier->arrived)
+  if (barrier->arrived) {
     check_agreement(warp, barrier, id, threads);
-  else
-    *barrier = (Barrier){.expected = threads, .first = in};
+  } else {
+    *barrier = (Barrier){.expected = threads, .first = in, .clock = barrier->clock};
+    emu_clear_clock(warp->cluster, &barrier->clock);
+  }
   emu_count(warp, EMU_COUNT_BARRIERS, 1);
   emu_release(warp, &barrier->clock);
   barrier->arrived |= lane_bit(warp->index);
@@ -66,10 +68,9 @@ static void arrive(Warp *warp, const Instr *in) {
   barrier->voters += (uint32_t)__builtin_popcount(warp->active);
   if (in->mode != BARRIER_ARRIVE) {
     barrier->waiting |= lane_bit(warp->index);
-    warp->state = WARP_AT_BARRIER;
-    warp->leaves = true;
+    emu_wait_until(warp, NULL);
   }
-  block->progressed = true;
+  block->cluster->progressed = true;
   release_if_complete(block, barrier);
 }
 

@@ -26,6 +26,7 @@ typedef struct {
   const Type *element;
   bool fills_nan;
   Swizzle swizzle;
+  Block *owner; // Of the shared memory.
   uint32_t shared, row_bytes, row_count;
   Span rows[];
 } Transfer;
@@ -70,7 +71,7 @@ static void finish_transfer(Warp *warp, const Pending *pending) {
   uint32_t address = transfer->shared;
   for (const Span *row = transfer->rows; row < transfer->rows + transfer->row_count; row++) {
     for (uint32_t offset = 0; offset < transfer->row_bytes; offset += PIECE, address += PIECE) {
-      uint8_t *piece = warp->block->shared + swizzled(transfer->swizzle, address);
+      uint8_t *piece = transfer->owner->shared + swizzled(transfer->swizzle, address);
       uint32_t start = row->start > offset ? row->start : offset,
                end = row->end < offset + PIECE ? row->end : offset + PIECE;
       uint32_t bytes = end > start ? end - start : 0;
@@ -97,6 +98,7 @@ static Pending *new_transfer(Warp *warp, unsigned lane, const Transfer *shape, u
     return NULL;
   Pending *pending = emu_new_pending(warp, lane, sizeof *shape + rows * sizeof(Span), finish_transfer);
   Transfer *transfer = memcpy(pending->payload, shape, sizeof *shape);
+  transfer->owner = shared.owner;
   transfer->shared = (uint32_t)shared.address;
   transfer->row_count = (uint32_t)rows;
   return pending;
@@ -173,7 +175,7 @@ static bool check_tensor_use(Warp *warp, unsigned lane, const TensorMap *map) {
   for (size_t i = 0; form->stores && i < warp->in->src_count; i++)
     if (coordinate(warp, lane, i) < 0)
       emu_fault(warp, lane, "out of bounds: a store's coordinates must not be negative");
-  return !warp->block->fault;
+  return !warp->cluster->fault;
 }
 
 static Pending *plan_tensor(Warp *warp, const Instr *in, unsigned lane) {
@@ -201,28 +203,72 @@ static void access_both_sides(Warp *warp, unsigned lane, const Transfer *transfe
   Access writes = {moment, lane_bit(lane), ACCESS_WRITE | (form->reduction >= 0 ? ACCESS_STRONG : 0)};
   uint32_t end = transfer->shared + transfer->row_count * transfer->row_bytes;
   for (uint32_t address = transfer->shared; address < end; address += PIECE)
-    emu_access_piece(warp, form->stores ? reads : writes, swizzled(transfer->swizzle, address), PIECE);
+    emu_access_piece(warp, transfer->owner, form->stores ? reads : writes,
+                     swizzled(transfer->swizzle, address), PIECE);
   for (const Span *row = transfer->rows; row < transfer->rows + transfer->row_count; row++)
     emu_copy_global(warp, form->stores ? writes : reads, row->address, row->end - row->start);
 }
 
-static void start_transfer(Warp *warp, const Instr *in) {
+// Returns NULL after a fault.
+static Pending *plan(Warp *warp, const Instr *in, unsigned lane) {
   const Form *form = in->detail;
-  Block *block = warp->block;
+  Pending *pending = form->rank ? plan_tensor(warp, in, lane) : plan_plain(warp, in, lane);
+  if (!warp->cluster->fault)
+    return pending;
+  free(pending);
+  return NULL;
+}
+
+static void submit(Pending *pending, Moment moment) {
+  const Transfer *transfer = pending->payload;
+  emu_note_use(pending->warp, pending->lane, transfer->owner, moment);
+  access_both_sides(pending->warp, pending->lane, transfer, moment);
+  emu_submit(pending, moment);
+}
+
+static void start_store(Warp *warp, const Instr *in) {
   FOR_EACH_LANE (lane, warp->active) {
-    Mbarrier *mbarrier =
-        form->stores ? NULL : emu_find_mbarrier(warp, lane_bit(lane), &in->addresses[2], SPACE_SHARED);
-    Pending *pending = form->rank ? plan_tensor(warp, in, lane) : plan_plain(warp, in, lane);
-    if (!pending || block->fault) {
-      free(pending);
+    Pending *pending = plan(warp, in, lane);
+    if (pending)
+      submit(pending, emu_issue(warp, STREAM_BULK_STORE));
+  }
+}
+
+// The mbarrier is in the block that gets the data, or with .cta_group::2 in either block of that one's pair.
+static Mbarrier *find_signalled(Warp *warp, unsigned lane, Block *destination) {
+  const Instr *in = warp->in;
+  Place named = emu_locate_mbarrier(warp, lane, &in->addresses[2], SPACE_SHARED);
+  if (!named.bytes)
+    return NULL;
+  Block *owner =
+      in->flags & FLAG_PAIRED ? emu_block_of_pair(warp, destination, named.owner->rank % 2) : destination;
+  if (owner != named.owner && !(in->flags & FLAG_MULTICAST))
+    emu_fault(warp, lane, "a copy to the block of rank %u cannot signal an mbarrier in that of rank %u",
+              destination->rank, named.owner->rank);
+  return warp->cluster->fault ? NULL : emu_mbarrier_at(warp, lane_bit(lane), emu_place_in(owner, named));
+}
+
+static void load_into(Warp *warp, const Pending *planned, Block *destination) {
+  const Transfer *transfer = planned->payload;
+  Mbarrier *mbarrier = find_signalled(warp, planned->lane, destination);
+  if (!mbarrier)
+    return;
+  size_t bytes = sizeof *transfer + transfer->row_count * sizeof(Span);
+  Pending *pending = emu_new_pending(warp, planned->lane, bytes, finish_transfer);
+  ((Transfer *)memcpy(pending->payload, transfer, bytes))->owner = destination;
+  pending->signals = mbarrier;
+  submit(pending, emu_issue_on_mbarrier(warp, planned->lane, mbarrier));
+}
+
+static void start_load(Warp *warp, const Instr *in) {
+  FOR_EACH_LANE (lane, warp->active) {
+    Pending *planned = plan(warp, in, lane);
+    if (!planned)
       return;
-    }
-    Moment moment =
-        mbarrier ? emu_issue_on_mbarrier(warp, lane, mbarrier) : emu_issue(warp, STREAM_BULK_STORE);
-    emu_note_copy(warp, lane, moment);
-    access_both_sides(warp, lane, pending->payload, moment);
-    pending->signals = mbarrier;
-    emu_submit(pending, moment);
+    const Block *named = ((const Transfer *)planned->payload)->owner;
+    FOR_EACH_LANE (rank, in->flags & FLAG_MULTICAST ? emu_multicast_ranks(warp, lane) : lane_bit(named->rank))
+      load_into(warp, planned, &warp->cluster->blocks[rank]);
+    free(planned);
   }
 }
 
@@ -251,11 +297,18 @@ static void decode_global_operand(Decoder *d, const Form *form) {
 static void decode_load(Decoder *d) {
   const Form *form = decode_form(d, "tile tile::gather4");
   bool to_cluster = ptx_required_choice(d, "shared::cta shared::cluster");
-  if (ptx_take(d, "cta_group::1") || (to_cluster && form->gathers))
+  if (to_cluster)
+    d->in->flags |= FLAG_REMOTE;
+  if (form->rank &&
+      (ptx_take(d, "cta_group::1") || ptx_take_flag(d, "cta_group::2", FLAG_PAIRED | FLAG_REMOTE)))
+    ptx_need_feature(d, FEATURE_TCGEN05);
+  if (to_cluster && form->gathers)
     ptx_need_feature(d, FEATURE_TCGEN05);
   ptx_address(d);
   decode_global_operand(d, form);
   ptx_operands(d, form->rank ? "a" : "ua");
+  if (to_cluster)
+    ptx_decode_multicast(d);
 }
 
 static void decode_store(Decoder *d) {
@@ -283,10 +336,9 @@ static void decode_prefetch(Decoder *d) {
 }
 
 const Opcode ptx_bulk_opcodes[] = {
-    {"cp.async.bulk.global.mbarrier::complete_tx::bytes", .execute = start_transfer, .decode = decode_load,
+    {"cp.async.bulk.global.mbarrier::complete_tx::bytes", .execute = start_load, .decode = decode_load,
      .sm = 90},
-    {"cp.async.bulk.global.shared::cta.bulk_group", .execute = start_transfer, .decode = decode_store,
-     .sm = 90},
+    {"cp.async.bulk.global.shared::cta.bulk_group", .execute = start_store, .decode = decode_store, .sm = 90},
     {"cp.async.bulk.prefetch.L2.global", .execute = emu_do_nothing, .decode = decode_prefetch, .sm = 90},
     {0},
 };

@@ -57,7 +57,7 @@ static void call_vprintf(Warp *warp, const Instr *in) {
         emu_format(warp, lane, &text, argument(warp, lane, call, 0), argument(warp, lane, call, 1));
     if (call->result_count)
       memcpy(local_at(warp, lane, call->results[0]), &count, sizeof count);
-    if (launch->options.print && !warp->block->fault) {
+    if (launch->options.print && !warp->cluster->fault) {
       pthread_mutex_lock(launch->callback_lock);
       launch->options.print(launch->options.context, text_chars(&text), text.length);
       pthread_mutex_unlock(launch->callback_lock);
@@ -69,7 +69,7 @@ static void call_vprintf(Warp *warp, const Instr *in) {
 static void call_assertfail(Warp *warp, const Instr *in) {
   const Call *call = in->detail;
   unsigned lane = first_lane(warp->active);
-  Arena *arena = &warp->block->arena;
+  Arena *arena = &warp->cluster->arena;
   const char *message = emu_read_string(warp, lane, arena, argument(warp, lane, call, 0));
   const char *file = emu_read_string(warp, lane, arena, argument(warp, lane, call, 1));
   emu_fault(warp, lane, "assertion failed at %s:%u: %s", file, (uint32_t)argument(warp, lane, call, 2),

@@ -41,12 +41,6 @@ static void decode_brx(Decoder *d) {
   d->in->count = (uint32_t)table->symbol->size;
 }
 
-static void decode_setmaxnreg(Decoder *d) {
-  ptx_required_choice(d, "inc dec");
-  if (ptx_immediate(d, 24, 256) % 8)
-    ptx_reject(d, "the count must be a multiple of 8");
-}
-
 static void decode_griddepcontrol(Decoder *d) { ptx_required_choice(d, "launch_dependents wait"); }
 
 const Opcode ptx_control_opcodes[] = {
@@ -55,8 +49,6 @@ const Opcode ptx_control_opcodes[] = {
     {"trap", .execute = trap},
     {"brkpt", .execute = trap},
     {"nanosleep", "u32", "t", .execute = emu_do_nothing},
-    {"setmaxnreg.sync.aligned", "u32", .execute = emu_do_nothing, .decode = decode_setmaxnreg,
-     .features = FEATURE_SUFFIXED, .convergence = CONVERGE_LIVE},
     {"griddepcontrol", .execute = emu_do_nothing, .decode = decode_griddepcontrol, .sm = 90},
     {0},
 };

@@ -28,7 +28,7 @@ static void finish_copy(Warp *warp, const Pending *pending) {
 
 static void start_copy(Warp *warp, const Instr *in) {
   Moment moment = emu_issue(warp, STREAM_COPY);
-  emu_note_copy(warp, first_lane(warp->active), moment);
+  emu_note_use(warp, first_lane(warp->active), warp->block, moment);
   Copy copy = {.lanes = warp->active};
   Place to[LANES], from[LANES];
   uint32_t reading = 0;
@@ -43,7 +43,7 @@ static void start_copy(Warp *warp, const Instr *in) {
               : (Place){0};
     emu_access(warp, &warp->block->shadow, (Access){moment, lane_bit(lane), ACCESS_WRITE}, to[lane].address,
                in->count);
-    if (warp->block->fault)
+    if (warp->cluster->fault)
       return;
     emu_copy_global(warp, (Access){moment, lane_bit(lane), ACCESS_READ}, from[lane].address, bytes);
     reading |= bytes ? lane_bit(lane) : 0;

@@ -8,26 +8,42 @@ static const struct {
   const Opcode *rows;
   EmuCounter counter;
 } families[] = {
-    {ptx_move_opcodes, EMU_COUNT_MOVE},         {ptx_integer_opcodes, EMU_COUNT_INTEGER},
-    {ptx_bit_opcodes, EMU_COUNT_INTEGER},       {ptx_float_opcodes, EMU_COUNT_FLOAT},
-    {ptx_compare_opcodes, EMU_COUNT_INTEGER},   {ptx_convert_opcodes, EMU_COUNT_CONVERT},
-    {ptx_control_opcodes, EMU_COUNT_CONTROL},   {ptx_call_opcodes, EMU_COUNT_CONTROL},
-    {ptx_warp_opcodes, EMU_COUNT_WARP},         {ptx_memory_opcodes, EMU_COUNT_MEMORY},
-    {ptx_atomic_opcodes, EMU_COUNT_MEMORY},     {ptx_matrix_move_opcodes, EMU_COUNT_MEMORY},
-    {ptx_tensor_map_opcodes, EMU_COUNT_MEMORY}, {ptx_tensor_map_fence_opcodes, EMU_COUNT_SYNC},
-    {ptx_fence_opcodes, EMU_COUNT_SYNC},        {ptx_barrier_opcodes, EMU_COUNT_SYNC},
-    {ptx_mbarrier_opcodes, EMU_COUNT_SYNC},     {ptx_copy_sync_opcodes, EMU_COUNT_SYNC},
-    {ptx_bulk_opcodes, EMU_COUNT_COPY},         {ptx_copy_opcodes, EMU_COUNT_COPY},
-    {ptx_mma_opcodes, EMU_COUNT_MMA},           {ptx_wgmma_opcodes, EMU_COUNT_MMA},
-    {ptx_wgmma_sync_opcodes, EMU_COUNT_SYNC},   {ptx_tensor_memory_opcodes, EMU_COUNT_MEMORY},
-    {ptx_tensor_sync_opcodes, EMU_COUNT_SYNC},  {ptx_tcgen05_opcodes, EMU_COUNT_MMA},
+    {ptx_move_opcodes, EMU_COUNT_MOVE},
+    {ptx_integer_opcodes, EMU_COUNT_INTEGER},
+    {ptx_bit_opcodes, EMU_COUNT_INTEGER},
+    {ptx_float_opcodes, EMU_COUNT_FLOAT},
+    {ptx_compare_opcodes, EMU_COUNT_INTEGER},
+    {ptx_convert_opcodes, EMU_COUNT_CONVERT},
+    {ptx_control_opcodes, EMU_COUNT_CONTROL},
+    {ptx_call_opcodes, EMU_COUNT_CONTROL},
+    {ptx_warp_opcodes, EMU_COUNT_WARP},
+    {ptx_memory_opcodes, EMU_COUNT_MEMORY},
+    {ptx_atomic_opcodes, EMU_COUNT_MEMORY},
+    {ptx_matrix_move_opcodes, EMU_COUNT_MEMORY},
+    {ptx_tensor_map_opcodes, EMU_COUNT_MEMORY},
+    {ptx_tensor_map_fence_opcodes, EMU_COUNT_SYNC},
+    {ptx_fence_opcodes, EMU_COUNT_SYNC},
+    {ptx_cluster_sync_opcodes, EMU_COUNT_SYNC},
+    {ptx_barrier_opcodes, EMU_COUNT_SYNC},
+    {ptx_mbarrier_opcodes, EMU_COUNT_SYNC},
+    {ptx_copy_sync_opcodes, EMU_COUNT_SYNC},
+    {ptx_bulk_opcodes, EMU_COUNT_COPY},
+    {ptx_copy_opcodes, EMU_COUNT_COPY},
+    {ptx_mma_opcodes, EMU_COUNT_MMA},
+    {ptx_wgmma_opcodes, EMU_COUNT_MMA},
+    {ptx_wgmma_sync_opcodes, EMU_COUNT_SYNC},
+    {ptx_tensor_memory_opcodes, EMU_COUNT_MEMORY},
+    {ptx_tensor_sync_opcodes, EMU_COUNT_SYNC},
+    {ptx_tcgen05_opcodes, EMU_COUNT_MMA},
+    {ptx_cluster_opcodes, EMU_COUNT_MOVE},
+    {ptx_warpgroup_opcodes, EMU_COUNT_CONTROL},
 };
 
 // Valid PTX, which gets a better answer than "unknown".
 #define UNMODELLED_OPCODES                                                                                   \
-  "wmma tex tld4 txq suld sust sured suq multimem mapa getctarank clusterlaunchcontrol alloca stacksave stackrestore"
+  "wmma tex tld4 txq suld sust sured suq multimem clusterlaunchcontrol alloca stacksave stackrestore"
 #define UNMODELLED_MODIFIERS                                                                                 \
-  "sp sp::ordered_metadata b1 ws ashift shift rs multicast::cluster cta_group::2 im2col im2col::w im2col::w::128 im2col_no_offs"
+  "sp sp::ordered_metadata b1 ws ashift shift rs im2col im2col::w im2col::w::128 im2col_no_offs"
 
 void ptx_reject(Decoder *d, const char *format, ...) {
   va_list args;
@@ -116,6 +132,8 @@ Space ptx_space(Decoder *d, const char *list) {
       d->in->space = space;
   if (name && strcmp(name, "shared::cluster") == 0)
     ptx_need_sm(d, 90);
+  if (name ? strcmp(name, "shared::cluster") == 0 : ptx_listed("shared::cluster", list))
+    d->in->flags |= FLAG_REMOTE;
   return d->in->space;
 }
 
@@ -189,7 +207,7 @@ static const Opcode *find_row(Decoder *d) {
 
 static void refuse_unmodelled(Decoder *d) {
   if (ptx_listed(d->opcode.text, UNMODELLED_OPCODES) ||
-      (strcmp(d->opcode.text, "barrier") == 0 && ptx_take(d, "cluster")))
+      (ptx_listed(d->opcode.text, "st red") && ptx_take(d, "async")))
     ptx_reject(d, "this instruction is not modelled");
   const char *modifier = take_listed(d, UNMODELLED_MODIFIERS);
   if (modifier)

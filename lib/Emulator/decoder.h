@@ -42,7 +42,8 @@ extern const Opcode ptx_integer_opcodes[], ptx_bit_opcodes[], ptx_float_opcodes[
     ptx_copy_opcodes[], ptx_copy_sync_opcodes[], ptx_bulk_opcodes[], ptx_tensor_map_opcodes[],
     ptx_matrix_move_opcodes[], ptx_mma_opcodes[], ptx_wgmma_opcodes[], ptx_wgmma_sync_opcodes[],
     ptx_tensor_memory_opcodes[], ptx_tensor_sync_opcodes[], ptx_tcgen05_opcodes[], ptx_fence_opcodes[],
-    ptx_tensor_map_fence_opcodes[];
+    ptx_tensor_map_fence_opcodes[], ptx_cluster_opcodes[], ptx_cluster_sync_opcodes[],
+    ptx_warpgroup_opcodes[];
 
 void ptx_reject(Decoder *d, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void ptx_need_sm(Decoder *d, unsigned sm);
@@ -80,6 +81,7 @@ void ptx_operands(Decoder *d, const char *letters);
 // ---- Decoders that several families share.
 void ptx_decode_wait_group(Decoder *d);
 void ptx_decode_cta_group(Decoder *d);
+void ptx_decode_multicast(Decoder *d); // Optional. Its mask must be the next operand, and the last source.
 
 // Appends an instruction that the text does not spell out.
 void ptx_append(Loader *loader, Instr in);

@@ -33,8 +33,9 @@ typedef struct {
   const char *name;
   const EmuParam *params;
   size_t param_count;
-  uint32_t required_block[3]; // From .reqntid, or all zeros.
-  uint32_t max_block[3];      // From .maxntid, or all zeros.
+  uint32_t required_block[3];   // From .reqntid, or all zeros.
+  uint32_t max_block[3];        // From .maxntid, or all zeros.
+  uint32_t required_cluster[3]; // From .reqnctapercluster, or all zeros.
   uint32_t static_shared_bytes;
 } EmuKernel;
 
@@ -102,7 +103,8 @@ typedef struct {
 
 typedef struct {
   const EmuKernel *kernel;
-  uint32_t grid[3], block[3];
+  uint32_t grid[3], block[3]; // The grid counts blocks, not clusters.
+  uint32_t cluster[3];        // All zeros leaves it to the kernel.
   uint32_t dynamic_shared_bytes;
   const EmuArgument *arguments;
   size_t argument_count;

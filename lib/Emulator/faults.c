@@ -22,41 +22,49 @@ uint32_t emu_default_waivers(const EmuModule *module) {
   return module->from_triton ? (UINT32_C(1) << COUNT_OF(waivers)) - 1 : 0;
 }
 
-static const char *describe(Block *block, const Instr *in) {
-  const char *file = emu_source_file(block->launch->module, in);
+static const char *describe(Cluster *cluster, const Instr *in) {
+  const char *file = emu_source_file(cluster->launch->module, in);
   if (!file)
     return in->opcode;
-  return arena_format(&block->arena, "%s, from %s:%u:%u", in->opcode, file, in->source_line,
+  return arena_format(&cluster->arena, "%s, from %s:%u:%u", in->opcode, file, in->source_line,
                       in->source_column);
 }
 
 void emu_fault(Warp *warp, unsigned lane, const char *format, ...) {
-  Block *block = warp->block;
-  block->takes_notes = !block->fault;
-  if (block->fault)
+  Cluster *cluster = warp->cluster;
+  const Block *block = warp->block;
+  cluster->takes_notes = !cluster->fault;
+  if (cluster->fault)
     return;
   va_list args;
   va_start(args, format);
-  const char *message = arena_vformat(&block->arena, format, args);
+  const char *message = arena_vformat(&cluster->arena, format, args);
   va_end(args);
   uint32_t thread[3];
   emu_thread_id(warp, lane, thread);
-  const char *file = block->launch->module->file;
+  const char *file = cluster->launch->module->file;
   const Instr *in = warp->in;
-  block->fault = arena_format(
-      &block->arena, "%s:%u:%u: error: %s\n%s:%u:%u: note: in block (%u, %u, %u), thread (%u, %u, %u): %s",
+  cluster->fault = arena_format(
+      &cluster->arena, "%s:%u:%u: error: %s\n%s:%u:%u: note: in block (%u, %u, %u), thread (%u, %u, %u): %s",
       file, in->line, in->column, message, file, in->line, in->column, block->id[0], block->id[1],
-      block->id[2], thread[0], thread[1], thread[2], describe(block, in));
+      block->id[2], thread[0], thread[1], thread[2], describe(cluster, in));
 }
 
-void emu_note(Block *block, const Instr *in, const char *format, ...) {
-  if (!block->takes_notes)
+const char *emu_of_block(const Warp *warp, const Block *block) {
+  if (block == warp->block)
+    return "";
+  return arena_format(&warp->cluster->arena, " of block (%u, %u, %u)", block->id[0], block->id[1],
+                      block->id[2]);
+}
+
+void emu_note(Cluster *cluster, const Instr *in, const char *format, ...) {
+  if (!cluster->takes_notes)
     return;
   va_list args;
   va_start(args, format);
-  const char *message = arena_vformat(&block->arena, format, args);
+  const char *message = arena_vformat(&cluster->arena, format, args);
   va_end(args);
-  block->fault =
-      arena_format(&block->arena, "%s\n%s:%u:%u: note: %s: %s", block->fault, block->launch->module->file,
-                   in->line, in->column, message, describe(block, in));
+  cluster->fault =
+      arena_format(&cluster->arena, "%s\n%s:%u:%u: note: %s: %s", cluster->fault,
+                   cluster->launch->module->file, in->line, in->column, message, describe(cluster, in));
 }

@@ -38,7 +38,7 @@ static void make_room(Block *block) {
 void emu_check_global(Warp *warp, unsigned lane, uint64_t address, uint64_t bytes, unsigned kind) {
   Block *block = warp->block;
   uint64_t regions = block->copied_to | (kind & ACCESS_WRITE ? block->copied_from : 0);
-  if (!regions || block->fault)
+  if (!regions || block->cluster->fault)
     return;
   const Region *region = emu_region_at(block, address);
   for (size_t i = 0; i < block->copy_spans.count && (regions & region_bit(block, region)); i++) {
@@ -50,20 +50,20 @@ void emu_check_global(Warp *warp, unsigned lane, uint64_t address, uint64_t byte
         warp, lane, "unfinished asynchronous operation: this %s offset %" PRIu64 " of %s, which line %u %s",
         emu_verb(kind & ACCESS_WRITE), (address > span->start ? address : span->start) - region->address,
         region->name, span->in->line, emu_verb(span->kind & ACCESS_WRITE));
-    emu_note(block, span->in, "that copy");
+    emu_note(block->cluster, span->in, "that copy");
     return;
   }
 }
 
 void emu_copy_global(Warp *warp, Access access, uint64_t address, uint64_t bytes) {
   Block *block = warp->block;
-  if (!block->checks || block->fault || !bytes)
+  if (!block->checks || block->cluster->fault || !bytes)
     return;
   emu_check_global(warp, first_lane(access.lanes), address, bytes, access.kind);
   *(access.kind & ACCESS_WRITE ? &block->copied_to : &block->copied_from) |=
       region_bit(block, emu_region_at(block, address));
   if (block->copy_spans.count == MAX_SPANS)
     make_room(block);
-  PUSH(&block->arena, block->copy_spans,
+  PUSH(&block->cluster->arena, block->copy_spans,
        (CopySpan){address, address + bytes, access.moment, access.kind, warp->in});
 }

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MAX_THREADS = MAX_WARPS * LANES };
+enum { MAX_THREADS = MAX_WARPS * LANES, MAX_THREAD_REGISTERS = 256, REGISTER_UNIT = 8 };
 
 static uint64_t volume(const uint32_t size[3]) { return (uint64_t)size[0] * size[1] * size[2]; }
 
@@ -33,6 +33,45 @@ static const char *check_shape(Arena *arena, const EmuLaunch *request) {
     return arena_format(arena, "it needs blocks of %u x %u x %u threads, not %u x %u x %u", required[0],
                         required[1], required[2], block[0], block[1], block[2]);
   return NULL;
+}
+
+static const char *place_clusters(Arena *arena, const EmuLaunch *request, Launch *launch) {
+  const uint32_t *required = request->kernel->required_cluster;
+  const uint32_t *size = request->cluster[0] ? request->cluster : required;
+  launch->is_explicit_cluster = size[0];
+  if (!size[0] && launch->kernel->needs_cluster)
+    return "it has .explicitcluster, and nothing gives the size of a cluster";
+  if (size[0] && launch->module->target.sm < 90)
+    return "clusters need sm_90 or later";
+  if (required[0] && memcmp(required, size, sizeof launch->cluster) != 0)
+    return arena_format(arena, "it needs clusters of %u x %u x %u blocks", required[0], required[1],
+                        required[2]);
+  for (int axis = 0; axis < 3; axis++) {
+    launch->cluster[axis] = size[0] ? size[axis] : 1;
+    if (!launch->cluster[axis] || request->grid[axis] % launch->cluster[axis])
+      return arena_format(arena, "the grid's %c size is %u; it must be a multiple of the cluster's, %u",
+                          "xyz"[axis], request->grid[axis], launch->cluster[axis]);
+  }
+  uint32_t most = launch->kernel->max_cluster_blocks;
+  most = most && most < MAX_CLUSTER_BLOCKS ? most : MAX_CLUSTER_BLOCKS;
+  if (volume(launch->cluster) > most)
+    return arena_format(arena, "a cluster has %" PRIu64 " blocks, and the limit is %u",
+                        volume(launch->cluster), most);
+  launch->cluster_blocks = (uint32_t)volume(launch->cluster);
+  return NULL;
+}
+
+// What ptxas gives each thread of a kernel that uses setmaxnreg: all that its directives allow.
+static uint32_t registers_at_entry(const Function *function) {
+  const EmuKernel *kernel = &function->kernel;
+  uint64_t threads = volume(kernel->required_block[0] ? kernel->required_block : kernel->max_block);
+  uint64_t count = round_up(function->max_registers, REGISTER_UNIT);
+  if (!count && threads && threads <= MAX_THREADS && function->min_resident_blocks) {
+    uint64_t resident_threads = round_up(threads, LANES) * function->min_resident_blocks;
+    count =
+        REGISTER_FILE / round_up(resident_threads, (size_t)WARPGROUP * LANES) / REGISTER_UNIT * REGISTER_UNIT;
+  }
+  return (uint32_t)(count < MAX_THREAD_REGISTERS ? count : MAX_THREAD_REGISTERS);
 }
 
 static const char *place_shared(Arena *arena, const EmuLaunch *request, Launch *launch) {
@@ -101,13 +140,15 @@ static const char *prepare(Arena *arena, const EmuLaunch *request, Launch *launc
   if (!launch->kernel)
     return "it is not in this module";
   const char *problem = check_shape(arena, request);
-  if (problem || (problem = place_shared(arena, request, launch)) ||
+  if (problem || (problem = place_clusters(arena, request, launch)) ||
+      (problem = place_shared(arena, request, launch)) ||
       (problem = place_arguments(arena, request, launch)) ||
       (problem = place_regions(arena, request, launch)))
     return problem;
   memcpy(launch->grid, request->grid, sizeof launch->grid);
   memcpy(launch->block, request->block, sizeof launch->block);
   launch->threads = (uint32_t)volume(request->block);
+  launch->registers = registers_at_entry(launch->kernel);
   if (!launch->options.max_steps)
     launch->options.max_steps = EMU_DEFAULT_MAX_STEPS;
   if (module->uses_matrices)

@@ -1,4 +1,5 @@
-// The state of a running launch. A block belongs to one host thread, and runs one warp at a time.
+// The state of a running launch. A cluster belongs to one host thread, and runs one warp at a time. Unless
+// the kernel or the launch says otherwise, every cluster is one block.
 #ifndef DOTPTX_EMULATOR_MACHINE_H
 #define DOTPTX_EMULATOR_MACHINE_H
 
@@ -9,6 +10,7 @@
 #include <pthread.h>
 
 enum { TMEM_LANES = 128, TMEM_COLUMNS = 512, NAMED_BARRIERS = 16, MAX_GROUPS = 64, FLAG_CLOCKS = 64 };
+enum { REGISTER_FILE = 65536 };
 #define ALL_LANES UINT32_MAX
 
 // What has not been written holds a pattern that no result survives, where zero might pass by luck.
@@ -48,6 +50,9 @@ typedef struct {
   const Function *kernel;
   EmuOptions options;
   uint32_t grid[3], block[3], threads, shared_end;
+  uint32_t cluster[3], cluster_blocks;
+  bool is_explicit_cluster;
+  uint32_t registers; // Of each thread at the start, or zero if the kernel leaves that to ptxas.
   uint8_t *params;
   Region *regions; // Ordered by address.
   size_t region_count;
@@ -71,12 +76,20 @@ typedef struct {
   bool is_accumulator;
 } RegisterUse;
 
-typedef enum { WARP_RUNNING, WARP_AT_BARRIER, WARP_EXITED } WarpState;
+typedef enum { WARP_RUNNING, WARP_WAITING, WARP_EXITED } WarpState;
+
+// What setmaxnreg has done to a warp.
+typedef struct {
+  uint32_t count, changes;
+  uint32_t epochs[2]; // Of the last two changes, by the parity of their number.
+} RegisterBudget;
 
 struct Warp {
+  Cluster *cluster;
   Block *block;
-  unsigned index;
+  unsigned index, number; // In the block, and in the cluster.
   WarpState state;
+  bool (*resumes)(Warp *warp); // Tries to end its wait. NULL at a named barrier, which wakes it.
   Row *regs;
   uint8_t *local; // Each lane's local memory, one after the other.
 
@@ -91,13 +104,16 @@ struct Warp {
 
   Clock clock;
   Clock tensor_view;   // The clock at the last tcgen05.fence::after_thread_sync.
-  uint64_t flags_read; // Which of the block's flag clocks the next fence acquires.
+  Clock released;      // What the last release fence has published.
+  uint64_t flags_read; // Which of the cluster's flag clocks the next fence acquires.
   bool has_fenced;
   Groups groups[GROUPED_STREAMS];
   RegisterUse *uses;
   uint32_t wgmma_fences;
-  uint64_t wgmma_digest; // Of what must be the same throughout a warpgroup.
-  const Instr *last_wgmma;
+  uint64_t group_digest; // Of what must be the same throughout a warpgroup.
+  const Instr *last_in_group;
+  RegisterBudget budget;
+  uint64_t cluster_arrivals, cluster_waits;
 };
 
 typedef struct {
@@ -108,7 +124,13 @@ typedef struct {
   Clock clock;
 } Barrier;
 
+typedef struct {
+  uint64_t phase;
+  Clock arriving, completed;
+} ClusterBarrier;
+
 struct Mbarrier {
+  Block *owner;
   uint32_t address, timeline;
   bool live, observed; // Whether a wait has seen the last phase complete.
   uint32_t phase;
@@ -137,6 +159,7 @@ typedef struct {
   uint32_t last_size;
   bool relinquished;
   Issue allocation;
+  uint64_t paired_steps, paired_digests[2]; // Of what the pair does together, by the parity of the step.
 } TensorMemory;
 
 // Global memory that an asynchronous copy reads or writes.
@@ -150,19 +173,15 @@ typedef VEC(CopySpan) CopySpans;
 
 struct Block {
   const Launch *launch;
-  Arena arena;
-  uint64_t index, random;
-  uint64_t steps, polling_steps; // All, and those spent waiting for other blocks.
-  uint32_t id[3];
-  const char *fault;
-  bool takes_notes, checks;
+  Cluster *cluster;
+  uint32_t id[3], rank;
+  bool checks;
   Counts *counts; // For each instruction; NULL unless profiling.
 
   Warp *warps;
   unsigned warp_count;
   uint32_t live_warps;
-  bool progressed, polls_memory; // In this round.
-  unsigned idle_rounds;
+  uint32_t spare_registers; // The pool of setmaxnreg, counted for one lane.
 
   uint8_t *shared;
   Shadow shadow;
@@ -171,14 +190,32 @@ struct Block {
   CopySpans copy_spans;
   uint64_t copied_from, copied_to; // The regions that those lie in, as a mask of their indices modulo 64.
 
-  Timeline timelines[MAX_TIMELINES];
-  unsigned timeline_count;
+  Use *last_uses; // For each timeline.
   Barrier barriers[NAMED_BARRIERS];
   Mbarrier *mbarriers[MAX_MBARRIERS];
   unsigned mbarrier_count;
-  Clock *flag_clocks; // What releases have left at addresses, by their hash.
-  uint64_t flag_clocks_used;
   VEC(WrittenMap) written_maps;
+};
+
+struct Cluster {
+  const Launch *launch;
+  Arena arena;
+  uint64_t index, random;
+  uint64_t steps, polling_steps; // All, and those spent waiting for other clusters.
+  const char *fault;
+  bool takes_notes;
+
+  Block *blocks; // By rank.
+  Warp *warps;   // Those of every block.
+  unsigned warp_count, live_warps;
+  bool progressed, polls_memory; // In this round.
+  unsigned idle_rounds;
+
+  Timeline *timelines;
+  unsigned timeline_count, max_timelines;
+  ClusterBarrier barrier;
+  Clock flag_clocks[FLAG_CLOCKS]; // What releases have left at addresses, by their hash.
+  uint64_t flag_clocks_used;
   struct MatrixScratch *matrices;
 };
 
@@ -227,30 +264,39 @@ uint64_t emu_uniform(Warp *warp, Reg reg, unsigned bits, const char *what);
     emu_write(warp, in->dst[0], results);                                                                    \
   }
 
-// ---- block.c, scheduler.c and specials.c
+// ---- cluster.c, scheduler.c and specials.c
 
-typedef enum { BLOCK_BUSY, BLOCK_WAITING, BLOCK_DONE } BlockState; // A waiting block polls global memory.
+typedef enum {
+  CLUSTER_BUSY,
+  CLUSTER_WAITING,
+  CLUSTER_DONE
+} ClusterState; // A waiting one polls global memory.
 
-Block *emu_new_block(const Launch *launch, Counts *counts);
-void emu_start_block(Block *block, uint64_t index);
-void emu_free_block(Block *block);
-void emu_check_block_end(Block *block);
-uint64_t emu_random(Block *block);
+Cluster *emu_new_cluster(const Launch *launch, Counts *counts);
+void emu_start_cluster(Cluster *cluster, uint64_t index);
+void emu_free_cluster(Cluster *cluster);
+void emu_check_cluster_end(Cluster *cluster);
+uint64_t emu_random(Cluster *cluster);
 void emu_thread_id(const Warp *warp, unsigned lane, uint32_t id[3]);
 void emu_set_specials(Warp *warp, bool only_clocks);
 
-BlockState emu_run_round(Block *block); // Gives every warp one turn.
-void emu_stop_at_step_limit(Block *block);
+ClusterState emu_run_round(Cluster *cluster); // Gives every warp one turn.
+void emu_stop_at_step_limit(Cluster *cluster);
+void emu_wait_until(Warp *warp, bool (*resumes)(Warp *warp));
 void emu_jump(Warp *warp, uint32_t lanes, uint32_t target);
 void emu_exit(Warp *warp, uint32_t lanes);
 void emu_yield(Warp *warp);
 void emu_do_nothing(Warp *warp, const Instr *in);
 
-// ---- faults.c. The first fault ends the block. Both blame the warp's current instruction.
+// ---- faults.c. The first fault ends the cluster. Both blame the warp's current instruction.
 
 void emu_fault(Warp *warp, unsigned lane, const char *format, ...) __attribute__((format(printf, 3, 4)));
 // Adds a line about another instruction to the fault that has just been raised.
-void emu_note(Block *block, const Instr *in, const char *format, ...) __attribute__((format(printf, 3, 4)));
+void emu_note(Cluster *cluster, const Instr *in, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+// " of block (x, y, z)", or nothing for the warp's own.
+const char *emu_of_block(const Warp *warp, const Block *block);
 
 static inline const char *emu_verb(bool writes) { return writes ? "writes" : "reads"; }
 
@@ -260,6 +306,7 @@ typedef struct {
   Space space; // Never generic.
   uint64_t address;
   uint8_t *bytes; // NULL after a fault.
+  Block *owner;   // Of shared memory, whose address then leaves out the rank.
 } Place;
 
 const Region *emu_region_at(Block *block, uint64_t address); // Or else the nearest; NULL if there is none.
@@ -272,6 +319,8 @@ Place emu_locate_operand(Warp *warp, unsigned lane, const Address *operand, Spac
 // The same where it must lie in shared memory, though `space` may be generic.
 Place emu_locate_shared(Warp *warp, unsigned lane, const Address *operand, Space space, size_t bytes,
                         size_t align, bool writes);
+// The same offset in the shared memory of another block.
+Place emu_place_in(Block *owner, Place place);
 // Those of the lanes that have the same address as the first of them.
 uint32_t emu_same_address(const Warp *warp, const Address *operand, uint32_t lanes);
 // Checks an ordinary access against earlier ones. `stored` is what a plain store will write.
@@ -317,8 +366,10 @@ bool emu_locate_lanes(Warp *warp, const Instr *in, bool writes, Place places[LAN
 // ---- barriers.c and mbarrier.c
 
 void emu_release_barriers(Block *block); // Those that waited only for warps that have exited.
+Place emu_locate_mbarrier(Warp *warp, unsigned lane, const Address *operand, Space space);
 Mbarrier *emu_find_mbarrier(Warp *warp, uint32_t lanes, const Address *operand,
-                            Space space); // NULL after a fault.
+                            Space space);                           // NULL after a fault.
+Mbarrier *emu_mbarrier_at(Warp *warp, uint32_t lanes, Place place); // Likewise.
 Moment emu_issue_on_mbarrier(Warp *warp, unsigned lane,
                              Mbarrier *mbarrier); // Of a bulk copy in the current phase.
 void emu_complete_transactions(Warp *warp, unsigned lane, Mbarrier *mbarrier, uint32_t bytes);
@@ -328,7 +379,8 @@ void emu_arrive_after(Warp *warp, unsigned lane, Mbarrier *mbarrier, uint32_t co
 // ---- tensor_memory.c
 
 // Checks the bounds and the order of an access to cells of one lane. Returns false after a fault.
-bool emu_access_cells(Warp *warp, Access access, uint32_t lane, uint32_t column, uint32_t columns);
+bool emu_access_cells(Warp *warp, Block *owner, Access access, uint32_t lane, uint32_t column,
+                      uint32_t columns);
 
 // ---- printf.c
 
@@ -339,7 +391,20 @@ uint32_t emu_format(Warp *warp, unsigned lane, Text *text, uint64_t format_addre
 // ---- wgmma.c
 
 void emu_check_registers(Warp *warp, const Instr *in);
+
+// ---- warpgroups.c
+
+void emu_agree_in_warpgroup(Warp *warp,
+                            uint64_t value); // Its other warps must do the same, in the same order.
 void emu_check_warpgroups(Block *block);
+
+// ---- cluster_ops.c
+
+void emu_release_cluster_barrier(Cluster *cluster); // If it waited only for warps that have exited.
+// The blocks that a lane's multicast reaches, as a mask of their ranks. Zero after a fault.
+uint32_t emu_multicast_ranks(Warp *warp, unsigned lane);
+// The even or the odd block of the pair that `block` is in. NULL after a fault.
+Block *emu_block_of_pair(Warp *warp, const Block *block, unsigned parity);
 
 // ---- profile.c
 
@@ -354,7 +419,7 @@ void emu_collect_lines(Arena *arena, const EmuModule *module, Counts *counts, Em
 
 // ---- workers.c
 
-// Returns NULL, or the fault of the lowest block that had one.
+// Returns NULL, or the fault of the lowest cluster that had one.
 const char *emu_run_blocks(Arena *arena, const Launch *launch, Counts *counts);
 
 #endif

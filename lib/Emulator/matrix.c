@@ -22,10 +22,10 @@ Elements emu_elements(const Warp *warp, const Type *type) {
                     low_bits(UINT64_MAX << type->padding, type->bits)};
 }
 
-MatrixScratch *emu_matrices(Block *block) {
-  if (!block->matrices)
-    block->matrices = NEW(&block->arena, MatrixScratch, 1);
-  return block->matrices;
+MatrixScratch *emu_matrices(Cluster *cluster) {
+  if (!cluster->matrices)
+    cluster->matrices = NEW(&cluster->arena, MatrixScratch, 1);
+  return cluster->matrices;
 }
 
 typedef double Quad __attribute__((vector_size(4 * sizeof(double)), aligned(sizeof(double)), may_alias));
@@ -103,6 +103,7 @@ void emu_write_accumulator(Warp *warp, const Reg *regs, const Type *type, size_t
 
 bool emu_read_descriptor(Warp *warp, unsigned lane, uint64_t descriptor, uint32_t width_bytes,
                          uint32_t atom_bytes, SharedMatrix *matrix) {
+  matrix->owner = warp->block;
   matrix->start = (uint32_t)bit_field(descriptor, 0, 14) * PIECE;
   matrix->leading_offset = (uint32_t)bit_field(descriptor, 16, 14) * PIECE;
   matrix->stride_offset = (uint32_t)bit_field(descriptor, 32, 14) * PIECE;
@@ -115,7 +116,7 @@ bool emu_read_descriptor(Warp *warp, unsigned lane, uint64_t descriptor, uint32_
   else if (matrix->swizzle.first_line && width_bytes == PIECE)
     emu_fault(warp, lane, "bad matrix descriptor 0x%016llx: a base offset needs a swizzle",
               (unsigned long long)descriptor);
-  return !warp->block->fault;
+  return !warp->cluster->fault;
 }
 
 // The manual's canonical layouts. An atom has 8 lines of `width_bytes`, or 4 where 32 bytes are swizzled
@@ -133,11 +134,11 @@ uint32_t emu_piece_address(const SharedMatrix *matrix, uint32_t line, uint32_t p
   return swizzled(matrix->swizzle, matrix->start + offset);
 }
 
-void emu_access_piece(Warp *warp, Access access, uint32_t address, uint32_t bytes) {
+void emu_access_piece(Warp *warp, Block *owner, Access access, uint32_t address, uint32_t bytes) {
   if (address < SHARED_START || address + PIECE > warp->block->launch->shared_end)
-    emu_locate(warp, first_lane(access.lanes), SPACE_SHARED, address, PIECE, PIECE,
-               access.kind & ACCESS_WRITE);
-  emu_access(warp, &warp->block->shadow, access, address, bytes);
+    emu_locate(warp, first_lane(access.lanes), SPACE_SHARED, address + (warp->block->rank << RANK_SHIFT),
+               PIECE, PIECE, access.kind & ACCESS_WRITE);
+  emu_access(warp, &owner->shadow, access, address, bytes);
 }
 
 typedef struct {
@@ -155,7 +156,7 @@ void emu_access_matrix(Warp *warp, const SharedMatrix *matrix, Access access) {
   Extent extent = extent_of(matrix);
   for (uint32_t line = 0; line < extent.lines; line++)
     for (uint32_t piece = 0; piece < extent.pieces; piece++)
-      emu_access_piece(warp, access,
+      emu_access_piece(warp, matrix->owner, access,
                        emu_piece_address(matrix, extent.first_line + line, extent.first_piece + piece),
                        matrix->per_piece * matrix->type->bits / 8);
 }
@@ -172,7 +173,7 @@ void emu_read_matrix(const Warp *warp, const SharedMatrix *matrix, double sign, 
     for (uint32_t piece = 0; piece < extent.pieces; piece++) {
       __uint128_t packed;
       memcpy(&packed,
-             warp->block->shared +
+             matrix->owner->shared +
                  emu_piece_address(matrix, extent.first_line + line, extent.first_piece + piece),
              PIECE);
       for (uint32_t i = 0; i < matrix->per_piece; i++, packed >>= bits, next += element_step)

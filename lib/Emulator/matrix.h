@@ -48,7 +48,7 @@ typedef struct MatrixScratch {
   double a[MAX_M * MAX_K], b[MAX_K * MAX_N], d[MAX_M * MAX_N];
 } MatrixScratch;
 
-MatrixScratch *emu_matrices(Block *block);
+MatrixScratch *emu_matrices(Cluster *cluster);
 void emu_multiply(MatrixScratch *matrices, size_t m, size_t n, size_t k); // d += a * b; n is a multiple of 8.
 
 // ---- Fragments of 16 rows by 8 columns, as mma.sync and each warp of wgmma hold them.
@@ -79,6 +79,7 @@ static inline uint32_t swizzled(Swizzle swizzle, uint32_t address) {
 
 // An operand that a descriptor points to: `rows` along M or N, by `depth` along K.
 typedef struct {
+  Block *owner;
   uint32_t start, leading_offset, stride_offset, width_bytes;
   Swizzle swizzle;
   bool is_mn_major;
@@ -92,7 +93,7 @@ bool emu_read_descriptor(Warp *warp, unsigned lane, uint64_t descriptor, uint32_
                          uint32_t atom_bytes, SharedMatrix *matrix);
 // The address of the 16 bytes that hold `piece` of `line`, where lines run across the major dimension.
 uint32_t emu_piece_address(const SharedMatrix *matrix, uint32_t line, uint32_t piece);
-void emu_access_piece(Warp *warp, Access access, uint32_t address,
+void emu_access_piece(Warp *warp, Block *owner, Access access, uint32_t address,
                       uint32_t bytes); // Checks bounds and order.
 void emu_access_matrix(Warp *warp, const SharedMatrix *matrix, Access access);
 // Element (row, k) goes to out[row * row_step + k * k_step], times `sign`.

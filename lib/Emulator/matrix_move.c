@@ -35,7 +35,7 @@ static bool locate_rows(Warp *warp, const Instr *in, bool writes, Place places[L
   unsigned checked = warp->block->launch->module->target.sm <= 75 ? LANES : in->count;
   for (unsigned row = 0; row < checked; row++)
     places[row] = emu_locate_shared(warp, row, &in->addresses[0], in->space, ROW_BYTES, ROW_BYTES, writes);
-  if (warp->block->fault)
+  if (warp->cluster->fault)
     return false;
   emu_count_accesses(warp, places, (uint32_t)low_bits(ALL_LANES, in->count), ROW_BYTES);
   return true;

@@ -15,56 +15,63 @@ static Mbarrier *find(const Block *block, uint64_t address) {
   return NULL;
 }
 
-Mbarrier *emu_find_mbarrier(Warp *warp, uint32_t lanes, const Address *operand, Space space) {
-  unsigned lane = first_lane(lanes);
-  Place place = emu_locate_shared(warp, lane, operand, space, MBARRIER_BYTES, MBARRIER_BYTES, true);
+Mbarrier *emu_mbarrier_at(Warp *warp, uint32_t lanes, Place place) {
   if (!place.bytes)
     return NULL;
-  Mbarrier *mbarrier = find(warp->block, place.address);
+  Mbarrier *mbarrier = find(place.owner, place.address);
   if (!mbarrier || !mbarrier->live) {
-    emu_fault(warp, lane, "unwritten memory: no mbarrier is initialised at byte %" PRIu64 " of shared memory",
-              place.address - SHARED_START);
+    emu_fault(warp, first_lane(lanes),
+              "unwritten memory: no mbarrier is initialised at byte %" PRIu64 " of shared memory%s",
+              place.address - SHARED_START, emu_of_block(warp, place.owner));
     return NULL;
   }
   emu_plain_access(warp, lanes, place, MBARRIER_BYTES, ACCESS_READ | ACCESS_MBARRIER, NULL);
   return mbarrier;
 }
 
+Place emu_locate_mbarrier(Warp *warp, unsigned lane, const Address *operand, Space space) {
+  return emu_locate_shared(warp, lane, operand, space, MBARRIER_BYTES, MBARRIER_BYTES, true);
+}
+
+Mbarrier *emu_find_mbarrier(Warp *warp, uint32_t lanes, const Address *operand, Space space) {
+  return emu_mbarrier_at(warp, lanes, emu_locate_mbarrier(warp, first_lane(lanes), operand, space));
+}
+
 // The mbarrier must stay valid until the asynchronous work at `moment` has signalled it.
 static void note_signal(Warp *warp, unsigned lane, const Mbarrier *mbarrier, Moment moment) {
   Access access = {moment, lane_bit(lane), ACCESS_READ | ACCESS_MBARRIER};
-  emu_access(warp, &warp->block->shadow, access, mbarrier->address, MBARRIER_BYTES);
+  emu_access(warp, &mbarrier->owner->shadow, access, mbarrier->address, MBARRIER_BYTES);
 }
 
 // A wait names a phase only by its parity, so it must be over before the next phase can end.
 static void check_waits_are_over(Warp *warp, unsigned lane, const Mbarrier *mbarrier) {
-  Block *block = warp->block;
+  const Block *block = mbarrier->owner;
   for (unsigned i = 0; i < block->warp_count && block->checks; i++) {
     if (mbarrier->arriving.done[emu_timeline(&block->warps[i], STREAM_PLAIN)] < mbarrier->wait_epochs[i]) {
       emu_fault(
           warp, lane,
-          "data race: this ends a phase of the mbarrier while warp %u may still be waiting for the one before",
-          i);
-      emu_note(block, mbarrier->waits[i], "that wait");
+          "data race: this ends a phase of the mbarrier while warp %u%s may still be waiting for the one before",
+          i, emu_of_block(warp, block));
+      emu_note(block->cluster, mbarrier->waits[i], "that wait");
     }
   }
 }
 
 static void complete_if_ready(Warp *warp, unsigned lane, Mbarrier *mbarrier) {
   Block *block = warp->block;
-  block->progressed = true;
+  block->cluster->progressed = true;
   if (mbarrier->pending || mbarrier->transactions)
     return;
-  const Pending *copy = block->timelines[mbarrier->timeline].first;
+  const Pending *copy = block->cluster->timelines[mbarrier->timeline].first;
   if (copy) {
     emu_fault(
         warp, lane,
         "unfinished asynchronous operation: the mbarrier's phase ends with a copy in flight, as too few bytes were expected");
-    emu_note(block, copy->in, "that copy");
+    emu_note(block->cluster, copy->in, "that copy");
   }
   check_waits_are_over(warp, lane, mbarrier);
   mbarrier->arriving.done[mbarrier->timeline] = mbarrier->epoch++;
-  emu_join(block, &mbarrier->completed, &mbarrier->arriving);
+  emu_join(block->cluster, &mbarrier->completed, &mbarrier->arriving);
   mbarrier->phase++;
   mbarrier->pending = mbarrier->expected;
   mbarrier->observed = false;
@@ -111,14 +118,15 @@ static void finish_arrival(Warp *warp, const Pending *pending) {
   const Arrival *arrival = pending->payload;
   if (!pending->signals->live)
     emu_fault(warp, pending->lane, "the mbarrier is invalidated before this arrives on it");
-  emu_join(warp->block, &pending->signals->arriving, &arrival->clock);
+  emu_join(warp->cluster, &pending->signals->arriving, &arrival->clock);
   count_arrivals(warp, pending->lane, pending->signals, arrival->count);
 }
 
 void emu_arrive_after(Warp *warp, unsigned lane, Mbarrier *mbarrier, uint32_t count, Moment moment) {
-  Pending *pending = emu_new_pending(warp, lane, sizeof(Arrival), finish_arrival);
+  Pending *pending =
+      emu_new_pending(warp, lane, sizeof(Arrival) + emu_clock_bytes(warp->cluster), finish_arrival);
   Arrival *arrival = pending->payload;
-  *arrival = (Arrival){.count = count};
+  *arrival = (Arrival){count, emu_clock_at(warp->cluster, arrival + 1)};
   emu_release(warp, &arrival->clock);
   arrival->clock.done[moment.timeline] = moment.epoch;
   pending->signals = mbarrier;
@@ -133,31 +141,44 @@ static Mbarrier *add_mbarrier(Warp *warp, unsigned lane, uint32_t address) {
     return NULL;
   }
   Mbarrier **slot = &block->mbarriers[block->mbarrier_count++];
-  if (!*slot)
-    *slot = NEW(&block->arena, Mbarrier, 1);
-  **slot = (Mbarrier){.address = address, .timeline = block->timeline_count++};
+  if (!*slot) {
+    *slot = NEW(&warp->cluster->arena, Mbarrier, 1);
+    **slot = (Mbarrier){
+        .owner = block, .arriving = emu_new_clock(warp->cluster), .completed = emu_new_clock(warp->cluster)};
+  }
+  (*slot)->address = address;
+  (*slot)->timeline = warp->cluster->timeline_count++;
+  (*slot)->epoch = 0;
   return *slot;
+}
+
+static void start_afresh(Mbarrier *mbarrier, uint32_t count) {
+  *mbarrier = (Mbarrier){.owner = mbarrier->owner,
+                         .address = mbarrier->address,
+                         .timeline = mbarrier->timeline,
+                         .epoch = mbarrier->epoch + 1,
+                         .arriving = mbarrier->arriving,
+                         .completed = mbarrier->completed,
+                         .live = true,
+                         .observed = true,
+                         .expected = (int32_t)count,
+                         .pending = (int32_t)count};
+  emu_clear_clock(mbarrier->owner->cluster, &mbarrier->arriving);
+  emu_clear_clock(mbarrier->owner->cluster, &mbarrier->completed);
 }
 
 static void initialize(Warp *warp, const Instr *in) {
   FOR_EACH_LANE (lane, warp->active) {
-    Place place =
-        emu_locate_shared(warp, lane, &in->addresses[0], in->space, MBARRIER_BYTES, MBARRIER_BYTES, true);
+    Place place = emu_locate_mbarrier(warp, lane, &in->addresses[0], in->space);
     uint32_t count = (uint32_t)source(warp, in, 0)[lane];
     if (!count || count > MAX_COUNT)
       emu_fault(warp, lane, "an mbarrier cannot await %u arrivals", count);
-    if (warp->block->fault)
+    if (warp->cluster->fault)
       return;
     emu_plain_access(warp, lane_bit(lane), place, MBARRIER_BYTES, ACCESS_WRITE | ACCESS_MAKES_MBARRIER, NULL);
     Mbarrier *mbarrier = find(warp->block, place.address);
     if (mbarrier || (mbarrier = add_mbarrier(warp, lane, (uint32_t)place.address)))
-      *mbarrier = (Mbarrier){.address = mbarrier->address,
-                             .timeline = mbarrier->timeline,
-                             .epoch = mbarrier->epoch + 1,
-                             .live = true,
-                             .observed = true,
-                             .expected = (int32_t)count,
-                             .pending = (int32_t)count};
+      start_afresh(mbarrier, count);
   }
 }
 
@@ -167,7 +188,7 @@ static void invalidate(Warp *warp, const Instr *in) {
     if (!mbarrier)
       return;
     Access access = {emu_now(warp), lane_bit(lane), ACCESS_WRITE | ACCESS_MBARRIER};
-    emu_access(warp, &warp->block->shadow, access, mbarrier->address, MBARRIER_BYTES);
+    emu_access(warp, &mbarrier->owner->shadow, access, mbarrier->address, MBARRIER_BYTES);
     mbarrier->live = false;
   }
 }
@@ -178,6 +199,8 @@ static void arrive(Warp *warp, const Instr *in) {
     if (!mbarrier)
       return;
     uint32_t count = (uint32_t)source(warp, in, 0)[lane], phase = mbarrier->phase;
+    if (mbarrier->owner != warp->block && in->dst[0] != REG_SINK)
+      emu_fault(warp, lane, "an arrival on another block's mbarrier cannot return its state");
     destination(warp, in, 0)[lane] = (uint64_t)mbarrier->pending << 32 | phase;
     if (in->mode & EXPECTS_BYTES) {
       add_transactions(warp, lane, mbarrier, count);
@@ -216,7 +239,7 @@ static void observe(Warp *warp, Mbarrier *mbarrier) {
     emu_count(warp, EMU_COUNT_COPIES_IN_FLIGHT, copies_in_flight(warp->block));
     mbarrier->copies = 0;
   }
-  emu_join(warp->block, &warp->clock, &mbarrier->completed);
+  emu_join(warp->cluster, &warp->clock, &mbarrier->completed);
   mbarrier->observed = true;
   mbarrier->wait_epochs[warp->index] = emu_now(warp).epoch;
   mbarrier->waits[warp->index] = warp->in;
@@ -227,7 +250,7 @@ static uint32_t test_lanes(Warp *warp, const Instr *in, Mbarrier *mbarrier, uint
   uint32_t odd = emu_true_lanes(warp, in->src[0], false), complete;
   do
     complete = lanes & (mbarrier->phase % 2 ? ~odd : odd);
-  while (!complete && emu_finish_next_signal(warp->block, mbarrier));
+  while (!complete && emu_finish_next_signal(warp->cluster, mbarrier));
   FOR_EACH_LANE (lane, lanes) {
     uint32_t phase = (uint32_t)source(warp, in, 0)[lane];
     if (in->mode == BY_PARITY && phase > 1)

@@ -63,6 +63,26 @@ static uint8_t *locate_in(Warp *warp, unsigned lane, Place place, size_t bytes, 
   return NULL;
 }
 
+static void locate_shared(Warp *warp, unsigned lane, Place *place, size_t bytes, bool writes) {
+  const Launch *launch = warp->block->launch;
+  // To the nearest window, so that an address just below one is reported as such.
+  uint64_t rank = (uint32_t)(place->address + (1U << (RANK_SHIFT - 1))) >> RANK_SHIFT;
+  if (rank >= launch->cluster_blocks)
+    rank = warp->block->rank;
+  place->owner = &warp->cluster->blocks[rank];
+  place->address -= rank << RANK_SHIFT;
+  if (place->owner != warp->block && !(warp->in->flags & FLAG_REMOTE))
+    emu_fault(warp, lane, "out of bounds: the address is in the shared memory%s, which this cannot reach",
+              emu_of_block(warp, place->owner));
+  else
+    place->bytes = locate_in(warp, lane, *place, bytes, writes, place->owner->shared + SHARED_START,
+                             SHARED_START, launch->shared_end - SHARED_START);
+}
+
+Place emu_place_in(Block *owner, Place place) {
+  return (Place){SPACE_SHARED, place.address, owner->shared + place.address, owner};
+}
+
 Place emu_locate(Warp *warp, unsigned lane, Space space, uint64_t address, size_t bytes, size_t align,
                  bool writes) {
   const Launch *launch = warp->block->launch;
@@ -82,8 +102,7 @@ Place emu_locate(Warp *warp, unsigned lane, Space space, uint64_t address, size_
     emu_fault(warp, lane, "misaligned: %s address 0x%" PRIx64 " is not a multiple of %zu", space_names[space],
               address, align);
   else if (space == SPACE_SHARED)
-    place.bytes = locate_in(warp, lane, place, bytes, writes, warp->block->shared + SHARED_START,
-                            SHARED_START, launch->shared_end - SHARED_START);
+    locate_shared(warp, lane, &place, bytes, writes);
   else if (space == SPACE_LOCAL)
     place.bytes = locate_in(warp, lane, place, bytes, writes, warp->local + (size_t)lane * local_bytes,
                             LOCAL_START, local_bytes);
@@ -129,5 +148,5 @@ void emu_plain_access(Warp *warp, uint32_t lanes, Place place, size_t bytes, uns
     return;
   if (stored && memcmp(place.bytes, stored, bytes) == 0)
     kind |= ACCESS_SAME_BYTES;
-  emu_access(warp, &warp->block->shadow, (Access){emu_now(warp), lanes, kind}, place.address, bytes);
+  emu_access(warp, &place.owner->shadow, (Access){emu_now(warp), lanes, kind}, place.address, bytes);
 }

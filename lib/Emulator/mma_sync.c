@@ -94,7 +94,7 @@ static void multiply_f64(MatrixScratch *matrices, const Form *form, Rounding rou
 
 static void multiply_warp(Warp *warp, const Instr *in) {
   const Form *form = in->detail;
-  MatrixScratch *matrices = emu_matrices(warp->block);
+  MatrixScratch *matrices = emu_matrices(warp->cluster);
   if (form->slot_bits == 8) {
     check_padding(warp, in->src, form->b_start, form->a);
     check_padding(warp, in->src + form->b_start, form->c_start - form->b_start, form->b);
@@ -152,7 +152,7 @@ static void read_quad_pair(const Warp *warp, const Instr *in, unsigned product, 
 
 static void multiply_quad_pairs(Warp *warp, const Instr *in) {
   const Type *type = ((const Form *)in->detail)->d;
-  MatrixScratch *matrices = emu_matrices(warp->block);
+  MatrixScratch *matrices = emu_matrices(warp->cluster);
   for (unsigned product = 0; product < 4; product++) {
     read_quad_pair(warp, in, product, matrices);
     emu_multiply(matrices, QUAD_M, QUAD_N, QUAD_K);

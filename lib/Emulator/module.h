@@ -38,6 +38,7 @@ enum {
   LOCAL_LIMIT = 512 * 1024,
   PARAM_START = 1 << 20, // Kernel parameters. Those of calls lie below, in local memory.
   PARAM_LIMIT = 32764,
+  RANK_SHIFT = 24,   // A shared address holds its block's rank in the cluster here, as CuTe relies on.
   WINDOW_SHIFT = 56, // The top byte of a generic address names its Space, or is zero for global memory.
 };
 #define VARIABLES_START EMU_HIGHEST_ADDRESS
@@ -84,6 +85,9 @@ typedef enum {
   FLAG_ALIGNED = 1 << 16,
   FLAG_COPIES_REGISTERS = 1 << 17, // A mov.
   FLAG_WGMMA = 1 << 18,
+  FLAG_REMOTE = 1 << 19,    // May reach the shared memory of other blocks.
+  FLAG_MULTICAST = 1 << 20, // The last source is a mask of blocks.
+  FLAG_PAIRED = 1 << 21,    // .cta_group::2
 } InstrFlag;
 
 typedef struct Warp Warp;
@@ -129,6 +133,9 @@ typedef struct {
   Slots params, results;
   VEC(EmuParam) described;
   uint32_t param_bytes;
+  uint32_t max_registers, min_resident_blocks, max_cluster_blocks; // From directives, or zero.
+  bool needs_cluster;
+  uint32_t cta_group; // That of its tcgen05 instructions, or zero.
   EmuKernel kernel;
 } Function;
 
@@ -143,6 +150,7 @@ typedef struct {
 typedef struct {
   Reg reg;
   uint64_t value;
+  bool is_shared_address; // Each block adds its rank.
 } Constant;
 
 typedef struct {

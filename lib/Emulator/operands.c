@@ -56,16 +56,16 @@ Reg ptx_new_register(Loader *loader) {
   return loader->module->register_count++;
 }
 
-static Reg new_constant(Loader *loader, uint64_t value) {
+static Reg new_constant(Loader *loader, uint64_t value, bool is_shared_address) {
   Reg reg = ptx_new_register(loader);
-  PUSH(loader->arena, loader->module->constants, (Constant){reg, value});
+  PUSH(loader->arena, loader->module->constants, (Constant){reg, value, is_shared_address});
   return reg;
 }
 
 Reg ptx_constant(Loader *loader, uint64_t value) {
   void **slot = map_slot(&loader->constants, &value, sizeof value);
   if (!*slot) {
-    Reg reg = new_constant(loader, value);
+    Reg reg = new_constant(loader, value, false);
     *slot = arena_copy(loader->scratch, &reg, sizeof reg);
   }
   return *(Reg *)*slot;
@@ -73,10 +73,11 @@ Reg ptx_constant(Loader *loader, uint64_t value) {
 
 // Dynamic shared memory follows every static variable, so its addresses are completed at the end of the text.
 Reg ptx_symbol_address(Loader *loader, const Symbol *symbol, int64_t offset) {
-  if (!symbol->is_dynamic_shared)
+  if (symbol->space != SPACE_SHARED)
     return ptx_constant(loader, symbol->address + (uint64_t)offset);
-  PUSH(loader->scratch, loader->dynamic_shared_uses, loader->module->constants.count);
-  return new_constant(loader, (uint64_t)offset);
+  if (symbol->is_dynamic_shared)
+    PUSH(loader->scratch, loader->dynamic_shared_uses, loader->module->constants.count);
+  return new_constant(loader, (symbol->is_dynamic_shared ? 0 : symbol->address) + (uint64_t)offset, true);
 }
 
 uint64_t ptx_number_as(Loader *loader, Token number, const Type *type) {

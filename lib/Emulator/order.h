@@ -3,7 +3,7 @@
 // Every access happens at a moment: an epoch on a timeline. A warp has one timeline for its ordinary
 // accesses, whose epoch advances whenever it tells others about them, and one for each stream of asynchronous
 // work, on which each operation gets the next epoch. Each mbarrier has one more, for the bulk copies that its
-// phases complete.
+// phases complete. The blocks of a cluster share one set of timelines.
 //
 // A clock holds, for each timeline, the last epoch known to be over. Waits advance a warp's clock; barriers
 // pass it on. Two accesses conflict unless the clock of the second knows the moment of the first. What has
@@ -26,26 +26,26 @@ typedef enum {
   STREAM_BULK_LOAD = WARP_STREAMS, // The timelines of mbarriers.
 } Stream;
 
-enum {
-  LANES = 32,
-  MAX_WARPS = 32,
-  MAX_MBARRIERS = 160,
-  MAX_TIMELINES = MAX_WARPS * WARP_STREAMS + MAX_MBARRIERS
-};
+enum { LANES = 32, WARPGROUP = 4, MAX_WARPS = 32, MAX_MBARRIERS = 160, MAX_CLUSTER_BLOCKS = 16 };
+
+// Nothing happens in a warp's first epoch, so whoever knows it to be over knows only that the block has
+// started.
+enum { START_EPOCH = 1 };
 
 typedef struct {
   uint32_t timeline, epoch;
 } Moment;
 
 typedef struct {
-  uint32_t done[MAX_TIMELINES];
+  uint32_t *done;
   // The last epoch that has also passed the fence it needs: fence.proxy.async for ordinary accesses and
   // cp.async, tcgen05.fence::before_thread_sync for tensor memory, a wait without .read for the writes of
   // bulk stores.
-  uint32_t fenced[MAX_TIMELINES];
+  uint32_t *fenced;
 } Clock;
 
 typedef struct Block Block;
+typedef struct Cluster Cluster;
 typedef struct Mbarrier Mbarrier;
 
 // Asynchronous work that has been issued and checked, and has yet to take effect.
@@ -71,20 +71,29 @@ typedef struct {
   uint32_t issued; // The epoch of the latest access.
   uint32_t own;    // How far a thread knows its own accesses to be over, before the other lanes do.
   Pending *first, *last;
-  Issue last_copy; // Into or out of shared memory.
-  uint32_t last_copy_epoch;
 } Timeline;
+
+// The last use of a block's memory on some timeline, by a copy or by another block.
+typedef struct {
+  Issue issue;
+  uint32_t epoch;
+} Use;
 
 // ---- order.c
 
 uint32_t emu_timeline(const Warp *warp, Stream stream);
-Stream emu_stream_of(const Block *block, uint32_t timeline);
-void emu_note_copy(Warp *warp, unsigned lane, Moment moment); // The block must not end before it is over.
-Moment emu_now(const Warp *warp);                             // Of an ordinary access.
-Moment emu_issue(Warp *warp, Stream stream);                  // Of a new asynchronous operation.
-bool emu_knows(const Warp *warp, Moment moment);              // At least in the lane that it concerns.
+Stream emu_stream_of(const Cluster *cluster, uint32_t timeline);
+// The owner must not end before it knows that this is over.
+void emu_note_use(Warp *warp, unsigned lane, Block *owner, Moment moment);
+Moment emu_now(const Warp *warp);                // Of an ordinary access.
+Moment emu_issue(Warp *warp, Stream stream);     // Of a new asynchronous operation.
+bool emu_knows(const Warp *warp, Moment moment); // At least in the lane that it concerns.
 
-void emu_join(const Block *block, Clock *into, const Clock *from);
+size_t emu_clock_bytes(const Cluster *cluster);
+Clock emu_clock_at(const Cluster *cluster, void *bytes); // A cleared clock in the caller's memory.
+Clock emu_new_clock(Cluster *cluster);
+void emu_clear_clock(const Cluster *cluster, Clock *clock);
+void emu_join(const Cluster *cluster, Clock *into, const Clock *from);
 void emu_release(Warp *warp, Clock *into);
 void emu_sync_lanes(Warp *warp);
 void emu_proxy_fence(Warp *warp);
@@ -95,9 +104,9 @@ void emu_proxy_fence(Warp *warp);
 Pending *emu_new_pending(Warp *warp, unsigned lane, size_t payload_bytes,
                          void (*finish)(Warp *, const Pending *));
 void emu_submit(Pending *pending, Moment moment);
-void emu_finish_until(Block *block, Moment moment);
-bool emu_finish_next_signal(Block *block, const Mbarrier *mbarrier); // False if nothing will signal it.
-void emu_drop_pending(Block *block);
+void emu_finish_until(Cluster *cluster, Moment moment);
+bool emu_finish_next_signal(Cluster *cluster, const Mbarrier *mbarrier); // False if nothing will signal it.
+void emu_drop_pending(Cluster *cluster);
 
 void emu_commit_group(Warp *warp, const Instr *in);            // Executors; Instr.mode is the stream.
 void emu_wait_group(Warp *warp, const Instr *in);              // Instr.count is how many groups may remain.
@@ -125,12 +134,13 @@ typedef struct {
 // The accesses that still matter, for each 16 units of a memory: bytes of shared memory, or cells of tensor
 // memory.
 typedef struct {
+  Block *owner;
   struct Chunk *chunks;
   size_t count;
   bool is_tensor_memory;
 } Shadow;
 
-Shadow emu_new_shadow(Arena *arena, size_t units, bool is_tensor_memory);
+Shadow emu_new_shadow(Block *owner, size_t units, bool is_tensor_memory);
 void emu_forget(Shadow *shadow, size_t first, size_t units); // Whole chunks, which become unwritten.
 void emu_access(Warp *warp, Shadow *shadow, Access access, size_t first, size_t units);
 

@@ -133,26 +133,36 @@ static void parse_extents(Loader *loader, uint32_t extents[3]) {
     extents[axis] = ptx_accept(loader, ",") ? ptx_expect_count(loader, "a size") : 1;
 }
 
-static void parse_function_directives(Loader *loader, EmuKernel *kernel) {
+static bool accept_cluster_directive(Loader *loader, Function *function) {
+  Token directive = loader->token;
+  if (ptx_accept(loader, ".reqnctapercluster"))
+    parse_extents(loader, function->kernel.required_cluster);
+  else if (ptx_accept(loader, ".maxclusterrank"))
+    function->max_cluster_blocks = ptx_expect_count(loader, "a number");
+  else if (ptx_accept(loader, ".explicitcluster"))
+    function->needs_cluster = true;
+  else
+    return false;
+  if (loader->module->target.sm < 90)
+    ptx_error(loader, directive, "clusters need sm_90 or later, and the target is %s",
+              loader->module->target.name);
+  return true;
+}
+
+static void parse_function_directives(Loader *loader, Function *function) {
   for (;;) {
-    Token directive = loader->token;
-    uint32_t cluster[3];
-    if (ptx_accept(loader, ".reqntid")) {
-      parse_extents(loader, kernel->required_block);
-    } else if (ptx_accept(loader, ".maxntid")) {
-      parse_extents(loader, kernel->max_block);
-    } else if (ptx_accept(loader, ".reqnctapercluster")) {
-      parse_extents(loader, cluster);
-      if (cluster[0] != 1 || cluster[1] != 1 || cluster[2] != 1)
-        ptx_error(loader, directive, "clusters of several blocks are not modelled");
-    } else if (ptx_accept(loader, ".maxnreg") || ptx_accept(loader, ".minnctapersm") ||
-               ptx_accept(loader, ".maxnctapersm") || ptx_accept(loader, ".maxclusterrank")) {
-      ptx_expect_count(loader, "a number");
-    } else if (ptx_accept(loader, ".pragma")) {
+    if (ptx_accept(loader, ".reqntid"))
+      parse_extents(loader, function->kernel.required_block);
+    else if (ptx_accept(loader, ".maxntid"))
+      parse_extents(loader, function->kernel.max_block);
+    else if (ptx_accept(loader, ".maxnreg"))
+      function->max_registers = ptx_expect_count(loader, "a number");
+    else if (ptx_accept(loader, ".minnctapersm") || ptx_accept(loader, ".maxnctapersm"))
+      function->min_resident_blocks = ptx_expect_count(loader, "a number");
+    else if (ptx_accept(loader, ".pragma"))
       skip_pragma(loader);
-    } else if (!ptx_accept(loader, ".noreturn") && !ptx_accept(loader, ".explicitcluster")) {
+    else if (!ptx_accept(loader, ".noreturn") && !accept_cluster_directive(loader, function))
       return;
-    }
   }
 }
 
@@ -185,7 +195,7 @@ static void parse_function(Loader *loader, bool is_kernel) {
   Token name = ptx_expect_kind(loader, TOKEN_NAME, "a function's name");
   header.name = arena_format(loader->arena, "%s", name.text);
   parse_params(loader, &header.params);
-  parse_function_directives(loader, &header.kernel);
+  parse_function_directives(loader, &header);
   Scope *params = loader->scope;
   close_scope(loader);
   Function *function = loader->function = find_function(loader, name);
@@ -195,7 +205,7 @@ static void parse_function(Loader *loader, bool is_kernel) {
 
   function->defined = true;
   function->return_address = ptx_new_register(loader);
-  PUSH(loader->arena, module->constants, (Constant){function->return_address, 0});
+  PUSH(loader->arena, module->constants, (Constant){.reg = function->return_address});
   loader->source_file = loader->source_line = loader->source_column = 0;
   loader->scope = params;
   ptx_end_function(loader, parse_body(loader, 0));

@@ -54,16 +54,27 @@ void emu_exit(Warp *warp, uint32_t lanes) {
   warp->live &= ~lanes;
   warp->lanes &= ~lanes;
   warp->parked = 0; // They may have been waiting for these.
-  warp->leaves = warp->block->progressed = true;
+  warp->leaves = warp->cluster->progressed = true;
   if (!warp->live) {
     warp->state = WARP_EXITED;
     warp->block->live_warps &= ~lane_bit(warp->index);
+    warp->cluster->live_warps--;
     emu_release_barriers(warp->block);
+    emu_release_cluster_barrier(warp->cluster);
   }
 }
 
 void emu_yield(Warp *warp) {
   warp->yielded |= warp->lanes;
+  warp->leaves = true;
+}
+
+void emu_wait_until(Warp *warp, bool (*resumes)(Warp *warp)) {
+  warp->cluster->progressed = true;
+  if (resumes && resumes(warp))
+    return;
+  warp->state = WARP_WAITING;
+  warp->resumes = resumes;
   warp->leaves = true;
 }
 
@@ -91,17 +102,17 @@ static bool converge(Warp *warp, const Instr *in) {
     emu_fault(warp, first_lane(needed & ~warp->active),
               "divergent %s: the guard is false in only some of the threads",
               in->counter == EMU_COUNT_SYNC ? "barrier" : "warp");
-  return !warp->block->fault;
+  return !warp->cluster->fault;
 }
 
 // Runs the chosen lanes until they reach `stop`, where others wait, or until something else changes.
 static void run_lanes(Warp *warp, uint32_t stop, uint64_t last_step) {
-  Block *block = warp->block;
-  const Instr *code = block->launch->module->code.at;
+  Cluster *cluster = warp->cluster;
+  const Instr *code = cluster->launch->module->code.at;
   warp->leaves = false;
   do {
     const Instr *in = warp->in = &code[warp->pc++];
-    block->steps++;
+    cluster->steps++;
     warp->active = in->guard ? warp->lanes & emu_true_lanes(warp, in->guard, in->guard_negated) : warp->lanes;
     if (!warp->active)
       continue;
@@ -111,7 +122,7 @@ static void run_lanes(Warp *warp, uint32_t stop, uint64_t last_step) {
     if (warp->uses)
       emu_check_registers(warp, in);
     in->execute(warp, in);
-  } while (!warp->leaves && !block->fault && warp->pc != stop && block->steps < last_step);
+  } while (!warp->leaves && !cluster->fault && warp->pc != stop && cluster->steps < last_step);
   FOR_EACH_LANE (lane, warp->lanes)
     warp->pcs[lane] = warp->pc;
 }
@@ -140,19 +151,26 @@ static void report_divergence(Warp *warp) {
             warp->in->counter == EMU_COUNT_SYNC ? "barrier" : "warp");
   FOR_EACH_LANE (lane, warp->live) {
     if (warp->pcs[lane] != warp->pcs[first]) {
-      emu_note(warp->block, &code[warp->pcs[lane]], "thread %u waits here", warp->index * LANES + lane);
+      emu_note(warp->cluster, &code[warp->pcs[lane]], "thread %u waits here", warp->index * LANES + lane);
       break;
     }
   }
 }
 
 static void take_turn(Warp *warp) {
-  Block *block = warp->block;
-  uint64_t length = block->launch->options.seed ? SHORTEST_TURN + emu_random(block) % TURN_STEPS : TURN_STEPS;
-  uint64_t last_step = block->steps + length;
+  Cluster *cluster = warp->cluster;
+  uint64_t length =
+      cluster->launch->options.seed ? SHORTEST_TURN + emu_random(cluster) % TURN_STEPS : TURN_STEPS;
+  uint64_t last_step = cluster->steps + length;
+  if (warp->state == WARP_WAITING && warp->resumes && warp->resumes(warp)) {
+    warp->state = WARP_RUNNING;
+    cluster->progressed = true;
+  }
+  if (warp->state != WARP_RUNNING)
+    return;
   warp->yielded = 0;
   emu_set_specials(warp, true);
-  while (warp->state == WARP_RUNNING && !block->fault) {
+  while (warp->state == WARP_RUNNING && !cluster->fault) {
     uint32_t ready = warp->live & ~warp->parked & ~warp->yielded;
     if (!ready) {
       if (warp->parked == warp->live)
@@ -160,71 +178,73 @@ static void take_turn(Warp *warp) {
       return;
     }
     run_lanes(warp, choose_lanes(warp, ready), last_step);
-    if (block->steps >= last_step) { // The other lanes get a turn too: these may be waiting for them.
+    if (cluster->steps >= last_step) { // The other lanes get a turn too: these may be waiting for them.
       emu_yield(warp);
-      block->progressed = true;
-      last_step = block->steps + length;
+      cluster->progressed = true;
+      last_step = cluster->steps + length;
     }
   }
 }
 
 // Blames a warp that is still running, if there is one: the others wait for it.
-static Warp *warp_to_blame(Block *block) {
-  FOR_EACH_LANE (index, block->live_warps)
-    if (block->warps[index].state == WARP_RUNNING)
-      return &block->warps[index];
-  return &block->warps[first_lane(block->live_warps)];
+static Warp *warp_to_blame(Cluster *cluster) {
+  Warp *blamed = cluster->warps;
+  for (Warp *warp = cluster->warps; warp < cluster->warps + cluster->warp_count; warp++)
+    if (warp->state < blamed->state)
+      blamed = warp;
+  return blamed;
 }
 
-static void report_deadlock(Block *block) {
-  Warp *blamed = warp_to_blame(block);
-  if (blamed->state == WARP_RUNNING && blamed->polled)
-    blamed->in = blamed->polled;
+static const Instr *waiting_place(const Warp *warp) {
+  return warp->state == WARP_RUNNING && warp->polled ? warp->polled : warp->in;
+}
+
+static void report_deadlock(Cluster *cluster) {
+  Warp *blamed = warp_to_blame(cluster);
+  const Instr *noted = blamed->in = waiting_place(blamed);
   emu_fault(blamed, first_lane(blamed->live),
             "deadlock: every warp is waiting, and nothing will end this wait");
-  const Instr *noted = blamed->in;
-  FOR_EACH_LANE (index, block->live_warps) {
-    const Warp *warp = &block->warps[index];
-    const Instr *wait = warp->state == WARP_RUNNING && warp->polled ? warp->polled : warp->in;
-    if (wait != noted && wait != blamed->in)
-      emu_note(block, noted = wait, "warp %u waits here", index);
+  for (const Warp *warp = cluster->warps; warp < cluster->warps + cluster->warp_count; warp++) {
+    const Instr *wait = waiting_place(warp);
+    if (warp->state != WARP_EXITED && wait != noted && wait != blamed->in)
+      emu_note(cluster, noted = wait, "warp %u%s waits here", warp->index, emu_of_block(blamed, warp->block));
   }
 }
 
-void emu_stop_at_step_limit(Block *block) {
-  Warp *warp = warp_to_blame(block);
+void emu_stop_at_step_limit(Cluster *cluster) {
+  Warp *warp = warp_to_blame(cluster);
   emu_fault(warp, first_lane(warp->live),
             "step limit: the block is still running after %" PRIu64
             " instructions; --max-steps raises the limit",
-            block->launch->options.max_steps);
+            cluster->launch->options.max_steps);
 }
 
-BlockState emu_run_round(Block *block) {
-  unsigned order[MAX_WARPS];
-  for (unsigned i = 0; i < block->warp_count; i++) {
-    unsigned other = block->launch->options.seed ? (unsigned)(emu_random(block) % (i + 1)) : i;
+ClusterState emu_run_round(Cluster *cluster) {
+  const Launch *launch = cluster->launch;
+  unsigned order[MAX_CLUSTER_BLOCKS * MAX_WARPS], count = cluster->warp_count;
+  for (unsigned i = 0; i < count; i++) {
+    unsigned other = launch->options.seed ? (unsigned)(emu_random(cluster) % (i + 1)) : i;
     order[i] = i;
     order[i] = order[other];
     order[other] = i;
   }
-  uint64_t steps = block->steps;
-  block->progressed = block->polls_memory = false;
-  for (unsigned i = 0; i < block->warp_count; i++)
-    if (block->warps[order[i]].state == WARP_RUNNING)
-      take_turn(&block->warps[order[i]]);
+  uint64_t steps = cluster->steps;
+  cluster->progressed = cluster->polls_memory = false;
+  for (unsigned i = 0; i < count; i++)
+    take_turn(&cluster->warps[order[i]]);
 
-  if (!block->fault && !block->live_warps)
-    emu_check_block_end(block);
-  if (block->fault || !block->live_warps)
-    return BLOCK_DONE;
-  if (!block->progressed && block->polls_memory) {
-    block->polling_steps += block->steps - steps;
-    return BLOCK_WAITING;
+  if (!cluster->fault && !cluster->live_warps)
+    emu_check_cluster_end(cluster);
+  if (cluster->fault || !cluster->live_warps)
+    return CLUSTER_DONE;
+  if (!cluster->progressed && cluster->polls_memory) {
+    cluster->polling_steps += cluster->steps - steps;
+    return CLUSTER_WAITING;
   }
-  block->idle_rounds = block->progressed ? 0 : block->idle_rounds + 1;
-  if (block->steps == steps || block->idle_rounds > POLLS_BEFORE_DEADLOCK)
-    report_deadlock(block);
-  else if (block->steps - block->polling_steps > block->launch->options.max_steps)
-    emu_stop_at_step_limit(block);
-  return block->fault ? BLOCK_DONE : BLOCK_BUSY;
+  cluster->idle_rounds = cluster->progressed ? 0 : cluster->idle_rounds + 1;
+  if (cluster->idle_rounds > (cluster->steps == steps ? 0 : POLLS_BEFORE_DEADLOCK))
+    report_deadlock(cluster);
+  else if ((cluster->steps - cluster->polling_steps) / launch->cluster_blocks > launch->options.max_steps)
+    emu_stop_at_step_limit(cluster);
+  return cluster->fault ? CLUSTER_DONE : CLUSTER_BUSY;
 }

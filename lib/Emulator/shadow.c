@@ -22,9 +22,9 @@ typedef enum {
   HAZARD_LIVE_MBARRIER,
 } Hazard;
 
-Shadow emu_new_shadow(Arena *arena, size_t units, bool is_tensor_memory) {
+Shadow emu_new_shadow(Block *owner, size_t units, bool is_tensor_memory) {
   size_t count = round_up(units, CHUNK_UNITS) / CHUNK_UNITS;
-  return (Shadow){NEW(arena, Chunk, count), count, is_tensor_memory};
+  return (Shadow){owner, NEW(&owner->cluster->arena, Chunk, count), count, is_tensor_memory};
 }
 
 void emu_forget(Shadow *shadow, size_t first, size_t units) {
@@ -46,8 +46,9 @@ static Hazard shared_hazard(const Warp *warp, const Access *access, const Record
     return HAZARD_UNORDERED;
   if (warp->clock.fenced[record->timeline] >= record->epoch || (access->kind & ACCESS_MBARRIER))
     return HAZARD_NONE;
-  Stream earlier = emu_stream_of(warp->block, record->timeline);
-  if (!uses_generic_proxy(earlier) || uses_generic_proxy(emu_stream_of(warp->block, access->moment.timeline)))
+  Stream earlier = emu_stream_of(warp->cluster, record->timeline);
+  if (!uses_generic_proxy(earlier) ||
+      uses_generic_proxy(emu_stream_of(warp->cluster, access->moment.timeline)))
     return HAZARD_NONE;
   if ((access->kind & ACCESS_WRITE) && waived(warp, WAIVE_OVERWRITE_PROXY_FENCE))
     return HAZARD_NONE;
@@ -58,8 +59,8 @@ static Hazard shared_hazard(const Warp *warp, const Access *access, const Record
 
 static Hazard tensor_hazard(const Warp *warp, const Access *access, const Record *record) {
   uint32_t timeline = record->timeline;
-  bool is_own = record->warp == warp->index,
-       from_pipe = emu_stream_of(warp->block, timeline) == STREAM_TCGEN05;
+  bool is_own = record->warp == warp->number,
+       from_pipe = emu_stream_of(warp->cluster, timeline) == STREAM_TCGEN05;
   if (from_pipe && (record->kind & ACCESS_WRITE) && (access->kind & ACCESS_FOLLOWS_PIPE) &&
       (is_own || warp->tensor_view.fenced[timeline] >= record->epoch))
     return HAZARD_NONE;
@@ -74,11 +75,12 @@ static Hazard tensor_hazard(const Warp *warp, const Access *access, const Record
   return warp->tensor_view.fenced[timeline] >= record->epoch ? HAZARD_NONE : HAZARD_FENCE_AFTER;
 }
 
-static const char *describe_unit(Block *block, const Shadow *shadow, size_t unit) {
+static const char *describe_unit(Warp *warp, const Shadow *shadow, size_t unit) {
+  const char *owner = emu_of_block(warp, shadow->owner);
   if (shadow->is_tensor_memory)
-    return arena_format(&block->arena, "lane %zu, column %zu of tensor memory", unit / TMEM_COLUMNS,
-                        unit % TMEM_COLUMNS);
-  return arena_format(&block->arena, "byte %zu of shared memory", unit - SHARED_START);
+    return arena_format(&warp->cluster->arena, "lane %zu, column %zu of tensor memory%s", unit / TMEM_COLUMNS,
+                        unit % TMEM_COLUMNS, owner);
+  return arena_format(&warp->cluster->arena, "byte %zu of shared memory%s", unit - SHARED_START, owner);
 }
 
 static void report(Warp *warp, const Access *access, const Record *record, Hazard hazard, const char *where) {
@@ -89,26 +91,26 @@ static void report(Warp *warp, const Access *access, const Record *record, Hazar
       [HAZARD_FENCE_AFTER] = "missing tcgen05.fence::after_thread_sync",
       [HAZARD_LIVE_MBARRIER] = "missing mbarrier.inval",
   };
-  Block *block = warp->block;
-  const Instr *other = &block->launch->module->code.at[record->pc];
+  const Warp *earlier = &warp->cluster->warps[record->warp];
+  const Instr *other = &warp->cluster->launch->module->code.at[record->pc];
   // If its own warp has waited for it, what is missing is a barrier.
-  bool is_race = hazard == HAZARD_UNORDERED &&
-                 emu_knows(&block->warps[record->warp], (Moment){record->timeline, record->epoch});
+  bool is_race = hazard == HAZARD_UNORDERED && emu_knows(earlier, (Moment){record->timeline, record->epoch});
   emu_fault(warp, first_lane(access->lanes), "%s: this %s %s, which line %u %s",
             is_race ? "data race" : headlines[hazard], emu_verb(access->kind & ACCESS_WRITE), where,
             other->line, emu_verb(record->kind & ACCESS_WRITE));
   uint32_t others = record->lanes & ~access->lanes ? record->lanes & ~access->lanes : record->lanes;
-  emu_note(block, other, "the earlier access, by thread %u", record->warp * LANES + first_lane(others));
+  emu_note(warp->cluster, other, "the earlier access, by thread %u%s",
+           earlier->index * LANES + first_lane(others), emu_of_block(warp, earlier->block));
 }
 
 // Unordered stores of the same bytes cannot be told apart, and compilers use them for replicated data.
 static bool is_redundant(const Warp *warp, const Access *access, const Record *record) {
   return (access->kind & ACCESS_SAME_BYTES) && record->kind == ACCESS_WRITE &&
-         emu_stream_of(warp->block, record->timeline) == STREAM_PLAIN && !is_ordered(warp, access, record);
+         emu_stream_of(warp->cluster, record->timeline) == STREAM_PLAIN && !is_ordered(warp, access, record);
 }
 
 static bool may_read_unwritten(const Warp *warp, const Access *access) {
-  return emu_stream_of(warp->block, access->moment.timeline) == STREAM_TMEM_LOAD &&
+  return emu_stream_of(warp->cluster, access->moment.timeline) == STREAM_TMEM_LOAD &&
          waived(warp, WAIVE_UNWRITTEN_TENSOR_LOAD);
 }
 
@@ -119,7 +121,7 @@ static void remember(Warp *warp, Chunk *chunk, const Access *access, uint16_t un
                   .timeline = (uint16_t)access->moment.timeline,
                   .units = units,
                   .kind = (uint16_t)(access->kind & ~ACCESS_SAME_BYTES),
-                  .warp = (uint16_t)warp->index};
+                  .warp = (uint16_t)warp->number};
   for (Record *record = chunk->records.at; record < chunk->records.at + chunk->records.count; record++) {
     if (record->timeline == added.timeline && record->units == units && record->kind == added.kind) {
       if (warp->clock.done[record->timeline] < record->epoch)
@@ -128,7 +130,7 @@ static void remember(Warp *warp, Chunk *chunk, const Access *access, uint16_t un
       return;
     }
   }
-  PUSH(&warp->block->arena, chunk->records, added);
+  PUSH(&warp->cluster->arena, chunk->records, added);
 }
 
 static bool access_chunk(Warp *warp, Shadow *shadow, const Access *access, size_t index, uint16_t units) {
@@ -151,7 +153,7 @@ static bool access_chunk(Warp *warp, Shadow *shadow, const Access *access, size_
                                         : shared_hazard(warp, access, record);
     if (hazard) {
       report(warp, access, record, hazard,
-             describe_unit(warp->block, shadow, index * CHUNK_UNITS + first_lane(overlap)));
+             describe_unit(warp, shadow, index * CHUNK_UNITS + first_lane(overlap)));
       return false;
     }
     // Whatever is ordered after this write will be ordered after the record too.
@@ -161,16 +163,35 @@ static bool access_chunk(Warp *warp, Shadow *shadow, const Access *access, size_
   }
   if ((access->kind & ACCESS_READ) && written != units && !may_read_unwritten(warp, access)) {
     emu_fault(warp, first_lane(access->lanes), "unwritten memory: this reads %s, which nothing has written",
-              describe_unit(warp->block, shadow, index * CHUNK_UNITS + first_lane(units & ~written)));
+              describe_unit(warp, shadow, index * CHUNK_UNITS + first_lane(units & ~written)));
     return false;
   }
   remember(warp, chunk, access, units);
   return true;
 }
 
+static bool knows_started(const Warp *warp, const Block *block) {
+  for (unsigned i = 0; i < block->warp_count; i++)
+    if (emu_knows(warp, (Moment){emu_timeline(&block->warps[i], STREAM_PLAIN), START_EPOCH}))
+      return true;
+  return false;
+}
+
+// Another block's memory exists only between that block's start and its end.
+static void visit(Warp *warp, Block *owner, const Access *access) {
+  if (!knows_started(warp, owner))
+    emu_fault(warp, first_lane(access->lanes),
+              "missing barrier.cluster: this uses the memory%s, which may not have started",
+              emu_of_block(warp, owner));
+  if (!(access->kind & ACCESS_UNFENCED)) // The owner takes part in a tcgen05.dealloc.
+    emu_note_use(warp, first_lane(access->lanes), owner, access->moment);
+}
+
 void emu_access(Warp *warp, Shadow *shadow, Access access, size_t first, size_t units) {
-  if (!warp->block->checks || warp->block->fault)
+  if (!warp->block->checks || warp->cluster->fault)
     return;
+  if (shadow->owner != warp->block)
+    visit(warp, shadow->owner, &access);
   for (size_t end = first + units; first < end;) {
     size_t offset = first % CHUNK_UNITS,
            count = end - first < CHUNK_UNITS - offset ? end - first : CHUNK_UNITS - offset;

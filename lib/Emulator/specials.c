@@ -8,6 +8,13 @@ typedef enum {
   BLOCK_SIZE,
   BLOCK_ID,
   GRID_SIZE,
+  CLUSTER_ID,
+  CLUSTER_COUNT,
+  ID_IN_CLUSTER,
+  CLUSTER_SIZE,
+  RANK,
+  RANK_COUNT,
+  IS_EXPLICIT_CLUSTER,
   FIXED,
   LANE_ID,
   WARP_ID,
@@ -20,7 +27,6 @@ typedef enum {
 
 enum { BELOW = 1, SELF = 2, ABOVE = 4 };
 
-// Every cluster is one block.
 static const struct {
   const char *name, *type;
   bool has_axes;
@@ -31,13 +37,13 @@ static const struct {
     {"%ntid", "u32", true, BLOCK_SIZE, 0},
     {"%ctaid", "u32", true, BLOCK_ID, 0},
     {"%nctaid", "u32", true, GRID_SIZE, 0},
-    {"%clusterid", "u32", true, BLOCK_ID, 0},
-    {"%nclusterid", "u32", true, GRID_SIZE, 0},
-    {"%cluster_ctaid", "u32", true, FIXED, 0},
-    {"%cluster_nctaid", "u32", true, FIXED, 1},
-    {"%cluster_ctarank", "u32", false, FIXED, 0},
-    {"%cluster_nctarank", "u32", false, FIXED, 1},
-    {"%is_explicit_cluster", "pred", false, FIXED, 0},
+    {"%clusterid", "u32", true, CLUSTER_ID, 0},
+    {"%nclusterid", "u32", true, CLUSTER_COUNT, 0},
+    {"%cluster_ctaid", "u32", true, ID_IN_CLUSTER, 0},
+    {"%cluster_nctaid", "u32", true, CLUSTER_SIZE, 0},
+    {"%cluster_ctarank", "u32", false, RANK, 0},
+    {"%cluster_nctarank", "u32", false, RANK_COUNT, 0},
+    {"%is_explicit_cluster", "pred", false, IS_EXPLICIT_CLUSTER, 0},
     {"%laneid", "u32", false, LANE_ID, 0},
     {"%warpid", "u32", false, WARP_ID, 0},
     {"%nwarpid", "u32", false, FIXED, 64},
@@ -91,16 +97,23 @@ static uint64_t special_value(const Warp *warp, unsigned lane, unsigned special)
   case BLOCK_SIZE: return launch->block[axis];
   case BLOCK_ID: return block->id[axis];
   case GRID_SIZE: return launch->grid[axis];
+  case CLUSTER_ID: return block->id[axis] / launch->cluster[axis];
+  case CLUSTER_COUNT: return launch->grid[axis] / launch->cluster[axis];
+  case ID_IN_CLUSTER: return block->id[axis] % launch->cluster[axis];
+  case CLUSTER_SIZE: return launch->cluster[axis];
+  case RANK: return block->rank;
+  case RANK_COUNT: return launch->cluster_blocks;
+  case IS_EXPLICIT_CLUSTER: return launch->is_explicit_cluster;
   case FIXED: return argument;
   case LANE_ID: return lane;
   case WARP_ID: return warp->index;
-  case SM_ID: return block->index % MULTIPROCESSORS;
+  case SM_ID: return (block->cluster->index * launch->cluster_blocks + block->rank) % MULTIPROCESSORS;
   case LANE_MASK:
     return (argument & BELOW ? self - 1 : 0) | (argument & SELF ? self : 0) |
            (argument & ABOVE ? ~(self | (self - 1)) : 0);
   case DYNAMIC_SHARED: return launch->shared_end - launch->module->dynamic_shared_start;
   case TOTAL_SHARED: return launch->shared_end - SHARED_START;
-  case CLOCK: return block->steps >> argument;
+  case CLOCK: return block->cluster->steps >> argument;
   }
   return 0;
 }

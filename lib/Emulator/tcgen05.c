@@ -27,11 +27,11 @@ static const Kind kinds[] = {
 
 // The addresses are those of D, A if it is in tensor memory, and the scales. The sources are A's descriptor
 // (or a stand-in), B's, the instruction descriptor, the mask of disabled lanes, and enable-input-d.
-enum { SOURCE_A, SOURCE_B, SOURCE_INSTRUCTION, SOURCE_MASK, SOURCE_ENABLE = SOURCE_MASK + MASK_WORDS };
+enum { SOURCE_A, SOURCE_B, SOURCE_INSTRUCTION, SOURCE_MASK, SOURCE_ENABLE = SOURCE_MASK + 2 * MASK_WORDS };
 
 typedef struct {
   const Kind *kind;
-  bool a_in_tensor_memory;
+  bool a_in_tensor_memory, is_paired;
   uint32_t scales;
   double d_factor;
 } Form;
@@ -40,8 +40,12 @@ typedef struct {
   uint32_t lane, column;
 } Origin;
 
+// What one block computes from one block's B. With .cta_group::2 an instruction is four of these.
 typedef struct {
+  Block *owner; // Of A, D and the scales.
   uint32_t m, n;
+  bool has_gaps; // Each group of 32 lanes holds only 16 rows, in its lower or its upper half.
+  uint32_t first_b_scale, first_group, end_group; // The groups of 32 lanes that hold copies of the scales.
   const Type *d_type, *scale_type;
   SharedMatrix a, b;
   Origin d, a_cells, scales[2];
@@ -55,9 +59,8 @@ static Origin origin_of(const Warp *warp, unsigned lane, size_t operand) {
   return (Origin){(uint32_t)bit_field(address, 16, 16), (uint32_t)low_bits(address, 16)};
 }
 
-// With 64 rows, each group of 32 lanes holds 16 of them, in its lower or its upper half.
 static uint32_t lane_of_row(const Product *product, Origin origin, uint32_t row) {
-  return origin.lane + (product->m == TMEM_LANES ? row : row / 16 * GROUP_LANES + row % 16);
+  return origin.lane + (product->has_gaps ? row / 16 * GROUP_LANES + row % 16 : row);
 }
 
 static bool is_disabled(const Product *product, uint32_t lane) {
@@ -109,13 +112,18 @@ static const char *check_instruction_descriptor(const Form *form, uint32_t bits,
   if (!a || !b || !product->d_type ||
       (a->bits == 16 && (a != b || (type_is_bf16(a) && product->d_type->bits == 16))))
     return "this kind has no such types";
-  if (product->m != TMEM_LANES && (product->m != 64 || form->scales))
+  if (form->is_paired && product->m != TMEM_LANES && product->m != 2 * TMEM_LANES)
+    return "M must be 128 or 256 for a pair of blocks";
+  if (!form->is_paired && product->m != TMEM_LANES && (product->m != 64 || form->scales))
     return "M must be 128, or 64 without block scaling";
   if (!product->n || product->n > MAX_N)
     return "N must be from 8 to 256";
-  if (product->n % 16 &&
-      ((product->b.is_mn_major && b->bits <= 8) || (b->kind != KIND_FLOAT && product->n > 32)))
+  bool is_coarse = (product->b.is_mn_major && b->bits <= 8) ||
+                   (b->kind != KIND_FLOAT && (product->n > 32 || form->is_paired));
+  if (product->n % 16 && (is_coarse || form->is_paired))
     return "N must be a multiple of 16 here";
+  if (product->n % 32 && is_coarse && form->is_paired)
+    return "N must be a multiple of 32 here";
   if (product->a.is_mn_major && form->a_in_tensor_memory)
     return "A cannot be transposed in tensor memory";
   if (form->scales && type_is(product->scale_type, "ue4m3") && form->scales != 4)
@@ -126,12 +134,21 @@ static const char *check_instruction_descriptor(const Form *form, uint32_t bits,
 }
 
 // Scale s of row r is in lane r % 32 of every group, column r / 32, byte s.
+static Origin scale_cell(const Product *product, bool is_b, uint32_t row, uint32_t group) {
+  row += is_b ? product->first_b_scale : 0;
+  return (Origin){product->scales[is_b].lane + group * GROUP_LANES + row % GROUP_LANES,
+                  product->scales[is_b].column + row / GROUP_LANES};
+}
+
 static void access_scales(Warp *warp, const Product *product, Access access) {
-  for (uint32_t is_b = 0; is_b < 2; is_b++)
-    for (uint32_t row = 0; row < (is_b ? product->n : product->m); row++)
-      for (uint32_t group = 0; group < TMEM_LANES; group += GROUP_LANES)
-        emu_access_cells(warp, access, product->scales[is_b].lane + group + row % GROUP_LANES,
-                         product->scales[is_b].column + row / GROUP_LANES, 1);
+  for (uint32_t is_b = 0; is_b < 2; is_b++) {
+    for (uint32_t row = 0; row < (is_b ? product->n : product->m); row++) {
+      for (uint32_t group = product->first_group; group < product->end_group; group++) {
+        Origin cell = scale_cell(product, is_b, row, group);
+        emu_access_cells(warp, product->owner, access, cell.lane, cell.column, 1);
+      }
+    }
+  }
 }
 
 static void access_operands(Warp *warp, unsigned lane, const Form *form, const Product *product,
@@ -140,23 +157,17 @@ static void access_operands(Warp *warp, unsigned lane, const Form *form, const P
          cells = {moment, lane_bit(lane), ACCESS_READ | ACCESS_FOLLOWS_PIPE};
   Access result = {moment, lane_bit(lane),
                    ACCESS_WRITE | ACCESS_FOLLOWS_PIPE | (product->d_factor != 0 ? ACCESS_READ : 0)};
-  if (product->d.lane != 0 && (product->d.lane != 16 || product->m == TMEM_LANES))
-    emu_fault(warp, lane, "misaligned: an accumulator of %u rows cannot start at lane %u", product->m,
-              product->d.lane);
-  else if (form->a_in_tensor_memory && product->a_cells.lane != product->d.lane)
-    emu_fault(warp, lane, "misaligned: A starts at lane %u, and the accumulator at lane %u",
-              product->a_cells.lane, product->d.lane);
   if (!form->a_in_tensor_memory)
     emu_access_matrix(warp, &product->a, shared);
   emu_access_matrix(warp, &product->b, shared);
   if (form->scales)
     access_scales(warp, product, cells);
-  for (uint32_t row = 0; row < product->m && !warp->block->fault; row++) {
+  for (uint32_t row = 0; row < product->m && !warp->cluster->fault; row++) {
     uint32_t tensor_lane = lane_of_row(product, product->d, row);
     if (form->a_in_tensor_memory)
-      emu_access_cells(warp, cells, tensor_lane, product->a_cells.column, A_COLUMNS);
+      emu_access_cells(warp, product->owner, cells, tensor_lane, product->a_cells.column, A_COLUMNS);
     if (!is_disabled(product, tensor_lane))
-      emu_access_cells(warp, result, tensor_lane, product->d.column, product->n);
+      emu_access_cells(warp, product->owner, result, tensor_lane, product->d.column, product->n);
   }
 }
 
@@ -166,7 +177,7 @@ static void read_a_from_cells(const Warp *warp, const Form *form, const Product 
            shift = slot_bits > product->a.type->bits ? shift_in_byte(product->a.type) : 0;
   for (uint32_t row = 0; row < product->m; row++) {
     const uint32_t *cells =
-        &warp->block->tensor.cells[lane_of_row(product, product->a_cells, row)][product->a_cells.column];
+        &product->owner->tensor.cells[lane_of_row(product, product->a_cells, row)][product->a_cells.column];
     for (uint32_t bit = 0; bit < A_COLUMNS * 32; bit += slot_bits)
       *a++ = element_value(&elements, cells[bit / 32] >> (bit % 32 + shift));
   }
@@ -178,12 +189,12 @@ static void apply_scales(Warp *warp, const Pending *pending, bool is_b, double *
   Elements elements = emu_elements(warp, product->scale_type);
   size_t depth = form->kind->k, block = depth / form->scales;
   for (size_t row = 0; row < (is_b ? product->n : product->m); row++) {
-    uint64_t copies[TMEM_LANES / GROUP_LANES];
-    for (size_t group = 0; group < COUNT_OF(copies); group++) {
-      uint32_t cell = warp->block->tensor.cells[group * GROUP_LANES + row % GROUP_LANES]
-                                               [product->scales[is_b].column + row / GROUP_LANES];
-      copies[group] = bit_field(cell, 8 * product->scale_bytes[is_b], 8 * form->scales);
-      if (copies[group] != copies[0])
+    uint64_t copies[TMEM_LANES / GROUP_LANES] = {0};
+    for (uint32_t i = 0; i < product->end_group - product->first_group; i++) {
+      Origin cell = scale_cell(product, is_b, (uint32_t)row, product->first_group + i);
+      copies[i] = bit_field(product->owner->tensor.cells[cell.lane][cell.column],
+                            8 * product->scale_bytes[is_b], 8 * form->scales);
+      if (copies[i] != copies[0])
         emu_fault(warp, pending->lane, "the scales of %c differ between the four groups of 32 lanes",
                   is_b ? 'B' : 'A');
     }
@@ -196,7 +207,7 @@ static void apply_scales(Warp *warp, const Pending *pending, bool is_b, double *
 static void finish_product(Warp *warp, const Pending *pending) {
   const Product *product = pending->payload;
   const Form *form = pending->in->detail;
-  MatrixScratch *matrices = emu_matrices(warp->block);
+  MatrixScratch *matrices = emu_matrices(warp->cluster);
   size_t n = product->n, k = form->kind->k;
   if (form->a_in_tensor_memory)
     read_a_from_cells(warp, form, product, matrices->a);
@@ -210,7 +221,7 @@ static void finish_product(Warp *warp, const Pending *pending) {
   Elements accumulators = emu_elements(warp, product->d_type);
   for (uint32_t row = 0; row < product->m; row++) {
     uint32_t lane = lane_of_row(product, product->d, row);
-    const uint32_t *cells = &warp->block->tensor.cells[lane][product->d.column];
+    const uint32_t *cells = &product->owner->tensor.cells[lane][product->d.column];
     bool is_read = product->d_factor != 0 && !is_disabled(product, lane);
     for (size_t column = 0; column < n; column++)
       matrices->d[row * n + column] =
@@ -219,7 +230,7 @@ static void finish_product(Warp *warp, const Pending *pending) {
   emu_multiply(matrices, product->m, n, k);
   for (uint32_t row = 0; row < product->m; row++) {
     uint32_t lane = lane_of_row(product, product->d, row),
-             *cells = &warp->block->tensor.cells[lane][product->d.column];
+             *cells = &product->owner->tensor.cells[lane][product->d.column];
     for (size_t column = 0, end = is_disabled(product, lane) ? 0 : n; column < end; column++)
       cells[column] =
           (uint32_t)accumulator_bits(product->d_type, matrices->d[row * n + column], product->saturates);
@@ -243,8 +254,14 @@ static bool plan_product(Warp *warp, const Instr *in, unsigned lane, Product *pr
     product->scales[is_b] = origin_of(warp, lane, operand++);
     product->scales[is_b].lane &= 0x3FFF; // CUTLASS keeps the scale factor ID in the top two bits.
   }
-  for (size_t word = 0; word < MASK_WORDS; word++)
-    product->disabled[word] = (uint32_t)source(warp, in, SOURCE_MASK + word)[lane];
+  product->has_gaps = product->m < TMEM_LANES;
+  product->end_group = TMEM_LANES / GROUP_LANES;
+  if (product->d.lane != 0 && (product->d.lane != 16 || !product->has_gaps))
+    emu_fault(warp, lane, "misaligned: an accumulator of %u rows cannot start at lane %u", product->m,
+              product->d.lane);
+  else if (form->a_in_tensor_memory && product->a_cells.lane != product->d.lane)
+    emu_fault(warp, lane, "misaligned: A starts at lane %u, and the accumulator at lane %u",
+              product->a_cells.lane, product->d.lane);
   product->d_factor = source(warp, in, SOURCE_ENABLE)[lane] & 1 ? form->d_factor : 0;
   return (form->a_in_tensor_memory ||
           read_descriptor(warp, lane, source(warp, in, SOURCE_A)[lane], &product->a)) &&
@@ -258,14 +275,52 @@ static void submit(Warp *warp, unsigned lane, Moment moment, const void *payload
   emu_submit(pending, moment);
 }
 
+static unsigned blocks_of(const Instr *in) { return in->flags & FLAG_PAIRED ? 2 : 1; }
+
+static Block *block_at(Warp *warp, unsigned half) {
+  return warp->in->flags & FLAG_PAIRED ? emu_block_of_pair(warp, warp->block, half) : warp->block;
+}
+
+// From CuTe's fragments. Each block of a pair has half of the rows of A and D, and half of the columns of B.
+// With 128 rows each, the halves of N lie side by side; with 64, the second is in the upper 64 lanes, as is a
+// copy of A.
+static void cut_for_pair(Product *product, unsigned half_of_n) {
+  product->a.rows = product->m /= 2;
+  product->b.rows = product->n /= 2;
+  if (product->m == TMEM_LANES) {
+    product->first_b_scale = half_of_n * product->n;
+    product->d.column += half_of_n * product->n;
+    return;
+  }
+  product->a_cells.lane = product->d.lane = half_of_n * product->m;
+  product->first_group = 2 * half_of_n;
+  product->end_group = product->first_group + 2;
+}
+
+static void start_part(Warp *warp, unsigned lane, Moment moment, Product product, unsigned half_of_m,
+                       unsigned half_of_n) {
+  const Form *form = warp->in->detail;
+  product.owner = product.a.owner = block_at(warp, half_of_m);
+  product.b.owner = block_at(warp, half_of_n);
+  if (warp->cluster->fault)
+    return;
+  if (form->is_paired)
+    cut_for_pair(&product, half_of_n);
+  for (unsigned word = 0; word < MASK_WORDS; word++)
+    product.disabled[word] =
+        (uint32_t)source(warp, warp->in, SOURCE_MASK + half_of_m * MASK_WORDS + word)[lane];
+  access_operands(warp, lane, form, &product, moment);
+  submit(warp, lane, moment, &product, sizeof product, finish_product);
+}
+
 static void start_product(Warp *warp, const Instr *in) {
   FOR_EACH_LANE (lane, warp->active) {
     Product product;
     if (!plan_product(warp, in, lane, &product))
       return;
     Moment moment = emu_issue(warp, STREAM_TCGEN05);
-    access_operands(warp, lane, in->detail, &product, moment);
-    submit(warp, lane, moment, &product, sizeof product, finish_product);
+    for (unsigned part = 0; part < blocks_of(in) * blocks_of(in); part++)
+      start_part(warp, lane, moment, product, part / 2, part % 2);
   }
 }
 
@@ -284,14 +339,15 @@ static uint32_t row_for_lane(Spread spread, uint32_t lane) {
 }
 
 static void finish_copy(Warp *warp, const Pending *pending) {
+  (void)warp;
   const CellCopy *copy = pending->payload;
   const Type *type = copy->from.type;
   for (uint32_t lane = 0; lane < TMEM_LANES; lane++) {
-    uint8_t *to = (uint8_t *)&warp->block->tensor.cells[lane][copy->to.column];
+    uint8_t *to = (uint8_t *)&copy->from.owner->tensor.cells[lane][copy->to.column];
     for (uint32_t piece = 0; piece < pending->in->count; piece++) {
       __uint128_t packed;
       memcpy(&packed,
-             warp->block->shared +
+             copy->from.owner->shared +
                  emu_piece_address(&copy->from, row_for_lane((Spread)pending->in->mode, lane), piece),
              PIECE);
       for (uint32_t i = 0; i < PIECE; i++, packed >>= type->bits)
@@ -310,11 +366,14 @@ static void start_copy(Warp *warp, const Instr *in) {
     if (!read_descriptor(warp, lane, source(warp, in, 0)[lane], &copy.from))
       return;
     Moment moment = emu_issue(warp, STREAM_TCGEN05);
-    emu_access_matrix(warp, &copy.from, (Access){moment, lane_bit(lane), ACCESS_READ});
-    for (uint32_t row = 0; row < TMEM_LANES; row++)
-      emu_access_cells(warp, (Access){moment, lane_bit(lane), ACCESS_WRITE}, copy.to.lane + row,
-                       copy.to.column, in->count * PIECE / 4);
-    submit(warp, lane, moment, &copy, sizeof copy, finish_copy);
+    // Each block of a pair copies from its own shared memory.
+    for (unsigned half = 0; half < blocks_of(in) && (copy.from.owner = block_at(warp, half)); half++) {
+      emu_access_matrix(warp, &copy.from, (Access){moment, lane_bit(lane), ACCESS_READ});
+      for (uint32_t row = 0; row < TMEM_LANES; row++)
+        emu_access_cells(warp, copy.from.owner, (Access){moment, lane_bit(lane), ACCESS_WRITE},
+                         copy.to.lane + row, copy.to.column, in->count * PIECE / 4);
+      submit(warp, lane, moment, &copy, sizeof copy, finish_copy);
+    }
   }
 }
 
@@ -342,6 +401,7 @@ static void decode_mma(Decoder *d) {
   d->in->detail = form;
   d->loader->module->uses_matrices = true;
   ptx_decode_cta_group(d);
+  form->is_paired = d->in->flags & FLAG_PAIRED;
   for (size_t i = 0; i < COUNT_OF(kinds) && !form->kind; i++)
     form->kind = ptx_take(d, kinds[i].name) ? &kinds[i] : NULL;
   if (!form->kind) {
@@ -359,10 +419,9 @@ static void decode_mma(Decoder *d) {
   if (form->kind->scales)
     decode_scales(d, form);
   if (!form->kind->scales && ptx_next_is(d, OPERAND_VECTOR))
-    ptx_sources(d, emu_type("b32"), MASK_WORDS);
-  else
-    for (int word = 0; word < MASK_WORDS; word++)
-      ptx_constant_source(d, 0);
+    ptx_sources(d, emu_type("b32"), (size_t)blocks_of(d->in) * MASK_WORDS);
+  while (d->src.count < SOURCE_ENABLE)
+    ptx_constant_source(d, 0);
   ptx_operands(d, "p");
   if (form->kind->slot_bits >= 16 && ptx_peek(d)) {
     ptx_need_feature(d, FEATURE_SCALE_INPUT_D);

@@ -90,7 +90,7 @@ static void note_written(Warp *warp, Place place, bool released) {
   if (known)
     *known = written;
   else
-    PUSH(&warp->block->arena, warp->block->written_maps, written);
+    PUSH(&warp->cluster->arena, warp->block->written_maps, written);
   place.bytes[offsetof(TensorMap, unreleased)] = !released;
 }
 
@@ -146,9 +146,9 @@ bool emu_read_tensor_map(Warp *warp, unsigned lane, const Address *operand, Tens
     emu_fault(
         warp, lane,
         "missing fence.proxy.tensormap::generic.acquire: none comes between the map's release and this");
-    emu_note(block, written->writer, "the map is written here");
+    emu_note(block->cluster, written->writer, "the map is written here");
   }
-  return !block->fault;
+  return !block->cluster->fault;
 }
 
 // ---- Changes on the device.
@@ -193,7 +193,7 @@ static void copy_and_release(Warp *warp, const Instr *in) {
                                 EMU_TENSOR_MAP_BYTES, true);
   Place from = emu_locate_operand(warp, lane, &in->addresses[1], SPACE_SHARED, EMU_TENSOR_MAP_BYTES,
                                   EMU_TENSOR_MAP_BYTES, false);
-  if (warp->block->fault)
+  if (warp->cluster->fault)
     return;
   if (waived(warp, WAIVE_TENSOR_MAP_WARP_SYNC))
     emu_sync_lanes(warp);

@@ -10,25 +10,53 @@ static uint32_t units_of(uint32_t column, uint32_t columns) {
   return (uint32_t)low_bits(UINT32_MAX, last - first + 1) << first;
 }
 
-bool emu_access_cells(Warp *warp, Access access, uint32_t lane, uint32_t column, uint32_t columns) {
-  TensorMemory *tensor = &warp->block->tensor;
+bool emu_access_cells(Warp *warp, Block *owner, Access access, uint32_t lane, uint32_t column,
+                      uint32_t columns) {
+  TensorMemory *tensor = &owner->tensor;
   if (lane >= TMEM_LANES || column + columns > TMEM_COLUMNS ||
       (units_of(column, columns) & ~tensor->allocated))
     emu_fault(warp, first_lane(access.lanes),
-              "out of bounds: lane %u, columns %u to %u of tensor memory are not all allocated", lane, column,
-              column + columns - 1);
+              "out of bounds: lane %u, columns %u to %u of tensor memory%s are not all allocated", lane,
+              column, column + columns - 1, emu_of_block(warp, owner));
   emu_access(warp, &tensor->shadow, access, (size_t)lane * TMEM_COLUMNS + column, columns);
-  return !warp->block->fault;
+  return !warp->cluster->fault;
 }
 
 // ---- Allocation. Columns are handed out from the top, so that code which takes its address to be zero
 // fails.
 
+enum { ALLOCATES, FREES };
+
 static uint32_t column_count(Warp *warp, Reg reg) {
   uint32_t columns = (uint32_t)emu_uniform(warp, reg, 32, "the number of columns");
   if (columns < COLUMN_UNIT || columns > TMEM_COLUMNS || !is_power_of_two(columns))
     emu_fault(warp, 0, "tensor memory comes in 32, 64, 128, 256 or 512 columns, not %u", columns);
-  return warp->block->fault ? 0 : columns;
+  return warp->cluster->fault ? 0 : columns;
+}
+
+static TensorMemory *peer_memory(const Warp *warp) {
+  return &warp->cluster->blocks[warp->block->rank ^ 1].tensor;
+}
+
+static bool peer_has_come(Warp *warp) {
+  const TensorMemory *own = &warp->block->tensor, *peer = peer_memory(warp);
+  if (peer->paired_steps < own->paired_steps)
+    return false;
+  if (peer->paired_digests[own->paired_steps % 2] != own->paired_digests[own->paired_steps % 2])
+    emu_fault(
+        warp, 0,
+        "divergent pair: the two blocks do not allocate and free the same tensor memory in the same order");
+  return true;
+}
+
+// With .cta_group::2 a warp may wait for one in the peer, so here it does. The manual promises no order
+// between their accesses, and none is given.
+static void meet_peer(Warp *warp, uint32_t column, uint32_t columns, bool (*resumes)(Warp *)) {
+  TensorMemory *tensor = &warp->block->tensor;
+  tensor->paired_digests[++tensor->paired_steps % 2] =
+      (uint64_t)warp->in->mode << 32 | column << 16 | columns;
+  if (emu_block_of_pair(warp, warp->block, 1))
+    emu_wait_until(warp, resumes);
 }
 
 static void allocate(Warp *warp, const Instr *in) {
@@ -40,7 +68,7 @@ static void allocate(Warp *warp, const Instr *in) {
   uint32_t columns = column_count(warp, in->src[0]), column = TMEM_COLUMNS - columns;
   if (tensor->last_size && columns > tensor->last_size)
     emu_fault(warp, 0, "an allocation of %u columns cannot follow one of %u", columns, tensor->last_size);
-  if (warp->block->fault)
+  if (warp->cluster->fault)
     return;
   for (; tensor->allocated & units_of(column, columns); column -= columns) {
     if (!column) {
@@ -57,6 +85,17 @@ static void allocate(Warp *warp, const Instr *in) {
   }
   emu_plain_access(warp, ALL_LANES, result, sizeof column, ACCESS_WRITE, NULL);
   memcpy(result.bytes, &column, sizeof column);
+  if (in->flags & FLAG_PAIRED)
+    meet_peer(warp, column, columns, peer_has_come);
+}
+
+static bool free_columns(Warp *warp) {
+  const Instr *in = warp->in;
+  if ((in->flags & FLAG_PAIRED) && !peer_has_come(warp))
+    return false;
+  warp->block->tensor.allocated &=
+      ~units_of((uint32_t)source(warp, in, 0)[0], (uint32_t)source(warp, in, 1)[0]);
+  return true;
 }
 
 static void deallocate(Warp *warp, const Instr *in) {
@@ -64,16 +103,25 @@ static void deallocate(Warp *warp, const Instr *in) {
            columns = column_count(warp, in->src[1]);
   if (columns && (column % COLUMN_UNIT || column >= TMEM_COLUMNS))
     emu_fault(warp, 0, "0x%x is not the address of an allocation of tensor memory", column);
-  Access access = {emu_now(warp), ALL_LANES, ACCESS_WRITE | ACCESS_UNFENCED};
-  for (uint32_t lane = 0; lane < TMEM_LANES; lane++)
-    if (warp->block->fault || !emu_access_cells(warp, access, lane, column, columns))
-      return;
-  warp->block->tensor.allocated &= ~units_of(column, columns);
+  bool is_paired = in->flags & FLAG_PAIRED;
+  // Both blocks of a pair free the columns of both, so these two accesses do not conflict with each other.
+  Access access = {emu_now(warp), ALL_LANES, ACCESS_WRITE | ACCESS_UNFENCED | ACCESS_STRONG};
+  for (unsigned half = 0; half <= is_paired; half++) {
+    Block *owner = is_paired ? emu_block_of_pair(warp, warp->block, half) : warp->block;
+    for (uint32_t lane = 0; lane < TMEM_LANES; lane++)
+      if (warp->cluster->fault || !emu_access_cells(warp, owner, access, lane, column, columns))
+        return;
+  }
+  if (is_paired)
+    meet_peer(warp, column, columns, free_columns);
+  else
+    free_columns(warp);
 }
 
 static void relinquish(Warp *warp, const Instr *in) {
-  (void)in;
   warp->block->tensor.relinquished = true;
+  if (in->flags & FLAG_PAIRED)
+    meet_peer(warp, 0, 0, peer_has_come);
 }
 
 // ---- Loads and stores. Instr.mode is the Shape, and Instr.count the distance to the second half of
@@ -117,11 +165,11 @@ static bool access_fragment(Warp *warp, const Instr *in, bool writes, Cell *orig
   uint32_t columns = (writes ? in->src_count : in->dst_count) * (in->flags & FLAG_PACK ? 2 : 1) *
                      (in->mode > SHAPE_16X32X2 ? 2 : 1);
   for (uint32_t lane = origin->lane; lane < origin->lane + lanes; lane++) {
-    emu_access_cells(warp, access, lane, origin->column, columns);
+    emu_access_cells(warp, warp->block, access, lane, origin->column, columns);
     if (in->count)
-      emu_access_cells(warp, access, lane, origin->column + in->count, columns);
+      emu_access_cells(warp, warp->block, access, lane, origin->column + in->count, columns);
   }
-  return !warp->block->fault;
+  return !warp->cluster->fault;
 }
 
 static void load(Warp *warp, const Instr *in) {
@@ -159,7 +207,8 @@ static void store(Warp *warp, const Instr *in) {
 
 static void wait_for_stream(Warp *warp, const Instr *in) {
   uint32_t timeline = emu_timeline(warp, (Stream)in->mode);
-  warp->clock.done[timeline] = warp->block->timelines[timeline].own = warp->block->timelines[timeline].issued;
+  warp->clock.done[timeline] = warp->cluster->timelines[timeline].own =
+      warp->cluster->timelines[timeline].issued;
 }
 
 static void fence_before_sync(Warp *warp, const Instr *in) {
@@ -167,23 +216,30 @@ static void fence_before_sync(Warp *warp, const Instr *in) {
   for (Stream stream = STREAM_TCGEN05; stream <= STREAM_TMEM_STORE; stream++) {
     uint32_t timeline = emu_timeline(warp, stream);
     warp->clock.fenced[timeline] =
-        stream == STREAM_TCGEN05 ? warp->block->timelines[timeline].issued : warp->clock.done[timeline];
+        stream == STREAM_TCGEN05 ? warp->cluster->timelines[timeline].issued : warp->clock.done[timeline];
   }
 }
 
 static void fence_after_sync(Warp *warp, const Instr *in) {
   (void)in;
-  emu_join(warp->block, &warp->tensor_view, &warp->clock);
+  emu_join(warp->cluster, &warp->tensor_view, &warp->clock);
 }
 
 static void commit(Warp *warp, const Instr *in) {
   FOR_EACH_LANE (lane, warp->active) {
     bool is_bare =
         address_of(warp, &in->addresses[0], lane) <= UINT32_MAX && waived(warp, WAIVE_COMMIT_ADDRESS);
-    Mbarrier *mbarrier =
-        emu_find_mbarrier(warp, lane_bit(lane), &in->addresses[0], is_bare ? SPACE_SHARED : in->space);
-    if (mbarrier)
-      emu_arrive_after(warp, lane, mbarrier, 1, emu_issue(warp, STREAM_TCGEN05));
+    Place place = emu_locate_mbarrier(warp, lane, &in->addresses[0], is_bare ? SPACE_SHARED : in->space);
+    if (!place.bytes)
+      return;
+    Moment moment = emu_issue(warp, STREAM_TCGEN05);
+    FOR_EACH_LANE (rank, in->flags & FLAG_MULTICAST ? emu_multicast_ranks(warp, lane)
+                                                    : lane_bit(place.owner->rank)) {
+      Mbarrier *mbarrier =
+          emu_mbarrier_at(warp, lane_bit(lane), emu_place_in(&warp->cluster->blocks[rank], place));
+      if (mbarrier)
+        emu_arrive_after(warp, lane, mbarrier, 1, moment);
+    }
   }
 }
 
@@ -191,7 +247,13 @@ static void commit(Warp *warp, const Instr *in) {
 
 void ptx_decode_cta_group(Decoder *d) {
   d->loader->module->uses_tensor_memory = true;
-  ptx_required_choice(d, "cta_group::1");
+  uint32_t group = 1 + ptx_required_choice(d, "cta_group::1 cta_group::2"),
+           *kept = &d->loader->function->cta_group;
+  if (*kept && *kept != group)
+    ptx_reject(d, "every tcgen05 instruction of a kernel must have the same .cta_group");
+  *kept = group;
+  if (group == 2)
+    d->in->flags |= FLAG_PAIRED;
 }
 
 static void decode_alloc(Decoder *d) {
@@ -202,6 +264,7 @@ static void decode_alloc(Decoder *d) {
 static void decode_commit(Decoder *d) {
   ptx_decode_cta_group(d);
   ptx_space(d, "shared::cluster");
+  ptx_decode_multicast(d);
 }
 
 // Returns the number of registers.
@@ -237,7 +300,8 @@ static void decode_store(Decoder *d) {
 
 const Opcode ptx_tensor_memory_opcodes[] = {
     {"tcgen05.alloc.sync.aligned", "b32", "au", BY_WARP(allocate), .decode = decode_alloc},
-    {"tcgen05.dealloc.sync.aligned", "b32", "uu", BY_WARP(deallocate), .decode = ptx_decode_cta_group},
+    {"tcgen05.dealloc.sync.aligned", "b32", "uu", BY_WARP(deallocate), .mode = FREES,
+     .decode = ptx_decode_cta_group},
     {"tcgen05.relinquish_alloc_permit.sync.aligned", BY_WARP(relinquish), .decode = ptx_decode_cta_group},
     {"tcgen05.ld.sync.aligned", "b32", BY_WARP(load), .decode = decode_load},
     {"tcgen05.st.sync.aligned", "b32", BY_WARP(store), .decode = decode_store},

@@ -5,7 +5,7 @@
 
 #define ELEMENTS "f16 bf16 tf32 e4m3 e5m2 s8 u8"
 
-enum { WARPGROUP = 4, WARP_ROWS = 16, A_REGISTERS = 4, K_BITS = 256 };
+enum { WARP_ROWS = 16, A_REGISTERS = 4, K_BITS = 256 };
 
 typedef struct {
   unsigned n, k;
@@ -20,7 +20,7 @@ static void report_in_flight(Warp *warp, const RegisterUse *use, bool writes) {
   emu_fault(warp, first_lane(warp->active),
             "unfinished asynchronous operation: this %s a register of the wgmma on line %u",
             writes ? "writes" : "reads", use->user->line);
-  emu_note(warp->block, use->user, "no wgmma.wait_group has covered this");
+  emu_note(warp->cluster, use->user, "no wgmma.wait_group has covered this");
 }
 
 static bool is_in_flight(const Warp *warp, const RegisterUse *use) {
@@ -55,7 +55,7 @@ static void claim_registers(Warp *warp, const Reg *regs, size_t count, bool is_a
     if (use->fences == warp->wgmma_fences) {
       emu_fault(warp, 0, "missing wgmma.fence: none has come since a register of this wgmma was last used");
       if (use->toucher)
-        emu_note(warp->block, use->toucher, "that use");
+        emu_note(warp->cluster, use->toucher, "that use");
     } else if (is_in_flight(warp, use) &&
                (use->is_accumulator != is_accumulator ||
                 (is_accumulator && (earlier->n != form->n || earlier->k != form->k)))) {
@@ -67,33 +67,12 @@ static void claim_registers(Warp *warp, const Reg *regs, size_t count, bool is_a
   }
 }
 
-static void add_to_digest(Warp *warp, uint64_t value) {
-  warp->wgmma_digest = (warp->wgmma_digest ^ value) * 0x100000001B3 + 1;
-  warp->last_wgmma = warp->in;
-}
-
-void emu_check_warpgroups(Block *block) {
-  for (unsigned i = 0; i < block->warp_count; i++) {
-    Warp *warp = &block->warps[i];
-    for (unsigned other = i - i % WARPGROUP; warp->last_wgmma && other < i - i % WARPGROUP + WARPGROUP;
-         other++) {
-      if (other >= block->warp_count || block->warps[other].wgmma_digest != warp->wgmma_digest) {
-        warp->in = warp->last_wgmma;
-        emu_fault(
-            warp, 0,
-            "divergent warpgroup: warps %u and %u do not issue the same wgmma with the same descriptors", i,
-            other);
-      }
-    }
-  }
-}
-
 // ---- The product.
 
 static bool read_operand(Warp *warp, const Form *form, Reg descriptor_row, bool is_b, Moment moment) {
   static const uint32_t widths[] = {16, 128, 64, 32};
   uint64_t descriptor = emu_uniform(warp, descriptor_row, 64, "a matrix descriptor");
-  add_to_digest(warp, descriptor);
+  emu_agree_in_warpgroup(warp, descriptor);
   SharedMatrix matrix = {.is_mn_major = form->transposed[is_b],
                          .type = is_b ? form->b : form->a,
                          .per_piece = form->k / 2,
@@ -104,9 +83,9 @@ static bool read_operand(Warp *warp, const Form *form, Reg descriptor_row, bool 
               (unsigned long long)descriptor);
   if (emu_read_descriptor(warp, 0, descriptor, widths[descriptor >> 62], 16, &matrix))
     emu_access_matrix(warp, &matrix, (Access){moment, ALL_LANES, ACCESS_READ});
-  if (warp->block->fault)
+  if (warp->cluster->fault)
     return false;
-  MatrixScratch *matrices = emu_matrices(warp->block);
+  MatrixScratch *matrices = emu_matrices(warp->cluster);
   if (is_b) { // A's sign goes here too, since A may come from registers.
     emu_read_matrix(warp, &matrix, form->signs[0] * form->signs[1], matrices->b, 1, form->n);
     return true;
@@ -120,10 +99,10 @@ static bool read_operand(Warp *warp, const Form *form, Reg descriptor_row, bool 
 
 static void multiply(Warp *warp, const Instr *in) {
   const Form *form = in->detail;
-  MatrixScratch *matrices = emu_matrices(warp->block);
+  MatrixScratch *matrices = emu_matrices(warp->cluster);
   Moment moment = emu_issue(warp, STREAM_WGMMA);
   const Reg *after_a = in->src + (form->a_in_registers ? A_REGISTERS : 1);
-  add_to_digest(warp, (uint64_t)(in - warp->block->launch->module->code.at));
+  emu_agree_in_warpgroup(warp, 0);
   claim_registers(warp, in->dst, in->dst_count, true, moment.epoch);
   if (form->a_in_registers) {
     claim_registers(warp, in->src, A_REGISTERS, false, moment.epoch);

@@ -57,10 +57,30 @@ def wait(mbarrier, parity=0):
     return f"{{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [{mbarrier}], {parity}; @!done bra again; }}\n"
 
 
+SCHEDULES = [(), ("--schedule", "early", "--seed", 1), ("--schedule", "mixed", "--seed", 2)]
+
+
+def choose(text, sound):
+    """«wrong¦right» marks the difference between a faulty kernel and a sound one; «right» alone is a missing part."""
+    first, *rest = text.split("«")
+    for choice, after in (part.split("»") for part in rest):
+        first += ([""] + choice.split("¦"))[-1 if sound else -2] + after
+    return first
+
+
+def check_fault(shell, faulty, sound, expected):
+    """The fault is found under every schedule, and goes when the kernel is put right."""
+    for flags in SCHEDULES:
+        message = faulty.fault(shell, *flags)
+        assert any(text in message for text in ([expected] if isinstance(expected, str) else expected)), message
+        shell.ok(*sound.command(shell, flags))
+    return sound.run(shell)
+
+
 class Kernel:
     """Keywords are the buffers; a string is passed as it is, as a tensor map."""
 
-    def __init__(self, body, target="sm_80", threads=32, shared=0, header="", grid=1, **buffers):
+    def __init__(self, body, target="sm_80", threads=32, shared=0, header="", grid=1, directives="", **buffers):
         self.target, self.shared, self.grid, self.buffers = target, shared, grid, buffers
         maps = {name for name, value in buffers.items() if isinstance(value, str)}
         params = (f".param .align 64 .b8 {name}_[128]" if name in maps else f".param .u64 {name}_" for name in buffers)
@@ -74,7 +94,7 @@ class Kernel:
 .address_size 64
 .extern .shared .align 1024 .b8 smem[];
 {header}
-.visible .entry kernel({", ".join(params)}) .reqntid {threads} {{
+.visible .entry kernel({", ".join(params)}) .reqntid {threads} {directives} {{
 .reg .pred %p<8>, %first, %first_warp; .reg .b8 %b<8>; .reg .b16 %h<16>; .reg .b32 %r<300>, %t, %s; .reg .b64 %d<64>, %row;
 mov.u32 %t, %tid.x; mov.u32 %s, smem; setp.eq.u32 %first, %t, 0; setp.lt.u32 %first_warp, %t, 32;
 {" ".join(loads)}

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from handwritten import Kernel, wait
+from handwritten import Kernel, check_fault, choose, wait
 
-SCHEDULES = [(), ("--schedule", "early", "--seed", 1), ("--schedule", "mixed", "--seed", 2)]
 X = np.zeros(4096, np.uint8)
 ADDRESSES = "mad.lo.u32 %r9, %t, 16, %s; xor.b32 %r8, %r9, 512; xor.b32 %r7, %r9, 16; mad.wide.u32 %d9, %t, 16, %x;\n"
 WRITE, READ = "st.shared.v4.b32 [%r9], {%t, %t, %t, %t};", "ld.shared.b32 %r1, [%r9];"
@@ -42,7 +41,6 @@ USE_MAP = f"""{INIT} bar.sync 0; {EXPECT.replace("2048", "16")}
     @%first cp.async.bulk.tensor.1d.shared::cta.global.mbarrier::complete_tx::bytes [%s], [%x, {{0}}], [%s+4096]; {WAIT}"""
 UNFINISHED = "unfinished asynchronous operation"
 
-# In each body, «wrong¦right» marks the difference between the faulty kernel and the sound one; «right» alone is a missing part.
 FAULTS = {
     "global bounds": ("ld.global.b32 %r1, [%x+«4096¦4092»];", "out of bounds: this reads 4 bytes at offset 4096 of x.npy"),
     "global bounds below": ("st.global.b8 [%x+«-1¦0»], %t;", "at offset -1 of x.npy"),
@@ -146,20 +144,13 @@ WAIVED = {
 
 
 def variant(name, sound):
-    first, *rest = FAULTS[name][0].split("«")
-    for choice, after in (part.split("»") for part in rest):
-        first += ([""] + choice.split("¦"))[-1 if sound else -2] + after
-    return Kernel(ADDRESSES + first, "sm_100a" if "tcgen05" in first else "sm_90a", 128, 4112, x=X)
+    body = choose(FAULTS[name][0], sound)
+    return Kernel(ADDRESSES + body, "sm_100a" if "tcgen05" in body else "sm_90a", 128, 4112, x=X)
 
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_fault(shell, name):
-    expected = FAULTS[name][1]
-    for flags in SCHEDULES:
-        message = variant(name, False).fault(shell, *flags)
-        assert any(text in message for text in ([expected] if isinstance(expected, str) else expected)), message
-        shell.ok(*variant(name, True).command(shell, flags))
-    variant(name, True).run(shell)
+    check_fault(shell, variant(name, False), variant(name, True), FAULTS[name][1])
 
 
 @pytest.mark.parametrize("waiver", WAIVED)

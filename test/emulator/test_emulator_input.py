@@ -30,8 +30,7 @@ REFUSED = [
     ("mov.u32 %r0, é;", "unexpected byte 0xc3"),
     (".local .b8 huge[2000000000][2000000000];", "too large"),
     ("mma.sync.aligned.m16n8k16.row.col.f32.tf32.tf32.f32 {%r0}, {%r0}, {%r0}, {%r0};", "no such combination"),
-    ("tcgen05.relinquish_alloc_permit.cta_group::2.sync.aligned;", "'.cta_group::2' is not modelled"),
-    ("barrier.cluster.arrive;", "this instruction is not modelled"),
+    ("st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [%s], 1, [%s];", "this instruction is not modelled"),
     ("{" * 5000, "nested more than"),
 ]
 
@@ -75,7 +74,7 @@ def test_instruction_that_the_target_lacks(shell, instruction, lacks, has):
     (".address_size 64", ".address_size 32", "only 64-bit addresses"),
     (".reqntid 32", ".reqntid 2048", "it must be from 1 to 1024"),
     (".reqntid 32", ".reqntid 64, 32", "a block has 2048 threads"),
-    (".reqntid 32", ".reqntid 32 .reqnctapercluster 2", "clusters of several blocks are not modelled"),
+    (".reqntid 32", ".reqntid 32 .reqnctapercluster 2", "clusters need sm_90 or later"),
     (".extern .shared .align 1024 .b8 smem[]", ".shared .b8 smem[200000]", "200000 bytes of shared memory"),
     (".param .u64 x_", ".param .u64 x_, .param .u32 more", "2"),
     (".param .u64 x_", ".param .u32 x_", "x_"),
