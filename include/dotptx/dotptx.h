@@ -180,6 +180,16 @@ typedef struct {
   const char *reason;
 } dotptx_rejection;
 
+// Where an operand of a dot is while the instruction runs. In registers, each bit of the register's number
+// and of the thread's has a basis, and the XOR of those of the bits that are set is the element's row-major
+// index.
+typedef struct {
+  const char *memory; // "registers", "shared" or "tensor"
+  uint32_t rank, shape[3];
+  uint32_t register_bits, register_bases[32];
+  uint32_t thread_bits, thread_bases[32];
+} dotptx_operand;
+
 typedef struct {
   const char *location;    // "file:line:col"
   const char *description; // "128x128x32 f16 x f16 -> f32"
@@ -189,7 +199,8 @@ typedef struct {
   size_t rejected_count;
   const char *const *steps; // Widenings and decompositions on the way to the instruction.
   size_t step_count;
-  const char *suggestion; // The smallest change that reaches a better version, or NULL.
+  const char *suggestion;                    // The smallest change that reaches a better version, or NULL.
+  const dotptx_operand *a, *b, *accumulator; // NULL if the kernel is refused, or never uses the result.
 } dotptx_dot;
 
 // Fails only if the text or the options cannot be read. A kernel that is refused later still has a report.

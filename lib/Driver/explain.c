@@ -10,6 +10,23 @@ struct dotptx_report {
   dotptx_error *refusal;
 };
 
+static const dotptx_operand *describe_operand(Arena *arena, const OperandReport *from) {
+  if (!from->memory)
+    return NULL;
+  dotptx_operand *operand = NEW(arena, dotptx_operand, 1);
+  *operand = (dotptx_operand){.memory = from->memory,
+                              .rank = (uint32_t)from->shape.rank,
+                              .register_bits = (uint32_t)from->layout.reg.bits,
+                              .thread_bits = (uint32_t)from->layout.thread.bits};
+  for (int dim = 0; dim < from->shape.rank; dim++)
+    operand->shape[dim] = 1U << from->shape.bits[dim];
+  for (int bit = 0; bit < MAX_BITS; bit++) {
+    operand->register_bases[bit] = from->layout.reg.image[bit];
+    operand->thread_bases[bit] = from->layout.thread.image[bit];
+  }
+  return operand;
+}
+
 static dotptx_dot describe_dot(Arena *arena, const DotReport *dot) {
   dotptx_rejection *rejected = NEW(arena, dotptx_rejection, dot->rejected.count);
   for (size_t i = 0; i < dot->rejected.count; i++)
@@ -22,7 +39,10 @@ static dotptx_dot describe_dot(Arena *arena, const DotReport *dot) {
                       .rejected_count = dot->rejected.count,
                       .steps = dot->steps.at,
                       .step_count = dot->steps.count,
-                      .suggestion = dot->suggestion};
+                      .suggestion = dot->suggestion,
+                      .a = describe_operand(arena, &dot->operands[0]),
+                      .b = describe_operand(arena, &dot->operands[1]),
+                      .accumulator = describe_operand(arena, &dot->operands[2])};
 }
 
 static void fill_report(dotptx_report *report, Pipeline *pipeline) {

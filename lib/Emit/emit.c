@@ -56,6 +56,7 @@ static void emit_mma(Emitter *e, Op op) {
   static void (*const by_version[])(Emitter *, Op, const MmaPlan *) = {
       [0] = emit_fma, [1] = emit_mma_sync, [2] = emit_mma_sync, [3] = emit_wgmma, [5] = emit_tcgen05};
   MmaPlan plan = get_plan(e->c, op);
+  report_operands(e->c, op);
   need_ptx(e, plan.form->min_ptx);
   by_version[plan.form->gen->version](e, op, &plan);
 }

@@ -137,6 +137,7 @@ MatrixDescriptor describe_matrix(Emitter *e, const MmaPlan *plan, Op mma, MmaOpe
 Node *matrix_descriptor_at(Emitter *e, const MatrixDescriptor *matrix, uint32_t index);
 Node *accumulates(Emitter *e, Op mma, int k); // Whether the step at `k` adds to what is there.
 uint32_t operand_index(const MmaPlan *plan, MmaOperand which, int dim, int position);
+void report_operands(Compile *c, Op mma);
 void emit_fma(Emitter *e, Op op, const MmaPlan *plan);
 void emit_mma_sync(Emitter *e, Op op, const MmaPlan *plan);
 void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan);

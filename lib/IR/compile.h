@@ -2,6 +2,7 @@
 #ifndef DOTPTX_IR_COMPILE_H
 #define DOTPTX_IR_COMPILE_H
 
+#include "Layout/layout.h"
 #include "Support/arena.h"
 #include "Target/target.h"
 
@@ -34,6 +35,13 @@ typedef struct {
   const char *reason;
 } Rejection;
 
+// Where A, B or the accumulator is while the instruction runs.
+typedef struct {
+  const char *memory; // "registers", "shared" or "tensor". NULL until the dot is emitted.
+  Shape shape;
+  Layout layout; // In registers.
+} OperandReport;
+
 // What `explain` says about one dot.
 typedef struct {
   const char *location;    // "file:line:col"
@@ -43,6 +51,8 @@ typedef struct {
   VEC(Rejection) rejected;
   VEC(const char *) steps; // Widenings and decompositions on the way to the instruction.
   const char *suggestion;  // The smallest change that reaches a better version, or NULL.
+  MlirLocation origin;
+  OperandReport operands[3];
 } DotReport;
 
 typedef struct {

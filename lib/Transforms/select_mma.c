@@ -250,6 +250,7 @@ bool select_mma(Compile *c, Op module) {
     if (!choice.route || !choice.plan.form)
       return refuse(c, op, &all.at[i], &choice);
     DotReport report = {.location = location_text(c->arena, loc_of(op)),
+                        .origin = loc_of(op),
                         .description = all.at[i].description,
                         .version = version_of(&choice),
                         .instruction = plan_instruction(c->arena, &choice.plan)};
