@@ -1,6 +1,7 @@
-// Like Triton's, these facts take it that index arithmetic does not wrap, and that what is divided is not
-// negative unless tensor arithmetic shows that it may be.
+// Like Triton's, these facts take it that index arithmetic does not wrap.
 #include "Analysis/axis.h"
+
+#include "Analysis/signs.h"
 
 #include <mlir-c/BuiltinAttributes.h>
 #include <mlir-c/BuiltinTypes.h>
@@ -204,8 +205,8 @@ static Axis arithmetic(const AxisTable *table, Op op, int bits) {
   case OP_MULI:
     return constant ? scaled(x, k) : constant_bits(operand(op, 0), &first) ? scaled(y, first) : product(x, y);
   case OP_SHLI: return shift ? scaled(x, (int64_t)1 << k) : aligned_to(plain, axis_alignment(x, 0), 0);
-  case OP_REMSI: return x->reaches_below_zero ? plain : remainder_of(x, y, plain);
-  case OP_DIVSI: return x->reaches_below_zero ? plain : quotient_of(x, y, k, plain);
+  case OP_REMSI: return bits && !has_natural_dividend(op) ? plain : remainder_of(x, y, plain);
+  case OP_DIVSI: return bits && !has_natural_dividend(op) ? plain : quotient_of(x, y, k, plain);
   case OP_REMUI: return remainder_of(x, y, plain);
   case OP_DIVUI: return quotient_of(x, y, k, plain);
   case OP_SHRSI:
@@ -322,18 +323,6 @@ static Axis with_hints(Op op, Value value, Axis axis) {
   return axis;
 }
 
-static bool reaches_below_zero(const AxisTable *table, Op op, Value value) {
-  int64_t number;
-  OpKind kind = kind_of(op);
-  if (!is_tensor(value) || ty_is_float(ty_of(value)) || !is_pure(op))
-    return false;
-  bool below =
-      kind == OP_SUBI || (constant_bits(value, &number) && number < 0) || int_attr(op, "start", 0) < 0;
-  for (int i = kind == OP_SELECT; i < operand_count(op); i++)
-    below |= axis_of(table, operand(op, i))->reaches_below_zero;
-  return below;
-}
-
 static void analyse_block(AxisTable *table, MlirBlock block);
 
 // Weakens the facts of `into` so that they cover `from`. True if that changed them.
@@ -391,7 +380,6 @@ static void analyse_op(AxisTable *table, Op op) {
       merge(table, value, operand(terminator(body_of(op, 1)), i));
     }
     Axis axis = with_hints(op, value, kind == OP_IF ? *axis_of(table, value) : of_result(table, op, value));
-    axis.reaches_below_zero = reaches_below_zero(table, op, value);
     record(table, value, axis);
   }
 }

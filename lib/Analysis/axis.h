@@ -19,7 +19,6 @@ typedef struct {
   int bits;
   int origin_alignment; // Of the value at index 0.
   Step step[MAX_BITS];
-  bool reaches_below_zero; // A tensor was subtracted from, or a negative constant added to, on the way here.
 } Axis;
 
 typedef struct {
