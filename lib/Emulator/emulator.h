@@ -57,7 +57,7 @@ typedef struct {
   void *data;
   size_t bytes;
 } EmuBuffer;
-#define EMU_LOWEST_ADDRESS (UINT64_C(1) << 32)
+#define EMU_LOWEST_ADDRESS UINT64_C(4096)
 #define EMU_HIGHEST_ADDRESS (UINT64_C(1) << 48)
 
 // When asynchronous copies and MMAs take effect. The checks decide by happens-before under all of them.

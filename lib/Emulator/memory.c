@@ -42,7 +42,7 @@ static uint8_t *locate_global(Warp *warp, unsigned lane, Place place, size_t byt
       return region->data + offset;
     emu_fault(warp, lane, "'%s' is %s", region->name,
               region->is_const ? "constant" : "not in constant memory");
-  } else if (place.address >= EMU_LOWEST_ADDRESS / 2 && offset > INT32_MIN &&
+  } else if (region && place.address >= region->address / 2 && offset > INT32_MIN &&
              offset < (int64_t)UINT32_MAX * 2) {
     emu_fault(warp, lane, "out of bounds: this %s %zu bytes at offset %" PRId64 " of %s, which has %zu",
               emu_verb(writes), bytes, offset, region->name, region->bytes);
