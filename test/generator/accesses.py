@@ -1,0 +1,217 @@
+"""Random ways to address memory: indices, strides, masks, pointers and descriptors."""
+
+import math
+import random
+from collections import Counter
+from dataclasses import dataclass, field
+
+from .arguments import ELEMENTS, FLOAT_BOUND
+from .builder import BITS, Builder, i32
+from .ir import Shape, Type, Value
+
+MOST_PROGRAMS = 3
+
+
+@dataclass
+class Scope:
+    """What may be used at some place in the kernel."""
+
+    scalars: list[Value]  # Small numbers, fit for addresses.
+    tensors: list[Value] = field(default_factory=list)
+    counters: list[Value] = field(default_factory=list)  # Of the loops around it.
+    stored: list[tuple[Value, int]] = field(default_factory=list)  # The first pointer and the size of each output.
+
+    def nested(self) -> "Scope":
+        return Scope(list(self.scalars), list(self.tensors), list(self.counters), list(self.stored))
+
+
+class Accesses(Builder):
+    def __init__(self, pick: random.Random) -> None:
+        super().__init__()
+        self.pick = pick
+        self.program = self.value("tt.get_program_id", [], Type("i32"), axis=i32(0))
+        self.scope = Scope([self.program, *(self.parameters[name] for name in ("zero16", "one", "few", "back"))])
+        self.used: Counter[str] = Counter()  # Elements of each output.
+        # Each kernel has habits, so that some have nothing but what pipelines and vectorises.
+        self.oddness = pick.choice([0, 0.1, 0.3, 0.6])
+        self.descriptor_share = pick.choice([0, 0, 0.5, 1])
+
+    def chance(self, probability: float) -> bool:
+        return self.pick.random() < probability
+
+    def parameter(self, *names: str) -> Value:
+        return self.parameters[self.pick.choice(names)]
+
+    def scalar(self) -> Value:
+        return self.pick.choice(self.scope.counters if self.scope.counters and self.chance(0.6) else self.scope.scalars)
+
+    def start(self, unit: int = 16) -> Value:
+        if self.chance(self.oddness / 2):
+            return self.scalar()
+        return self.parameter("size16", "back16") if self.chance(0.15) else self.binary("muli", self.scalar(), unit)
+
+    def limit(self) -> Value | int:
+        if self.chance(self.oddness):
+            return self.pick.choice([self.parameter("size", "few"), 5, 12, 24])
+        return self.pick.choice([self.parameter("size16", "stride16"), 16, 32, 64])
+
+    def index(self, size: int) -> Value:
+        line = self.range(size, self.pick.choice([1, 4, 16]) if self.chance(self.oddness / 3) else 0)
+        if self.chance(0.6):
+            line = self.binary("subi" if self.chance(self.oddness / 3) else "addi", line, self.start(min(size, 16)))
+        while self.chance(0.1 + self.oddness / 2):
+            line = self.pick.choice([
+                lambda x: self.binary("remsi", x, self.limit()),
+                lambda x: self.binary("remsi", x, self.limit()),
+                lambda x: self.binary("remui", x, self.limit()),
+                lambda x: self.binary("divsi", x, self.pick.choice([2, 4, 3, 16, self.limit()])),
+                lambda x: self.binary("shrsi", x, self.pick.randint(0, 3)),
+                lambda x: self.binary(self.pick.choice(["andi", "ori", "xori"]), x, self.pick.choice([1, 3, 7, 8, 31, -4, -16])),
+                lambda x: self.binary(self.pick.choice(["minsi", "maxsi"]), x, self.limit()),
+                lambda x: self.binary("subi", self.constant(size - 1, x.type), x),
+                lambda x: self.binary("addi", x, self.pick.choice([-16, -1, 2, 8])),
+                lambda x: self.select(self.compare("slt", x, self.limit()), x, self.constant(0, x.type)),
+                lambda x: self.convert(self.convert(x, self.pick.choice(["i8", "i16", "i64"])), "i32"),
+                lambda x: self.binary("andi", self.dense_load(x.type), 63),
+            ])(line)  # fmt: skip
+        return line
+
+    def mask(self, indices: list[Value], shape: Shape) -> Value:
+        terms = [
+            self.compare(self.pick.choice(["slt", "sle", "sgt", "sge", "ult", "ne"]) if self.chance(self.oddness) else "slt",
+                         index, self.limit())
+            for index in indices if self.chance(0.7)
+        ]  # fmt: skip
+        if not terms or self.chance(self.oddness / 2):
+            terms.append(self.compare("ne", self.scalar(), self.pick.randint(1, 3)))
+        if self.chance(self.oddness / 4):
+            terms.append(self.dense_load(Type("i1", shape)))
+        mask = terms[0]
+        for term in terms[1:]:
+            mask = self.binary("ori" if self.chance(0.15) else "andi", mask, term)
+        return self.spread(mask, shape)
+
+    def address(self, base: Value, shape: Shape, indices: list[Value], strides: list[Value | int]) -> Value:
+        """Adds the terms to the pointer one by one, or to each other first."""
+        wide, staged, terms = self.chance(0.15), self.chance(0.5), []
+        for index, stride in zip(indices, strides):
+            if wide:
+                index, stride = self.convert(index, "i64"), stride if isinstance(stride, int) else self.convert(stride, "i64")
+            terms.append(index if stride == 1 else self.binary("muli", index, stride))
+        while len(terms) > 1 and not staged:
+            terms.append(self.binary("addi", terms.pop(), terms.pop()))
+        for term in terms:
+            base = self.binary("tt.addptr", base, term)
+        return self.spread(base, shape)
+
+    def dense_strides(self, shape: Shape, padding: int = 0) -> tuple[list[Value | int], int]:
+        """In some order of the axes. Also returns the elements that they span."""
+        order, strides, span = list(range(len(shape)))[::-1], [0] * len(shape), 1
+        if self.chance(0.35):
+            self.pick.shuffle(order)
+        for axis in order:
+            strides[axis], span = span, span * shape[axis] + (padding if span == 1 and len(shape) > 1 else 0)
+        return strides, span
+
+    def input_pointers(self, element: str, shape: Shape, role: str = "in") -> tuple[Value, list[Value]]:
+        """Also returns the indices, from which a mask can be made."""
+        base = self.parameters[f"{role}_{element}"]
+        if self.chance(0.4) or not shape:
+            base = self.binary("tt.addptr", base, self.start())
+        strides, _ = self.dense_strides(shape, self.pick.choice([1, 2, 4]) if self.chance(self.oddness / 2) else 0)
+        for axis, stride in enumerate(strides):
+            if stride > 1 and shape[axis] <= 128 and self.chance(0.4):
+                strides[axis] = self.parameter("stride", "back") if self.chance(self.oddness) else self.parameter("stride16")
+            elif self.chance(self.oddness / 4):
+                strides[axis] = self.pick.choice([0, 2, -1, self.parameter("one")])
+        indices = [self.along(self.index(side), axis, len(shape)) for axis, side in enumerate(shape)]
+        return self.address(base, shape, indices, strides), indices
+
+    def masked_load(self, pointers: Value, indices: list[Value]) -> Value:
+        hints = {"evict": i32(self.pick.randint(2, 3))} if self.chance(0.05) else {}
+        if self.chance(0.5):
+            return self.load(pointers, **hints)
+        type = Type(pointers.type.pointee, pointers.shape)
+        other = self.pick.choice([self.constant(2, type), self.dense_load(type)]) if self.chance(self.oddness) else None
+        return self.load(pointers, self.mask(indices, pointers.shape), other or self.constant(0, type), **hints)
+
+    # ---- Descriptors
+
+    def suits_descriptor(self, type: Type) -> bool:
+        wide_enough = 2 <= len(type.shape) <= 3 and type.shape[-1] * BITS[type.element] >= 128
+        return wide_enough and max(type.shape) <= 256 and self.chance(self.descriptor_share)
+
+    def descriptor(self, base: Value, type: Type, sizes: list[Value], strides: list[int]) -> Value:
+        steps = [self.constant(stride, Type("i64")) for stride in strides]
+        block = Type(f"!tt.tensordesc<{'x'.join(map(str, type.shape))}x{type.element}>")
+        return self.value("tt.make_tensor_descriptor", [base, *sizes, *steps], block)
+
+    def descriptor_load(self, type: Type) -> Value:
+        block = self.block
+        if self.chance(0.85):  # Most are made once, before any loop.
+            self.block = self.body
+        sizes = [self.pick.choice([self.parameter("size", "size16", "stride16"), self.constant(200)]) for _ in type.shape]
+        descriptor = self.descriptor(self.parameters[f"in_{type.element}"], type, sizes, [1024, 160, 1][-len(type.shape) :])
+        self.block = block
+        corner = [self.binary("muli", self.scalar(), 16 if axis else 3) for axis in range(len(type.shape))]
+        return self.value("tt.descriptor_load", [descriptor, *corner], type, FLOAT_BOUND if type.is_float else math.inf)
+
+    def random_load(self, element: str, shape: Shape) -> Value:
+        if self.suits_descriptor(Type(element, shape)):
+            return self.descriptor_load(Type(element, shape))
+        return self.masked_load(*self.input_pointers(element, shape))
+
+    # ---- Outputs
+
+    def reserve(self, element: str, span: int, copies: int = 1) -> Value:
+        """Room for each program in an output, and for each of `copies` trips."""
+        span = (span + 31) // 16 * 16
+        place = self.program
+        if copies > 1:
+            place = self.binary(
+                "addi", self.binary("muli", place, copies), self.binary("andi", self.scope.counters[-1], copies - 1)
+            )
+        offset = self.binary("addi", self.binary("muli", place, span), self.used[element] - ELEMENTS // 2)
+        self.used[element] += MOST_PROGRAMS * copies * span
+        return self.binary("tt.addptr", self.parameters[f"out_{element}"], offset)
+
+    def store(self, x: Value) -> None:
+        x = self.convert(x, "i8") if x.element == "i1" else x
+        copies = 4 if self.scope.counters and x.type.size <= 4096 and self.chance(0.8) else 1
+        if self.suits_descriptor(x.type) and x.shape[-1] >= 16 and (copies > 1 or not self.scope.counters):
+            sizes = [self.constant(side - (side > 1 and self.chance(0.3))) for side in x.shape]
+            strides = [math.prod(x.shape[axis + 1 :]) for axis in range(len(x.shape))]
+            descriptor = self.descriptor(self.reserve(x.element, x.type.size, copies), x.type, sizes, strides)
+            self.op("tt.descriptor_store", [descriptor, x, *(self.constant(0) for _ in x.shape)], [])
+            return
+        strides, span = self.dense_strides(x.shape, self.pick.choice([1, 4]) if self.chance(self.oddness / 2) else 0)
+        base = self.reserve(x.element, span, copies)
+        self.scope.stored.append((base, span))
+        if self.chance(self.oddness / 2):
+            base = self.binary("tt.addptr", base, self.pick.choice([self.parameter("one", "few"), self.constant(2)]))
+        indices = [self.along(self.range(side), axis, len(x.shape)) for axis, side in enumerate(x.shape)]
+        mask = [self.mask(indices, x.shape)] if self.chance(0.25) else []
+        self.op("tt.store", [self.address(base, x.shape, indices, strides), x, *mask], [])
+
+    def load_back(self, shape: Shape) -> Value:
+        """Reads an earlier output in another arrangement, so that threads see each other's stores."""
+        base, span = self.pick.choice(self.scope.stored)
+        if self.chance(0.5):
+            self.op("tt.barrier", [], [])
+        indices = [self.along(self.range(side), axis, len(shape)) for axis, side in enumerate(shape)]
+        offsets = self.constant(0, Type("i32", shape))
+        for index, stride in zip(indices, self.dense_strides(shape)[0]):
+            offsets = self.binary("addi", offsets, self.binary("muli", index, stride))
+        loaded = self.load(self.binary("tt.addptr", base, self.binary("remsi", offsets, span)))
+        loaded.bound = math.inf
+        return loaded
+
+    def update(self, x: Value) -> None:
+        """An atomic op, whose addresses may collide."""
+        element = self.pick.choice(["i32", "i64", "f32"])
+        kind = 5 if element == "f32" else self.pick.choice([1, 2, 3, 4, 6, 7])
+        x = self.convert(x, element, FLOAT_BOUND)
+        pointers, indices = self.input_pointers(element, x.shape, "sum")
+        mask = [self.mask(indices, x.shape)] if self.chance(0.5) else []
+        attributes = {"atomic_rmw_op": i32(kind), "sem": i32(self.pick.choice([1, 4])), "scope": i32(1)}
+        self.value("tt.atomic_rmw", [pointers, x, *mask], x.type, **attributes)

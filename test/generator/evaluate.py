@@ -1,0 +1,371 @@
+"""What TTIR means, in NumPy, one op at a time. It shares nothing with the compiler.
+
+Integers and pointers are int64, sign-extended but for i1; floats are float64. A kernel that has more than one right
+answer raises Undefined, so results can be compared exactly.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+from .arguments import BUFFERS, DTYPES, ELEMENTS, FLOATS, SCALARS, is_input, wide_contents
+from .ir import Block, Kernel, Type
+
+Array = np.ndarray
+BUFFER_SHIFT = 40  # A pointer is its buffer's number, and an offset in elements.
+MOST_TRIPS = 64
+
+
+class Undefined(Exception):
+    """The kernel is not valid, or its result depends on something that TTIR leaves open."""
+
+
+def require(condition: object, what: str) -> None:
+    if condition is not True and not np.asarray(condition).all():
+        raise Undefined(what)
+
+
+def width(type: Type) -> int:
+    return int(type.element[1:])
+
+
+def wrap(x: Array, type: Type) -> Array:
+    x = np.asarray(x).astype(np.int64)
+    return x & 1 if type.element == "i1" else x.astype(DTYPES[type.element]).astype(np.int64)
+
+
+def signed(x: Array, type: Type) -> Array:
+    return -x if type.element == "i1" else x
+
+
+def unsigned(x: Array, type: Type) -> Array:
+    return np.asarray(x).astype(np.uint64) & np.uint64(2 ** width(type) - 1)
+
+
+def rounded(x: Array, type: Type) -> Array:
+    require(type.element in ("f32", "f64") or np.float32(x) == x, "it would be rounded twice")
+    result = np.asarray(x).astype(FLOATS[type.element]).astype(np.float64)
+    require(np.isfinite(result), "a float overflows")
+    return result
+
+
+def exact(x: Array, type: Type) -> Array:
+    """Ops may be fused, so none may round."""
+    require(rounded(x, type) == x, "a float is rounded")
+    return x
+
+
+def require_exact_sums(magnitudes: Array, type: Type, *factors: Array) -> None:
+    """Every partial sum of products of `factors` must be exact, in whatever order it is taken."""
+    for factor in factors:
+        fraction_bits = next((bits for bits in range(8) if not np.any(factor * 2**bits % 1)), 64)
+        magnitudes = magnitudes * 2.0**fraction_bits
+    require(magnitudes <= 2.0 ** (ml_dtypes.finfo(FLOATS[type.element]).nmant + 1), "a sum is rounded")
+
+
+def divide(x: Array, y: Array, type: Type) -> Array:
+    require((y != 0) & ((y != -1) | (x != -(2 ** (width(type) - 1)))), "a division overflows")
+    return (x - np.fmod(x, y)) // y
+
+
+def nonzero(x: Array) -> Array:
+    require(x != 0, "a division by zero")
+    return x
+
+
+def shift(count: Array, type: Type) -> Array:
+    require((count >= 0) & (count < width(type)), "a shift is too long")
+    return count
+
+
+def to_integer(x: Array, type: Type) -> Array:
+    require(np.abs(x) < 2.0 ** (width(type) - 1), "a float does not fit an integer")
+    return np.trunc(x)
+
+
+def to_float(x: Array, type: Type) -> Array:
+    require(np.abs(x.astype(np.float64)) < 2**53, "it would be rounded twice")
+    return rounded(x.astype(np.float64), type)
+
+
+# Each takes the operands, then the type of the first operand and that of the result.
+ELEMENTWISE: dict[str, Callable[..., Array]] = {
+    "arith.addi": lambda x, y, *_: x + y,
+    "arith.subi": lambda x, y, *_: x - y,
+    "arith.muli": lambda x, y, *_: x * y,
+    "arith.andi": lambda x, y, *_: x & y,
+    "arith.ori": lambda x, y, *_: x | y,
+    "arith.xori": lambda x, y, *_: x ^ y,
+    "arith.minsi": lambda x, y, *_: np.minimum(x, y),
+    "arith.maxsi": lambda x, y, *_: np.maximum(x, y),
+    "arith.minui": lambda x, y, t, _: np.minimum(unsigned(x, t), unsigned(y, t)),
+    "arith.maxui": lambda x, y, t, _: np.maximum(unsigned(x, t), unsigned(y, t)),
+    "arith.divsi": lambda x, y, t, _: divide(x, y, t),
+    "arith.remsi": lambda x, y, t, _: x - divide(x, y, t) * y,
+    "arith.divui": lambda x, y, t, _: unsigned(x, t) // unsigned(nonzero(y), t),
+    "arith.remui": lambda x, y, t, _: unsigned(x, t) % unsigned(nonzero(y), t),
+    "arith.shli": lambda x, y, t, _: x << shift(y, t),
+    "arith.shrsi": lambda x, y, t, _: x >> shift(y, t),
+    "arith.shrui": lambda x, y, t, _: unsigned(x, t) >> unsigned(shift(y, t), t),
+    "math.absi": lambda x, *_: np.abs(x),
+    "arith.extsi": lambda x, t, _: signed(x, t),
+    "arith.extui": lambda x, t, _: unsigned(x, t),
+    "arith.trunci": lambda x, *_: x,
+    "arith.sitofp": lambda x, t, to: to_float(signed(x, t), to),
+    "arith.uitofp": lambda x, t, to: to_float(unsigned(x, t), to),
+    "arith.fptosi": lambda x, _, to: to_integer(x, to),
+    "arith.extf": lambda x, *_: x,
+    "arith.truncf": lambda x, _, to: rounded(x, to),
+    "tt.fp_to_fp": lambda x, _, to: rounded(x, to),
+    "arith.addf": lambda x, y, t, _: exact(x + y, t),
+    "arith.subf": lambda x, y, t, _: exact(x - y, t),
+    "arith.mulf": lambda x, y, t, _: exact(x * y, t),
+    "math.fma": lambda x, y, z, t, _: exact(exact(x * y, t) + z, t),
+    "arith.minnumf": lambda x, y, *_: np.minimum(x, y),
+    "arith.maxnumf": lambda x, y, *_: np.maximum(x, y),
+    "arith.minimumf": lambda x, y, *_: np.minimum(x, y),
+    "arith.maximumf": lambda x, y, *_: np.maximum(x, y),
+    "arith.negf": lambda x, *_: -x,
+    "math.absf": lambda x, *_: np.abs(x),
+    "arith.select": lambda condition, x, y, *_: np.where(condition, x, y),
+    "tt.addptr": lambda pointer, offset, *_: pointer + offset,
+}
+ORDERS = [np.less, np.less_equal, np.greater, np.greater_equal]
+INTEGER_PREDICATES = [np.equal, np.not_equal, *ORDERS, *ORDERS]
+FLOAT_PREDICATES = [None, *[np.equal, np.greater, np.greater_equal, np.less, np.less_equal, np.not_equal, None] * 2]
+# By their numbers in tt.atomic_rmw.
+ATOMICS = {1: np.bitwise_and, 2: np.bitwise_or, 3: np.bitwise_xor, 4: np.add, 5: np.add, 6: np.maximum, 7: np.minimum}
+SCALED_FORMATS = {0: "f8E4M3FN", 1: "f8E5M2", 4: "e2m1"}
+E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
+
+
+@dataclass
+class Descriptor:
+    base: Array
+    shape: list[Array]
+    strides: list[Array]
+
+    def block(self, corner: tuple[Array, ...], sides: tuple[int, ...]) -> tuple[Array, Array]:
+        """Its pointers, and which of them are inside the tensor."""
+        sizes = [self.base % (1 << BUFFER_SHIFT), *self.strides[:-1], corner[-1]]
+        require([size % 16 == 0 for size in sizes] + [self.strides[-1] == 1], "a descriptor is misaligned")
+        require([size > 0 for size in self.shape + self.strides], "a descriptor is empty")
+        pointers, inside = self.base, np.True_
+        for index, start, size, stride in zip(np.indices(sides), corner, self.shape, self.strides):
+            pointers, inside = pointers + (start + index) * stride, inside & (start + index >= 0) & (start + index < size)
+        return pointers, inside
+
+
+class Buffer:
+    def __init__(self, name: str) -> None:
+        self.name, self.type = name, Type(name.split("_")[1])
+        self.data = wide_contents(name) if is_input(name) else wide_contents(name).copy()
+        self.owners = np.full(ELEMENTS, -1, np.int8)  # The program that has stored or loaded each element.
+        self.atomic = np.zeros(ELEMENTS, np.int8)  # The one kind of atomic op that has updated it.
+
+
+class Evaluator:
+    """Methods named after ops take the op and its operands, and return its result or a list of them."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.buffers = {BUFFERS.index(p.name): Buffer(p.name) for p in kernel.parameters() if p.name in BUFFERS}
+        self.programs, self.program = int(kernel.settings["grid"]), 0
+        self.values = {}
+
+    def run(self, block: Block, *arguments: Array) -> list[Array]:
+        """Returns the operands of the last op."""
+        self.values |= zip(block.arguments, arguments)
+        operands = []
+        for op in block.ops:
+            operands = [self.values[value] for value in op.operands]
+            if op.name in ELEMENTWISE:
+                type = op.results[0].type
+                results = ELEMENTWISE[op.name](*operands, op.operands[0].type, type)
+                results = wrap(results, type) if type.is_integer else results
+            elif not op.ends_block and op.name != "tt.barrier":
+                results = getattr(self, op.name.replace(".", "_"))(op, *operands)
+            if op.results:
+                self.values |= zip(op.results, results if isinstance(results, list) else [results])
+        return operands
+
+    # ---- Values
+
+    def arith_constant(self, op):
+        type, number = op.results[0].type, re.search(r"-?[\d.]+", op.attributes["value"])[0]
+        return np.full(type.shape, float(number)) if type.is_float else wrap(np.full(type.shape, int(number)), type)
+
+    def arith_cmpi(self, op, x, y):
+        predicate = op.number("predicate")
+        view = unsigned if predicate >= 6 else signed
+        return wrap(INTEGER_PREDICATES[predicate](*(view(side, op.operands[0].type) for side in (x, y))), Type("i1"))
+
+    def arith_cmpf(self, op, x, y):
+        return wrap(FLOAT_PREDICATES[op.number("predicate")](x, y), Type("i1"))
+
+    def tt_get_program_id(self, op):
+        return np.array(self.program)
+
+    def tt_get_num_programs(self, op):
+        return np.array(self.programs)
+
+    def tt_make_range(self, op):
+        return np.arange(op.number("start"), op.number("end"))
+
+    # ---- Views
+
+    def tt_broadcast(self, op, x):
+        return np.broadcast_to(x, op.results[0].shape)
+
+    def tt_reshape(self, op, x):
+        return np.reshape(x, op.results[0].shape)
+
+    tt_splat, tt_expand_dims = tt_broadcast, tt_reshape
+
+    def tt_trans(self, op, x):
+        return x.transpose(op.numbers("order"))
+
+    def tt_join(self, op, x, y):
+        return np.stack([x, y], -1)
+
+    def tt_split(self, op, x):
+        return [x[..., 0], x[..., 1]]
+
+    def tt_gather(self, op, x, indices):
+        require((indices >= 0) & (indices < x.shape[op.number("axis")]), "a gather is out of bounds")
+        return np.take_along_axis(x, indices, op.number("axis"))
+
+    def tt_histogram(self, op, x):
+        require((x >= 0) & (x < op.results[0].type.size), "a value has no bin")
+        return np.bincount(x, minlength=op.results[0].type.size)
+
+    # ---- Reductions, scans and dots
+
+    def along_axis(self, op, tensors):
+        if any(inner.name == "arith.addf" for inner in op.regions[0].ops):
+            require_exact_sums(np.abs(tensors[0]).sum(op.number("axis")), op.operands[0].type, tensors[0])
+        return [np.moveaxis(x, op.number("axis"), 0) for x in tensors]
+
+    def tt_reduce(self, op, *tensors):
+        tensors = self.along_axis(op, tensors)
+        while len(tensors[0]) > 1:
+            tensors = self.run(op.regions[0], *(x[::2] for x in tensors), *(x[1::2] for x in tensors))
+        return [x[0] for x in tensors]
+
+    def tt_scan(self, op, *tensors):
+        direction, reach = -1 if op.attributes["reverse"] == "true" else 1, 1
+        tensors = [x[::direction] for x in self.along_axis(op, tensors)]
+        while reach < len(tensors[0]):
+            combined = self.run(op.regions[0], *(x[:-reach] for x in tensors), *(x[reach:] for x in tensors))
+            tensors, reach = [np.concatenate([x[:reach], rest]) for x, rest in zip(tensors, combined)], 2 * reach
+        return [np.moveaxis(x[::direction], 0, op.number("axis")) for x in tensors]
+
+    def tt_dot(self, op, a, b, c):
+        type = op.results[0].type
+        if type.is_integer:
+            return wrap(c + (a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64), type)
+        if op.operands[0].element == "f32":  # tf32 has the precision of f16.
+            exact(a, Type("f16")), exact(b, Type("f16"))
+        require_exact_sums(np.abs(a) @ np.abs(b) + np.abs(c), type, a, b, c)
+        return a @ b + c
+
+    def tt_dot_scaled(self, op, a, b, c, a_scales, b_scales):
+        sides = []
+        for x, scales, attribute in ((a, a_scales, "a_elem_type"), (b.T, b_scales, "b_elem_type")):
+            if SCALED_FORMATS[op.number(attribute)] == "e2m1":
+                x = E2M1[np.stack([x & 15, x >> 4 & 15], -1).reshape(len(x), -1)]
+            require(np.abs((scales & 255) - 127) < 8, "a scale is extreme")
+            sides.append(x * np.repeat(2.0 ** ((scales & 255) - 127), 32, 1))
+        return self.tt_dot(op, sides[0], sides[1].T, c)
+
+    # ---- Memory
+
+    def locate(self, pointers, mask):
+        """The one buffer that an access uses, and the elements of it."""
+        pointers = np.asarray(pointers)[np.asarray(mask, bool)]
+        numbers, offsets = np.divmod(pointers, 1 << BUFFER_SHIFT)
+        number = numbers[0] if len(numbers) else next(iter(self.buffers))
+        require(number in self.buffers and (numbers == number) & (offsets < ELEMENTS), "an access is out of bounds")
+        return self.buffers[number], offsets
+
+    def claim(self, buffer, offsets):
+        require(np.isin(buffer.owners[offsets], (-1, self.program)) & (buffer.atomic[offsets] == 0), "programs race")
+        buffer.owners[offsets] = self.program
+
+    def tt_load(self, op, pointers, mask=None, other=0):
+        mask = np.ones(np.shape(pointers), bool) if mask is None else np.asarray(mask, bool)
+        buffer, offsets = self.locate(pointers, mask)
+        if not is_input(buffer.name):
+            self.claim(buffer, offsets)
+        result = np.array(np.broadcast_to(other, mask.shape), np.float64 if op.results[0].type.is_float else np.int64)
+        result[mask] = buffer.data[offsets]
+        return result
+
+    def tt_store(self, op, pointers, values, mask=None):
+        mask = np.ones(np.shape(pointers), bool) if mask is None else np.asarray(mask, bool)
+        buffer, offsets = self.locate(pointers, mask)
+        require(len(offsets) == 0 or buffer.name.startswith("out"), "an input is stored to")
+        self.claim(buffer, offsets)
+        if len(offsets):
+            buffer.data[offsets] = np.asarray(values)[mask]
+        require(buffer.data[offsets] == np.asarray(values)[mask], "elements race")
+
+    def tt_atomic_rmw(self, op, pointers, values, mask=None):
+        """Only kinds that commute are used, and never the old values, so the order does not matter."""
+        mask = np.ones(np.shape(pointers), bool) if mask is None else np.asarray(mask, bool)
+        (buffer, offsets), kind, values = self.locate(pointers, mask), op.number("atomic_rmw_op"), np.asarray(values)[mask]
+        if not len(offsets):
+            return
+        require(buffer.name.startswith("sum") and np.isin(buffer.atomic[offsets], (0, kind)), "atomics race")
+        require(buffer.owners[offsets] == -1, "atomics race")
+        if buffer.type.is_float:  # With room for every update that a kernel can make.
+            require_exact_sums(np.abs(values).sum() * MOST_TRIPS, buffer.type, values)
+        buffer.atomic[offsets] = kind
+        ATOMICS[kind].at(buffer.data, offsets, values)
+        if buffer.type.is_integer:
+            buffer.data[offsets] = wrap(buffer.data[offsets], buffer.type)
+
+    def tt_make_tensor_descriptor(self, op, base, *sizes):
+        return Descriptor(base, list(sizes[: len(sizes) // 2]), list(sizes[len(sizes) // 2 :]))
+
+    def tt_descriptor_load(self, op, descriptor, *corner):
+        return self.tt_load(op, *descriptor.block(corner, op.results[0].shape))
+
+    def tt_descriptor_store(self, op, descriptor, values, *corner):
+        require([start >= 0 for start in corner], "a stored block starts outside its tensor")
+        pointers, inside = descriptor.block(corner, values.shape)
+        self.tt_store(op, pointers, values, inside)
+        buffer, offsets = self.locate(pointers, inside)
+        buffer.owners[offsets] = self.programs  # Nothing orders it with later accesses.
+
+    # ---- Control
+
+    def scf_if(self, op, condition):
+        return self.run(op.regions[0 if condition else 1])
+
+    def scf_for(self, op, lower, upper, step, *carried):
+        require(step > 0 and upper - lower <= MOST_TRIPS * step, "a loop is too long")
+        for counter in range(int(lower), int(upper), int(step)):
+            carried = self.run(op.regions[0], np.array(counter), *carried)
+        return list(carried)
+
+    def scf_while(self, op, *carried):
+        for _ in range(MOST_TRIPS):
+            goes_on, *carried = self.run(op.regions[0], *carried)
+            if not goes_on:
+                return carried
+            carried = self.run(op.regions[1], *carried)
+        raise Undefined("a loop is too long")
+
+
+def evaluate(kernel: Kernel) -> dict[str, Array]:
+    """What each buffer must hold after the launch."""
+    evaluator = Evaluator(kernel)
+    pointers = {name: (number << BUFFER_SHIFT) + ELEMENTS // 2 for number, name in enumerate(BUFFERS)}
+    with np.errstate(all="ignore"):
+        for program in range(evaluator.programs):
+            evaluator.program = program
+            evaluator.run(kernel.body, *(np.array((pointers | SCALARS)[p.name]) for p in kernel.body.arguments))
+    return {buffer.name: buffer.data for buffer in evaluator.buffers.values()}
