@@ -48,7 +48,7 @@ foreach(library ${libraries} ${defined})
   endif()
 endforeach()
 
-target_compile_definitions(dotptx_Driver PRIVATE DOTPTX_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(dotptx_Support PRIVATE DOTPTX_VERSION="${PROJECT_VERSION}")
 
 # An archive, so that each program takes only the parts that it uses.
 add_library(dotptx_core STATIC ${objects})

@@ -16,10 +16,11 @@ BELOW: dict[str, list[str]] = {
     "Mma": ["Analysis"],
     "Emit": ["Mma"],
     "Transforms": ["Emit"],
-    "Toolchain": ["Target"],
+    "Cuda": ["Target"],
+    "Toolchain": ["Cuda"],
     "Emulator": ["Support"],  # It judges the compiler, so it shares none of its tables.
-    "Runtime": ["Emulator", "Toolchain"],
-    "Driver": ["Transforms", "Runtime"],
+    "Runtime": ["Emulator", "Cuda"],
+    "Driver": ["Transforms", "Toolchain", "Runtime"],
 }
 
 

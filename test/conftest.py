@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+os.environ.pop("CUDA_HOME", None)  # Set-up's own tools then come first on every machine.
 # Tests leave the user's own caches alone.
 os.environ["DOTPTX_CACHE_DIR"] = str(ROOT / "build/test/cache")
 os.environ.setdefault("TRITON_CACHE_DIR", str(ROOT / "build/test/triton-cache"))

@@ -1,137 +1,185 @@
+#include "Cuda/ptx_text.h"
 #include "Driver/pipeline.h"
-#include "Support/text.h"
 #include "Toolchain/nvptx.h"
-
-#include <string.h>
 
 _Static_assert(MAX_RANK == DOTPTX_MAX_RANK, "descriptors are copied field by field");
 
-const char *dotptx_version(void) { return DOTPTX_VERSION; }
-
-dotptx_compiler *dotptx_compiler_create(void) {
-  dotptx_compiler *compiler = object_new(sizeof *compiler);
-  compiler->toolkit.arena = &compiler->arena;
-  return compiler;
+// The bitcode that calls are resolved in. It may be none.
+static Strings find_libraries(dotptx_compiler *compiler, const Pipeline *pipeline) {
+  Strings libraries = {(const char **)pipeline->options.libraries, 0, 0};
+  while (libraries.at && libraries.at[libraries.count])
+    libraries.count++;
+  if (libraries.count)
+    return libraries;
+  libraries = toolkit_find(&compiler->toolchain.toolkit, TOOL_LIBDEVICE);
+  libraries.count = libraries.count > 0;
+  return libraries;
 }
 
-void dotptx_compiler_free(dotptx_compiler *compiler) { object_free(compiler); }
-
-static const char *find_libdevice(dotptx_compiler *compiler) {
-  Paths copies = toolkit_find(&compiler->toolkit, TOOL_LIBDEVICE);
-  return copies.count ? copies.at[0] : NULL;
+static void add_fingerprints(Arena *arena, CacheKey *key, Strings paths) {
+  cache_key_add(key, &paths.count, sizeof paths.count);
+  for (size_t i = 0; i < paths.count; i++)
+    cache_key_add_string(key, toolkit_fingerprint(arena, paths.at[i]));
 }
 
-static void make_key(dotptx_compiler *compiler, const Pipeline *pipeline, const char *ttir, size_t length,
-                     CacheKey *key) {
+static void make_key(dotptx_compiler *compiler, const Pipeline *pipeline, Bytes ttir, CacheKey *key) {
   const Options *options = &pipeline->compile.options;
-  const uint32_t numbers[] = {options->num_warps,
-                              options->num_stages,
-                              options->forced_mma,
-                              options->forbidden_mma,
-                              options->strict,
-                              pipeline->options.emit,
-                              pipeline->options.no_line_info,
-                              options->num_ctas,
-                              options->max_registers};
-  const char *libdevice = find_libdevice(compiler);
+  const dotptx_options *given = &pipeline->options;
+  const uint32_t numbers[] = {options->num_warps, options->num_stages, options->num_ctas, options->max_registers, options->forced_mma,
+                              options->forbidden_mma, options->strict, options->no_fp_fusion, given->keep_subnormals, given->emit,
+                              given->keep_ir, given->no_line_info};
+  const char *const strings[] = {options->target->name, options->enable, options->disable, options->kernel_name, given->source_name, nvptx_extra_options()};
   cache_key_init(key, "kernel");
   cache_key_add(key, numbers, sizeof numbers);
-  cache_key_add_string(key, options->target->name);
-  cache_key_add_string(key, pipeline->options.source_name);
-  cache_key_add_string(key, options->enable);
-  cache_key_add_string(key, options->disable);
-  cache_key_add_string(key, options->kernel_name);
-  cache_key_add_string(key, nvptx_extra_options());
-  cache_key_add_string(key, libdevice ? toolkit_fingerprint(pipeline->compile.arena, libdevice) : NULL);
-  cache_key_add(key, ttir, length);
+  for (size_t i = 0; i < COUNT_OF(strings); i++)
+    cache_key_add_string(key, strings[i]);
+  add_fingerprints(pipeline->compile.arena, key, find_libraries(compiler, pipeline));
+  if (memmem(ttir.data, ttir.size, "inline_asm", strlen("inline_asm"))) // ptxas decides its .version.
+    add_fingerprints(pipeline->compile.arena, key, toolkit_find(&compiler->toolchain.toolkit, TOOL_PTXAS));
+  cache_key_add(key, ttir.data, ttir.size);
 }
 
-static void append_string(MlirStringRef string, void *text) { text_append(text, string.data, string.length); }
+// ---- A compile's result is a cache entry, whether or not it is kept
 
-static dotptx_error *print_nvvm(const Pipeline *pipeline, dotptx_kernel *kernel) {
-  if (!mlirOperationVerify(pipeline->module))
-    return pipeline_error(pipeline, DOTPTX_INTERNAL);
-  Text text = {.arena = &kernel->arena};
-  mlirOperationPrint(pipeline->module, append_string, &text);
-  kernel->code = text.chars;
+// Each note adds its location and its text. A refusal has only two fields: its kind, and its message.
+enum { FIELD_LAUNCH_DATA, FIELD_TEXTS, FIELD_NOTES = FIELD_TEXTS + IR_KINDS, REFUSAL_FIELDS = 2 };
+
+static CacheEntry entry_of_refusal(Arena *arena, const dotptx_error *error) {
+  CacheEntry entry = {0};
+  PUSH(arena, entry, bytes_copy(arena, (Bytes){&(char){(char)dotptx_error_get_kind(error)}, 1}));
+  PUSH(arena, entry, bytes_of(dotptx_error_message(error)));
+  return entry;
+}
+
+static dotptx_error *read_entry(CacheEntry entry, dotptx_kernel *kernel) {
+  Arena *arena = &kernel->arena;
+  if (entry.count == REFUSAL_FIELDS)
+    return error_located((dotptx_error_kind)*entry.at[0].data, entry.at[1].data);
+  if (entry.count < FIELD_NOTES || !launch_data_read(arena, entry.at[FIELD_LAUNCH_DATA], &kernel->data))
+    return error_new(DOTPTX_INTERNAL, "internal error: the kernel's launch data is not consistent");
+  for (size_t i = 0; i < IR_KINDS; i++)
+    kernel->ir[i] = entry.at[FIELD_TEXTS + i].size ? bytes_copy(arena, entry.at[FIELD_TEXTS + i]).data : NULL;
+  kernel->code = kernel->ir[kernel->emit];
+  for (size_t i = FIELD_NOTES; i + 1 < entry.count; i += 2)
+    PUSH(arena, kernel->notes, (dotptx_note){bytes_copy(arena, entry.at[i]).data, bytes_copy(arena, entry.at[i + 1]).data});
   return NULL;
 }
 
-static dotptx_error *generate_code(dotptx_compiler *compiler, Pipeline *pipeline, dotptx_kernel *kernel) {
-  if (kernel->emit == DOTPTX_EMIT_NVVM)
-    return print_nvvm(pipeline, kernel);
-  const Compile *c = &pipeline->compile;
-  NvptxJob job = {.target = c->options.target,
-                  .ptx_version = c->kernel.ptx_version,
-                  .libdevice = c->kernel.needs_libdevice ? find_libdevice(compiler) : NULL,
-                  .stop_at_llvm = kernel->emit == DOTPTX_EMIT_LLVM,
-                  .translate = pipeline_translate,
-                  .source = pipeline};
-  if (c->kernel.needs_libdevice && !job.libdevice)
-    return error_new(DOTPTX_TOOLCHAIN, "%s", toolkit_missing(c->arena, TOOL_LIBDEVICE));
-  const char *problem;
-  kernel->code = nvptx_generate(&kernel->arena, &job, &problem);
-  if (kernel->code && c->kernel.has_foreign_ptx && !job.stop_at_llvm)
-    kernel->code = raise_ptx_version(&kernel->arena, &compiler->toolkit, job.target, kernel->code);
-  if (kernel->code)
-    return NULL;
-  return pipeline->first_error ? pipeline_error(pipeline, DOTPTX_INTERNAL)
-                               : error_located(DOTPTX_TOOLCHAIN, problem);
-}
-
-static void copy_launch_data(const Pipeline *pipeline, dotptx_kernel *kernel) {
+static LaunchData launch_data_of(const Pipeline *pipeline) {
   static const dotptx_param_kind kinds[] = {[PARAM_SCALAR] = DOTPTX_PARAM_SCALAR,
                                             [PARAM_POINTER] = DOTPTX_PARAM_POINTER,
                                             [PARAM_DESCRIPTOR] = DOTPTX_PARAM_DESCRIPTOR,
                                             [PARAM_TENSOR_MAP] = DOTPTX_PARAM_TENSOR_MAP};
   const Compile *c = &pipeline->compile;
-  Arena *arena = &kernel->arena;
-  kernel->info = pipeline_kernel_info(pipeline, arena);
+  LaunchData data = {.info = pipeline_kernel_info(pipeline, c->arena)};
   for (size_t i = 0; i < c->kernel.params.count; i++) {
     const Param *from = &c->kernel.params.at[i];
-    dotptx_param param = {.name = arena_format(arena, "%s", from->name),
-                          .kind = kinds[from->kind],
-                          .type = arena_format(arena, "%s", from->type),
-                          .type_bits = from->type_bits,
-                          .divisibility = from->divisibility,
-                          .rank = from->rank,
-                          .swizzle_bytes = from->swizzle_bytes};
+    dotptx_param param = {.name = from->name, .kind = kinds[from->kind], .type = from->type, .type_bits = from->type_bits,
+                          .divisibility = from->divisibility, .rank = from->rank, .swizzle_bytes = from->swizzle_bytes};
     memcpy(param.block, from->block, sizeof param.block);
     memcpy(param.box, from->box, sizeof param.box);
-    PUSH(arena, kernel->params, param);
+    PUSH(c->arena, data.params, param);
   }
-  for (size_t i = 0; i < c->notes.count; i++)
-    PUSH(arena, kernel->notes,
-         (dotptx_note){arena_format(arena, "%s", c->notes.at[i].location),
-                       arena_format(arena, "%s", c->notes.at[i].text)});
+  return data;
 }
 
-static dotptx_error *build_kernel(dotptx_compiler *compiler, Pipeline *pipeline, const char *ttir,
-                                  size_t length, dotptx_kernel *kernel) {
-  kernel->info.target = pipeline->target;
-  kernel->emit = pipeline->options.emit;
-  kernel->no_cache = pipeline->options.no_cache;
-  kernel->enable =
-      arena_format(&kernel->arena, "%s", pipeline->options.enable ? pipeline->options.enable : "");
-  kernel->disable =
-      arena_format(&kernel->arena, "%s", pipeline->options.disable ? pipeline->options.disable : "");
-  CacheKey key;
-  if (!kernel->no_cache) {
-    make_key(compiler, pipeline, ttir, length, &key);
-    if (!pipeline->options.remark && kernel_from_cache(kernel, &key))
-      return NULL;
+// ---- Compiling
+
+static dotptx_error *run_llvm(dotptx_compiler *compiler, Pipeline *pipeline, bool stop_at_llvm, const char **text) {
+  const Compile *c = &pipeline->compile;
+  Strings libraries = c->kernel.needs_libdevice ? find_libraries(compiler, pipeline) : (Strings){0};
+  if (c->kernel.needs_libdevice && !libraries.count)
+    return error_new(DOTPTX_TOOLCHAIN, "%s", toolkit_missing(c->arena, &compiler->toolchain.toolkit, TOOL_LIBDEVICE));
+  NvptxJob job = {.target = c->options.target,
+                  .ptx_version = c->kernel.ptx_version,
+                  .libraries = libraries.at,
+                  .library_count = libraries.count,
+                  .keep_subnormals = pipeline->options.keep_subnormals,
+                  .stop_at_llvm = stop_at_llvm,
+                  .translate = pipeline_translate,
+                  .source = pipeline};
+  const char *problem;
+  if ((*text = nvptx_generate(c->arena, &job, &problem)))
+    return NULL;
+  return pipeline->first_error ? pipeline_error(pipeline, DOTPTX_INTERNAL) : error_located(DOTPTX_TOOLCHAIN, problem);
+}
+
+static dotptx_error *generate_texts(dotptx_compiler *compiler, Pipeline *pipeline, const char *texts[IR_KINDS]) {
+  const Compile *c = &pipeline->compile;
+  dotptx_emit emit = pipeline->options.emit;
+  texts[DOTPTX_EMIT_TILE] = pipeline->tile_ir;
+  if (emit == DOTPTX_EMIT_NVVM) {
+    if (!mlirOperationVerify(pipeline->module))
+      return pipeline_error(pipeline, DOTPTX_INTERNAL);
+    texts[DOTPTX_EMIT_NVVM] = pipeline_print(pipeline);
   }
-  dotptx_error *error = pipeline_parse(pipeline, ttir, length);
-  if (!error)
-    error = pipeline_run_passes(pipeline);
-  if (!error)
-    error = generate_code(compiler, pipeline, kernel);
-  if (error)
+  dotptx_error *error = NULL;
+  if (emit == DOTPTX_EMIT_LLVM || pipeline->options.keep_ir)
+    error = run_llvm(compiler, pipeline, true, &texts[DOTPTX_EMIT_LLVM]);
+  if (error || emit != DOTPTX_EMIT_PTX || (error = run_llvm(compiler, pipeline, false, &texts[DOTPTX_EMIT_PTX])))
     return error;
-  copy_launch_data(pipeline, kernel);
-  if (!kernel->no_cache)
-    kernel_to_cache(kernel, &key);
+  if (c->kernel.has_foreign_ptx)
+    texts[DOTPTX_EMIT_PTX] = raise_ptx_version(c->arena, &compiler->toolchain, c->options.target, texts[DOTPTX_EMIT_PTX]);
+  return compiler->toolchain.supervisor.cancelled ? error_new(DOTPTX_CANCELLED, "the compile was cancelled") : NULL;
+}
+
+static dotptx_error *compile_afresh(dotptx_compiler *compiler, Pipeline *pipeline, Bytes ttir, CacheEntry *entry) {
+  const Compile *c = &pipeline->compile;
+  const char *texts[IR_KINDS] = {0};
+  dotptx_error *error = pipeline_parse(pipeline, ttir.data, ttir.size);
+  if (error || (error = pipeline_run_passes(pipeline)) || (error = generate_texts(compiler, pipeline, texts)))
+    return error;
+  LaunchData data = launch_data_of(pipeline);
+  PUSH(c->arena, *entry, bytes_of(launch_data_write(c->arena, &data)));
+  for (size_t i = 0; i < IR_KINDS; i++)
+    PUSH(c->arena, *entry, bytes_of(texts[i] ? texts[i] : ""));
+  for (size_t i = 0; i < c->notes.count; i++) {
+    PUSH(c->arena, *entry, bytes_of(c->notes.at[i].location));
+    PUSH(c->arena, *entry, bytes_of(c->notes.at[i].text));
+  }
   return NULL;
+}
+
+static Keep worth_of(const dotptx_error *error) {
+  if (!error)
+    return KEEP_ON_DISK;
+  dotptx_error_kind kind = dotptx_error_get_kind(error);
+  return kind == DOTPTX_BAD_INPUT || kind == DOTPTX_UNSUPPORTED || kind == DOTPTX_DOES_NOT_FIT ? KEEP_IN_MEMORY : KEEP_NOTHING;
+}
+
+static dotptx_error *find_or_compile(dotptx_compiler *compiler, Pipeline *pipeline, Bytes ttir, dotptx_kernel *kernel) {
+  Cache *cache = &compiler->toolchain.cache;
+  Arena *arena = pipeline->compile.arena;
+  CacheEntry entry = {0};
+  CacheClaim claim = {0};
+  if (!pipeline->options.no_cache && !pipeline->options.remark && ttir.size) {
+    CacheKey key;
+    make_key(compiler, pipeline, ttir, &key);
+    if (cache_find(cache, arena, &key, &entry, &claim))
+      return read_entry(entry, kernel);
+    entry = (CacheEntry){0};
+  }
+  dotptx_error *error = compile_afresh(compiler, pipeline, ttir, &entry);
+  cache_settle(cache, arena, &claim, error ? entry_of_refusal(arena, error) : entry, worth_of(error));
+  return error ? error : read_entry(entry, kernel);
+}
+
+// What decides how the kernel is assembled later, or only shows in its metadata.
+static dotptx_error *remember_options(const dotptx_options *options, dotptx_kernel *kernel) {
+  Arena *arena = &kernel->arena;
+  kernel->emit = options->emit;
+  kernel->no_cache = options->no_cache;
+  kernel->enable = copy_string(arena, options->enable);
+  kernel->disable = copy_string(arena, options->disable);
+  dotptx_assembler_options *assembler = &kernel->assembler;
+  dotptx_error *error = assembler_options_copy(arena, options->assembler, assembler);
+  if (!error && options->no_fp_fusion) {
+    Strings flags = {(const char **)assembler->flags, assembler->flag_count, assembler->flag_count};
+    PUSH(arena, flags, "--fmad=false");
+    assembler->flags = flags.at;
+    assembler->flag_count = flags.count;
+  }
+  return error;
 }
 
 dotptx_error *dotptx_compile(dotptx_compiler *compiler, const char *ttir, size_t length,
@@ -140,15 +188,11 @@ dotptx_error *dotptx_compile(dotptx_compiler *compiler, const char *ttir, size_t
   Pipeline pipeline;
   dotptx_kernel *kernel = object_new(sizeof *kernel);
   dotptx_error *error = pipeline_init(&pipeline, &arena, options);
-  if (!error)
-    error = build_kernel(compiler, &pipeline, ttir, length, kernel);
+  if (!error && !(error = remember_options(&pipeline.options, kernel)))
+    error = find_or_compile(compiler, &pipeline, (Bytes){(char *)ttir, length}, kernel);
   pipeline_close(&pipeline);
   arena_free(&arena);
-  if (error) {
-    object_free(kernel);
-    return error;
-  }
-  kernel->metadata = metadata_json(&kernel->arena, &(const dotptx_kernel *){kernel}, NULL, 1);
-  *out = kernel;
-  return NULL;
+  if (!error)
+    kernel->metadata = metadata_json(&kernel->arena, &(Part){.kernel = kernel}, 1);
+  return HAND_OVER(error, kernel, out, object_free);
 }

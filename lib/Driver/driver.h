@@ -1,58 +1,63 @@
-// The objects behind the public API, and what its files share.
+// The objects behind the compiler's half of the public API, and what its files share.
 #ifndef DOTPTX_DRIVER_DRIVER_H
 #define DOTPTX_DRIVER_DRIVER_H
 
+#include "Cuda/launch_data.h"
 #include "Emulator/emulator.h"
+#include "Support/object.h"
+#include "Target/public.h"
 #include "Toolchain/assemble.h"
-#include "Toolchain/cache.h"
 
-#include <dotptx/dotptx.h>
-
-// Each object lives in an arena of its own, which is its first member.
-void *object_new(size_t size);
-void object_free(void *object);
+// What `doctor` shows. It is found on demand, and then kept.
+typedef struct {
+  pthread_mutex_t mutex;
+  Arena arena;
+  VEC(const dotptx_provider *) providers;
+  VEC(dotptx_component) components;
+} Survey;
 
 struct dotptx_compiler {
   Arena arena;
-  Toolkit toolkit;
+  Toolchain toolchain;
+  Survey survey;
 };
+
+enum { IR_KINDS = DOTPTX_EMIT_TILE + 1 };
 
 struct dotptx_kernel {
   Arena arena;
-  dotptx_kernel_info info;
-  VEC(dotptx_param) params;
+  LaunchData data;
   VEC(dotptx_note) notes;
   dotptx_emit emit;
   const char *code, *metadata;
+  const char *ir[IR_KINDS];     // With `keep_ir`.
   const char *enable, *disable; // As the options had them.
+  dotptx_assembler_options assembler;
   bool no_cache;
-  const EmuModule *module; // Of loaded PTX; that of a compiled kernel is made when it runs.
+  // Of loaded PTX only.
+  const char *source_name;
+  const EmuModule *module; // NULL if it is only to be assembled.
+  size_t unread_params;
 };
 
-struct dotptx_binary {
-  Arena arena;
-  Bytes bytes;
-  const char *metadata;
-};
-
-// error.c
-dotptx_error *error_new(dotptx_error_kind kind, const char *format, ...)
-    __attribute__((format(printf, 2, 3), returns_nonnull));
-dotptx_error *error_located(dotptx_error_kind kind, const char *message); // It has its "place: error: ".
-// Copies a struct from a caller who may know of fewer or more fields.
-dotptx_error *read_sized(void *to, size_t size, const void *from, size_t given_size, const char *type_name);
-
-// targets.c
-const Target *target_row(const dotptx_target *target);
-const dotptx_target *target_public(const Target *row);
-dotptx_error *target_of_gpu(const Target **out);
+static inline bool kernel_is_launchable(const dotptx_kernel *kernel) { return kernel->module || !kernel->source_name; }
 
 // kernel.c
-bool kernel_from_cache(dotptx_kernel *kernel, const CacheKey *key);
-void kernel_to_cache(const dotptx_kernel *kernel, const CacheKey *key);
+dotptx_error *assembler_options_copy(Arena *arena, const dotptx_assembler_options *given, dotptx_assembler_options *out);
+dotptx_error *register_limit_check(uint32_t registers);
 
-// metadata.c. `cubins` may be NULL.
-const char *metadata_json(Arena *arena, const dotptx_kernel *const *kernels, const Cubin *cubins,
-                          size_t count);
+// binary.c
+dotptx_error *kernel_assemble(Arena *arena, dotptx_compiler *compiler, const dotptx_kernel *kernel, const Target *target, Assembled *out);
+
+// What a binary holds of one kernel, or the result of a link.
+typedef struct {
+  const dotptx_kernel *kernel; // NULL for a link.
+  Assembled cubin;             // Without a target if there is none.
+  VEC(dotptx_usage) usages;
+  const dotptx_kernel *fallback; // Plain PTX that goes with it, for GPUs that are newer; or NULL.
+} Part;
+
+// metadata.c
+const char *metadata_json(Arena *arena, const Part *parts, size_t count);
 
 #endif

@@ -1,72 +1,18 @@
 #include "Driver/driver.h"
-#include "Support/json.h"
-
-#include <string.h>
 
 enum { METADATA_VERSION = 1 };
 
-static void write_param(Json *json, const dotptx_param *param) {
-  static const char *const kinds[] = {[DOTPTX_PARAM_SCALAR] = "scalar",
-                                      [DOTPTX_PARAM_POINTER] = "pointer",
-                                      [DOTPTX_PARAM_DESCRIPTOR] = "descriptor",
-                                      [DOTPTX_PARAM_TENSOR_MAP] = "tensor_map"};
-  json_open(json, NULL, '{');
-  json_string(json, "name", param->name);
-  json_string(json, "kind", kinds[param->kind]);
-  json_string(json, "type", param->type);
-  json_integer(json, "divisibility", param->divisibility);
-  if (param->rank)
-    json_integers(json, "block", param->block, param->rank);
-  if (param->rank && param->kind == DOTPTX_PARAM_TENSOR_MAP) {
-    json_integers(json, "box", param->box, param->rank);
-    json_integer(json, "swizzle_bytes", param->swizzle_bytes);
-  }
-  json_close(json, '}');
-}
-
-static void write_cubin(Json *json, const Cubin *cubin) {
-  json_open(json, "ptxas", '{');
-  json_string(json, "path", cubin->ptxas);
-  json_string(json, "target", cubin->target->name);
-  json_integer(json, "registers", cubin->registers);
-  json_integer(json, "stack_bytes", cubin->stack_bytes);
-  json_integer(json, "spill_store_bytes", cubin->spill_store_bytes);
-  json_integer(json, "spill_load_bytes", cubin->spill_load_bytes);
-  json_open(json, "notices", '[');
-  for (size_t i = 0; i < cubin->notices.count; i++)
-    json_string(json, NULL, cubin->notices.at[i]);
-  json_close(json, ']');
-  json_close(json, '}');
-}
-
-static void write_names(Json *json, const char *key, const char *names) {
-  char *rest = names && *names ? arena_format(json->text.arena, "%s", names) : NULL;
+static void write_strings(Json *json, const char *key, Strings strings) {
   json_open(json, key, '[');
-  for (const char *name; (name = strsep(&rest, ","));)
-    json_string(json, NULL, name);
+  for (size_t i = 0; i < strings.count; i++)
+    json_string(json, NULL, strings.at[i]);
   json_close(json, ']');
 }
 
-static void write_kernel(Json *json, const dotptx_kernel *kernel, const Cubin *cubin) {
-  const dotptx_kernel_info *info = &kernel->info;
-  json_open(json, NULL, '{');
-  json_integer(json, "format_version", METADATA_VERSION);
-  json_string(json, "kernel", info->name);
-  json_string(json, "target", info->target->name);
-  json_integer(json, "num_warps", info->num_warps);
-  json_integer(json, "num_stages", info->num_stages);
-  json_integer(json, "num_ctas", info->num_ctas);
-  json_integer(json, "max_registers", info->max_registers);
-  write_names(json, "enable", kernel->enable);
-  write_names(json, "disable", kernel->disable);
-  json_integers(json, "block", info->block, COUNT_OF(info->block));
-  json_integer(json, "shared_bytes", info->shared_bytes);
-  json_integer(json, "tmem_columns", info->tmem_columns);
-  json_integer(json, "scratch_bytes", info->scratch_bytes);
-  json_open(json, "params", '[');
-  for (size_t i = 0; i < kernel->params.count; i++)
-    write_param(json, &kernel->params.at[i]);
-  json_close(json, ']');
+static void write_kernel(Json *json, const dotptx_kernel *kernel) {
+  launch_data_json(json, &kernel->data);
+  write_strings(json, "enable", split_list(json->text.arena, kernel->enable, ','));
+  write_strings(json, "disable", split_list(json->text.arena, kernel->disable, ','));
   json_open(json, "notes", '[');
   for (size_t i = 0; i < kernel->notes.count; i++) {
     json_open(json, NULL, '{');
@@ -75,18 +21,81 @@ static void write_kernel(Json *json, const dotptx_kernel *kernel, const Cubin *c
     json_close(json, '}');
   }
   json_close(json, ']');
-  if (cubin)
-    write_cubin(json, cubin);
+}
+
+static void write_figures(Json *json, const dotptx_usage *usage) {
+  json_integer(json, "registers", usage->registers);
+  json_integer(json, "stack_bytes", usage->stack_bytes);
+  json_integer(json, "spill_store_bytes", usage->spill_store_bytes);
+  json_integer(json, "spill_load_bytes", usage->spill_load_bytes);
+}
+
+static void write_summary(Json *json, const dotptx_usage *usage, uint32_t dynamic_shared_bytes) {
+  json_integer(json, "registers", usage->registers);
+  json_integer(json, "spill_bytes", (int64_t)usage->spill_store_bytes + usage->spill_load_bytes);
+  json_integer(json, "static_shared_bytes", usage->shared_bytes - (usage->limiter ? dynamic_shared_bytes : 0));
+  if (!usage->limiter)
+    return;
+  json_open(json, "occupancy", '{');
+  json_integer(json, "blocks_per_sm", usage->blocks_per_sm);
+  json_integer(json, "warps_per_sm", usage->warps_per_sm);
+  json_integer(json, "max_warps_per_sm", usage->max_warps_per_sm);
+  json_integer(json, "percent", 100 * usage->warps_per_sm / usage->max_warps_per_sm);
+  json_string(json, "limiter", usage->limiter);
   json_close(json, '}');
 }
 
-const char *metadata_json(Arena *arena, const dotptx_kernel *const *kernels, const Cubin *cubins,
-                          size_t count) {
+static void write_cubin(Json *json, const Part *part) {
+  const dotptx_usage *own = NULL;
+  for (size_t i = 0; i < part->usages.count; i++)
+    if (!own || (part->kernel && strcmp(part->usages.at[i].kernel, part->kernel->data.info.name) == 0))
+      own = &part->usages.at[i];
+  if (own)
+    write_summary(json, own, part->kernel ? part->kernel->data.info.shared_bytes : 0);
+  json_open(json, "ptxas", '{');
+  json_string(json, "provider", part->cubin.provider.kind->name);
+  json_string(json, "path", part->cubin.provider.path);
+  json_string(json, "target", part->cubin.target->name);
+  write_figures(json, own ? own : &(dotptx_usage){0});
+  write_strings(json, "notices", part->cubin.notices);
+  json_close(json, '}');
+  if (part->kernel && part->usages.count == 1)
+    return;
+  json_open(json, "kernels", '[');
+  for (size_t i = 0; i < part->usages.count; i++) {
+    json_open(json, NULL, '{');
+    json_string(json, "kernel", part->usages.at[i].kernel);
+    write_figures(json, &part->usages.at[i]);
+    json_close(json, '}');
+  }
+  json_close(json, ']');
+}
+
+static void write_part(Json *json, const Part *part) {
+  json_open(json, NULL, '{');
+  json_integer(json, "format_version", METADATA_VERSION);
+  if (part->kernel)
+    write_kernel(json, part->kernel);
+  else
+    json_string(json, "target", part->cubin.target->name);
+  if (part->cubin.is_deferred)
+    json_bool(json, "deferred", true);
+  else if (part->cubin.target)
+    write_cubin(json, part);
+  if (part->fallback) {
+    json_open(json, "fallback_ptx", '{');
+    write_kernel(json, part->fallback);
+    json_close(json, '}');
+  }
+  json_close(json, '}');
+}
+
+const char *metadata_json(Arena *arena, const Part *parts, size_t count) {
   Json json = {.text.arena = arena};
   if (count > 1)
     json_open(&json, NULL, '[');
   for (size_t i = 0; i < count; i++)
-    write_kernel(&json, kernels[i], cubins ? &cubins[i] : NULL);
+    write_part(&json, &parts[i]);
   if (count > 1)
     json_close(&json, ']');
   return json.text.chars;

@@ -1,19 +1,18 @@
 #include "Driver/pipeline.h"
 
+#include "Driver/input.h"
 #include "IR/glue.h"
-#include "Support/encoding.h"
 #include "Transforms/passes.h"
 
 #include <mlir-c/Diagnostics.h>
 #include <string.h>
 
-enum { DEFAULT_WARPS = 4, DEFAULT_STAGES = 3, MAX_WARPS = 32, MAX_CTAS = 16 };
-enum { FEWEST_REGISTERS = 24, MOST_REGISTERS = 255 };
+enum { DEFAULT_WARPS = 4, DEFAULT_STAGES = 3, MAX_WARPS = 32, MAX_CTAS = 16, SCRATCH_PARAMS = 2 };
 
 dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_options *given) {
   *pipeline = (Pipeline){.compile.arena = arena};
   dotptx_options *options = &pipeline->options;
-  dotptx_error *error = read_sized(options, sizeof *options, given, given->size, "dotptx_options");
+  dotptx_error *error = READ_OPTIONS(dotptx_options, options, given);
   if (error || (error = dotptx_target_find(options->target, &pipeline->target)))
     return error;
   if (!options->source_name)
@@ -25,9 +24,10 @@ dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_optio
   if (ctas > MAX_CTAS || (ctas & (ctas - 1)))
     return error_new(DOTPTX_BAD_INPUT, "the number of blocks in a cluster must be 1, 2, 4, 8 or 16, not %u",
                      ctas);
-  if (registers && (registers < FEWEST_REGISTERS || registers > MOST_REGISTERS))
-    return error_new(DOTPTX_BAD_INPUT, "the limit on registers must be from %d to %d, not %u",
-                     FEWEST_REGISTERS, MOST_REGISTERS, registers);
+  if ((unsigned)options->emit >= IR_KINDS)
+    return error_new(DOTPTX_BAD_INPUT, "the kind of output is unknown");
+  if ((error = register_limit_check(registers)))
+    return error;
   pipeline->compile.options =
       (Options){.target = target_row(pipeline->target),
                 .num_warps = warps,
@@ -35,7 +35,8 @@ dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_optio
                 .forced_mma = options->forced_mma,
                 .forbidden_mma = options->forbidden_mma,
                 .strict = options->strict,
-                .remarks = options->remark != NULL,
+                .no_fp_fusion = options->no_fp_fusion,
+.remarks = options->remark != NULL,
                 .num_ctas = ctas,
                 .max_registers = registers,
                 .enable = options->enable,
@@ -74,58 +75,25 @@ dotptx_error *pipeline_error(const Pipeline *pipeline, dotptx_error_kind kind) {
              : error_new(DOTPTX_INTERNAL, "internal error: a step failed without saying why");
 }
 
-// MLIR's parser recurses, so text that is nested without end would overflow the stack.
-static bool is_nested_too_deeply(const char *text) {
-  enum { MAX_DEPTH = 200 };
-  int depth = 0;
-  for (const char *at = text; (at = strpbrk(at, "([{<)]}>")) && depth <= MAX_DEPTH; at++) {
-    if (strchr("([{<", *at))
-      depth++;
-    else if (depth && at[-1] != '-')
-      depth--;
-  }
-  return depth > MAX_DEPTH;
-}
-
-// Returns why MLIR's parser would crash on the text, or NULL.
-static const char *find_parser_hazard(const char *text) {
-  enum { MAX_RESULT_DIGITS = 5 };
-  if (is_nested_too_deeply(text))
-    return "its brackets are nested too deeply";
-  for (const char *at = text; (at = strstr(at, "array<"));) {
-    at += strlen("array<");
-    if (strncmp(at + strspn(at, " \t\n"), "index", strlen("index")) == 0)
-      return "an array attribute cannot be of type index";
-  }
-  for (const char *at = text; (at = strchr(at, '%'));) {
-    at += 1 + strcspn(at + 1, "%#\"\n");
-    if (*at == '#' && strspn(at + 1, "0123456789") > MAX_RESULT_DIGITS)
-      return "the number of a result, after its #, is too large";
-  }
-  return NULL;
-}
-
 static dotptx_error *refuse_text(const Pipeline *pipeline, const char *why) {
   return error_located(DOTPTX_BAD_INPUT, arena_format(pipeline->compile.arena, "%s: error: %s",
                                                       pipeline->options.source_name, why));
 }
 
 dotptx_error *pipeline_parse(Pipeline *pipeline, const char *ttir, size_t length) {
-  Text text = text_normalize(pipeline->compile.arena, ttir, length);
-  if (strlen(text.chars) < text.length)
-    return refuse_text(pipeline, "this is a binary file, not Triton IR");
-  if (!text.chars[strspn(text.chars, " \t\n")])
-    return refuse_text(pipeline, "the file is empty");
-  const char *hazard = find_parser_hazard(text.chars);
-  if (hazard)
-    return refuse_text(pipeline, hazard);
+  Bytes text;
+  const char *problem = input_prepare(pipeline->compile.arena, (Bytes){(char *)ttir, length}, &text);
+  if (problem)
+    return refuse_text(pipeline, problem);
 
   MlirContext context = pipeline->compile.context = ir_create_context();
   mlirContextAttachDiagnosticHandler(context, handle_diagnostic, pipeline, NULL);
-  MlirOperation op = mlirOperationCreateParse(context, mlirStringRefCreate(text.chars, text.length),
+  MlirOperation op = mlirOperationCreateParse(context, mlirStringRefCreate(text.data, text.size),
                                               mlirStringRefCreateFromCString(pipeline->options.source_name));
-  if (mlirOperationIsNull(op))
-    return pipeline_error(pipeline, DOTPTX_BAD_INPUT);
+  if (mlirOperationIsNull(op)) {
+    problem = input_mistaken_for(pipeline->compile.arena, text.data);
+    return problem ? refuse_text(pipeline, problem) : pipeline_error(pipeline, DOTPTX_BAD_INPUT);
+  }
   MlirModule module = mlirModuleFromOperation(op);
   if (mlirModuleIsNull(module)) {
     module = mlirModuleCreateEmpty(mlirOperationGetLocation(op));
@@ -135,6 +103,12 @@ dotptx_error *pipeline_parse(Pipeline *pipeline, const char *ttir, size_t length
   return NULL;
 }
 
+const char *pipeline_print(const Pipeline *pipeline) {
+  Text text = {.arena = pipeline->compile.arena};
+  mlirOperationPrint(pipeline->module, append_string, &text);
+  return text_chars(&text);
+}
+
 dotptx_error *pipeline_run_passes(Pipeline *pipeline) {
   static const dotptx_error_kind kinds[] = {[0] = DOTPTX_BAD_INPUT, // Reported by MLIR, not through fail().
                                             [FAIL_BAD_INPUT] = DOTPTX_BAD_INPUT,
@@ -142,9 +116,12 @@ dotptx_error *pipeline_run_passes(Pipeline *pipeline) {
                                             [FAIL_DOES_NOT_FIT] = DOTPTX_DOES_NOT_FIT,
                                             [FAIL_TOOLCHAIN] = DOTPTX_TOOLCHAIN,
                                             [FAIL_INTERNAL] = DOTPTX_INTERNAL};
-  for (size_t i = 0; i < pass_count; i++)
+  for (size_t i = 0; i < pass_count; i++) {
+    if (i + 1 == pass_count && (pipeline->options.keep_ir || pipeline->options.emit == DOTPTX_EMIT_TILE))
+      pipeline->tile_ir = pipeline_print(pipeline);
     if (!passes[i].run(&pipeline->compile, pipeline->module))
       return pipeline_error(pipeline, kinds[pipeline->compile.failure]);
+  }
   return NULL;
 }
 
@@ -161,7 +138,7 @@ dotptx_kernel_info pipeline_kernel_info(const Pipeline *pipeline, Arena *arena) 
                               .scratch_bytes = kernel->scratch_bytes,
                               .param_count = kernel->params.count,
                               .num_ctas = options->num_ctas,
-                              .max_registers = options->max_registers};
+                              .max_registers = options->max_registers, .scratch_params = SCRATCH_PARAMS};
 }
 
 void pipeline_close(Pipeline *pipeline) {

@@ -13,12 +13,14 @@ typedef struct {
   const dotptx_target *target;
   MlirOperation module;
   const char *first_error;
+  const char *tile_ir; // Before the last pass, if the options ask for it.
 } Pipeline;
 
 // Checks the options. What the passes report will live in the arena.
 dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_options *options);
 dotptx_error *pipeline_parse(Pipeline *pipeline, const char *ttir, size_t length);
 dotptx_error *pipeline_run_passes(Pipeline *pipeline);
+const char *pipeline_print(const Pipeline *pipeline); // The module as it is now.
 // The first error that MLIR has reported.
 dotptx_error *pipeline_error(const Pipeline *pipeline, dotptx_error_kind kind);
 // What a launch needs, after the passes. The name is the PTX entry's.

@@ -1,13 +1,18 @@
 #include "Runtime/arguments.h"
 
+#include "Support/text.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+static const uint64_t max_buffer_bytes = UINT64_C(16) << 30;
+static const char over_limit[] = "with it the buffers pass the limit of 16 GiB for one run";
+
 static const char *after_prefix(const char *word, const char *prefix) {
-  return strncmp(word, prefix, strlen(prefix)) == 0 ? word + strlen(prefix) : NULL;
+  return has_prefix(word, prefix) ? word + strlen(prefix) : NULL;
 }
 
 static bool read_count(const char *digits, uint64_t limit, uint64_t *out) {
@@ -44,8 +49,10 @@ static const char *open_file(Arguments *arguments, const char *path, ArgumentFil
     }
   }
   out->path = path;
-  int error = file_read(arguments->arena, path, &out->contents);
-  const char *problem = error ? strerror(error) : npy_parse(arguments->arena, out->contents, &out->array);
+  Bytes contents = {0};
+  int error = file_read(arguments->arena, path, max_buffer_bytes - arguments->bytes, &contents);
+  const char *problem = error == EFBIG ? over_limit : error ? strerror(error) : npy_parse(arguments->arena, contents, &out->array);
+  arguments->bytes += contents.size;
   if (problem)
     return arena_format(arguments->arena, "cannot read '%s': %s", path, problem);
   PUSH(arguments->arena, arguments->files, *out);
@@ -98,18 +105,21 @@ static const char *read_tensor_map(Arguments *arguments, const char *word, dotpt
   if (!read_count(fields[1], UINT32_MAX, &value))
     return usage;
   arg->swizzle_bytes = (uint32_t)value;
-  if (arg->rank != file.array.rank || file.array.fortran_order)
-    return arena_format(arguments->arena, "a box with %u dimensions needs '%s' to have as many, in C order",
+  if (arg->rank != file.array.rank)
+    return arena_format(arguments->arena, "a box with %u dimensions needs '%s' to have as many",
                         arg->rank, arg->name);
   return NULL;
 }
 
 static const char *read_zeros(Arguments *arguments, const char *word, const char *digits, dotptx_arg *arg) {
   uint64_t bytes;
-  if (!read_count(digits, PTRDIFF_MAX - 1, &bytes))
+  if (!read_count(digits, UINT64_MAX, &bytes))
     return arena_format(arguments->arena, "'%s' is not like zeros:4096", word);
+  if (bytes > max_buffer_bytes - arguments->bytes)
+    return arena_format(arguments->arena, "cannot make '%s': %s", word, over_limit);
+  arguments->bytes += bytes;
   *arg = (dotptx_arg){.kind = DOTPTX_ARG_BUFFER, .data = calloc(bytes + 1, 1), .bytes = bytes, .name = word};
-  PUSH(arguments->arena, arguments->zeros, arg->data);
+  arena_adopt(arguments->arena, arg->data);
   return arg->data ? NULL : arena_format(arguments->arena, "there is not enough memory for '%s'", word);
 }
 
@@ -133,11 +143,6 @@ const char *arguments_add(Arguments *arguments, const char *word) {
   const char *problem = read_word(arguments, word, &arg);
   PUSH(arguments->arena, arguments->args, arg);
   return problem;
-}
-
-void arguments_free(Arguments *arguments) {
-  while (arguments->zeros.count)
-    free(arguments->zeros.at[--arguments->zeros.count]);
 }
 
 static const char *result_path(const Arguments *arguments, const char *folder, size_t index) {
@@ -166,7 +171,7 @@ const char *arguments_stage_results(const Arguments *arguments, const char *fold
   int error = file_make_directories(arguments->arena, folder);
   for (size_t i = 0; i < arguments->files.count && !error; i++) {
     path = result_path(arguments, folder, i);
-    error = file_stage(arguments->arena, staged, path, arguments->files.at[i].contents);
+    error = file_stage(arguments->arena, staged, path, arguments->files.at[i].array.file);
   }
   return error ? arena_format(arguments->arena, "cannot write '%s': %s", path, strerror(error)) : NULL;
 }

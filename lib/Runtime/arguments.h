@@ -9,7 +9,6 @@
 
 typedef struct {
   const char *path;
-  Bytes contents;
   NpyArray array;
 } ArgumentFile;
 
@@ -17,11 +16,10 @@ typedef struct {
   Arena *arena;
   VEC(dotptx_arg) args;
   VEC(ArgumentFile) files; // Each only once, however often it is named.
-  VEC(void *) zeros;
+  uint64_t bytes; // Of all the buffers.
 } Arguments;
 
 const char *arguments_add(Arguments *arguments, const char *word);
-void arguments_free(Arguments *arguments);
 
 // Checks, before anything runs, that saving to the folder would lose neither an input nor a result.
 const char *arguments_check_folder(const Arguments *arguments, const char *folder);

@@ -1,7 +1,11 @@
 #include "Runtime/launch.h"
 #include "Support/text.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
+
+enum { MAX_SCRATCH_BYTES = 512 << 20, MAX_BLOCKS = 1 << 24 };
 
 static const char *read_waivers(Arena *arena, const char *names, uint32_t *mask) {
   size_t count;
@@ -33,11 +37,27 @@ static EmuBuffer *place_buffers(Launch *launch) {
   uint64_t next = gap;
   for (size_t i = 0; i < launch->buffer_count; i++) {
     Buffer *buffer = &launch->buffers[i];
-    buffer->address = next + buffer->misalignment;
+    bool stays = launch->request->host_addresses && buffer->bytes && !buffer->is_ours;
+    buffer->address = stays ? (uintptr_t)buffer->data : next + buffer->misalignment;
     placed[i] = (EmuBuffer){buffer->name, buffer->address, buffer->data, buffer->bytes};
     next += (buffer->bytes / gap + 1) * gap;
   }
   return placed;
+}
+
+static const char *add_scratch(Launch *launch) {
+  if (!launch->scratch_bytes)
+    return NULL;
+  void *memory = launch->scratch_bytes <= MAX_SCRATCH_BYTES ? calloc(launch->scratch_bytes, 1) : NULL;
+  if (!memory)
+    return arena_format(launch->arena, "so large a grid needs %zu bytes of scratch memory, and the emulator's limit is %d MiB", launch->scratch_bytes, MAX_SCRATCH_BYTES >> 20);
+  arena_adopt(launch->arena, memory);
+  Buffer *buffer = &launch->buffers[launch->buffer_count++];
+  *buffer = (Buffer){.name = "scratch", .data = memory, .bytes = launch->scratch_bytes};
+  // The kernel wants more alignment than malloc gives, so its address is made up even among host addresses.
+  buffer->is_ours = true;
+  launch_scratch_slot(launch)->buffer = buffer;
+  return NULL;
 }
 
 const char *launch_emulate(Launch *launch, const EmuModule *module, EmuResult *result) {
@@ -47,8 +67,14 @@ const char *launch_emulate(Launch *launch, const EmuModule *module, EmuResult *r
   const dotptx_launch *request = launch->request;
   if ((size_t)request->schedule >= COUNT_OF(schedules))
     return "the schedule is unknown";
+  uint64_t blocks = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
+  if (blocks > MAX_BLOCKS)
+    return arena_format(launch->arena, "the grid has %" PRIu64 " blocks, and the emulator's limit is %d", blocks, MAX_BLOCKS);
+  const char *problem = add_scratch(launch);
+  if (problem)
+    return problem;
   EmuArgument *arguments = NEW(launch->arena, EmuArgument, launch->slot_count);
-  EmuLaunch run = {.dynamic_shared_bytes = launch->kernel->shared_bytes,
+  EmuLaunch run = {.dynamic_shared_bytes = launch->data->info.shared_bytes,
                    .arguments = arguments,
                    .argument_count = launch->slot_count,
                    .buffers = place_buffers(launch),
@@ -60,20 +86,20 @@ const char *launch_emulate(Launch *launch, const EmuModule *module, EmuResult *r
                                .seed = request->seed,
                                .max_steps = request->max_steps,
                                .threads = request->threads,
-                               .shared_limit_bytes = launch->kernel->target->shared_bytes,
+                               .shared_limit_bytes = launch->data->info.target->shared_bytes,
                                .progress = request->progress,
                                .print = request->print,
                                .context = request->context}};
   memcpy(run.grid, launch->grid, sizeof run.grid);
-  memcpy(run.block, launch->kernel->block, sizeof run.block);
+  memcpy(run.block, launch->data->info.block, sizeof run.block);
   for (size_t i = 0; i < emu_kernel_count(module); i++)
-    if (strcmp(emu_kernel(module, i)->name, launch->kernel->name) == 0)
+    if (strcmp(emu_kernel(module, i)->name, launch->data->info.name) == 0)
       run.kernel = emu_kernel(module, i);
   if (!run.kernel)
-    return arena_format(launch->arena, "the PTX has no kernel named %s", launch->kernel->name);
+    return arena_format(launch->arena, "the PTX has no kernel named %s", launch->data->info.name);
 
   void **values;
-  const char *problem = launch_pack(launch, emu_encode_tensor_map, &values);
+  problem = launch_pack(launch, emu_encode_tensor_map, &values);
   if (!problem && request->waive)
     problem = read_waivers(launch->arena, request->waive, &run.options.waivers);
   if (problem)

@@ -1,165 +1,139 @@
 #include "Runtime/gpu.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
+#include "Support/object.h"
+
 #include <stdalign.h>
-#include <string.h>
 
-// The part of cuda.h that is used here. Every function returns a CUresult, which is 0 on success.
-enum { ATTRIBUTE_MAJOR = 75, ATTRIBUTE_MINOR = 76, FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8 };
-#define DRIVER_FUNCTIONS(X)                                                                                  \
-  X(cuInit, unsigned flags)                                                                                  \
-  X(cuGetErrorString, int error, const char **text)                                                          \
-  X(cuDeviceGet, int *device, int ordinal)                                                                   \
-  X(cuDeviceGetName, char *name, int length, int device)                                                     \
-  X(cuDeviceGetAttribute, int *value, int attribute, int device)                                             \
-  X(cuDevicePrimaryCtxRetain, void **context, int device)                                                    \
-  X(cuDevicePrimaryCtxRelease_v2, int device)                                                                \
-  X(cuCtxPushCurrent_v2, void *context)                                                                      \
-  X(cuCtxPopCurrent_v2, void **context)                                                                      \
-  X(cuCtxSynchronize, void)                                                                                  \
-  X(cuModuleLoadData, void **module, const void *image)                                                      \
-  X(cuModuleUnload, void *module)                                                                            \
-  X(cuModuleGetFunction, void **function, void *module, const char *name)                                    \
-  X(cuFuncSetAttribute, void *function, int attribute, int value)                                            \
-  X(cuMemAlloc_v2, uint64_t *address, size_t bytes)                                                          \
-  X(cuMemFree_v2, uint64_t address)                                                                          \
-  X(cuMemcpyHtoD_v2, uint64_t to, const void *from, size_t bytes)                                            \
-  X(cuMemcpyDtoH_v2, void *to, uint64_t from, size_t bytes)                                                  \
-  X(cuLaunchKernel, void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,     \
-    unsigned block_y, unsigned block_z, unsigned shared_bytes, void *stream, void **params, void **extra)    \
-  X(cuTensorMapEncodeTiled, void *map, int type, uint32_t rank, uint64_t address, const uint64_t *dims,      \
-    const uint64_t *strides, const uint32_t *box, const uint32_t *element_strides, int interleave,           \
-    int swizzle, int l2_promotion, int oob_fill)
+// CUfunction_attribute
+enum { FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8, FUNCTION_ALLOWS_LARGE_CLUSTERS = 14 };
+enum { LARGEST_PORTABLE_CLUSTER = 8 };
 
-static struct {
-#define DECLARE(name, ...) int (*(name))(__VA_ARGS__);
-  DRIVER_FUNCTIONS(DECLARE)
-#undef DECLARE
-} driver;
-static Gpu gpu;
-static int device;
-
-static const char *describe(int error) {
-  const char *text = NULL;
-  driver.cuGetErrorString(error, &text);
-  return text ? text : "unknown error";
+static dotptx_error *failure(const GpuKernel *kernel, const char *action, int error) {
+  return error ? error_new(DOTPTX_FAULT, "%s on %s: %s", action, kernel->context.device->name, cuda_describe(error)) : NULL;
 }
 
-static const char *open_device(void) {
-  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (!library)
-    return "the CUDA driver (libcuda.so.1) is not installed";
-  bool complete = true;
-#define LOAD(name, ...) complete &= (driver.name = (int (*)(__VA_ARGS__))dlsym(library, #name)) != NULL;
-  DRIVER_FUNCTIONS(LOAD)
-#undef LOAD
-  if (!complete)
-    return "the CUDA driver is older than CUDA 12";
-  int major = 0, minor = 0, error = driver.cuInit(0);
-  if (!error)
-    error = driver.cuDeviceGet(&device, 0);
+static int load_in_context(GpuKernel *kernel, const void *image, const dotptx_kernel_info *info) {
+  const Cuda *cuda = cuda_driver();
+  void *module;
+  int error = cuda->cuModuleLoadData(&module, image);
   if (error)
-    return describe(error);
-  driver.cuDeviceGetName(gpu.name, sizeof gpu.name, device);
-  driver.cuDeviceGetAttribute(&major, ATTRIBUTE_MAJOR, device);
-  driver.cuDeviceGetAttribute(&minor, ATTRIBUTE_MINOR, device);
-  gpu.compute_capability = 10 * major + minor;
-  return NULL;
+    return error;
+  error = cuda->cuModuleGetFunction(&kernel->function, module, info->name);
+  if (!error)
+    error = cuda->cuFuncSetAttribute(kernel->function, FUNCTION_MAX_DYNAMIC_SHARED_BYTES, (int)info->shared_bytes);
+  if (!error && info->num_ctas > LARGEST_PORTABLE_CLUSTER)
+    error = cuda->cuFuncSetAttribute(kernel->function, FUNCTION_ALLOWS_LARGE_CLUSTERS, true);
+  if (error)
+    cuda->cuModuleUnload(module);
+  else
+    kernel->module = module;
+  return error;
 }
 
-static void find_once(void) { gpu.absent = open_device(); }
+dotptx_error *gpu_load(GpuKernel *kernel, const void *image, const dotptx_kernel_info *info) {
+  int error = kernel->context.handle ? 0 : cuda_context_open(&kernel->context);
+  if (error || (error = cuda_enter(&kernel->context)))
+    return failure(kernel, "cannot create a context", error);
+  error = load_in_context(kernel, image, info);
+  cuda_leave();
+  return failure(kernel, "cannot load the kernel", error);
+}
 
-const Gpu *gpu_find(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, find_once);
-  return &gpu;
+void gpu_unload(GpuKernel *kernel) {
+  if (kernel->module && cuda_enter(&kernel->context) == 0) {
+    cuda_driver()->cuModuleUnload(kernel->module);
+    cuda_leave();
+  }
+  cuda_context_close(&kernel->context);
+  *kernel = (GpuKernel){0};
 }
 
 static const char *encode_tensor_map(const EmuTensorMapArgs *args, uint8_t map[EMU_TENSOR_MAP_BYTES]) {
+  alignas(128) uint8_t aligned[EMU_TENSOR_MAP_BYTES];
+  int error = cuda_driver()->cuTensorMapEncodeTiled(aligned, (int)args->data_type, args->rank, args->address, args->dims, args->strides, args->box,
+                                    args->element_strides, (int)args->interleave, (int)args->swizzle, (int)args->l2_promotion, (int)args->oob_fill);
+  if (!error) {
+    memcpy(map, aligned, sizeof aligned);
+    return NULL;
+  }
   // The emulator's encoder knows the driver's rules, and unlike the driver says which one is broken.
   const char *problem = emu_encode_tensor_map(args, map);
-  alignas(128) uint8_t aligned[EMU_TENSOR_MAP_BYTES];
-  int error =
-      driver.cuTensorMapEncodeTiled(aligned, (int)args->data_type, args->rank, args->address, args->dims,
-                                    args->strides, args->box, args->element_strides, (int)args->interleave,
-                                    (int)args->swizzle, (int)args->l2_promotion, (int)args->oob_fill);
-  if (error)
-    return problem ? problem : describe(error);
-  memcpy(map, aligned, sizeof aligned);
-  return NULL;
+  return problem ? problem : cuda_describe(error);
 }
 
-static const char *failure(const Launch *launch, const char *action, int error) {
-  return error ? arena_format(launch->arena, "%s on %s: %s", action, gpu.name, describe(error)) : NULL;
-}
-
-static const char *upload(Launch *launch) {
+static int upload(const Cuda *cuda, Launch *launch) {
   int error = 0;
   for (size_t i = 0; i < launch->buffer_count && !error; i++) {
     Buffer *buffer = &launch->buffers[i];
     uint64_t start;
-    error = driver.cuMemAlloc_v2(&start, buffer->bytes + BUFFER_ALIGNMENT);
+    error = cuda->cuMemAlloc_v2(&start, buffer->bytes + BUFFER_ALIGNMENT);
     if (!error) {
       buffer->address = start + buffer->misalignment;
-      error = driver.cuMemcpyHtoD_v2(buffer->address, buffer->data, buffer->bytes);
+      error = cuda->cuMemcpyHtoD_v2(buffer->address, buffer->data, buffer->bytes);
     }
   }
-  return failure(launch, "cannot place the buffers", error);
+  // Such a copy may return before its bytes have arrived, and only the default stream waits for them.
+  return error || !launch->buffer_count || !launch->request->stream ? error : cuda->cuStreamSynchronize(NULL);
 }
 
-static const char *download(const Launch *launch) {
+static int download(const Cuda *cuda, const Launch *launch) {
   int error = 0;
   for (size_t i = 0; i < launch->buffer_count && !error; i++)
-    error =
-        driver.cuMemcpyDtoH_v2(launch->buffers[i].data, launch->buffers[i].address, launch->buffers[i].bytes);
-  return failure(launch, "cannot read the results", error);
+    error = cuda->cuMemcpyDtoH_v2(launch->buffers[i].data, launch->buffers[i].address, launch->buffers[i].bytes);
+  return error;
 }
 
-static const char *execute(const Launch *launch, void *module) {
-  const dotptx_kernel_info *kernel = launch->kernel;
-  void **values, *function;
+typedef struct {
+  uint64_t address;
+  bool is_stream_ordered; // It can then be freed without waiting for the kernel.
+} Scratch;
+
+static int allocate_scratch(const Cuda *cuda, Launch *launch, Scratch *scratch) {
+  if (!launch->scratch_bytes)
+    return 0;
+  scratch->is_stream_ordered = cuda->cuMemAllocAsync(&scratch->address, launch->scratch_bytes, launch->request->stream) == 0;
+  int error = scratch->is_stream_ordered ? 0 : cuda->cuMemAlloc_v2(&scratch->address, launch->scratch_bytes);
+  launch_scratch_slot(launch)->value = scratch->address = error ? 0 : scratch->address;
+  return error;
+}
+
+static dotptx_error *execute(const Cuda *cuda, const GpuKernel *kernel, const Launch *launch, bool must_wait) {
+  const dotptx_kernel_info *info = &launch->data->info;
+  void **values, *stream = launch->request->stream;
   const char *problem = launch_pack(launch, encode_tensor_map, &values);
   if (problem)
-    return problem;
-  int error = driver.cuModuleGetFunction(&function, module, kernel->name);
-  if (!error)
-    error = driver.cuFuncSetAttribute(function, FUNCTION_MAX_DYNAMIC_SHARED_BYTES, (int)kernel->shared_bytes);
-  if (!error)
-    error =
-        driver.cuLaunchKernel(function, launch->grid[0], launch->grid[1], launch->grid[2], kernel->block[0],
-                              kernel->block[1], kernel->block[2], kernel->shared_bytes, NULL, values, NULL);
-  if (error)
-    return failure(launch, "cannot launch the kernel", error);
-  return failure(launch, "the kernel faulted", driver.cuCtxSynchronize());
+    return error_new(DOTPTX_BAD_INPUT, "%s", problem);
+  int error = cuda->cuLaunchKernel(kernel->function, launch->grid[0], launch->grid[1], launch->grid[2], info->block[0],
+                                   info->block[1], info->block[2], info->shared_bytes, stream, values, NULL);
+  if (error || !must_wait)
+    return failure(kernel, "cannot launch the kernel", error);
+  return failure(kernel, "the kernel faulted", stream ? cuda->cuStreamSynchronize(stream) : cuda->cuCtxSynchronize());
 }
 
-static const char *run_in_context(Launch *launch, const void *const *images) {
-  void *module;
-  int error = driver.cuModuleLoadData(&module, *images);
-  while (error && *++images)
-    error = driver.cuModuleLoadData(&module, *images);
-  if (error)
-    return failure(launch, "cannot load the kernel", error);
-  const char *problem = upload(launch);
-  if (!problem)
-    problem = execute(launch, module);
-  if (!problem)
-    problem = download(launch);
+static dotptx_error *launch_in_context(const GpuKernel *kernel, Launch *launch) {
+  const Cuda *cuda = cuda_driver();
+  Scratch scratch = {0};
+  dotptx_error *error = failure(kernel, "cannot place the buffers", upload(cuda, launch));
+  if (!error)
+    error = failure(kernel, "cannot allocate scratch memory", allocate_scratch(cuda, launch, &scratch));
+  if (!error)
+    error = execute(cuda, kernel, launch, launch->request->wait || launch->buffer_count || (scratch.address && !scratch.is_stream_ordered));
+  if (!error)
+    error = failure(kernel, "cannot read the results", download(cuda, launch));
+  if (scratch.is_stream_ordered)
+    cuda->cuMemFreeAsync(scratch.address, launch->request->stream);
+  else if (scratch.address)
+    cuda->cuMemFree_v2(scratch.address);
   for (size_t i = 0; i < launch->buffer_count && launch->buffers[i].address; i++)
-    driver.cuMemFree_v2(launch->buffers[i].address - launch->buffers[i].misalignment);
-  driver.cuModuleUnload(module);
-  return problem;
+    cuda->cuMemFree_v2(launch->buffers[i].address - launch->buffers[i].misalignment);
+  return error;
 }
 
-const char *gpu_launch(Launch *launch, const void *const *images) {
-  void *context;
-  int error = driver.cuDevicePrimaryCtxRetain(&context, device);
+dotptx_error *gpu_launch(const GpuKernel *kernel, Launch *launch) {
+  dotptx_error *error = failure(kernel, "cannot enter the kernel's context", cuda_enter(&kernel->context));
   if (error)
-    return failure(launch, "cannot create a context", error);
-  driver.cuCtxPushCurrent_v2(context);
-  const char *problem = run_in_context(launch, images);
-  driver.cuCtxPopCurrent_v2(&context);
-  driver.cuDevicePrimaryCtxRelease_v2(device);
-  return problem;
+    return error;
+  error = launch_in_context(kernel, launch);
+  cuda_leave();
+  return error;
 }

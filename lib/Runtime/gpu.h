@@ -1,19 +1,18 @@
-// The first GPU that the CUDA driver shows. The driver is loaded on first use, so nothing else needs one.
+// A kernel on a GPU.
 #ifndef DOTPTX_RUNTIME_GPU_H
 #define DOTPTX_RUNTIME_GPU_H
 
+#include "Cuda/driver.h"
 #include "Runtime/launch.h"
 
 typedef struct {
-  const char *absent; // Why there is no GPU, or NULL.
-  char name[128];
-  int compute_capability;
-} Gpu;
+  CudaContext context;
+  void *module, *function;
+} GpuKernel;
 
-const Gpu *gpu_find(void);
-
-// Runs on that GPU, which must exist. `images` are the same kernel as a cubin or as PTX, of which the first
-// that the driver accepts is used; the list ends in NULL. Returns NULL, or what went wrong.
-const char *gpu_launch(Launch *launch, const void *const *images);
+// `image` is a cubin, or PTX with a NUL after it. After an error, another image may be tried.
+dotptx_error *gpu_load(GpuKernel *kernel, const void *image, const dotptx_kernel_info *info);
+void gpu_unload(GpuKernel *kernel);
+dotptx_error *gpu_launch(const GpuKernel *kernel, Launch *launch);
 
 #endif

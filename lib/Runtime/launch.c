@@ -29,9 +29,27 @@ static double real_value(const dotptx_arg *arg) {
   return arg->kind == DOTPTX_ARG_UNSIGNED ? (double)(uint64_t)arg->integer : (double)arg->integer;
 }
 
+// Whether the argument is an address that the kernel gets as it is.
+static bool is_address(const Binding *b) {
+  return b->arg->kind == DOTPTX_ARG_GPU_POINTER || (b->launch->request->host_addresses && is_number(b->arg) && b->arg->kind != DOTPTX_ARG_REAL);
+}
+
+// An address with the alignment that the kernel will see.
+static uint64_t address_of(const Binding *b) {
+  if (is_number(b->arg))
+    return (uint64_t)b->arg->integer;
+  return (is_address(b) || b->launch->request->host_addresses ? (uintptr_t)b->arg->data : b->arg->misalignment) + b->arg->offset;
+}
+
 static const char *bind_buffer(const Binding *b) {
   Launch *launch = b->launch;
   const dotptx_arg *arg = b->arg;
+  if (arg->kind == DOTPTX_ARG_GPU_POINTER && !launch->is_on_gpu)
+    return "is in a GPU's memory, which the emulator cannot reach";
+  if (is_address(b)) {
+    b->slot->value = address_of(b);
+    return NULL;
+  }
   if (arg->misalignment >= BUFFER_ALIGNMENT)
     return REFUSE(b, "cannot lie %u bytes past a %d-byte boundary", arg->misalignment, BUFFER_ALIGNMENT);
   if (!arg->data && arg->bytes)
@@ -49,7 +67,7 @@ static const char *bind_buffer(const Binding *b) {
       return REFUSE(b, "overlaps %s, but with another size or alignment", other->name);
   }
   Buffer *buffer = &launch->buffers[launch->buffer_count++];
-  *buffer = (Buffer){arg->name ? arg->name : b->param->name, arg->data, arg->bytes, arg->misalignment, 0};
+  *buffer = (Buffer){arg->name ? arg->name : b->param->name, arg->data, arg->bytes, arg->misalignment, 0, false};
   b->slot->buffer = buffer;
   return NULL;
 }
@@ -58,12 +76,12 @@ static const char *bind_pointer(const Binding *b) {
   b->slot->bytes = sizeof(uint64_t);
   if (b->arg->kind == DOTPTX_ARG_NULL)
     return NULL;
-  if (b->arg->kind != DOTPTX_ARG_BUFFER)
+  if (b->arg->kind != DOTPTX_ARG_BUFFER && !is_address(b))
     return "needs a buffer or null";
   const ScalarType *stored = scalar_type(b->arg->type), *wanted = scalar_type(b->param->type);
   if (b->param->kind != DOTPTX_PARAM_SCALAR && stored && wanted && !scalar_holds(stored, wanted))
     return REFUSE(b, "needs an array of %s, not of %s", wanted->name, stored->name);
-  if (b->param->divisibility && (b->arg->misalignment + b->arg->offset) % b->param->divisibility)
+  if (b->param->divisibility && address_of(b) % b->param->divisibility)
     return REFUSE(b, "must be aligned to %u bytes, as its tt.divisibility promises", b->param->divisibility);
   return bind_buffer(b);
 }
@@ -141,7 +159,7 @@ static const char *bind_tensor_map(const Binding *b, const Tensor *tensor) {
 // A descriptor of TTIR, whose shape and strides are the parameters that follow. Those are bound already.
 static const char *bind_descriptor(const Binding *b) {
   const dotptx_param *param = b->param;
-  const char *problem = b->arg->kind == DOTPTX_ARG_BUFFER ? bind_pointer(b) : "needs a buffer";
+  const char *problem = b->arg->kind == DOTPTX_ARG_BUFFER || is_address(b) ? bind_pointer(b) : "needs a buffer";
   if (problem)
     return problem;
   assert(param->rank >= 1 && param->rank <= DOTPTX_MAX_RANK);
@@ -159,7 +177,7 @@ static const char *bind_descriptor(const Binding *b) {
 
 static const char *bind_described_map(const Binding *b) {
   const dotptx_arg *arg = b->arg;
-  if (arg->kind != DOTPTX_ARG_TENSOR_MAP)
+  if (arg->kind != DOTPTX_ARG_TENSOR_MAP && !(arg->kind == DOTPTX_ARG_GPU_POINTER && arg->rank))
     return "needs a tensor map, such as tensormap:a.npy:128x64:128";
   Tensor tensor = {scalar_type(arg->type), arg->rank, arg->swizzle_bytes, arg->box, {0}, {0}};
   uint64_t stride = 1;
@@ -183,7 +201,7 @@ static const char *bind(const Binding *b) {
 }
 
 static const char *bind_grid(Launch *launch) {
-  const uint32_t limits[3] = {INT32_MAX / launch->kernel->num_ctas, UINT16_MAX, UINT16_MAX};
+  const uint32_t limits[3] = {INT32_MAX / launch->data->info.num_ctas, UINT16_MAX, UINT16_MAX};
   for (int axis = 0; axis < 3; axis++) {
     uint32_t extent = launch->request->grid[axis];
     launch->grid[axis] = extent == 0 && axis > 0 ? 1 : extent;
@@ -191,19 +209,16 @@ static const char *bind_grid(Launch *launch) {
       return arena_format(launch->arena, "a grid has 1 to %u blocks along %c, not %u", limits[axis],
                           "xyz"[axis], extent);
   }
-  launch->grid[0] *= launch->kernel->num_ctas;
+  launch->grid[0] *= launch->data->info.num_ctas;
   return NULL;
 }
 
-static const char *bind_scratch(Launch *launch) {
-  size_t blocks = (size_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
-  launch->scratch = calloc(blocks, launch->kernel->scratch_bytes);
-  if (!launch->scratch)
-    return "there is not enough memory for the scratch of so large a grid";
-  Buffer *buffer = &launch->buffers[launch->buffer_count++];
-  *buffer =
-      (Buffer){.name = "scratch", .data = launch->scratch, .bytes = blocks * launch->kernel->scratch_bytes};
-  launch->slots[launch->kernel->param_count].buffer = buffer;
+static const char *bind_extra_buffers(Launch *launch) {
+  for (size_t i = 0; i < launch->request->extra_buffer_count; i++) {
+    const char *problem = bind_buffer(&(Binding){launch, &(dotptx_param){.name = "a buffer"}, &launch->request->extra_buffers[i], &(Slot){0}});
+    if (problem)
+      return arena_format(launch->arena, "extra buffer %zu %s", i + 1, problem);
+  }
   return NULL;
 }
 
@@ -213,24 +228,25 @@ static const char *count_mismatch(const Launch *launch, const dotptx_param *para
                                             [DOTPTX_PARAM_DESCRIPTOR] = "descriptor",
                                             [DOTPTX_PARAM_TENSOR_MAP] = "descriptor"};
   Text text = {.arena = launch->arena};
-  text_printf(&text, "%s takes %zu arguments, but %zu were given", launch->kernel->name,
-              launch->kernel->param_count, launch->request->arg_count);
-  for (size_t i = 0; i < launch->kernel->param_count; i++)
+  text_printf(&text, "%s takes %zu arguments, but %zu were given", launch->data->info.name,
+              launch->data->info.param_count, launch->request->arg_count);
+  for (size_t i = 0; i < launch->data->info.param_count; i++)
     text_printf(&text, "\n  %zu. %s: %s%s%s", i + 1, params[i].name, params[i].type,
                 *params[i].type && params[i].kind != DOTPTX_PARAM_SCALAR ? " " : "",
                 decorations[params[i].kind]);
   return text.chars;
 }
 
-const char *launch_bind(Launch *launch, const dotptx_param *params) {
-  size_t count = launch->request->arg_count, most = launch->kernel->param_count;
+const char *launch_bind(Launch *launch) {
+  const dotptx_param *params = launch->data->params.at;
+  size_t count = launch->request->arg_count, most = launch->data->info.param_count;
   const char *problem = count <= most && count + launch->unread_params >= most
                             ? bind_grid(launch)
                             : count_mismatch(launch, params);
   if (problem)
     return problem;
-  launch->buffers = NEW(launch->arena, Buffer, count + 1);
-  launch->slot_count = most + launch->hidden_params;
+  launch->buffers = NEW(launch->arena, Buffer, count + launch->request->extra_buffer_count + 1);
+  launch->slot_count = most + launch->data->info.scratch_params;
   launch->slots = NEW(launch->arena, Slot, launch->slot_count);
   for (size_t i = count; i < launch->slot_count; i++)
     launch->slots[i] = (Slot){.name = "scratch", .bytes = sizeof(uint64_t)};
@@ -245,10 +261,11 @@ const char *launch_bind(Launch *launch, const dotptx_param *params) {
         return arena_format(launch->arena, "argument %zu (%s) %s", i + 1, params[i].name, problem);
     }
   }
-  return launch->kernel->scratch_bytes ? bind_scratch(launch) : NULL;
+  size_t blocks = (size_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
+  if (__builtin_mul_overflow(blocks, launch->data->info.scratch_bytes, &launch->scratch_bytes))
+    return "there is not enough memory for the scratch of so large a grid";
+  return bind_extra_buffers(launch);
 }
-
-void launch_free(Launch *launch) { free(launch->scratch); }
 
 const char *launch_pack(const Launch *launch, TensorMapEncoder *encode, void ***values) {
   *values = NEW(launch->arena, void *, launch->slot_count);

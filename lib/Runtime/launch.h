@@ -2,18 +2,19 @@
 #ifndef DOTPTX_RUNTIME_LAUNCH_H
 #define DOTPTX_RUNTIME_LAUNCH_H
 
+#include "Cuda/launch_data.h"
 #include "Emulator/emulator.h"
 
-#include <dotptx/dotptx.h>
+enum { BUFFER_ALIGNMENT = 256 };
 
-enum { BUFFER_ALIGNMENT = 256, SCRATCH_PARAMS = 2 };
-
+// Host memory.
 typedef struct {
   const char *name;
   void *data;
   size_t bytes;
   uint32_t misalignment;
   uint64_t address; // Chosen by the device.
+  bool is_ours; // Not the caller's.
 } Buffer;
 
 // The value of one PTX parameter.
@@ -27,8 +28,8 @@ typedef struct {
 
 typedef struct {
   Arena *arena;
-  const dotptx_kernel_info *kernel;
-  size_t hidden_params; // Scratch pointers that follow the kernel's parameters.
+  const LaunchData *data;
+  bool is_on_gpu;
   size_t unread_params; // Pointers at their end that the kernel ignores, which need no argument.
   const dotptx_launch *request;
   uint32_t grid[3]; // In blocks.
@@ -36,12 +37,12 @@ typedef struct {
   size_t buffer_count;
   Slot *slots;
   size_t slot_count;
-  void *scratch;
+  size_t scratch_bytes; // For the whole grid. The device provides them.
 } Launch;
 
 // Fills in all that follows `request`. Returns NULL, or what is wrong with the request.
-const char *launch_bind(Launch *launch, const dotptx_param *params);
-void launch_free(Launch *launch);
+const char *launch_bind(Launch *launch);
+static inline Slot *launch_scratch_slot(const Launch *launch) { return &launch->slots[launch->data->params.count]; }
 
 // Returns NULL, or why the arguments are refused.
 typedef const char *TensorMapEncoder(const EmuTensorMapArgs *args, uint8_t map[EMU_TENSOR_MAP_BYTES]);

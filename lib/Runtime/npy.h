@@ -9,10 +9,10 @@ enum { NPY_MAX_RANK = 64 };
 
 typedef struct {
   const ScalarType *type;
-  bool fortran_order;
   uint32_t rank;
   uint64_t shape[NPY_MAX_RANK];
-  Bytes elements; // Inside the file, so writing the file out again saves them.
+  Bytes file;     // As numpy.save would write the array on this machine: little-endian, and in C order.
+  Bytes elements; // Inside that, so writing it out saves them.
 } NpyArray;
 
 // Returns NULL, or what is wrong with the file.

@@ -24,6 +24,8 @@ static const ScalarType types[] = {
     {.name = "f16", .npy = "f2", .class = SCALAR_FLOAT, .bits = 16, .exponent_bits = 5, .tensor_map_type = 6},
     {.name = "bf16", .class = SCALAR_FLOAT, .bits = 16, .exponent_bits = 8, .tensor_map_type = 9},
     {.name = "f32", .npy = "f4", .class = SCALAR_FLOAT, .bits = 32, .exponent_bits = 8, .tensor_map_type = 7},
+    // An f32 that a tensor map rounds as it loads.
+    {.name = "tf32", .class = SCALAR_FLOAT, .bits = 32, .exponent_bits = 8, .tensor_map_type = 11},
     {.name = "f64",
      .npy = "f8",
      .class = SCALAR_FLOAT,

@@ -7,9 +7,15 @@
 
 enum { CHUNK_BYTES = 256 * 1024 };
 
+typedef struct Adopted {
+  struct Adopted *next;
+  void *memory;
+} Adopted;
+
 struct ArenaChunk {
   ArenaChunk *next;
   size_t used, size;
+  Adopted *adopted;
   alignas(max_align_t) char bytes[];
 };
 
@@ -64,9 +70,17 @@ void *arena_grow(Arena *arena, void *items, size_t count, size_t *capacity, size
   return count ? memcpy(larger, items, count * item_bytes) : larger;
 }
 
+void arena_adopt(Arena *arena, void *memory) {
+  Adopted *adopted = NEW(arena, Adopted, 1);
+  *adopted = (Adopted){arena->chunks->adopted, memory};
+  arena->chunks->adopted = adopted;
+}
+
 void arena_free(Arena *arena) {
   while (arena->chunks) {
     ArenaChunk *next = arena->chunks->next;
+    for (const Adopted *adopted = arena->chunks->adopted; adopted; adopted = adopted->next)
+      free(adopted->memory);
     free(arena->chunks);
     arena->chunks = next;
   }

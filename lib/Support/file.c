@@ -1,7 +1,5 @@
 #include "Support/file.h"
 
-#include "Support/text.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,32 +8,49 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-int file_read_descriptor(Arena *arena, int descriptor, Bytes *out) {
+// A pipe does not tell its size, so its bytes gather outside the arena, where growing wastes nothing.
+static int read_to_end(int descriptor, size_t limit, size_t capacity, Bytes *bytes) {
+  for (size_t allocated = 0;;) {
+    if (bytes->size == allocated) {
+      allocated = allocated ? allocated + allocated / 2 : capacity;
+      char *larger = realloc(bytes->data, allocated);
+      if (!larger)
+        return ENOMEM;
+      bytes->data = larger;
+    }
+    ssize_t count = read(descriptor, bytes->data + bytes->size, allocated - bytes->size);
+    if (count == 0 || (count < 0 && errno != EINTR))
+      return count ? errno : 0;
+    bytes->size += count > 0 ? (size_t)count : 0;
+    if (bytes->size > limit)
+      return EFBIG;
+  }
+}
+
+int file_read_descriptor(Arena *arena, int descriptor, size_t limit, Bytes *out) {
+  enum { SLACK = 4096 };
   struct stat status;
   if (fstat(descriptor, &status) != 0)
     return errno;
-
-  Text text = {.arena = arena, .capacity = (size_t)status.st_size + 1};
-  text.chars = arena_alloc(arena, text.capacity);
-  for (;;) {
-    char chunk[16384];
-    ssize_t count = read(descriptor, chunk, sizeof chunk);
-    if (count == 0)
-      break;
-    if (count > 0)
-      text_append(&text, chunk, (size_t)count);
-    else if (errno != EINTR)
-      return errno;
+  if ((uint64_t)status.st_size > limit)
+    return EFBIG;
+  Bytes bytes = {0};
+  int error = read_to_end(descriptor, limit, (size_t)status.st_size + SLACK, &bytes);
+  if (error) {
+    free(bytes.data);
+    return error;
   }
-  *out = (Bytes){text.chars, text.length};
+  bytes.data[bytes.size] = '\0'; // The last read had room for at least a byte.
+  arena_adopt(arena, bytes.data);
+  *out = bytes;
   return 0;
 }
 
-int file_read(Arena *arena, const char *path, Bytes *out) {
+int file_read(Arena *arena, const char *path, size_t limit, Bytes *out) {
   int descriptor = open(path, O_RDONLY | O_CLOEXEC);
   if (descriptor < 0)
     return errno;
-  int error = file_read_descriptor(arena, descriptor, out);
+  int error = file_read_descriptor(arena, descriptor, limit, out);
   close(descriptor);
   return error;
 }

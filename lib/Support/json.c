@@ -1,6 +1,7 @@
 #include "Support/json.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 // The length of the well-formed UTF-8 sequence of two or more bytes at `bytes`, or 0.
 static size_t sequence_length(const unsigned char *bytes) {
@@ -73,6 +74,16 @@ void json_string(Json *json, const char *key, const char *value) {
 void json_integer(Json *json, const char *key, int64_t value) {
   begin_value(json, key);
   text_printf(&json->text, "%" PRId64, value);
+}
+
+void json_verbatim(Json *json, const char *key, const char *value) {
+  begin_value(json, key);
+  for (const char *end; *value; value = end + (*end != '\0')) {
+    end = strchrnul(value, '\n');
+    text_append(&json->text, value, (size_t)(end - value));
+    if (*end && end[1])
+      text_printf(&json->text, "\n%*s", 2 * json->depth, "");
+  }
 }
 
 void json_bool(Json *json, const char *key, bool value) {

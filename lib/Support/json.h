@@ -18,6 +18,7 @@ void json_close(Json *json, char bracket);                 // '}' or ']'
 // NULL becomes null, and bytes that are no UTF-8 become U+FFFD.
 void json_string(Json *json, const char *key, const char *value);
 void json_integer(Json *json, const char *key, int64_t value);
+void json_verbatim(Json *json, const char *key, const char *value); // JSON already, which is indented to fit.
 void json_bool(Json *json, const char *key, bool value);
 void json_integers(Json *json, const char *key, const uint32_t *values, size_t count);
 

@@ -30,3 +30,31 @@ void text_printf(Text *text, const char *format, ...) {
 }
 
 const char *text_chars(const Text *text) { return text->chars ? text->chars : ""; }
+
+bool has_prefix(const char *string, const char *prefix) { return strncmp(string, prefix, strlen(prefix)) == 0; }
+
+const char *copy_string(Arena *arena, const char *string) {
+  return string ? arena_string(arena, string, strlen(string)) : NULL;
+}
+
+Strings split_list(Arena *arena, const char *list, char separator) {
+  Strings items = {0};
+  while (list && *list) {
+    const char *start = list + strspn(list, " "), *end = strchrnul(start, separator);
+    list = *end ? end + 1 : end;
+    while (end > start && end[-1] == ' ')
+      end--;
+    if (end > start)
+      PUSH(arena, items, arena_string(arena, start, (size_t)(end - start)));
+  }
+  return items;
+}
+
+const char *text_printable(Arena *arena, const char *line) {
+  enum { MAX_COLUMNS = 300 };
+  char *copy = arena_format(arena, "%.*s%s", MAX_COLUMNS, line, strlen(line) > MAX_COLUMNS ? "..." : "");
+  for (char *at = copy; *at; at++)
+    if (*at < ' ' || *at > '~')
+      *at = '?';
+  return copy;
+}

@@ -20,64 +20,78 @@ enum {
   RTX_BLACKWELL_F = RTX_BLACKWELL | FEAT_MMA_SCALED | FEAT_TENSORMAP_EDIT,
 };
 
-// The variants of a chip are listed in order of growing features.
+// Each is named after the first chip that had it.
 // clang-format off
+static const Multiprocessor
+    volta  = {.warps = 64, .blocks = 32, .shared_bytes = 96 * KIB,  .shared_unit = 256},
+    turing = {.warps = 32, .blocks = 16, .shared_bytes = 64 * KIB,  .shared_unit = 256},
+    a100   = {.warps = 64, .blocks = 32, .shared_bytes = 164 * KIB, .shared_unit = 128},
+    ampere = {.warps = 48, .blocks = 16, .shared_bytes = 100 * KIB, .shared_unit = 128},
+    orin   = {.warps = 48, .blocks = 16, .shared_bytes = 164 * KIB, .shared_unit = 128},
+    ada    = {.warps = 48, .blocks = 24, .shared_bytes = 100 * KIB, .shared_unit = 128},
+    hopper = {.warps = 64, .blocks = 32, .shared_bytes = 228 * KIB, .shared_unit = 128},
+    thor   = {.warps = 48, .blocks = 24, .shared_bytes = 228 * KIB, .shared_unit = 128};
+
+// The variants of a chip are listed in order of growing features.
 const Target targets[] = {
-    {.name = "sm_70", .products = "V100, Titan V", .compute_capability = 70,
+    {.name = "sm_70", .products = "V100, Titan V", .compute_capability = 70, .sm = &volta, .last_cuda = 12,
      .features = FEAT_MMA_VOLTA, .min_ptx = 60, .shared_bytes = 96 * KIB},
-    {.name = "sm_72", .products = "Jetson Xavier", .compute_capability = 72,
-     .features = FEAT_MMA_VOLTA, .min_ptx = 61, .shared_bytes = 96 * KIB},
-    {.name = "sm_75", .products = "T4, RTX 20", .compute_capability = 75,
+    {.name = "sm_72", .products = "Jetson Xavier", .compute_capability = 72, .sm = &volta, .last_cuda = 12,
+     .own_cubins_only = true, .features = FEAT_MMA_VOLTA, .min_ptx = 61, .shared_bytes = 96 * KIB},
+    {.name = "sm_75", .products = "T4, RTX 20", .compute_capability = 75, .sm = &turing,
      .features = TURING, .min_ptx = 63, .shared_bytes = 64 * KIB},
-    {.name = "sm_80", .products = "A100", .compute_capability = 80,
+    {.name = "sm_80", .products = "A100", .compute_capability = 80, .sm = &a100,
      .features = AMPERE, .min_ptx = 70, .shared_bytes = 163 * KIB},
-    {.name = "sm_86", .products = "A10, RTX 30", .compute_capability = 86,
+    {.name = "sm_86", .products = "A10, RTX 30", .compute_capability = 86, .sm = &ampere,
      .features = AMPERE, .min_ptx = 71, .shared_bytes = 99 * KIB},
-    {.name = "sm_87", .products = "Jetson Orin", .compute_capability = 87,
+    {.name = "sm_87", .products = "Jetson Orin", .compute_capability = 87, .sm = &orin, .own_cubins_only = true,
      .features = AMPERE, .min_ptx = 74, .shared_bytes = 163 * KIB},
-    {.name = "sm_88", .products = "no known product", .compute_capability = 88,
+    {.name = "sm_88", .products = "no known product", .compute_capability = 88, .sm = &ampere, .own_cubins_only = true,
      .features = AMPERE, .min_ptx = 90, .shared_bytes = 99 * KIB},
-    {.name = "sm_89", .products = "L40, RTX 40", .compute_capability = 89,
+    {.name = "sm_89", .products = "L40, RTX 40", .compute_capability = 89, .sm = &ada,
      .features = ADA, .min_ptx = 78, .shared_bytes = 99 * KIB},
-    {.name = "sm_90", .products = "H100, H200", .compute_capability = 90,
+    {.name = "sm_90", .products = "H100, H200", .compute_capability = 90, .sm = &hopper,
      .features = HOPPER, .min_ptx = 78, .shared_bytes = 227 * KIB},
-    {.name = "sm_90a", .products = "H100, H200", .compute_capability = 90, .suffix = 'a',
+    {.name = "sm_90a", .products = "H100, H200", .compute_capability = 90, .suffix = 'a', .sm = &hopper,
      .features = HOPPER_A, .min_ptx = 80, .shared_bytes = 227 * KIB},
-    {.name = "sm_100", .products = "B200", .compute_capability = 100,
+    {.name = "sm_100", .products = "B200", .compute_capability = 100, .sm = &hopper,
      .features = BLACKWELL, .min_ptx = 86, .shared_bytes = 227 * KIB},
-    {.name = "sm_100f", .products = "B200", .compute_capability = 100, .suffix = 'f',
+    {.name = "sm_100f", .products = "B200", .compute_capability = 100, .suffix = 'f', .sm = &hopper,
      .features = BLACKWELL_F, .min_ptx = 88, .shared_bytes = 227 * KIB, .tmem_columns = 512},
-    {.name = "sm_100a", .products = "B200", .compute_capability = 100, .suffix = 'a',
+    {.name = "sm_100a", .products = "B200", .compute_capability = 100, .suffix = 'a', .sm = &hopper,
      .features = BLACKWELL_F | FEAT_TCGEN05_I8, .min_ptx = 86, .shared_bytes = 227 * KIB, .tmem_columns = 512},
     {.name = "sm_101", .products = "Jetson Thor (CUDA 12)", .compute_capability = 101,
+     .sm = &thor, .last_cuda = 12,
      .features = BLACKWELL, .min_ptx = 86, .shared_bytes = 227 * KIB},
     {.name = "sm_101f", .products = "Jetson Thor (CUDA 12)", .compute_capability = 101, .suffix = 'f',
+     .sm = &thor, .last_cuda = 12,
      .features = BLACKWELL_F, .min_ptx = 88, .shared_bytes = 227 * KIB, .tmem_columns = 512},
     {.name = "sm_101a", .products = "Jetson Thor (CUDA 12)", .compute_capability = 101, .suffix = 'a',
+     .sm = &thor, .last_cuda = 12,
      .features = BLACKWELL_F | FEAT_TCGEN05_I8, .min_ptx = 86, .shared_bytes = 227 * KIB, .tmem_columns = 512},
-    {.name = "sm_103", .products = "B300", .compute_capability = 103,
+    {.name = "sm_103", .products = "B300", .compute_capability = 103, .sm = &hopper,
      .features = BLACKWELL, .min_ptx = 88, .shared_bytes = 227 * KIB},
-    {.name = "sm_103f", .products = "B300", .compute_capability = 103, .suffix = 'f',
+    {.name = "sm_103f", .products = "B300", .compute_capability = 103, .suffix = 'f', .sm = &hopper,
      .features = BLACKWELL_F, .min_ptx = 88, .shared_bytes = 227 * KIB, .tmem_columns = 512},
-    {.name = "sm_103a", .products = "B300", .compute_capability = 103, .suffix = 'a',
+    {.name = "sm_103a", .products = "B300", .compute_capability = 103, .suffix = 'a', .sm = &hopper,
      .features = BLACKWELL_F, .min_ptx = 88, .shared_bytes = 227 * KIB, .tmem_columns = 512},
-    {.name = "sm_110", .products = "Jetson Thor", .compute_capability = 110,
+    {.name = "sm_110", .products = "Jetson Thor", .compute_capability = 110, .sm = &thor,
      .features = BLACKWELL, .min_ptx = 90, .shared_bytes = 227 * KIB},
-    {.name = "sm_110f", .products = "Jetson Thor", .compute_capability = 110, .suffix = 'f',
+    {.name = "sm_110f", .products = "Jetson Thor", .compute_capability = 110, .suffix = 'f', .sm = &thor,
      .features = BLACKWELL_F, .min_ptx = 90, .shared_bytes = 227 * KIB, .tmem_columns = 512},
-    {.name = "sm_110a", .products = "Jetson Thor", .compute_capability = 110, .suffix = 'a',
+    {.name = "sm_110a", .products = "Jetson Thor", .compute_capability = 110, .suffix = 'a', .sm = &thor,
      .features = BLACKWELL_F | FEAT_TCGEN05_I8, .min_ptx = 90, .shared_bytes = 227 * KIB, .tmem_columns = 512},
-    {.name = "sm_120", .products = "RTX 50", .compute_capability = 120,
+    {.name = "sm_120", .products = "RTX 50", .compute_capability = 120, .sm = &ada,
      .features = RTX_BLACKWELL, .min_ptx = 87, .shared_bytes = 99 * KIB},
-    {.name = "sm_120f", .products = "RTX 50", .compute_capability = 120, .suffix = 'f',
+    {.name = "sm_120f", .products = "RTX 50", .compute_capability = 120, .suffix = 'f', .sm = &ada,
      .features = RTX_BLACKWELL_F, .min_ptx = 88, .shared_bytes = 99 * KIB},
-    {.name = "sm_120a", .products = "RTX 50", .compute_capability = 120, .suffix = 'a',
+    {.name = "sm_120a", .products = "RTX 50", .compute_capability = 120, .suffix = 'a', .sm = &ada,
      .features = RTX_BLACKWELL_F, .min_ptx = 87, .shared_bytes = 99 * KIB},
-    {.name = "sm_121", .products = "DGX Spark", .compute_capability = 121,
+    {.name = "sm_121", .products = "DGX Spark", .compute_capability = 121, .sm = &ada,
      .features = RTX_BLACKWELL, .min_ptx = 88, .shared_bytes = 99 * KIB},
-    {.name = "sm_121f", .products = "DGX Spark", .compute_capability = 121, .suffix = 'f',
+    {.name = "sm_121f", .products = "DGX Spark", .compute_capability = 121, .suffix = 'f', .sm = &ada,
      .features = RTX_BLACKWELL_F, .min_ptx = 88, .shared_bytes = 99 * KIB},
-    {.name = "sm_121a", .products = "DGX Spark", .compute_capability = 121, .suffix = 'a',
+    {.name = "sm_121a", .products = "DGX Spark", .compute_capability = 121, .suffix = 'a', .sm = &ada,
      .features = RTX_BLACKWELL_F, .min_ptx = 88, .shared_bytes = 99 * KIB},
 };
 // clang-format on
@@ -101,4 +115,16 @@ const Target *target_parse(const char *spelling) {
       return target->suffix ? target : target_best_variant(target);
   }
   return NULL;
+}
+
+size_t target_mma_versions(const Target *target, int versions[MAX_MMA_VERSIONS]) {
+  static const struct {
+    int version;
+    Feature feature;
+  } generations[MAX_MMA_VERSIONS] = {{5, FEAT_TCGEN05}, {3, FEAT_WGMMA}, {2, FEAT_MMA_TURING}, {1, FEAT_MMA_VOLTA}};
+  size_t count = 0;
+  for (size_t i = 0; i < MAX_MMA_VERSIONS; i++)
+    if (target_has(target, generations[i].feature))
+      versions[count++] = generations[i].version;
+  return count;
 }

@@ -30,6 +30,13 @@ typedef enum {
   FEAT_CACHE_POLICY = 1 << 19,   // L2 cache hints: 8.0 on
 } Feature;
 
+// What the blocks on one multiprocessor share. Every one also has 65,536 registers.
+typedef struct {
+  uint32_t warps, blocks;
+  uint32_t shared_bytes; // What a block cannot have of this, the driver keeps for each block.
+  uint32_t shared_unit;  // A block gets a multiple of this.
+} Multiprocessor;
+
 typedef struct {
   const char *name;       // "sm_120a"
   const char *products;   // "RTX 50"
@@ -39,6 +46,9 @@ typedef struct {
   uint32_t min_ptx;      // The lowest .version that knows this target, times ten.
   uint32_t shared_bytes; // Per block.
   uint32_t tmem_columns; // 0 without tensor memory.
+  const Multiprocessor *sm;
+  uint32_t last_cuda;   // The last major release that knows this target, or 0 while the newest does.
+  bool own_cubins_only; // A system on a chip: it shares no machine code with the rest of its family.
 } Target;
 
 extern const Target targets[];
@@ -52,5 +62,9 @@ static inline bool target_has(const Target *target, uint32_t features) {
 const Target *target_parse(const char *spelling);
 // The row of the same chip with the most features: sm_120a for sm_120.
 const Target *target_best_variant(const Target *target);
+
+enum { MAX_MMA_VERSIONS = 4 };
+// Best first. Returns how many.
+size_t target_mma_versions(const Target *target, int versions[MAX_MMA_VERSIONS]);
 
 #endif

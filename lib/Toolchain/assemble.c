@@ -1,194 +1,353 @@
 #include "Toolchain/assemble.h"
 
-#include "Support/text.h"
-#include "Target/compatibility.h"
-#include "Toolchain/cache.h"
+#include "Cuda/cubin.h"
+#include "Cuda/ptx_text.h"
+#include "Support/encoding.h"
+#include "Support/object.h"
 
-#include <ctype.h>
+#include <limits.h>
 #include <stdlib.h>
-#include <string.h>
+#include <strings.h>
 
-enum { LAST_PTX_OF_CUDA_12 = 88 };
+enum { LAST_PTX_OF_CUDA_12 = 88, LAST_SUSPECT_RELEASE = 12060 };
 
-// The number that stands before `phrase`, or 0.
-static uint32_t number_before(const char *log, const char *phrase) {
-  const char *digits = strstr(log, phrase);
-  if (!digits)
-    return 0;
-  while (digits > log && isdigit((unsigned char)digits[-1]))
-    digits--;
-  return (uint32_t)strtoul(digits, NULL, 10);
+typedef VEC(const ProviderKind *) Kinds;
+
+static const ProviderKind *kind_named(const char *name) {
+  for (size_t i = 0; i < PROVIDER_KINDS; i++)
+    if (strcasecmp(name, provider_kinds[i]->name) == 0)
+      return provider_kinds[i];
+  return NULL;
 }
 
-void read_ptxas_log(Arena *arena, const char *log, const char *kernel, Cubin *cubin) {
-  const char *figures = strstr(log, arena_format(arena, "Function properties for %s\n", kernel));
-  if (figures) {
-    cubin->registers = number_before(figures, " registers");
-    cubin->stack_bytes = number_before(figures, " bytes stack frame");
-    cubin->spill_store_bytes = number_before(figures, " bytes spill stores");
-    cubin->spill_load_bytes = number_before(figures, " bytes spill loads");
-  }
-  char *rest = arena_format(arena, "%s", log);
-  for (const char *line; (line = strsep(&rest, "\n"));) {
-    const char *colon = strstr(line, ": ");
-    if (colon && (strstr(line, " warning ") || strstr(line, " (C75")))
-      PUSH(arena, cubin->notices, colon + 2);
-  }
+// A user who names the very files wants no other.
+static Kinds kinds_to_try(Arena *arena, const dotptx_assembler_options *options) {
+  Kinds kinds = {0};
+  Strings names = split_list(arena, options->providers, ',');
+  for (size_t i = 0; i < names.count; i++)
+    PUSH(arena, kinds, kind_named(names.at[i]));
+  for (size_t i = 0; i < PROVIDER_KINDS && !names.count; i++)
+    if (provider_kinds[i]->tool != TOOL_COUNT && toolkit_is_chosen(provider_kinds[i]->tool))
+      PUSH(arena, kinds, provider_kinds[i]);
+  return kinds.count ? kinds : (Kinds){(const ProviderKind **)provider_kinds, PROVIDER_KINDS, 0};
 }
 
-static Bytes bytes_of(const char *string) { return (Bytes){(char *)string, strlen(string)}; }
-
-static const char *trimmed(Arena *arena, const char *log) {
-  size_t length = strlen(log);
-  while (length && isspace((unsigned char)log[length - 1]))
-    length--;
-  return arena_string(arena, log, length);
+static bool is_reserved(const char *flag) {
+  static const char *const reserved[] = {"h", "help", "V", "version", "list-arch", "arch-ls", "list-version", "version-ls",
+                                         "o", "output-file", "arch", "gpu-name", "c", "compile-only", "optf", "options-file"};
+  const char *name = flag + strspn(flag, "-");
+  for (size_t i = 0; i < COUNT_OF(reserved) && name != flag; i++)
+    if (has_prefix(name, reserved[i]) && strcspn(name, "= ") == strlen(reserved[i]))
+      return true;
+  return false;
 }
 
-static ToolRun run_ptxas(Arena *arena, const Cubin *cubin, bool use_cache) {
-  CacheKey key;
-  CacheEntry entry = {0};
-  if (use_cache) {
-    cache_key_init(&key, "cubin");
-    cache_key_add_string(&key, toolkit_fingerprint(arena, cubin->ptxas));
-    cache_key_add_string(&key, cubin->target->name);
-    cache_key_add_string(&key, cubin->ptx);
-    if (cache_load(arena, &key, &entry))
-      return (ToolRun){.succeeded = true, .log = entry.at[0].data, .output = entry.at[1]};
-  }
-  const char *words[] = {cubin->ptxas, "-v", "-arch", cubin->target->name, "kernel.ptx", "-o", "cubin", NULL};
-  ToolRun run = toolkit_run(arena, words, &(ToolInput){"kernel.ptx", bytes_of(cubin->ptx)}, 1, "cubin");
-  if (use_cache && run.succeeded) {
-    PUSH(arena, entry, bytes_of(run.log));
-    PUSH(arena, entry, run.output);
-    cache_store(arena, &key, entry);
-  }
+dotptx_error *assembler_options_check(const dotptx_assembler_options *options) {
+  for (size_t i = 0; i < options->flag_count; i++)
+    if (is_reserved(options->flags[i]))
+      return error_new(DOTPTX_BAD_FLAG, "the flag '%s' cannot be passed on to ptxas, whose target and files dotptx chooses", options->flags[i]);
+  Arena arena = {0};
+  Strings names = split_list(&arena, options->providers, ',');
+  dotptx_error *error = NULL;
+  if (options->providers && !names.count)
+    error = error_new(DOTPTX_BAD_INPUT, "the list of providers is empty");
+  for (size_t i = 0; i < names.count && !error; i++)
+    if (!kind_named(names.at[i]))
+      error = error_new(DOTPTX_BAD_INPUT, "unknown provider '%s'; they are ptxas, nvjitlink, nvptxcompiler and driver", names.at[i]);
+  arena_free(&arena);
+  return error;
+}
+
+// ---- One provider's try
+
+typedef struct {
+  const Provider *provider;
+  Job job;
+  bool is_link;
+} Attempt;
+
+// Looks at what a tool calls a success, before the cache can keep it.
+static Run vetted(Arena *arena, const Attempt *attempt, Run run) {
+  Cubin cubin;
+  const char *problem = cubin_read(arena, run.output, &cubin);
+  if (!problem && !arch_is_same_chip(cubin.arch, target_arch(attempt->job.target)))
+    problem = "it is for another target";
+  if (problem)
+    return (Run){.end = RUN_CRASHED, .log = run.log, .trouble = arena_format(arena, "gave a result that cannot be used: %s", problem)};
+  // A cubin names its release, so only a suspect one costs a question.
+  if (!cubin.release || cubin.release > LAST_SUSPECT_RELEASE || attempt->is_link)
+    return run;
+  ProviderFacts facts = attempt->provider->kind->ask(arena, attempt->provider, attempt->job.supervisor);
+  if (!facts.problem && release_defect(facts))
+    return run_ended(RUN_UNSUITED, arena, "is passed over: %s", release_defect(facts));
+  const char *caution = facts.problem ? NULL : release_caution(facts, attempt->job.target);
+  if (caution)
+    run.log = arena_format(arena, "dotptx warning : %s\n%s", caution, run.log);
   return run;
 }
 
-// Whether another ptxas might succeed where this one failed.
-static bool is_wrong_ptxas(const char *log) {
-  return strstr(log, "not defined for option 'gpu-name'") || strstr(log, "Unsupported .version") ||
-         strncmp(log, "cannot run ", strlen("cannot run ")) == 0;
+static Run perform(Arena *arena, const void *context) {
+  const Attempt *attempt = context;
+  const ProviderKind *kind = attempt->provider->kind;
+  if (kind->runs_in_process) {
+    ProviderFacts facts = kind->ask(arena, attempt->provider, attempt->job.supervisor);
+    if (facts.problem)
+      return run_ended(RUN_UNSUITED, arena, "%s", facts.problem);
+    if (!release_knows(facts.release, attempt->job.target))
+      return run_ended(RUN_UNSUITED, arena, "is of CUDA %s, which does not know %s", release_name(arena, facts), attempt->job.target->name);
+  }
+  Run run = (attempt->is_link ? kind->link : kind->assemble)(arena, attempt->provider, &attempt->job);
+  return run.end == RUN_SUCCEEDED ? vetted(arena, attempt, run) : run;
 }
 
-// Replaces the word after a directive that begins a line.
-static const char *replace_directive(Arena *arena, const char *ptx, const char *directive, const char *word) {
-  const char *start = strstr(ptx, arena_format(arena, "\n%s ", directive));
-  if (!start)
-    return ptx;
-  start += strlen(directive) + 2;
-  return arena_format(arena, "%.*s%s%s", (int)(start - ptx), ptx, word, start + strcspn(start, ", \n"));
+static Run try_provider(Arena *arena, const Assembly *assembly, const Attempt *attempt) {
+  CacheKey key;
+  cache_key_init(&key, attempt->is_link ? "link" : "cubin");
+  const Provider *provider = attempt->provider;
+  cache_key_add_string(&key, toolkit_fingerprint(arena, attempt->is_link && provider->linker ? provider->linker : provider->path));
+  cache_key_add_string(&key, attempt->job.target->name);
+  Strings flags = ptxas_flags(arena, attempt->job.options);
+  cache_key_add(&key, &flags.count, sizeof flags.count);
+  for (size_t i = 0; i < flags.count; i++)
+    cache_key_add_string(&key, flags.at[i]);
+  for (size_t i = 0; i < attempt->job.input_count && !assembly->no_cache; i++)
+    cache_key_add(&key, attempt->job.inputs[i].bytes.data, attempt->job.inputs[i].bytes.size);
+  return toolchain_cached_run(assembly->toolchain, arena, assembly->no_cache ? NULL : &key, perform, attempt);
 }
 
-static const char *set_version(Arena *arena, const char *ptx, uint32_t version) {
-  return replace_directive(arena, ptx, ".version", arena_format(arena, "%u.%u", version / 10, version % 10));
+// ---- The composite
+
+typedef struct {
+  Arena *arena;
+  const Assembly *assembly;
+  const JobInput *inputs;
+  size_t input_count;
+  bool is_link;
+  const char *source_name;
+  Text reasons; // Why each provider was passed over.
+  size_t found; // Providers, suited or not.
+  size_t suited;
+} Search;
+
+static const char *tool_path(const Search *search, const Provider *provider) {
+  return search->is_link && provider->linker ? provider->linker : provider->path;
 }
 
-// The highest X.Y after any ".version " in the text, times ten; or 0.
-static uint32_t highest_version(const char *text) {
+static dotptx_error *failure_of(const Search *search, const Provider *provider, const Run *run) {
+  static const dotptx_error_kind kinds[] = {[RUN_NO_ROOM] = DOTPTX_TOOLCHAIN, [RUN_CRASHED] = DOTPTX_ASSEMBLER_CRASHED,
+                                            [RUN_TIMED_OUT] = DOTPTX_TIMED_OUT, [RUN_CANCELLED] = DOTPTX_CANCELLED};
+  Diagnosis diagnosis = run->end == RUN_REFUSED ? log_classify(run->log) : (Diagnosis){kinds[run->end], run->trouble, 0};
+  const char *message = arena_format(search->arena, "%s for %s, %s %s%s", search->is_link ? "linking" : "assembling", search->assembly->target->name,
+                                     tool_path(search, provider), diagnosis.summary, log_excerpt(search->arena, run->log));
+  if (diagnosis.line && search->source_name)
+    return error_located(diagnosis.kind, arena_format(search->arena, "%s:%u:1: error: %s", search->source_name, diagnosis.line, message));
+  return error_new(diagnosis.kind, "%s", message);
+}
+
+static dotptx_error *describe_result(Arena *arena, const Assembly *assembly, Assembled *result) {
+  Cubin cubin;
+  const char *problem = cubin_read(arena, result->bytes, &cubin), *spiller = log_first_spill(arena, result->log);
+  if (problem)
+    return error_new(DOTPTX_ASSEMBLER_CRASHED, "the result of %s cannot be used: %s", result->provider.path, problem);
+  const KernelUsage *unaccounted = NULL;
+  result->kernels.at = NEW(arena, KernelUsage, result->kernels.count = cubin.kernels.count);
+  for (size_t i = 0; i < cubin.kernels.count; i++) {
+    KernelUsage *usage = &result->kernels.at[i];
+    *usage = (KernelUsage){cubin.kernels.at[i].name, cubin.kernels.at[i].registers, cubin.kernels.at[i].stack_bytes, {0}};
+    if (!log_read_usage(arena, result->log, usage->name, &usage->logged) && usage->stack_bytes)
+      unaccounted = usage;
+  }
+  result->notices = log_notices(arena, result->log);
+  const char *caution = strstr(result->log, "dotptx warning : ");
+  if (caution)
+    toolchain_warn(assembly->toolchain, arena_format(arena, "%s: %s", result->provider.path, log_notices(arena, caution).at[0]));
+  LoggedUsage spills;
+  if (assembly->options->fail_on_spill && spiller && log_read_usage(arena, result->log, spiller, &spills))
+    return error_new(DOTPTX_SPILLED, "%s spills registers on %s: %u bytes of stores and %u of loads; allow it more registers, or use more warps or a smaller tile",
+                     spiller, assembly->target->name, spills.spill_store_bytes, spills.spill_load_bytes);
+  if (assembly->options->fail_on_spill && unaccounted)
+    return error_new(DOTPTX_SPILLED, "%s may spill registers on %s: it has %u bytes of stack, and %s does not say what for",
+                     unaccounted->name, assembly->target->name, unaccounted->stack_bytes, result->provider.path);
+  return NULL;
+}
+
+static JobInput *renamed_inputs(const Search *search, const Target *renamed) {
+  JobInput *inputs = arena_copy(search->arena, search->inputs, search->input_count * sizeof *inputs);
+  for (size_t i = 0; i < search->input_count; i++) {
+    PtxOutline outline = inputs[i].is_ptx ? ptx_outline(search->arena, inputs[i].bytes.data) : (PtxOutline){0};
+    const Target *own = arch_target(outline.target) ? target_renamed(arch_target(outline.target)) : NULL;
+    if (!own || own->compute_capability != renamed->compute_capability)
+      continue;
+    uint32_t version = own->min_ptx > LAST_PTX_OF_CUDA_12 ? own->min_ptx : LAST_PTX_OF_CUDA_12;
+    inputs[i].bytes = bytes_of(ptx_with_target(search->arena, ptx_with_version(search->arena, inputs[i].bytes.data, version), own));
+  }
+  return inputs;
+}
+
+// Returns whether the provider has decided the matter, one way or the other.
+static bool offer(Search *search, const Provider *provider, const Target *target, Assembled *out, dotptx_error **error) {
+  const Assembly *assembly = search->assembly;
+  const JobInput *inputs = target == assembly->target ? search->inputs : renamed_inputs(search, target);
+  Attempt attempt = {provider, {target, inputs, search->input_count, assembly->options, &assembly->toolchain->supervisor}, search->is_link};
+  Run run = try_provider(search->arena, assembly, &attempt);
+  if (run.end == RUN_UNSUITED || (run.end == RUN_REFUSED && log_classify(run.log).kind == DOTPTX_ASSEMBLER_MISMATCH)) {
+    const char *why = run.trouble ? run.trouble : log_excerpt(search->arena, run.log) + strlen("\n  ");
+    text_printf(&search->reasons, "\n  %s: %.*s", tool_path(search, provider), (int)strcspn(why, "\n"), why);
+    return false;
+  }
+  if (run.end == RUN_SUCCEEDED)
+    *out = (Assembled){.bytes = run.output, .target = target, .ptx = inputs[0].is_ptx ? inputs[0].bytes.data : NULL, .provider = *provider, .log = run.log};
+  else
+    *error = failure_of(search, provider, &run);
+  return true;
+}
+
+static Providers copies_to_try(Search *search, const ProviderKind *kind) {
+  Toolkit *toolkit = &search->assembly->toolchain->toolkit;
+  Providers copies = {0}, found = providers_find(search->arena, toolkit, kind);
+  char preferred[PATH_MAX] = "";
+  const char *wanted = kind->tool == TOOL_PTXAS && !toolkit_is_chosen(TOOL_PTXAS) ? search->assembly->options->preferred_ptxas : NULL;
+  if (wanted && realpath(wanted, preferred))
+    PUSH(search->arena, copies, provider_at_path(search->arena, toolkit, kind, copy_string(search->arena, preferred)));
+  for (size_t i = 0; i < found.count; i++)
+    if (strcmp(found.at[i].path, preferred) != 0)
+      PUSH(search->arena, copies, found.at[i]);
+  if (!copies.count)
+    text_printf(&search->reasons, "\n  %s", provider_missing(search->arena, toolkit, kind));
+  search->found += copies.count;
+  return copies;
+}
+
+static bool is_suited(Search *search, const Provider *provider) {
+  const char *lack = NULL;
+  if (search->is_link && !provider_links(provider))
+    lack = provider->kind->link ? "has no nvlink beside it" : "cannot link";
+  else if (!search->is_link && search->assembly->options->relocatable && !provider->kind->makes_relocatable)
+    lack = "makes no relocatable code";
+  if (lack)
+    text_printf(&search->reasons, "\n  %s: %s", provider->path, lack);
+  search->suited += !lack;
+  return !lack;
+}
+
+// Thor has two names. Every copy of a kind is offered the one that was asked for before any gets the other.
+static bool offer_to_kind(Search *search, const ProviderKind *kind, Assembled *out, dotptx_error **error) {
+  Providers copies = copies_to_try(search, kind), suited = {0};
+  for (size_t i = 0; i < copies.count; i++)
+    if (is_suited(search, &copies.at[i]))
+      PUSH(search->arena, suited, copies.at[i]);
+  const Target *names[] = {search->assembly->target, target_renamed(search->assembly->target)};
+  for (size_t name = 0; name < COUNT_OF(names) && names[name]; name++)
+    for (size_t i = 0; i < suited.count; i++)
+      if (offer(search, &suited.at[i], names[name], out, error))
+        return true;
+  return false;
+}
+
+static dotptx_error *offer_to_all(Search *search, Assembled *out) {
+  search->reasons = (Text){.arena = search->arena};
+  Kinds kinds = kinds_to_try(search->arena, search->assembly->options);
+  dotptx_error *error = NULL;
+  for (size_t i = 0; i < kinds.count; i++)
+    if (offer_to_kind(search, kinds.at[i], out, &error))
+      return error;
+  const Target *target = search->assembly->target;
+  const char *job = search->is_link ? "link" : "assemble", *reasons = text_chars(&search->reasons);
+  if (!search->suited)
+    return error_new(search->found ? DOTPTX_UNSUPPORTED : DOTPTX_TOOLCHAIN, "nothing here can %s%s:%s", job,
+                     search->found && !search->is_link ? " relocatable code" : "", reasons);
+  uint32_t version = search->inputs[0].is_ptx ? ptx_outline(search->arena, search->inputs[0].bytes.data).version : 0;
+  return error_new(DOTPTX_ASSEMBLER_MISMATCH, "nothing here can %s this%s for %s, which needs %s; %s. These were tried:%s", job,
+                   version ? arena_format(search->arena, " PTX %u.%u", version / 10, version % 10) : "", target->name,
+                   target_toolkits(target), target_advice(target), reasons);
+}
+
+// `is_deferred` is set where the providers can link but none makes relocatable code.
+static dotptx_error *assemble_or_defer(Arena *arena, const Assembly *assembly, const char *ptx, const char *source_name, Assembled *out) {
+  JobInput input = {bytes_of(ptx_as_ascii(arena, ptx)), true};
+  Search search = {arena, assembly, &input, 1, .source_name = source_name};
+  dotptx_error *error = offer_to_all(&search, out);
+  if (!error || !search.found || search.suited)
+    return error;
+  dotptx_error_free(error);
+  *out = (Assembled){.bytes = input.bytes, .is_deferred = true, .target = assembly->target, .ptx = input.bytes.data, .log = ""};
+  return NULL;
+}
+
+dotptx_error *assemble_ptx(Arena *arena, const Assembly *assembly, const char *ptx, const char *source_name, Assembled *out) {
+  dotptx_error *error = assemble_or_defer(arena, assembly, ptx, source_name, out);
+  return error || out->is_deferred ? error : describe_result(arena, assembly, out);
+}
+
+// PTX is assembled apart from the link where that is possible, so that it is cached apart too.
+static dotptx_error *prepare_input(Arena *arena, const Assembly *assembly, const dotptx_link_input *given, const char *name, JobInput *input, Text *log) {
+  Bytes bytes = {(char *)given->data, given->size};
+  if (is_elf(bytes)) {
+    Cubin cubin;
+    *input = (JobInput){bytes_copy(arena, bytes), false};
+    const char *problem = cubin_read(arena, input->bytes, &cubin);
+    if (!problem)
+      problem = cubin.is_relocatable ? cubin_refusal(cubin.arch, target_arch(assembly->target)) : "it is not relocatable; compile it with --relocatable";
+    return problem ? error_new(DOTPTX_BAD_INPUT, "cannot link %s for %s: %s", name, assembly->target->name, problem) : NULL;
+  }
+  const char *ptx = text_normalize(arena, bytes.data, bytes.size).chars;
+  if (!ptx_outline(arena, ptx).version)
+    return error_new(DOTPTX_BAD_INPUT, "cannot link %s: it is neither PTX nor a relocatable cubin", name);
+  dotptx_assembler_options options = *assembly->options;
+  options.relocatable = true;
+  Assembly relocating = *assembly;
+  relocating.options = &options;
+  Assembled object = {0};
+  dotptx_error *error = assemble_or_defer(arena, &relocating, ptx, name, &object);
+  if (!error) {
+    *input = (JobInput){object.bytes, object.is_deferred};
+    text_printf(log, "%s", object.log);
+  }
+  return error;
+}
+
+dotptx_error *assemble_link(Arena *arena, const Assembly *assembly, const dotptx_link_input *given, size_t count, Assembled *out) {
+  if (!count || assembly->options->relocatable)
+    return error_new(DOTPTX_BAD_INPUT, count ? "the result of a link cannot be relocatable" : "a link needs at least one input");
+  JobInput *inputs = NEW(arena, JobInput, count);
+  Text log = {.arena = arena};
+  dotptx_error *error = NULL;
+  for (size_t i = 0; i < count && !error; i++)
+    error = prepare_input(arena, assembly, &given[i], given[i].name ? given[i].name : arena_format(arena, "input %zu", i + 1), &inputs[i], &log);
+  if (error || (error = offer_to_all(&(Search){arena, assembly, inputs, count, .is_link = true}, out)))
+    return error;
+  out->log = arena_format(arena, "%s%s", text_chars(&log), out->log);
+  return describe_result(arena, assembly, out);
+}
+
+// The highest X.Y after any ".version " in a log, times ten; or 0.
+static uint32_t highest_version(const char *log) {
   uint32_t highest = 0;
-  while ((text = strstr(text, ".version "))) {
-    char *dot;
-    text += strlen(".version ");
-    unsigned long major = strtoul(text, &dot, 10);
-    if (*dot == '.' && isdigit((unsigned char)dot[1]) && 10 * major + (dot[1] - '0') > highest)
-      highest = (uint32_t)(10 * major + (dot[1] - '0'));
+  while ((log = strstr(log, ".version "))) {
+    uint32_t version = ptx_read_version(log += strlen(".version "));
+    highest = version > highest ? version : highest;
   }
   return highest;
 }
 
-const char *raise_ptx_version(Arena *arena, Toolkit *toolkit, const Target *target, const char *ptx) {
-  Paths copies = toolkit_find(toolkit, TOOL_PTXAS);
+const char *raise_ptx_version(Arena *arena, Toolchain *toolchain, const Target *target, const char *ptx) {
+  Strings copies = toolkit_find(&toolchain->toolkit, TOOL_PTXAS);
   uint32_t needed = 0;
   size_t answers = 0;
   for (size_t i = 0; i < copies.count; i++) {
     // Asking for an entry that does not exist stops ptxas once it has read the text.
-    const char *words[] = {copies.at[i], "-arch", target->name, "-e", "$none", "kernel.ptx", NULL};
-    const char *log = toolkit_run(arena, words, &(ToolInput){"kernel.ptx", bytes_of(ptx)}, 1, NULL).log;
-    if (is_wrong_ptxas(log))
+    Process process = {0};
+    ADD_WORDS(arena, &process, copies.at[i], "-arch", target->name, "-e", "$none", "kernel.ptx");
+    PUSH(arena, process.inputs, (ProcessInput){"kernel.ptx", bytes_of(ptx_as_ascii(arena, ptx))});
+    Run run = process_run(arena, &toolchain->supervisor, &process);
+    if (run.trouble || log_classify(run.log).kind == DOTPTX_ASSEMBLER_MISMATCH)
       continue;
     answers++;
-    needed = highest_version(log);
-    if (needed || strstr(log, "Unknown function"))
+    needed = highest_version(run.log);
+    if (needed || strstr(run.log, "Unknown function"))
       break; // Otherwise a newer one may know the instruction.
   }
   if (!answers)
     needed = LAST_PTX_OF_CUDA_12;
-  return needed > highest_version(ptx) ? set_version(arena, ptx, needed) : ptx;
-}
-
-static const char *rename_target(Arena *arena, const char *ptx, const Target *renamed) {
-  ptx = set_version(arena, ptx,
-                    renamed->min_ptx > LAST_PTX_OF_CUDA_12 ? renamed->min_ptx : LAST_PTX_OF_CUDA_12);
-  return replace_directive(arena, ptx, ".target", renamed->name);
-}
-
-const char *assemble_cubin(Arena *arena, Toolkit *toolkit, const Target *target, const char *ptx,
-                           const char *kernel, bool use_cache, Cubin *out) {
-  Paths copies = toolkit_find(toolkit, TOOL_PTXAS);
-  if (!copies.count)
-    return toolkit_missing(arena, TOOL_PTXAS);
-  Text tried = {.arena = arena};
-  const Target *names[] = {target, target_renamed(target)};
-  for (size_t n = 0; n < (names[1] ? 2 : 1); n++) {
-    for (size_t i = 0; i < copies.count; i++) {
-      Cubin cubin = {.target = names[n], .ptxas = copies.at[i]};
-      cubin.ptx = n == 0 ? ptx : rename_target(arena, ptx, names[n]);
-      ToolRun run = run_ptxas(arena, &cubin, use_cache);
-      if (run.succeeded) {
-        cubin.bytes = run.output;
-        read_ptxas_log(arena, run.log, kernel, &cubin);
-        *out = cubin;
-        return NULL;
-      }
-      const char *log = trimmed(arena, run.log);
-      if (!is_wrong_ptxas(log))
-        return arena_format(arena, "%s refused the PTX for %s:\n%s", cubin.ptxas, target->name, log);
-      text_printf(&tried, "\n  %s: %.*s", cubin.ptxas, (int)strcspn(log, "\n"), log);
-    }
-  }
-  return arena_format(arena, "no ptxas can assemble this kernel for %s, which needs %s. These were tried:%s",
-                      target->name, target_toolkits(target), tried.chars);
-}
-
-typedef struct {
-  VEC(const char *) words;
-  VEC(ToolInput) inputs;
-} FatbinCommand;
-
-static void add_image(Arena *arena, FatbinCommand *command, const char *kind, const Target *target,
-                      Bytes bytes) {
-  const char *name = arena_format(arena, "%zu.%s", command->inputs.count, kind);
-  PUSH(arena, command->inputs, (ToolInput){name, bytes});
-  PUSH(arena, command->words,
-       arena_format(arena, "--image3=kind=%s,sm=%s,file=%s", kind, target->name + strlen("sm_"), name));
-}
-
-const char *assemble_fatbin(Arena *arena, Toolkit *toolkit, const Cubin *cubins, size_t count, Bytes *out) {
-  Paths copies = toolkit_find(toolkit, TOOL_FATBINARY);
-  if (!copies.count)
-    return toolkit_missing(arena, TOOL_FATBINARY);
-  FatbinCommand command = {0};
-  PUSH(arena, command.words, copies.at[0]);
-  PUSH(arena, command.words, "--64");
-  PUSH(arena, command.words, "--create=fatbin");
-  for (const Cubin *cubin = cubins; cubin < cubins + count; cubin++) {
-    add_image(arena, &command, "elf", cubin->target, cubin->bytes);
-    if (!cubin->target->suffix)
-      add_image(arena, &command, "ptx", cubin->target, bytes_of(cubin->ptx));
-  }
-  PUSH(arena, command.words, NULL);
-
-  Text tried = {.arena = arena};
-  for (size_t i = 0; i < copies.count; i++) {
-    command.words.at[0] = copies.at[i];
-    ToolRun run = toolkit_run(arena, command.words.at, command.inputs.at, command.inputs.count, "fatbin");
-    if (run.succeeded) {
-      *out = run.output;
-      return NULL;
-    }
-    text_printf(&tried, "\n  %s: %s", copies.at[i], trimmed(arena, run.log));
-  }
-  return arena_format(arena, "no fatbinary can bundle these targets. These were tried:%s", tried.chars);
+  return needed > ptx_outline(arena, ptx).version ? ptx_with_version(arena, ptx, needed) : ptx;
 }

@@ -1,29 +1,44 @@
-// PTX to cubins, and cubins to fat binaries. Each function returns NULL, or why it failed.
+// Assembling and linking through a composite of the providers: each job goes to the first that can do it.
 #ifndef DOTPTX_TOOLCHAIN_ASSEMBLE_H
 #define DOTPTX_TOOLCHAIN_ASSEMBLE_H
 
-#include "Target/target.h"
-#include "Toolchain/toolkit.h"
+#include "Toolchain/log.h"
+#include "Toolchain/provider.h"
+#include "Toolchain/toolchain.h"
+
+typedef struct {
+  Toolchain *toolchain;
+  const Target *target;
+  const dotptx_assembler_options *options; // Never NULL.
+  bool no_cache;
+} Assembly;
+
+typedef struct {
+  const char *name;
+  uint32_t registers, stack_bytes;
+  LoggedUsage logged;
+} KernelUsage;
 
 typedef struct {
   Bytes bytes;
-  const Target *target; // Under the name that its ptxas knows.
+  bool is_deferred;     // Nothing here makes relocatable code, so the bytes are PTX, to be assembled when linked.
+  const Target *target; // Under the name that its provider knows.
   const char *ptx;      // As it was assembled.
-  const char *ptxas;    // The path of the one that was used.
-  uint32_t registers, stack_bytes, spill_store_bytes, spill_load_bytes;
-  VEC(const char *) notices; // Warnings, and repairs such as serialised wgmma.
-} Cubin;
+  Provider provider;
+  const char *log;
+  VEC(KernelUsage) kernels;
+  Strings notices;
+} Assembled;
 
-// Uses the first ptxas that knows the target and the text's .version.
-const char *assemble_cubin(Arena *arena, Toolkit *toolkit, const Target *target, const char *ptx,
-                           const char *kernel, bool use_cache, Cubin *out);
-const char *assemble_fatbin(Arena *arena, Toolkit *toolkit, const Cubin *cubins, size_t count, Bytes *out);
+// Refuses names of providers that do not exist, and flags that would take a tool over.
+dotptx_error *assembler_options_check(const dotptx_assembler_options *options);
+
+// `source_name` places an error in the PTX. It is NULL if the user has never seen that text.
+dotptx_error *assemble_ptx(Arena *arena, const Assembly *assembly, const char *ptx, const char *source_name, Assembled *out);
+dotptx_error *assemble_link(Arena *arena, const Assembly *assembly, const dotptx_link_input *inputs, size_t count, Assembled *out);
 
 // Raises the .version of PTX with somebody else's instructions in it to what ptxas says they need, and
 // returns the PTX. With no ptxas to ask, it takes the newest that CUDA 12 knows.
-const char *raise_ptx_version(Arena *arena, Toolkit *toolkit, const Target *target, const char *ptx);
-
-// Fills in a kernel's figures and the notices from what `ptxas -v` printed.
-void read_ptxas_log(Arena *arena, const char *log, const char *kernel, Cubin *cubin);
+const char *raise_ptx_version(Arena *arena, Toolchain *toolchain, const Target *target, const char *ptx);
 
 #endif

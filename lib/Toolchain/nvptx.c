@@ -3,6 +3,7 @@
 #include <llvm-c/BitReader.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/ErrorHandling.h>
+#include <llvm-c/IRReader.h>
 #include <llvm-c/Linker.h>
 #include <llvm-c/Support.h>
 #include <llvm-c/TargetMachine.h>
@@ -95,13 +96,18 @@ static bool translate(Generator *g) {
   return true;
 }
 
-static LLVMModuleRef open_libdevice(Generator *g) {
-  LLVMMemoryBufferRef bitcode;
+// Each reader takes the buffer over. Bitcode is read lazily.
+static bool read_library(Generator *g, LLVMMemoryBufferRef buffer, LLVMModuleRef *library, char **problem) {
+  bool is_bitcode = LLVMGetBufferSize(buffer) >= 2 && memcmp(LLVMGetBufferStart(buffer), "BC", 2) == 0;
+  return !(is_bitcode ? LLVMGetBitcodeModuleInContext2(g->context, buffer, library) : LLVMParseIRInContext(g->context, buffer, library, problem));
+}
+
+static LLVMModuleRef open_library(Generator *g, const char *path) {
+  LLVMMemoryBufferRef buffer;
   char *problem = NULL;
   LLVMModuleRef library = NULL;
-  if (LLVMCreateMemoryBufferWithContentsOfFile(g->job->libdevice, &bitcode, &problem) ||
-      LLVMGetBitcodeModuleInContext2(g->context, bitcode, &library)) {
-    g->error = arena_format(g->arena, "dotptx: error: cannot read %s as libdevice", g->job->libdevice);
+  if (LLVMCreateMemoryBufferWithContentsOfFile(path, &buffer, &problem) || !read_library(g, buffer, &library, &problem)) {
+    g->error = arena_format(g->arena, "dotptx: error: cannot read %s as libdevice, or another library of LLVM IR", path);
     LLVMDisposeMessage(problem);
     return NULL;
   }
@@ -128,17 +134,19 @@ static bool run_passes(Generator *g, LLVMValueRef function, const char *passes) 
   return false;
 }
 
-static bool inline_libdevice(Generator *g) {
-  LLVMModuleRef library = open_libdevice(g);
-  if (!library)
-    return false;
-  if (LLVMLinkModules2(g->module, library))
-    return set_error(g, "cannot link libdevice", g->job->libdevice);
+static bool inline_libraries(Generator *g) {
+  for (size_t i = 0; i < g->job->library_count; i++) {
+    LLVMModuleRef library = open_library(g, g->job->libraries[i]);
+    if (!library)
+      return false;
+    if (LLVMLinkModules2(g->module, library))
+      return set_error(g, "cannot link a library", g->job->libraries[i]);
+  }
 
-  // As under Triton, its functions may flush subnormal numbers to zero.
+  // As under Triton, their functions may flush subnormal numbers to zero.
   static const char flush[] = "nvvm-reflect-ftz";
   LLVMAddModuleFlag(g->module, LLVMModuleFlagBehaviorOverride, flush, strlen(flush),
-                    LLVMValueAsMetadata(LLVMConstInt(LLVMInt32TypeInContext(g->context), 1, false)));
+                    LLVMValueAsMetadata(LLVMConstInt(LLVMInt32TypeInContext(g->context), !g->job->keep_subnormals, false)));
   if (!run_passes(g, NULL, "nvvm-reflect"))
     return false;
   // Tidy each function once, before it is copied for every element of a tile.
@@ -204,7 +212,7 @@ static void generate(Generator *g) {
   g->context = LLVMContextCreate();
   LLVMContextSetDiagnosticHandler(g->context, handle_diagnostic, g);
   create_machine(g);
-  if (translate(g) && (!g->job->libdevice || inline_libdevice(g)) && check_calls(g))
+  if (translate(g) && (!g->job->library_count || inline_libraries(g)) && check_calls(g))
     (g->job->stop_at_llvm ? print_llvm : print_ptx)(g);
   LLVMContextDispose(g->context); // And the module with it.
   LLVMDisposeTargetMachine(g->machine);

@@ -1,111 +1,174 @@
 #include "Toolchain/toolkit.h"
 
 #include <dlfcn.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
 #include <link.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
+
+typedef enum { PROGRAM, LIBRARY, DATA } ToolKind;
 
 static const struct {
   const char *name, *variable;
-  const char *folder; // Under the root of a CUDA toolkit.
-  int access;
+  ToolKind kind;
+  const char *files; // A pattern.
+  const char *wheel;
 } tools[TOOL_COUNT] = {
-    [TOOL_PTXAS] = {"ptxas", "DOTPTX_PTXAS", "bin", X_OK},
-    [TOOL_FATBINARY] = {"fatbinary", "DOTPTX_FATBINARY", "bin", X_OK},
-    [TOOL_LIBDEVICE] = {"libdevice.10.bc", "DOTPTX_LIBDEVICE", "nvvm/libdevice", R_OK},
+    [TOOL_PTXAS] = {"ptxas", "DOTPTX_PTXAS", PROGRAM, "ptxas{,-blackwell}", "nvidia-cuda-nvcc"},
+    [TOOL_NVLINK] = {"nvlink", "DOTPTX_NVLINK", PROGRAM, "nvlink", "nvidia-cuda-nvcc"},
+    [TOOL_FATBINARY] = {"fatbinary", "DOTPTX_FATBINARY", PROGRAM, "fatbinary", "nvidia-cuda-nvcc"},
+    [TOOL_LIBDEVICE] = {"libdevice", "DOTPTX_LIBDEVICE", DATA, "libdevice.10.bc", "nvidia-cuda-nvcc-cu12"},
+    [TOOL_NVJITLINK] = {"nvJitLink", "DOTPTX_NVJITLINK", LIBRARY, "libnvJitLink.so{,.??}", "nvidia-nvjitlink"},
+    [TOOL_NVPTXCOMPILER] = {"nvptxcompiler", "DOTPTX_NVPTXCOMPILER", LIBRARY, "libnvptxcompiler.so{,.??}", NULL},
+    [TOOL_NVFATBIN] = {"nvFatbin", "DOTPTX_NVFATBIN", LIBRARY, "libnvfatbin.so{,.??}", "nvidia-nvfatbin"},
 };
 
-// The items of a variable that lists paths with colons between.
-static Paths list_variable(Arena *arena, const char *name) {
-  Paths items = {0};
+// Where each kind lies under a root. The root may also be the folder itself.
+static const char *const folders[] = {[PROGRAM] = "{bin/,}",
+                                      [LIBRARY] = "{lib64/,lib/,lib/x86_64-linux-gnu/,}",
+                                      [DATA] = "{nvvm/libdevice/,lib/}"};
+
+static Strings list_variable(Arena *arena, const char *name) {
+  Strings items = {0};
   const char *value = getenv(name);
-  char *rest = value ? arena_format(arena, "%s", value) : NULL;
+  char *rest = value ? arena_string(arena, value, strlen(value)) : NULL;
   for (const char *item; (item = strsep(&rest, ":"));)
     if (*item)
       PUSH(arena, items, item);
   return items;
 }
 
-static void consider(Toolkit *toolkit, Tool tool, const char *path) {
-  Paths *copies = &toolkit->copies[tool];
-  char resolved[PATH_MAX];
-  if (access(path, tools[tool].access) != 0 || !realpath(path, resolved))
+// Adds what matches a pattern under a folder, whose own name is taken literally.
+static void add_matches(Arena *arena, Strings *paths, const char *folder, const char *pattern) {
+  if (access(folder, X_OK) != 0)
     return;
-  for (size_t i = 0; i < copies->count; i++)
-    if (strcmp(copies->at[i], resolved) == 0)
-      return;
-  PUSH(toolkit->arena, *copies, arena_format(toolkit->arena, "%s", resolved));
+  Text escaped = {.arena = arena};
+  for (const char *at = folder; *at; at++) {
+    text_append(&escaped, "\\", strchr("\\*?[]{},", *at) != NULL);
+    text_append(&escaped, at, 1);
+  }
+  text_printf(&escaped, "/%s", pattern);
+  glob_t found = {0};
+  if (glob(escaped.chars, GLOB_BRACE, NULL, &found) == 0)
+    for (size_t i = 0; i < found.gl_pathc; i++)
+      PUSH(arena, *paths, copy_string(arena, found.gl_pathv[i]));
+  globfree(&found);
 }
 
-static void consider_root(Toolkit *toolkit, Tool tool, const char *root) {
-  consider(toolkit, tool,
-           arena_format(toolkit->arena, "%s/%s/%s", root, tools[tool].folder, tools[tool].name));
+static void add_variable(Arena *arena, Strings *paths, const char *name, const char *suffix) {
+  Strings items = list_variable(arena, name);
+  for (size_t i = 0; i < items.count; i++)
+    if (*items.at[i] == '/' || !*suffix) // The current folder, which PATH may name, holds no toolkit.
+      PUSH(arena, *paths, arena_format(arena, "%s%s", items.at[i], suffix));
 }
 
-// The folder above the program or shared library that holds this code.
+// The folder above that of the program or shared library which holds this code.
 static const char *install_prefix(Arena *arena) {
   Dl_info info;
   struct link_map *object = NULL;
   dladdr1(tools, &info, (void **)&object, RTLD_DL_LINKMAP);
   char path[PATH_MAX];
   if (!realpath(object && *object->l_name ? object->l_name : "/proc/self/exe", path))
-    return "";
-  return arena_format(arena, "%s/../", arena_string(arena, path, (size_t)(strrchr(path, '/') - path)));
+    return "/";
+  return arena_format(arena, "%.*s/..", (int)(strrchr(path, '/') - path), path);
+}
+
+static void add_wheels(Arena *arena, Strings *roots, const char *prefix) {
+  Strings sites = {0}, environments = {0};
+  PUSH(arena, sites, arena_format(arena, "%s/..", prefix)); // dotptx's own wheel lies beside the others.
+  add_variable(arena, &sites, "PYTHONPATH", "");
+  add_variable(arena, &environments, "VIRTUAL_ENV", "");
+  add_variable(arena, &environments, "CONDA_PREFIX", "");
+  add_variable(arena, &environments, "HOME", "/.local");
+  Strings path = list_variable(arena, "PATH");
+  for (size_t i = 0; i < path.count; i++)
+    if (*path.at[i] == '/' && access(arena_format(arena, "%s/pip", path.at[i]), F_OK) == 0)
+      PUSH(arena, environments, arena_format(arena, "%s/..", path.at[i]));
+  for (size_t i = 0; i < environments.count; i++)
+    add_matches(arena, &sites, environments.at[i], "lib/python3*/{site,dist}-packages");
+  for (size_t i = 0; i < sites.count; i++) {
+    add_matches(arena, roots, arena_format(arena, "%s/nvidia", sites.at[i]), "{cuda_nvcc,nvjitlink,nvfatbin,cu[1-9][0-9]}");
+    add_matches(arena, roots, sites.at[i], "triton/backends/nvidia");
+  }
+}
+
+static const char *explicit_roots(const Toolkit *toolkit) {
+  const char *roots = toolkit->cuda_path ? toolkit->cuda_path : getenv("DOTPTX_CUDA_PATH");
+  return roots && *roots ? roots : NULL;
+}
+
+static Strings find_roots(Arena *arena, const Toolkit *toolkit, ToolKind kind) {
+  if (explicit_roots(toolkit))
+    return split_list(arena, explicit_roots(toolkit), ':');
+  Strings roots = {0};
+  static const char *const homes[] = {"CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"};
+  for (size_t i = 0; i < COUNT_OF(homes); i++)
+    add_variable(arena, &roots, homes[i], "");
+  // Set-up's own copies. CUDA 12 sorts first, and its cubins load under more drivers.
+  const char *prefix = install_prefix(arena);
+  add_matches(arena, &roots, prefix, "libexec/dotptx/*");
+  add_variable(arena, &roots, kind == LIBRARY ? "LD_LIBRARY_PATH" : "PATH", "/.");
+  if (kind != PROGRAM)
+    add_variable(arena, &roots, "PATH", "/..");
+  add_wheels(arena, &roots, prefix);
+  add_variable(arena, &roots, "CONDA_PREFIX", "");
+  add_matches(arena, &roots, "/", "{usr/local/cuda*,opt/cuda*,usr/lib/cuda}");
+  return roots;
+}
+
+static void consider(Toolkit *toolkit, Tool tool, const char *path) {
+  Strings *copies = &toolkit->copies[tool];
+  char resolved[PATH_MAX];
+  struct stat status;
+  if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || access(path, tools[tool].kind == PROGRAM ? X_OK : R_OK) != 0 ||
+      !realpath(path, resolved))
+    return;
+  for (size_t i = 0; i < copies->count; i++)
+    if (strcmp(copies->at[i], resolved) == 0)
+      return;
+  PUSH(&toolkit->arena, *copies, copy_string(&toolkit->arena, resolved));
 }
 
 static void search(Toolkit *toolkit, Tool tool) {
-  Arena *arena = toolkit->arena;
-  Paths chosen = list_variable(arena, tools[tool].variable);
-  for (size_t i = 0; i < chosen.count; i++)
-    consider(toolkit, tool, chosen.at[i]);
-  if (chosen.count)
-    return;
-
-  // Set-up's own copies. CUDA 12 comes first because its cubins load under more drivers.
-  const char *prefix = install_prefix(arena);
-  consider_root(toolkit, tool, arena_format(arena, "%slibexec/dotptx/cuda-12", prefix));
-  consider_root(toolkit, tool, arena_format(arena, "%slibexec/dotptx/cuda-13", prefix));
-
-  Paths path = list_variable(arena, "PATH");
-  for (size_t i = 0; i < path.count; i++) {
-    consider(toolkit, tool, arena_format(arena, "%s/%s", path.at[i], tools[tool].name));
-    consider_root(toolkit, tool, arena_format(arena, "%s/..", path.at[i]));
-  }
-  static const char *const root_variables[] = {"CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CONDA_PREFIX"};
-  for (size_t i = 0; i < COUNT_OF(root_variables); i++) {
-    const char *root = getenv(root_variables[i]);
-    if (root && *root)
-      consider_root(toolkit, tool, root);
-  }
-  glob_t roots = {0};
-  if (glob("{/usr/local/cuda*,/opt/cuda*,/usr/lib/cuda}", GLOB_BRACE, NULL, &roots) == 0)
-    for (size_t i = 0; i < roots.gl_pathc; i++)
-      consider_root(toolkit, tool, roots.gl_pathv[i]);
-  globfree(&roots);
+  Arena arena = {0};
+  Strings candidates = list_variable(&arena, tools[tool].variable);
+  Strings roots = candidates.count ? (Strings){0} : find_roots(&arena, toolkit, tools[tool].kind);
+  const char *pattern = arena_format(&arena, "%s%s", folders[tools[tool].kind], tools[tool].files);
+  for (size_t i = 0; i < roots.count; i++)
+    add_matches(&arena, &candidates, roots.at[i], pattern);
+  for (size_t i = 0; i < candidates.count; i++)
+    consider(toolkit, tool, candidates.at[i]);
+  arena_free(&arena);
 }
 
-Paths toolkit_find(Toolkit *toolkit, Tool tool) {
+Strings toolkit_find(Toolkit *toolkit, Tool tool) {
+  pthread_mutex_lock(&toolkit->mutex);
   if (!toolkit->copies[tool].count)
     search(toolkit, tool);
-  return toolkit->copies[tool];
+  Strings copies = toolkit->copies[tool];
+  pthread_mutex_unlock(&toolkit->mutex);
+  return copies;
 }
 
-const char *toolkit_missing(Arena *arena, Tool tool) {
-  const char *name = tools[tool].name, *variable = tools[tool].variable, *chosen = getenv(variable);
-  if (chosen && *chosen)
-    return arena_format(arena, "cannot find %s: %s is set to '%s'", name, variable, chosen);
-  return arena_format(arena,
-                      "cannot find %s beside dotptx, on PATH or in a CUDA toolkit; run `make` in dotptx's "
-                      "source to fetch it, or set %s to its path",
-                      name, variable);
+void toolkit_free(Toolkit *toolkit) { arena_free(&toolkit->arena); }
+
+bool toolkit_is_chosen(Tool tool) {
+  const char *chosen = getenv(tools[tool].variable);
+  return chosen && *chosen;
+}
+
+const char *toolkit_missing(Arena *arena, const Toolkit *toolkit, Tool tool) {
+  const char *name = tools[tool].name, *variable = tools[tool].variable, *wheel = tools[tool].wheel;
+  if (toolkit_is_chosen(tool))
+    return arena_format(arena, "cannot find %s: %s is set to '%s'", name, variable, getenv(variable));
+  if (explicit_roots(toolkit))
+    return arena_format(arena, "cannot find %s in '%s'", name, explicit_roots(toolkit));
+  if (!wheel)
+    return arena_format(arena, "cannot find %s as a shared library; link NVIDIA's static one into one, and set %s to its path", name, variable);
+  return arena_format(arena, "cannot find %s; install a CUDA toolkit or `pip install %s`, or set %s to its path", name, wheel, variable);
 }
 
 const char *toolkit_fingerprint(Arena *arena, const char *path) {
@@ -113,60 +176,4 @@ const char *toolkit_fingerprint(Arena *arena, const char *path) {
   stat(path, &status);
   return arena_format(arena, "%s %lld %lld.%ld", path, (long long)status.st_size,
                       (long long)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
-}
-
-static ToolRun failed_run(Arena *arena, const char *action, const char *path, int error) {
-  return (ToolRun){.log = arena_format(arena, "cannot %s %s: %s", action, path, strerror(error))};
-}
-
-static ToolRun spawn(Arena *arena, const char *const *words, const char *folder) {
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0)
-    return failed_run(arena, "run", words[0], errno);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-  posix_spawn_file_actions_addchdir_np(&actions, folder);
-  pid_t child;
-  int error = posix_spawn(&child, words[0], &actions, NULL, (char *const *)words, environ);
-  posix_spawn_file_actions_destroy(&actions);
-  close(ends[1]);
-  Bytes log = {.data = ""};
-  file_read_descriptor(arena, ends[0], &log);
-  close(ends[0]);
-  if (error)
-    return failed_run(arena, "run", words[0], error);
-
-  int status = 0; // It stays so in a host process that ignores SIGCHLD; the output file then tells.
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR)
-    ;
-  if (WIFSIGNALED(status))
-    return (ToolRun){.log = arena_format(arena, "%sstopped by signal %d", log.data, WTERMSIG(status))};
-  return (ToolRun){.succeeded = status == 0, .log = log.data};
-}
-
-ToolRun toolkit_run(Arena *arena, const char *const *words, const ToolInput *inputs, size_t input_count,
-                    const char *output) {
-  const char *temporary = getenv("TMPDIR");
-  if (!temporary || access(temporary, W_OK) != 0)
-    temporary = "/tmp";
-  char *folder = arena_format(arena, "%s/dotptx-XXXXXX", temporary);
-  if (!mkdtemp(folder))
-    return failed_run(arena, "make a folder in", temporary, errno);
-
-  int error = 0;
-  for (size_t i = 0; i < input_count && !error; i++)
-    error = file_write(arena, arena_format(arena, "%s/%s", folder, inputs[i].name), inputs[i].bytes);
-  ToolRun run = error ? failed_run(arena, "write to", folder, error) : spawn(arena, words, folder);
-  if (output) {
-    const char *path = arena_format(arena, "%s/%s", folder, output);
-    if (run.succeeded && file_read(arena, path, &run.output) != 0)
-      run = (ToolRun){.log = arena_format(arena, "%sit wrote no output", run.log)};
-    unlink(path);
-  }
-  for (size_t i = 0; i < input_count; i++)
-    unlink(arena_format(arena, "%s/%s", folder, inputs[i].name));
-  rmdir(folder);
-  return run;
 }

@@ -80,7 +80,7 @@ def test_scalars_take_their_parameters_types(shell, words, values):
         (["x.npy", "z.npy", 1, 1], "cannot read 'z.npy'"),
         (["x.npy", "y.npy", "1,5", 1], "'1,5' is not a number"),
         (["zeros:lots", "y.npy", 1, 1], "zeros:4096"),
-        ([f"zeros:{2**62}", "y.npy", 1, 1], "not enough memory"),
+        ([f"zeros:{2**62}", "y.npy", 1, 1], "limit of 16 GiB"),
         (["tensormap:x.npy", "y.npy", 1, 1], "tensormap:a.npy:128x64:128"),
     ],
 )
@@ -98,10 +98,9 @@ def test_arrays_that_cannot_be_read(shell):
     shell.write("cut.npy", whole[:-1])
     shell.write("headless.npy", whole[:40])
     shell.write("text.npy", "1.0, 2.0, 3.0, 4.0\n")
-    np.save(shell.folder / "big.npy", X.astype(">f4"))
     np.save(shell.folder / "words.npy", np.array(["one"]))
     np.save(shell.folder / "records.npy", np.zeros(2, [("a", "f4")]))
-    complaints = {"cut": "cut short", "headless": "malformed", "text": "not a .npy", "big": "big-endian"}
+    complaints = {"cut": "cut short", "headless": "malformed", "text": "not a .npy"}
     for name, complaint in (complaints | dict.fromkeys(["words", "records"], "not a plain number")).items():
         assert complaint in shell.fails(*RUN_SCALE, "--", f"{name}.npy", "y.npy", 1, 1)
 

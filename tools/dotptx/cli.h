@@ -9,29 +9,36 @@
 
 typedef enum { STATUS_DONE, STATUS_REFUSED, STATUS_USAGE } Status;
 
-typedef enum { COMMAND_TARGETS, COMMAND_EXPLAIN, COMMAND_COMPILE, COMMAND_RUN, COMMAND_COUNT } Command;
-typedef enum { OUTPUT_NVVM, OUTPUT_LLVM, OUTPUT_PTX, OUTPUT_CUBIN, OUTPUT_FATBIN } Output;
+typedef enum { COMMAND_TARGETS, COMMAND_EXPLAIN, COMMAND_COMPILE, COMMAND_RUN, COMMAND_LINK, COMMAND_INSPECT, COMMAND_DOCTOR, COMMAND_COUNT } Command;
+typedef enum { OUTPUT_TILE, OUTPUT_NVVM, OUTPUT_LLVM, OUTPUT_PTX, OUTPUT_CUBIN, OUTPUT_FATBIN, OUTPUT_C, OUTPUT_BY_NAME } Output;
+typedef enum { DEMAND_RUNS, DEMAND_OPTIMAL, DEMAND_NOTHING } Demand;
+typedef enum { INPUT_TTIR, INPUT_PTX, INPUT_BINARY } Input;
 
 // One invocation: what its words asked for, and what it has opened.
 typedef struct {
   Arena *arena;
   Command command;
-  const char *file, *arch, *output_path, *metadata_path, *folder, *profile_path;
-  uint32_t output, device, schedule; // Output, dotptx_device and dotptx_schedule
-  bool help, json, support, remarks, profile;
+  Strings files, ptxas_flags;
+  const char *arch, *output_path, *metadata_path, *log_path, *header_path, *name, *folder, *profile_path;
+  uint32_t output, demand, device, schedule; // Output, Demand, dotptx_device and dotptx_schedule
+  bool help, json, support, remarks, verbose, profile;
+  dotptx_compiler_options compiler_options;
+  dotptx_assembler_options assembler;
   dotptx_options options;
   dotptx_ptx_options ptx_options;
   dotptx_launch launch;
-  const char *ptx_flag, *ttir_flag; // The last flag given that suits only that kind of file.
+  const char *ptx_flag, *ttir_flag, *source_flag; // The last flag given that suits only such files.
   char **words;                     // Those after "--".
   size_t word_count;
 
   dotptx_compiler *compiler;
   Bytes source;
-  bool is_ptx;
+  Input input;
   VEC(const dotptx_target *) targets;
   StagedFiles staged; // They appear if the command succeeds.
 } Cli;
+
+static inline bool wants_fatbin(const Cli *cli) { return cli->output == OUTPUT_FATBIN || cli->output == OUTPUT_C; }
 
 // flags.c
 Status parse_command_line(Cli *cli, int count, char **words);
@@ -41,7 +48,11 @@ void print_help(const Cli *cli);
 Status refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
 Status misuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
 Status check(dotptx_error *error); // Frees it.
+Status check_about(const char *path, dotptx_error *error); // Gives the message that place, if it has none.
+const char *bare_message(const dotptx_error *error); // Without "dotptx: error: ".
 Status find_targets(Cli *cli);     // Those of --arch.
+Status require_targets(Cli *cli); // Or else that of the GPU.
+Status read_input(Cli *cli, const char *path, Bytes *out);
 Status open_input(Cli *cli);       // Reads the file and finds the targets.
 Status make_kernel(Cli *cli, const dotptx_target *target, dotptx_kernel **out);
 Status write_output(Cli *cli, const char *path, const void *data, size_t size);
@@ -53,21 +64,29 @@ typedef struct {
   size_t columns;
   VEC(const char *) cells; // Row after row, beginning with the headings.
 } Table;
+Table table_new(Arena *arena, const char *const *headings, size_t count);
 void table_add(Table *table, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void table_print(const Table *table, bool as_markdown);
 
 // targets.c
 const char *version_name(Arena *arena, int version);
 const char *version_list(Arena *arena, const dotptx_target *target);
+const char *ptx_version_name(Arena *arena, uint32_t version);
 void write_versions(Json *json, const dotptx_target *target);
 
 // explain.c
 void write_dot_fields(Json *json, const dotptx_dot *dot);
+
+// embed.c
+Status write_embedded(Cli *cli, const dotptx_binary *fatbin);
 
 Status command_targets(Cli *cli);
 Status command_support(Cli *cli);
 Status command_explain(Cli *cli);
 Status command_compile(Cli *cli);
 Status command_run(Cli *cli);
+Status command_link(Cli *cli);
+Status command_inspect(Cli *cli);
+Status command_doctor(Cli *cli);
 
 #endif

@@ -167,8 +167,8 @@ Status command_explain(Cli *cli) {
   Status status = open_input(cli);
   if (status)
     return status;
-  if (cli->is_ptx)
-    return refuse("'%s' is PTX, and only Triton IR can be explained", cli->file);
+  if (cli->input == INPUT_PTX)
+    return refuse("'%s' is PTX, and only Triton IR can be explained", cli->files.at[0]);
   size_t count = cli->targets.count;
   dotptx_report **reports = NEW(cli->arena, dotptx_report *, count);
   for (size_t i = 0; i < count && !status; i++) {

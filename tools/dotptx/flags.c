@@ -8,22 +8,28 @@
 #include <string.h>
 
 static const struct {
-  const char *name, *usage, *summary;
+  const char *name;
+  size_t most_files;
+  const char *usage, *summary;
 } commands[COMMAND_COUNT] = {
-    [COMMAND_TARGETS] = {"targets", "[--arch ARCH[,ARCH...]] [--support] [--json]",
+    [COMMAND_TARGETS] = {"targets", 0, "[--arch ARCH[,ARCH...]] [--support] [--json]",
                          "List the GPUs, and the MMA versions of each."},
-    [COMMAND_EXPLAIN] = {"explain", "FILE --arch ARCH[,ARCH...] [OPTIONS]",
+    [COMMAND_EXPLAIN] = {"explain", 1, "FILE --arch ARCH[,ARCH...] [OPTIONS]",
                          "Say which instruction each dot gets, and why not a better one."},
-    [COMMAND_COMPILE] = {"compile", "FILE --arch ARCH[,ARCH...] [OPTIONS] [--emit KIND] [-o OUT]",
+    [COMMAND_COMPILE] = {"compile", 1, "FILE --arch ARCH[,ARCH...] [OPTIONS] [--emit KIND] [-o OUT]",
                          "Compile Triton IR, or assemble PTX."},
-    [COMMAND_RUN] = {"run", "FILE --arch ARCH [OPTIONS] --grid X[,Y[,Z]] --out DIR -- ARG...",
-                     "Run Triton IR or PTX, on the emulator or on a GPU."},
+    [COMMAND_RUN] = {"run", 1, "FILE --arch ARCH [OPTIONS] --grid X[,Y[,Z]] --out DIR -- ARG...",
+                     "Run Triton IR, PTX or a binary, on the emulator or on a GPU."},
+    [COMMAND_LINK] = {"link", SIZE_MAX, "FILE... --arch ARCH [OPTIONS] [-o OUT]", "Link PTX and relocatable cubins into one cubin."},
+    [COMMAND_INSPECT] = {"inspect", 1, "FILE [--arch ARCH[,ARCH...]] [--json]", "List what a cubin or fat binary holds, and say how it runs on a GPU."},
+    [COMMAND_DOCTOR] = {"doctor", 0, "[--json]", "Show the assemblers and GPUs of this machine, and what is missing."},
 };
 
 typedef enum {
   SWITCH,   // bool
   STRING,   // const char *
   NAMES,    // const char *: the values of every use, with commas between
+  WORDS,    // Strings: the value of each use
   CHOICE,   // uint32_t: its place among the words of `value`
   POSITIVE, // uint32_t
   COUNT,    // uint32_t
@@ -38,9 +44,16 @@ enum {
   EXPLAIN = 1 << COMMAND_EXPLAIN,
   COMPILE = 1 << COMMAND_COMPILE,
   RUN = 1 << COMMAND_RUN,
+  LINK = 1 << COMMAND_LINK,
+  INSPECT = 1 << COMMAND_INSPECT,
+  DOCTOR = 1 << COMMAND_DOCTOR,
   ON_FILE = EXPLAIN | COMPILE | RUN,
+  WRITES_CODE = COMPILE | LINK,
+  EVERY_COMMAND = (1 << COMMAND_COUNT) - 1,
   PTX_ONLY = 1 << COMMAND_COUNT,
   TTIR_ONLY = 2 << COMMAND_COUNT,
+  NOT_BINARY = 4 << COMMAND_COUNT,
+  ASSEMBLES = COMPILE | LINK | RUN | NOT_BINARY,
 };
 
 typedef struct {
@@ -53,14 +66,11 @@ typedef struct {
 
 #define AT(field) offsetof(Cli, field)
 static const Flag flags[] = {
-    {"--arch", "ARCH", STRING, TARGETS | ON_FILE, AT(arch),
-     "120, 12.0, sm_120, sm_120a, sm_120f, native or portable"},
-    {"--num-warps", "N", POSITIVE, ON_FILE, AT(options.num_warps), "warps in a block (default 4)"},
-    {"--num-stages", "N", STAGES, ON_FILE, AT(options.num_stages), "depth of the pipeline (default 3)"},
-    {"--num-ctas", "N", POSITIVE, ON_FILE | TTIR_ONLY, AT(options.num_ctas),
-     "blocks that share a program, as a cluster (default 1)"},
-    {"--max-registers", "N", POSITIVE, ON_FILE | TTIR_ONLY, AT(options.max_registers),
-     "registers for each thread, from 24 to 255"},
+    {"--arch", "ARCH", STRING, EVERY_COMMAND & ~DOCTOR, AT(arch), "120, 12.0, sm_120, sm_120a, sm_120f, native or portable"},
+    {"--num-warps", "N", POSITIVE, ON_FILE | NOT_BINARY, AT(options.num_warps), "warps in a block (default 4)"},
+    {"--num-stages", "N", STAGES, ON_FILE | NOT_BINARY, AT(options.num_stages), "depth of the pipeline (default 3)"},
+    {"--num-ctas", "N", POSITIVE, ON_FILE | NOT_BINARY, AT(options.num_ctas), "blocks that share a program, as a cluster (default 1)"},
+    {"--max-registers", "N", POSITIVE, ON_FILE | NOT_BINARY, AT(options.max_registers), "registers for each thread, from 24 to 255"},
     {"--kernel", "NAME", STRING, ON_FILE, AT(options.kernel_name), "the kernel, if the file has several"},
     {"--enable", "NAME[,NAME...]", NAMES, ON_FILE | TTIR_ONLY, AT(options.enable),
      "transformations to turn on"},
@@ -72,14 +82,28 @@ static const Flag flags[] = {
      "use only these MMA versions; 0 is plain FMA"},
     {"--forbid-mma", "N[,N...]", VERSIONS, ON_FILE | TTIR_ONLY, AT(options.forbidden_mma),
      "never use this MMA version"},
-    {"--no-cache", NULL, SWITCH, ON_FILE, AT(options.no_cache), "neither read nor write the cache"},
-    {"--no-line-info", NULL, SWITCH, COMPILE | RUN | TTIR_ONLY, AT(options.no_line_info),
-     "leave source lines out of the PTX"},
+    {"--no-fp-fusion", NULL, SWITCH, ON_FILE | TTIR_ONLY, AT(options.no_fp_fusion), "round each product before it is added"},
+    {"--no-cache", NULL, SWITCH, ON_FILE | LINK, AT(options.no_cache), "neither read nor write the cache"},
+    {"--no-line-info", NULL, SWITCH, COMPILE | RUN | TTIR_ONLY, AT(options.no_line_info), "leave source lines out of the PTX"},
     {"--support", NULL, SWITCH, TARGETS, AT(support), "show what each type of dot gets on each target"},
-    {"--json", NULL, SWITCH, TARGETS | EXPLAIN, AT(json), "print JSON"},
-    {"--emit", "nvvm|llvm|ptx|cubin|fatbin", CHOICE, COMPILE, AT(output), "what to write (default ptx)"},
-    {"-o", "OUT", STRING, COMPILE, AT(output_path), "where to write it (default -, the standard output)"},
-    {"--metadata", "OUT.json", STRING, COMPILE | RUN, AT(metadata_path), "write what a launch needs to know"},
+    {"--json", NULL, SWITCH, TARGETS | EXPLAIN | INSPECT | DOCTOR, AT(json), "print JSON"},
+    {"--require", "runs|optimal", CHOICE, INSPECT, AT(demand), "fail if the answer is worse than this"},
+    {"--emit", "tile|nvvm|llvm|ptx|cubin|fatbin|c", CHOICE, COMPILE, AT(output), "what to write (default ptx, or as OUT ends)"},
+    {"-o", "OUT", STRING, WRITES_CODE, AT(output_path), "where to write it (default -, the standard output)"},
+    {"--header", "OUT.h", STRING, COMPILE, AT(header_path), "c: write the launcher's header"},
+    {"--name", "NAME", STRING, COMPILE, AT(name), "c: call it NAME_launch (default the kernel's name)"},
+    {"--metadata", "OUT.json", STRING, WRITES_CODE | RUN | NOT_BINARY, AT(metadata_path), "write what a launch needs to know"},
+    {"--verbose", NULL, SWITCH, WRITES_CODE, AT(verbose), "print registers, spills, shared memory and occupancy"},
+    {"--log", "OUT", STRING, WRITES_CODE, AT(log_path), "write what the assembler printed"},
+    {"--fail-on-spill", NULL, SWITCH, WRITES_CODE, AT(assembler.fail_on_spill), "make spilled registers an error"},
+    {"--relocatable", NULL, SWITCH, COMPILE, AT(assembler.relocatable), "make a cubin for `dotptx link`"},
+    {"--line-info", NULL, SWITCH, ASSEMBLES, AT(assembler.line_info), "keep source lines in the cubin, for profilers"},
+    {"--debug-info", NULL, SWITCH, ASSEMBLES, AT(assembler.debug_info), "assemble for a debugger"},
+    {"--no-optimize", NULL, SWITCH, ASSEMBLES, AT(assembler.no_optimize), "assemble with -O0"},
+    {"--ptxas-flag", "FLAG", WORDS, ASSEMBLES, AT(ptxas_flags), "one more word for ptxas; may be repeated"},
+    {"--provider", "NAME[,NAME...]", NAMES, ASSEMBLES, AT(assembler.providers), "ptxas, nvjitlink, nvptxcompiler or driver (default all)"},
+    {"--assembler-timeout", "SECONDS", POSITIVE, ASSEMBLES, AT(assembler.timeout_seconds), "stop a ptxas or nvlink that takes longer"},
+    {"--cuda-path", "DIR[:DIR...]", STRING, WRITES_CODE | RUN | DOCTOR, AT(compiler_options.cuda_path), "take NVIDIA's tools from these toolkits only"},
     {"--grid", "X[,Y[,Z]]", EXTENTS, RUN, AT(launch.grid), "blocks to launch"},
     {"--out", "DIR", STRING, RUN, AT(folder), "where each .npy buffer is saved afterwards"},
     {"--device", "emulator|gpu|auto", CHOICE, RUN, AT(device), "what runs the kernel (default emulator)"},
@@ -97,7 +121,7 @@ static const Flag flags[] = {
     {"--seed", "N", WIDE, RUN, AT(launch.seed), "emulator: decides the order of the warps"},
     {"--max-steps", "N", WIDE, RUN, AT(launch.max_steps), "emulator: warp instructions allowed to a block"},
     {"--threads", "N", POSITIVE, RUN, AT(launch.threads), "emulator: host threads (default one per core)"},
-    {"--help", NULL, SWITCH, TARGETS | ON_FILE, AT(help), "show this"},
+    {"--help", NULL, SWITCH, EVERY_COMMAND, AT(help), "show this"},
 };
 
 static const char run_arguments[] =
@@ -121,7 +145,7 @@ void print_help(const Cli *cli) {
          commands[cli->command].summary);
   for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
     if (flag->applies & 1U << cli->command)
-      printf("  %-34s %s\n", arena_format(cli->arena, "%s %s", flag->name, flag->value ? flag->value : ""),
+      printf("  %-40s %s\n", arena_format(cli->arena, "%s %s", flag->name, flag->value ? flag->value : ""),
              flag->help);
   if (cli->command == COMMAND_RUN)
     printf("%s", run_arguments);
@@ -164,6 +188,7 @@ static bool set_flag(Cli *cli, const Flag *flag, const char *value) {
   case SWITCH: return *(bool *)field = true;
   case STRING: return *(*text = value) != '\0';
   case NAMES: *text = *text ? arena_format(cli->arena, "%s,%s", *text, value) : value; return *value;
+  case WORDS: PUSH(cli->arena, *(Strings *)field, value); return *value;
   case CHOICE: return read_choice(flag->value, value, number);
   case WIDE: return read_numbers(value, 0, UINT64_MAX, field, 1);
   case POSITIVE:
@@ -216,6 +241,8 @@ static Status read_flag(Cli *cli, char ***next) {
     cli->ptx_flag = flag->name;
   if (flag->applies & TTIR_ONLY)
     cli->ttir_flag = flag->name;
+  if (flag->applies & NOT_BINARY)
+    cli->source_flag = flag->name;
   if (!set_flag(cli, flag, value))
     return bad_value(flag, value);
   const uint32_t *extents = (const uint32_t *)((char *)cli + flag->offset);
@@ -226,7 +253,7 @@ static Status read_flag(Cli *cli, char ***next) {
 
 Status parse_command_line(Cli *cli, int count, char **words) {
   if (count < 1)
-    return misuse("a command is needed: targets, explain, compile or run");
+    return misuse("a command is needed: targets, explain, compile, run, link, inspect or doctor");
   cli->command = COMMAND_COUNT;
   for (Command command = 0; command < COMMAND_COUNT; command++)
     if (strcmp(*words, commands[command].name) == 0)
@@ -235,7 +262,8 @@ Status parse_command_line(Cli *cli, int count, char **words) {
     cli->help = strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0 || strcmp(*words, "help") == 0;
     return cli->help ? STATUS_DONE : misuse("unknown command '%s'", *words);
   }
-  cli->output = OUTPUT_PTX;
+  cli->output = OUTPUT_BY_NAME;
+  cli->demand = DEMAND_NOTHING;
   cli->output_path = "-";
   for (char **next = words + 1; *next; next++) {
     if (cli->command == COMMAND_RUN && strcmp(*next, "--") == 0) {
@@ -246,13 +274,19 @@ Status parse_command_line(Cli *cli, int count, char **words) {
     Status status = STATUS_DONE;
     if (**next == '-' && (*next)[1])
       status = read_flag(cli, &next);
-    else if (cli->command != COMMAND_TARGETS && !cli->file)
-      cli->file = *next;
+    else if (cli->files.count < commands[cli->command].most_files)
+      PUSH(cli->arena, cli->files, *next);
     else
       status = misuse("unexpected '%s'%s", *next,
                       cli->command == COMMAND_RUN ? "; the kernel's arguments come after --" : "");
     if (status)
       return status;
   }
+  cli->assembler.size = sizeof cli->assembler;
+  cli->assembler.flags = cli->ptxas_flags.at;
+  cli->assembler.flag_count = cli->ptxas_flags.count;
+  cli->assembler.keep_log = cli->log_path != NULL;
+  cli->options.size = sizeof cli->options;
+  cli->options.assembler = &cli->assembler;
   return STATUS_DONE;
 }

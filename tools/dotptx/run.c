@@ -1,23 +1,17 @@
 #include "cli.h"
 
 #include "Runtime/arguments.h"
+#include "Support/clock.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 typedef struct {
   double next_time;
   bool is_shown;
 } Progress;
-
-static double seconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
 
 static void show_progress(void *context, uint64_t done, uint64_t blocks) {
   Progress *progress = context;
@@ -38,6 +32,19 @@ static void print_from_kernel(void *progress, const char *text, size_t length) {
   (void)fwrite(text, 1, length, stdout);
 }
 
+static dotptx_error *run_binary(const Cli *cli, dotptx_launch *request, dotptx_result **result) {
+  dotptx_module_options options = {.size = sizeof options, .target = cli->arch, .kernel_name = cli->options.kernel_name,
+                                   .device = request->profile && request->device == DOTPTX_DEVICE_AUTO ? DOTPTX_DEVICE_EMULATOR : request->device};
+  dotptx_module *module = NULL;
+  request->wait = true;
+  dotptx_error *error = dotptx_module_load(cli->source.data, cli->source.size, &options, &module);
+  if (!error)
+    error = dotptx_module_launch(module, request, result);
+  dotptx_module_free(module);
+  return error;
+}
+
+// Without a kernel, the input is a binary.
 static Status launch(Cli *cli, const dotptx_kernel *kernel, const Arguments *arguments,
                      dotptx_result **result) {
   Progress progress = {.next_time = seconds_now() + 1}; // A short run shows none.
@@ -53,7 +60,7 @@ static Status launch(Cli *cli, const dotptx_kernel *kernel, const Arguments *arg
   request.print = print_from_kernel;
   request.context = &progress;
 
-  dotptx_error *error = dotptx_run(cli->compiler, kernel, &request, result);
+  dotptx_error *error = kernel ? dotptx_run(cli->compiler, kernel, &request, result) : run_binary(cli, &request, result);
   hide_progress(&progress);
   return check(error);
 }
@@ -81,8 +88,9 @@ static Status read_arguments(const Cli *cli, Arguments *arguments) {
 static Status save_results(Cli *cli, const dotptx_kernel *kernel, const Arguments *arguments,
                            const dotptx_result *result) {
   const char *problem = cli->folder ? arguments_stage_results(arguments, cli->folder, &cli->staged) : NULL;
-  Status status =
-      problem ? refuse("%s", problem) : write_text(cli, cli->metadata_path, dotptx_kernel_metadata(kernel));
+  Status status = problem ? refuse("%s", problem) : STATUS_DONE;
+  if (!status && kernel)
+    status = write_text(cli, cli->metadata_path, dotptx_kernel_metadata(kernel));
   if (!status)
     status = write_text(cli, cli->profile_path, dotptx_result_profile_json(result));
   return status ? status : write_text(cli, cli->profile ? "-" : NULL, dotptx_result_profile_table(result));
@@ -100,7 +108,7 @@ Status command_run(Cli *cli) {
   dotptx_kernel *kernel = NULL;
   dotptx_result *result = NULL;
   status = read_arguments(cli, &arguments);
-  if (!status)
+  if (!status && cli->input != INPUT_BINARY)
     status = make_kernel(cli, cli->targets.at[0], &kernel);
   if (!status)
     status = launch(cli, kernel, &arguments, &result);
@@ -108,6 +116,5 @@ Status command_run(Cli *cli) {
     status = save_results(cli, kernel, &arguments, result);
   dotptx_result_free(result);
   dotptx_kernel_free(kernel);
-  arguments_free(&arguments);
   return status;
 }

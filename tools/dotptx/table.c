@@ -2,6 +2,13 @@
 
 #include <stdio.h>
 
+Table table_new(Arena *arena, const char *const *headings, size_t count) {
+  Table table = {.arena = arena, .columns = count};
+  for (size_t i = 0; i < count; i++)
+    PUSH(arena, table.cells, headings[i]);
+  return table;
+}
+
 void table_add(Table *table, const char *format, ...) {
   va_list args;
   va_start(args, format);

@@ -17,8 +17,8 @@ void write_versions(Json *json, const dotptx_target *target) {
   json_integers(json, "versions", (const uint32_t *)target->versions, target->version_count);
 }
 
-static const char *ptx_version(Arena *arena, const dotptx_target *target) {
-  return arena_format(arena, "%u.%u", target->min_ptx_version / 10, target->min_ptx_version % 10);
+const char *ptx_version_name(Arena *arena, uint32_t version) {
+  return arena_format(arena, "%u.%u", version / 10, version % 10);
 }
 
 static Status print_json(Cli *cli) {
@@ -33,7 +33,7 @@ static Status print_json(Cli *cli) {
     json_bool(&json, "default", target->is_default);
     json_integer(&json, "shared_bytes", target->shared_bytes);
     json_integer(&json, "tmem_columns", target->tmem_columns);
-    json_string(&json, "min_ptx_version", ptx_version(cli->arena, target));
+    json_string(&json, "min_ptx_version", ptx_version_name(cli->arena, target->min_ptx_version));
     json_string(&json, "products", target->products);
     const char *gpu;
     if (cli->arch && strcasecmp(cli->arch, "native") == 0 && !check(dotptx_gpu_name(&gpu)))
@@ -57,9 +57,7 @@ Status command_targets(Cli *cli) {
     return print_json(cli);
   static const char *const headings[] = {"target",        "also",       "MMA",     "shared memory",
                                          "tensor memory", "lowest PTX", "products"};
-  Table table = {.arena = cli->arena, .columns = COUNT_OF(headings)};
-  for (size_t i = 0; i < table.columns; i++)
-    table_add(&table, "%s", headings[i]);
+  Table table = table_new(cli->arena, headings, COUNT_OF(headings));
   for (size_t i = 0; i < cli->targets.count; i++) {
     const dotptx_target *target = cli->targets.at[i];
     int number = target->compute_capability;
@@ -68,7 +66,7 @@ Status command_targets(Cli *cli) {
     table_add(&table, "%s", version_list(cli->arena, target));
     table_add(&table, "%u KiB", target->shared_bytes / 1024);
     table_add(&table, target->tmem_columns ? "%u columns" : "-", target->tmem_columns);
-    table_add(&table, "%s", ptx_version(cli->arena, target));
+    table_add(&table, "%s", ptx_version_name(cli->arena, target->min_ptx_version));
     table_add(&table, "%s", target->products);
   }
   table_print(&table, false);

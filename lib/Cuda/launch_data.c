@@ -1,0 +1,229 @@
+#include "Cuda/launch_data.h"
+
+#include "Target/public.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char first_line[] = "dotptx launch data 1\n", last_line[] = "end\n";
+
+static const char *const param_kinds[] = {[DOTPTX_PARAM_SCALAR] = "scalar",
+                                          [DOTPTX_PARAM_POINTER] = "pointer",
+                                          [DOTPTX_PARAM_DESCRIPTOR] = "descriptor",
+                                          [DOTPTX_PARAM_TENSOR_MAP] = "tensor_map"};
+
+typedef struct {
+  const char *key;
+  enum { STRING, TARGET, KIND, NUMBERS } type;
+  size_t offset, count; // Of the numbers.
+} Field;
+
+#define INFO(field) offsetof(dotptx_kernel_info, field)
+static const Field kernel_fields[] = {
+    {"kernel", STRING, INFO(name), 0},
+    {"target", TARGET, INFO(target), 0},
+    {"num_warps", NUMBERS, INFO(num_warps), 1},
+    {"num_stages", NUMBERS, INFO(num_stages), 1},
+    {"num_ctas", NUMBERS, INFO(num_ctas), 1},
+    {"max_registers", NUMBERS, INFO(max_registers), 1},
+    {"block", NUMBERS, INFO(block), 3},
+    {"shared_bytes", NUMBERS, INFO(shared_bytes), 1},
+    {"tmem_columns", NUMBERS, INFO(tmem_columns), 1},
+    {"scratch_bytes", NUMBERS, INFO(scratch_bytes), 1},
+    {"scratch_params", NUMBERS, INFO(scratch_params), 1},
+};
+
+// The first begins a parameter.
+#define PARAM(field) offsetof(dotptx_param, field)
+static const Field param_fields[] = {
+    {"param", STRING, PARAM(name), 0},
+    {"kind", KIND, PARAM(kind), 0},
+    {"type", STRING, PARAM(type), 0},
+    {"type_bits", NUMBERS, PARAM(type_bits), 1},
+    {"divisibility", NUMBERS, PARAM(divisibility), 1},
+    {"rank", NUMBERS, PARAM(rank), 1},
+    {"block", NUMBERS, PARAM(block), DOTPTX_MAX_RANK},
+    {"box", NUMBERS, PARAM(box), DOTPTX_MAX_RANK},
+    {"swizzle_bytes", NUMBERS, PARAM(swizzle_bytes), 1},
+};
+
+// NULL for numbers.
+static const char *string_of(const Field *field, const void *record) {
+  const void *value = (const char *)record + field->offset;
+  switch (field->type) {
+  case STRING: return *(const char *const *)value;
+  case TARGET: return (*(const dotptx_target *const *)value)->name;
+  case KIND: return param_kinds[*(const dotptx_param_kind *)value];
+  default: return NULL;
+  }
+}
+
+static const uint32_t *numbers_of(const Field *field, const void *record) {
+  return (const uint32_t *)((const char *)record + field->offset);
+}
+
+// Zeros at the end of a line are left out, and so is a line of nothing else.
+static void write_fields(Text *text, const Field *fields, size_t count, const void *record) {
+  for (const Field *field = fields; field < fields + count; field++) {
+    const char *string = string_of(field, record);
+    size_t used = field->count;
+    while (used && !numbers_of(field, record)[used - 1])
+      used--;
+    if (!string && !used)
+      continue;
+    text_printf(text, "%s ", field->key);
+    for (const unsigned char *at = (const unsigned char *)string; at && *at; at++)
+      if (*at < ' ' || *at == '%')
+        text_printf(text, "%%%02x", *at);
+      else
+        text_append(text, (const char *)at, 1);
+    for (size_t i = 0; i < used; i++)
+      text_printf(text, "%s%u", i ? " " : "", numbers_of(field, record)[i]);
+    text_append(text, "\n", 1);
+  }
+}
+
+const char *launch_data_write(Arena *arena, const LaunchData *data) {
+  Text text = {.arena = arena};
+  text_printf(&text, "%s", first_line);
+  write_fields(&text, kernel_fields, COUNT_OF(kernel_fields), &data->info);
+  for (size_t i = 0; i < data->params.count; i++)
+    write_fields(&text, param_fields, COUNT_OF(param_fields), &data->params.at[i]);
+  text_printf(&text, "%s", last_line);
+  return text.chars;
+}
+
+static const char *unescape(char *string) {
+  char *to = string;
+  for (const char *from = string; *from; to++) {
+    bool is_escape = *from == '%' && isxdigit((unsigned char)from[1]) && isxdigit((unsigned char)from[2]);
+    *to = is_escape ? (char)strtoul((char[]){from[1], from[2], '\0'}, NULL, 16) : *from;
+    from += is_escape ? 3 : 1;
+  }
+  *to = '\0';
+  return string;
+}
+
+static bool read_value(const Field *field, char *text, void *record) {
+  void *value = (char *)record + field->offset;
+  switch (field->type) {
+  case STRING: *(const char **)value = unescape(text); return true;
+  case TARGET: return (*(const dotptx_target **)value = target_public(target_parse(text))) != NULL;
+  case KIND:
+    for (size_t kind = 0; kind < COUNT_OF(param_kinds); kind++)
+      if (strcmp(text, param_kinds[kind]) == 0)
+        return *(dotptx_param_kind *)value = (dotptx_param_kind)kind, true;
+    return false;
+  default:
+    for (size_t i = 0; i < field->count && *text; i++)
+      ((uint32_t *)value)[i] = (uint32_t)strtoul(text, &text, 10);
+    return !*text;
+  }
+}
+
+// A key that this release does not know is passed over.
+static bool read_line(Arena *arena, char *line, LaunchData *data) {
+  const char *key = strsep(&line, " ");
+  if (strcmp(key, param_fields[0].key) == 0)
+    PUSH(arena, data->params, (dotptx_param){.name = "", .type = ""});
+  bool in_param = data->params.count > 0;
+  const Field *fields = in_param ? param_fields : kernel_fields;
+  for (size_t i = 0; i < (in_param ? COUNT_OF(param_fields) : COUNT_OF(kernel_fields)); i++)
+    if (strcmp(key, fields[i].key) == 0)
+      return line && read_value(&fields[i], line, in_param ? (void *)&data->params.at[data->params.count - 1] : &data->info);
+  return true;
+}
+
+static bool is_consistent(const LaunchData *data) {
+  enum { MAX_SCRATCH_PARAMS = 8 };
+  for (size_t i = 0; i < data->params.count; i++) {
+    const dotptx_param *param = &data->params.at[i];
+    if (param->rank > DOTPTX_MAX_RANK || i + 2 * param->rank >= data->params.count ||
+        (param->kind == DOTPTX_PARAM_DESCRIPTOR && !param->rank))
+      return false;
+  }
+  return data->info.name && data->info.target && data->info.num_ctas && data->info.scratch_params <= MAX_SCRATCH_PARAMS &&
+ (data->info.scratch_params || !data->info.scratch_bytes);
+}
+
+bool launch_data_read(Arena *arena, Bytes text, LaunchData *out) {
+  char *rest = arena_string(arena, text.data, text.size);
+  if (!has_prefix(rest, first_line))
+    return false;
+  rest += strlen(first_line);
+  *out = (LaunchData){0};
+  while (rest && !has_prefix(rest, last_line))
+    if (!read_line(arena, strsep(&rest, "\n"), out))
+      return false;
+  out->info.param_count = out->params.count;
+  return rest && is_consistent(out);
+}
+
+LaunchData launch_data_copy(Arena *arena, const LaunchData *data) {
+  LaunchData copy = {.info = data->info};
+  copy.info.name = copy_string(arena, data->info.name);
+  for (size_t i = 0; i < data->params.count; i++) {
+    dotptx_param param = data->params.at[i];
+    param.name = copy_string(arena, param.name);
+    param.type = copy_string(arena, param.type);
+    PUSH(arena, copy.params, param);
+  }
+  return copy;
+}
+
+static void param_json(Json *json, const dotptx_param *param) {
+  json_open(json, NULL, '{');
+  json_string(json, "name", param->name);
+  json_string(json, "kind", param_kinds[param->kind]);
+  json_string(json, "type", param->type);
+  json_integer(json, "divisibility", param->divisibility);
+  if (param->rank)
+    json_integers(json, "block", param->block, param->rank);
+  if (param->rank && param->kind == DOTPTX_PARAM_TENSOR_MAP) {
+    json_integers(json, "box", param->box, param->rank);
+    json_integer(json, "swizzle_bytes", param->swizzle_bytes);
+  }
+  json_close(json, '}');
+}
+
+void launch_data_json(Json *json, const LaunchData *data) {
+  for (const Field *field = kernel_fields; field < kernel_fields + COUNT_OF(kernel_fields); field++) {
+    if (field->type != NUMBERS)
+      json_string(json, field->key, string_of(field, &data->info));
+    else if (field->count == 1)
+      json_integer(json, field->key, *numbers_of(field, &data->info));
+    else
+      json_integers(json, field->key, numbers_of(field, &data->info), field->count);
+  }
+  json_open(json, "params", '[');
+  for (size_t i = 0; i < data->params.count; i++)
+    param_json(json, &data->params.at[i]);
+  json_close(json, ']');
+}
+
+const char *ptx_with_launch_data(Arena *arena, const char *ptx, const LaunchData *data) {
+  const char *kernel = data->info.name + (*data->info.name == '%');
+  const char *declarator = arena_format(arena, LAUNCH_DATA_PREFIX "%s[", kernel);
+  if (strstr(ptx, declarator))
+    return ptx;
+  const char *value = launch_data_write(arena, data);
+  Text text = {.arena = arena};
+  text_append(&text, ptx, strlen(ptx));
+  text_printf(&text, "\n.visible .global .align 1 .b8 %s%zu] = {", declarator, strlen(value) + 1);
+  for (const unsigned char *at = (const unsigned char *)value; *at; at++)
+    text_printf(&text, "%u,", *at);
+  text_printf(&text, "0};\n");
+  return text.chars;
+}
+
+Bytes ptx_next_launch_data(Arena *arena, const char **at) {
+  Text value = {.arena = arena};
+  for (const char *found; !value.length && (found = strstr(*at, LAUNCH_DATA_PREFIX));) {
+    char *next = (char *)found + strcspn(found, "{;\n");
+    while (*next == '{' || *next == ',')
+      text_append(&value, &(char){(char)strtoul(next + 1, &next, 10)}, 1);
+    *at = next;
+  }
+  return (Bytes){value.chars, value.length};
+}

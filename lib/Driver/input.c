@@ -1,0 +1,145 @@
+#include "Driver/input.h"
+
+#include "Cuda/cubin.h"
+#include "Cuda/image.h"
+#include "Cuda/ptx_text.h"
+#include "Support/encoding.h"
+
+#include <dotptx/dotptx.h>
+
+// MLIR's parser recurses, so text that is nested without end would overflow the stack.
+static bool is_nested_too_deeply(const char *text) {
+  enum { MAX_DEPTH = 200 };
+  int depth = 0;
+  for (const char *at = text; (at = strpbrk(at, "([{<)]}>")) && depth <= MAX_DEPTH; at++) {
+    if (strchr("([{<", *at))
+      depth++;
+    else if (depth && at[-1] != '-')
+      depth--;
+  }
+  return depth > MAX_DEPTH;
+}
+
+// Returns why MLIR's parser would crash on the text, or NULL.
+static const char *find_parser_hazard(const char *text) {
+  enum { MAX_RESULT_DIGITS = 5 };
+  if (is_nested_too_deeply(text))
+    return "its brackets are nested too deeply: the limit is 200";
+  for (const char *at = text; (at = strstr(at, "array<"));) {
+    at += strlen("array<");
+    if (strncmp(at + strspn(at, " \t\n"), "index", strlen("index")) == 0)
+      return "an array attribute cannot be of type index";
+  }
+  for (const char *at = text; (at = strchr(at, '%'));) {
+    at += 1 + strcspn(at + 1, "%#\"\n");
+    if (*at == '#' && strspn(at + 1, "0123456789") > MAX_RESULT_DIGITS)
+      return "the number of a result, after its #, is too large";
+  }
+  return NULL;
+}
+
+static const char *name_binary(Bytes file) {
+  static const struct {
+    const char *magic, *message;
+  } formats[] = {
+      {"ML\xefR", "this is MLIR bytecode, not text; pass the Triton IR as text, such as a kernel's asm[\"ttir\"]"},
+      {"BC\xc0\xde", "this is LLVM bitcode, not Triton IR; pass the kernel's .ttir file"},
+      {"\x93NUMPY", "this is a NumPy array, not Triton IR; pass the kernel's .ttir file first, and its arguments after --"},
+      {"\x1f\x8b", "this is compressed with gzip; pass the Triton IR inside it"},
+  };
+  if (is_cubin(file))
+    return "this is a cubin, not Triton IR; pass the .ttir file that it was made from, or look into it with `dotptx inspect`";
+  if (is_fatbin(file))
+    return "this is a fat binary, not Triton IR; pass the .ttir file that it was made from, or look into it with `dotptx inspect`";
+  for (size_t i = 0; i < COUNT_OF(formats); i++)
+    if (file.size >= strlen(formats[i].magic) && memcmp(file.data, formats[i].magic, strlen(formats[i].magic)) == 0)
+      return formats[i].message;
+  return NULL;
+}
+
+// Outside comments and strings, where a kernel's own names may say anything.
+static bool has_code(const char *text, const char *word) {
+  for (const char *at = text; *at; at++) {
+    if (*at == *word && has_prefix(at, word))
+      return true;
+    if (*at == '"')
+      at += strcspn(at + 1, "\"\n") + 1;
+    else if (has_prefix(at, "//"))
+      at = strchrnul(at, '\n');
+    if (!*at)
+      break;
+  }
+  return false;
+}
+
+static bool is_ttgir(const char *text) {
+  return (strstr(text, "#ttg.") && has_code(text, "#ttg.")) || (strstr(text, "#triton_gpu.") && has_code(text, "#triton_gpu.")) ||
+         strstr(text, "\"ttg.threads-per-warp\" =");
+}
+
+static const char dump_header[] = "// -----// IR Dump";
+
+// A log of Triton's passes holds the kernel many times over. This keeps the last that is still Triton IR, and
+// empties the lines of the rest, so that places in messages stay true.
+static void keep_one_dump(char *text) {
+  char *start = NULL, *end = NULL;
+  for (char *dump = strstr(text, dump_header), *next; dump; dump = next) {
+    if ((next = strstr(dump + 1, dump_header)))
+      *next = '\0';
+    if (!start || (strstr(dump, "tt.func") && !is_ttgir(dump) && !strstr(dump, "llvm.func"))) {
+      start = dump;
+      end = strchr(dump, '\0');
+    }
+    if (next)
+      *next = *dump_header;
+  }
+  if (!start || (start != text && has_code(text, "tt.func") && strstr(text, "tt.func") < strstr(text, dump_header)))
+    return;
+  char *kept = text;
+  for (const char *at = text; at < end; at++)
+    if (at >= start || *at == '\n')
+      *kept++ = *at;
+  *kept = '\0';
+}
+
+const char *input_prepare(Arena *arena, Bytes given, Bytes *out) {
+  const char *problem = name_binary(given);
+  if (problem)
+    return problem;
+  if (given.size > DOTPTX_MAX_TTIR_BYTES)
+    return arena_format(arena, "it is larger than the limit of %d MiB for Triton IR", DOTPTX_MAX_TTIR_BYTES >> 20);
+  Text text = text_normalize(arena, given.data, given.size);
+  if (strlen(text.chars) < text.length)
+    return "this is a binary file, not Triton IR; pass the kernel's .ttir file";
+  if (!text.chars[strspn(text.chars, " \t\n")])
+    return "the file is empty";
+  keep_one_dump(text.chars);
+  *out = bytes_of(text.chars);
+  if (is_ttgir(text.chars))
+    return "this is TTGIR, in which Triton has chosen the layouts already; pass the kernel's .ttir file, or its asm[\"ttir\"]";
+  return find_parser_hazard(text.chars);
+}
+
+static bool has_line(const char *text, const char *start) {
+  for (const char *at = text; (at = strstr(at, start)); at++)
+    if (at == text || at[-1] == '\n')
+      return true;
+  return false;
+}
+
+const char *input_mistaken_for(Arena *arena, const char *text) {
+  static const char python[] = "this is Python source, not Triton IR; pass the .ttir file that Triton makes of the kernel, or its asm[\"ttir\"]";
+  static const char llvm[] = "this is LLVM IR, not Triton IR; pass the kernel's .ttir file";
+  static const struct {
+    const char *line, *message;
+  } signs[] = {{"import ", python}, {"from ", python}, {"def ", python}, {"@triton.", python},
+               {"; ModuleID", llvm}, {"target triple", llvm}, {"define ", llvm},
+               {"#include", "this is C or CUDA source, not Triton IR; pass a .ttir file"},
+               {"{\"", "this is JSON, not Triton IR; Triton keeps the .ttir file beside its .json"}};
+  if (ptx_outline(arena, text).version)
+    return "this is PTX, not Triton IR; it can be loaded as PTX, to be assembled or run";
+  for (size_t i = 0; i < COUNT_OF(signs) && !has_code(text, "tt.func"); i++)
+    if (has_line(text, signs[i].line))
+      return signs[i].message;
+  return NULL;
+}

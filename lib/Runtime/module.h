@@ -1,0 +1,18 @@
+// A kernel that is ready to launch on one device.
+#ifndef DOTPTX_RUNTIME_MODULE_H
+#define DOTPTX_RUNTIME_MODULE_H
+
+#include "Runtime/gpu.h"
+
+struct dotptx_module {
+  Arena arena;
+  LaunchData data;
+  size_t unread_params;      // Pointers at the end of loaded PTX that it ignores, which need no argument.
+  const EmuModule *emulated; // If NULL, the module is on a GPU.
+  GpuKernel gpu;
+};
+
+dotptx_error *module_emulate(dotptx_module *module, const char *ptx, const char *source_name);
+dotptx_error *device_check(dotptx_device device); // Refuses a number that is no enumerator.
+
+#endif

@@ -1,0 +1,85 @@
+#include "Toolchain/provider.h"
+
+#include "Cuda/driver.h"
+
+#include <unistd.h>
+
+// A separate program comes first: it alone can be stopped, and cannot take its caller down or leak into it.
+const ProviderKind *const provider_kinds[PROVIDER_KINDS] = {&provider_ptxas, &provider_nvjitlink,
+                                                            &provider_nvptxcompiler, &provider_driver};
+
+static const char *linker_beside(Arena *arena, Toolkit *toolkit, const char *ptxas) {
+  if (toolkit_is_chosen(TOOL_NVLINK)) {
+    Strings chosen = toolkit_find(toolkit, TOOL_NVLINK);
+    return chosen.count ? chosen.at[0] : NULL;
+  }
+  const char *path = arena_format(arena, "%.*s/nvlink", (int)(strrchr(ptxas, '/') - ptxas), ptxas);
+  return access(path, X_OK) == 0 ? path : NULL;
+}
+
+Provider provider_at_path(Arena *arena, Toolkit *toolkit, const ProviderKind *kind, const char *path) {
+  return (Provider){kind, path, kind->tool == TOOL_PTXAS ? linker_beside(arena, toolkit, path) : NULL};
+}
+
+Providers providers_find(Arena *arena, Toolkit *toolkit, const ProviderKind *kind) {
+  Providers found = {0};
+  if (kind->tool == TOOL_COUNT) {
+    if (!cuda_driver()->absent)
+      PUSH(arena, found, (Provider){kind, cuda_driver()->path, NULL});
+    return found;
+  }
+  Strings copies = toolkit_find(toolkit, kind->tool);
+  for (size_t i = 0; i < copies.count; i++)
+    PUSH(arena, found, provider_at_path(arena, toolkit, kind, copies.at[i]));
+  return found;
+}
+
+const char *provider_missing(Arena *arena, const Toolkit *toolkit, const ProviderKind *kind) {
+  return kind->tool == TOOL_COUNT ? arena_format(arena, "the driver needs a GPU: %s", cuda_driver()->absent)
+                                  : toolkit_missing(arena, toolkit, kind->tool);
+}
+
+bool provider_links(const Provider *provider) {
+  return provider->kind->link && (provider->kind->tool != TOOL_PTXAS || provider->linker);
+}
+
+Strings ptxas_flags(Arena *arena, const dotptx_assembler_options *options) {
+  Strings flags = {0};
+  PUSH(arena, flags, "-v");
+  if (options->relocatable)
+    PUSH(arena, flags, "-c");
+  if (options->no_optimize || options->debug_info)
+    PUSH(arena, flags, "-O0");
+  if (options->debug_info || options->line_info)
+    PUSH(arena, flags, options->debug_info ? "-g" : "-lineinfo");
+  for (size_t i = 0; i < options->flag_count; i++)
+    PUSH(arena, flags, options->flags[i]);
+  return flags;
+}
+
+const char *release_name(Arena *arena, ProviderFacts facts) {
+  const char *name = arena_format(arena, "%u.%u", facts.release / 1000, facts.release % 1000 / 10);
+  return facts.build ? arena_format(arena, "%s.%u", name, facts.build) : name;
+}
+
+const char *release_defect(ProviderFacts facts) {
+  if (facts.release < 11080)
+    return "releases before 11.8 are known to miscompile";
+  return facts.release == 12030 && facts.build == 103 ? "release 12.3.103 is known to miscompile" : NULL;
+}
+
+const char *release_caution(ProviderFacts facts, const Target *target) {
+  enum { BUILD_OF_12_6_3 = 85 };
+  bool is_affected = facts.release >= 12000 && (facts.release < 12060 || (facts.release == 12060 && facts.build < BUILD_OF_12_6_3));
+  return is_affected && target_has(target, FEAT_TMA)
+             ? "releases 12.0 to 12.6.2 are known to miscompile some code for sm_90; 12.6.3 and later do not"
+             : NULL;
+}
+
+Bytes fetch_sized(Arena *arena, void *handle, int (*get_size)(void *, size_t *), int (*get)(void *, void *)) {
+  size_t size = 0;
+  if (!handle || get_size(handle, &size) != 0)
+    size = 0;
+  char *data = arena_alloc(arena, size + 1); // The size of a log may leave out its NUL.
+  return (Bytes){data, size && get(handle, data) == 0 ? size : 0};
+}

@@ -1,0 +1,168 @@
+// What this machine has, what it can build, and what to install for the rest.
+#include "cli.h"
+
+#include <stdio.h>
+
+static const char *release_name(Arena *arena, uint32_t release) {
+  return arena_format(arena, "%u.%u", release / 1000, release % 1000 / 10);
+}
+
+static bool knows(const dotptx_provider *provider, const dotptx_target *target) {
+  for (size_t i = 0; i < provider->target_count; i++)
+    if (provider->targets[i] == target)
+      return true;
+  return false;
+}
+
+// The first that builds for the target, be it under the chip's other name; or NULL.
+static const dotptx_provider *builder_of(Cli *cli, const dotptx_target *target) {
+  const dotptx_provider *provider;
+  for (size_t i = 0; (provider = dotptx_provider_at(cli->compiler, i)); i++)
+    if (knows(provider, target) || knows(provider, target->other_name))
+      return provider;
+  return NULL;
+}
+
+static const char *no_gpu_reason(Arena *arena) {
+  const char *name;
+  dotptx_error *error = dotptx_gpu_name(&name);
+  const char *reason = error ? copy_string(arena, bare_message(error)) : NULL;
+  dotptx_error_free(error);
+  return reason;
+}
+
+// ---- As JSON
+
+static void write_provider(Json *json, const dotptx_provider *provider) {
+  json_open(json, NULL, '{');
+  json_string(json, "name", provider->name);
+  json_string(json, "path", provider->path);
+  json_string(json, "release", provider->release);
+  json_string(json, "problem", provider->problem);
+  json_string(json, "caution", provider->caution);
+  json_bool(json, "compiles", !provider->problem);
+  json_bool(json, "makes_relocatable", provider->makes_relocatable);
+  json_bool(json, "links", provider->links);
+  json_string(json, "ptx_version", provider->problem ? NULL : ptx_version_name(json->text.arena, provider->ptx_version));
+  json_open(json, "targets", '[');
+  for (size_t i = 0; i < provider->target_count; i++)
+    json_string(json, NULL, provider->targets[i]->name);
+  json_close(json, ']');
+  json_close(json, '}');
+}
+
+static void write_gpu(Json *json, const dotptx_gpu *gpu) {
+  json_open(json, NULL, '{');
+  json_string(json, "name", gpu->name);
+  json_integer(json, "compute_capability", gpu->compute_capability);
+  json_string(json, "target", gpu->target ? gpu->target->name : NULL);
+  json_integer(json, "multiprocessors", gpu->multiprocessors);
+  json_string(json, "driver_release", release_name(json->text.arena, gpu->driver_release));
+  json_close(json, '}');
+}
+
+static void write_target(Cli *cli, Json *json, const dotptx_target *target) {
+  const dotptx_provider *builder = builder_of(cli, target);
+  json_open(json, NULL, '{');
+  json_string(json, "target", target->name);
+  json_string(json, "built_by", builder ? builder->path : NULL);
+  json_string(json, "advice", builder ? NULL : dotptx_target_advice(target));
+  json_close(json, '}');
+}
+
+static Status print_json(Cli *cli) {
+  Json json = {.text.arena = cli->arena};
+  json_open(&json, NULL, '{');
+  json_integer(&json, "format_version", 1);
+  json_string(&json, "version", dotptx_version());
+  json_open(&json, "providers", '[');
+  for (size_t i = 0; dotptx_provider_at(cli->compiler, i); i++)
+    write_provider(&json, dotptx_provider_at(cli->compiler, i));
+  json_close(&json, ']');
+  const dotptx_component *component;
+  for (size_t i = 0; (component = dotptx_component_at(cli->compiler, i)); i++) {
+    json_open(&json, component->name, '{');
+    json_string(&json, "path", component->path);
+    json_string(&json, "problem", component->problem);
+    json_close(&json, '}');
+  }
+  json_open(&json, "gpus", '[');
+  for (size_t i = 0; dotptx_gpu_at(i); i++)
+    write_gpu(&json, dotptx_gpu_at(i));
+  json_close(&json, ']');
+  json_string(&json, "no_gpu", no_gpu_reason(cli->arena));
+  json_open(&json, "targets", '[');
+  for (size_t i = 0; dotptx_target_at(i); i++)
+    write_target(cli, &json, dotptx_target_at(i));
+  json_close(&json, ']');
+  json_close(&json, '}');
+  return write_text(cli, "-", json.text.chars);
+}
+
+// ---- As text
+
+static void print_provider(Arena *arena, const dotptx_provider *provider) {
+  printf("  %s%s%s: %s\n", provider->name, provider->release ? " " : "", provider->release ? provider->release : "", provider->path ? provider->path : "none");
+  if (provider->problem) {
+    printf("    %s\n", provider->problem);
+    return;
+  }
+  printf("    compiles PTX up to %s; %s relocatable code; %s\n    targets:", ptx_version_name(arena, provider->ptx_version),
+         provider->makes_relocatable ? "makes" : "makes no", provider->links ? "links" : "does not link");
+  for (size_t i = 0; i < provider->target_count; i++)
+    if (i + 1 == provider->target_count || provider->targets[i + 1]->compute_capability != provider->targets[i]->compute_capability)
+      printf(" %s", provider->targets[i]->name);
+  printf("\n");
+  if (provider->caution)
+    printf("    caution: %s\n", provider->caution);
+}
+
+static void print_gpus(Arena *arena) {
+  const dotptx_gpu *gpu;
+  for (size_t i = 0; (gpu = dotptx_gpu_at(i)); i++)
+    printf("  %zu: %s, %s, %u multiprocessors, with a driver for CUDA %s\n", i, gpu->name,
+           gpu->target ? gpu->target->name : arena_format(arena, "sm_%d (unknown to this release)", gpu->compute_capability),
+           gpu->multiprocessors, release_name(arena, gpu->driver_release));
+  if (!dotptx_gpu_at(0))
+    printf("  %s\n  Kernels run on the emulator.\n", no_gpu_reason(arena));
+}
+
+// A line for each piece of advice, with the targets that it would serve.
+static void print_gaps(Cli *cli) {
+  typedef struct {
+    const char *advice;
+    Text targets;
+  } Gap;
+  VEC(Gap) gaps = {0};
+  const dotptx_target *target;
+  for (size_t i = 0; (target = dotptx_target_at(i)); i++) {
+    if (!target->is_default || builder_of(cli, target))
+      continue;
+    size_t row = 0;
+    while (row < gaps.count && strcmp(gaps.at[row].advice, dotptx_target_advice(target)) != 0)
+      row++;
+    if (row == gaps.count)
+      PUSH(cli->arena, gaps, (Gap){dotptx_target_advice(target), {.arena = cli->arena}});
+    text_printf(&gaps.at[row].targets, " %s", target->name);
+  }
+  for (size_t i = 0; i < gaps.count; i++)
+    printf("  Nothing assembles%s: %s.\n", gaps.at[i].targets.chars, gaps.at[i].advice);
+  printf(gaps.count ? "  PTX can be written and emulated for every target.\n" : "  Every target can be assembled.\n");
+}
+
+Status command_doctor(Cli *cli) {
+  if (cli->json)
+    return print_json(cli);
+  printf("dotptx %s\n\nProviders, in the order in which they are tried\n", dotptx_version());
+  for (size_t i = 0; dotptx_provider_at(cli->compiler, i); i++)
+    print_provider(cli->arena, dotptx_provider_at(cli->compiler, i));
+  printf("\nFiles\n");
+  const dotptx_component *component;
+  for (size_t i = 0; (component = dotptx_component_at(cli->compiler, i)); i++)
+    printf("  %s: %s\n", component->name, component->problem ? component->problem : component->path);
+  printf("\nGPUs\n");
+  print_gpus(cli->arena);
+  printf("\nTargets\n");
+  print_gaps(cli);
+  return STATUS_DONE;
+}
