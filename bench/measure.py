@@ -17,6 +17,8 @@ HERE = Path(__file__).parent
 ROOT = HERE.parent
 DOTPTX = os.environ.get("DOTPTX") or str(ROOT / "build/bin/dotptx")
 PEER_CACHE = ROOT / "build/bench"
+# Each Triton, and what to put on PYTHONPATH to get it.
+PEERS = {"3.6": [], "3.9": [str(ROOT / ".deps/triton-newest")]}
 TIME_LIMIT_S = 240
 
 

@@ -9,12 +9,16 @@ from __future__ import annotations
 import argparse
 import json
 import math
+import os
 import re
 import struct
 import subprocess
 import sys
 import tempfile
 import zipfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 KIT = Path(__file__).resolve().parent
@@ -62,60 +66,65 @@ def compare(outputs: dict, from_gpu: Path, from_emulator: Path) -> float:
     return worst
 
 
-class Checker:
-    def __init__(self, program: Path, scratch: Path, vectors: zipfile.ZipFile) -> None:
-        self.program, self.scratch, self.vectors = program, scratch, vectors
-        self.recorded: list[dict] = []
-        self.results: dict[str, str] = {}
+@dataclass
+class Run:
+    """One kernel, on both devices."""
 
-    def run_both(self, case: dict, folder: Path, kernel: list) -> None:
+    label: str
+    case: dict
+    kernel: list
+    scratch: Path
+    vector: dict | None = None  # A disagreement is recorded too: it is then the emulator that must be put right.
+
+    @property
+    def folder(self) -> Path:
+        return KIT / "cases" / self.case["name"]
+
+    def difference(self, program: Path) -> float:
+        self.scratch.mkdir()
+        kernel, case = self.kernel, self.case
+        if case["is_form"]:
+            ptx = self.scratch / "kernel.ptx"
+            shared = json.loads(dotptx(program, self.folder, "compile", *kernel, "-o", ptx, "--metadata", "-"))["shared_bytes"]
+            kernel = [ptx, "--shared-bytes", shared]
         for device in ("gpu", "emulator"):
             where = ["--grid", case["grid"], "--device", device, "--out", self.scratch / device]
-            dotptx(self.program, folder, "run", *kernel, *where, "--", *case["words"])
+            dotptx(program, self.folder, "run", *kernel, *where, "--", *case["words"])
+        if case["is_form"]:
+            self.vector = dict(case, instruction=self.label, shared_bytes=shared)
+        return compare(case["outputs"], self.scratch / "gpu", self.scratch / "emulator")
 
-    def attempt(self, label: str, action) -> None:
+    def attempt(self, program: Path) -> str:
         try:
-            difference = action()
-            self.results[label] = "passed"
-            print(f"{label}: " + (f"within {difference:.1e} of the largest value" if difference else "identical"), flush=True)
+            difference = self.difference(program)
         except Failure as failure:
-            self.results[label] = str(failure)
-            print(f"{label}: FAILED: {failure}", flush=True)
+            print(f"{self.label}: FAILED: {failure}", flush=True)
+            return str(failure)
+        print(f"{self.label}: " + (f"within {difference:.1e} of the largest value" if difference else "identical"), flush=True)
+        return "passed"
 
-    def check_kernel(self, case: dict, folder: Path, kernel: list) -> float:
-        self.run_both(case, folder, kernel)
-        return compare(case["outputs"], self.scratch / "gpu", self.scratch / "emulator")
+    def record(self, vectors: zipfile.ZipFile, number: int) -> None:
+        for path in (self.scratch / "kernel.ptx", *self.folder.glob("*.npy")):
+            vectors.write(path, f"{number}/{path.name}")
+        for name in self.case["outputs"]:
+            vectors.write(self.scratch / "gpu" / name, f"{number}/gpu/{name}")
 
-    def check_form(self, case: dict, folder: Path, kernel: list, instruction: str) -> float:
-        """A disagreement is recorded too: it is then the emulator that must be put right."""
-        ptx = self.scratch / "kernel.ptx"
-        metadata = json.loads(dotptx(self.program, folder, "compile", *kernel, "-o", ptx, "--metadata", "-"))
-        self.run_both(case, folder, [ptx, "--shared-bytes", metadata["shared_bytes"]])
-        number = len(self.recorded)
-        self.recorded.append(dict(case, instruction=instruction, shared_bytes=metadata["shared_bytes"]))
-        for path in (ptx, *folder.glob("*.npy")):
-            self.vectors.write(path, f"{number}/{path.name}")
-        for name in case["outputs"]:
-            self.vectors.write(self.scratch / "gpu" / name, f"{number}/gpu/{name}")
-        return compare(case["outputs"], self.scratch / "gpu", self.scratch / "emulator")
 
-    def check_case(self, case: dict, targets: list[dict]) -> None:
-        folder = KIT / "cases" / case["name"]
-        source = ["kernel.ttir", "--num-warps", case["warps"], "--num-stages", case["stages"], "--no-cache"]
-        if not case["is_form"]:
-            self.attempt(case["name"], lambda: self.check_kernel(case, folder, [*source, "--arch", "native"]))
-            return
-        for target in targets:
-            for version in target["versions"]:
-                kernel = [*source, "--arch", target["target"], "--force-mma", version]
-                try:
-                    dot = json.loads(dotptx(self.program, folder, "explain", *kernel, "--json"))["dots"][0]
-                except Failure:
-                    continue  # This version has no instruction for these types.
-                # The names of tcgen05 instructions leave out the types, which are in a descriptor.
-                label = f"{dot['instruction']} for {dot['description'].split(' ', 1)[1]}" if version == 5 else dot["instruction"]
-                if label not in self.results:
-                    self.attempt(label, lambda k=kernel, name=label: self.check_form(case, folder, k, name))
+def kernels_of(program: Path, case: dict, targets: list[dict]) -> Iterator[tuple[str, list]]:
+    """A label and the words that compile it: once for a kernel, and for a form once with each MMA version."""
+    source = ["kernel.ttir", "--num-warps", case["warps"], "--num-stages", case["stages"], "--no-cache"]
+    if not case["is_form"]:
+        yield case["name"], [*source, "--arch", targets[0]["target"]]
+        return
+    for target in targets:
+        for version in target["versions"]:
+            kernel = [*source, "--arch", target["target"], "--force-mma", version]
+            try:
+                dot = json.loads(dotptx(program, KIT / "cases" / case["name"], "explain", *kernel, "--json"))["dots"][0]
+            except Failure:
+                continue  # This version has no instruction for these types.
+            # The names of tcgen05 instructions leave out the types, which are in a descriptor.
+            yield dot["instruction"] + (f" for {dot['description'].split(' ', 1)[1]}" if version == 5 else ""), kernel
 
 
 def check_gpu(program: Path, destination: Path) -> bool:
@@ -130,18 +139,23 @@ def check_gpu(program: Path, destination: Path) -> bool:
     cases = json.loads((KIT / "cases.json").read_text())["cases"]
     print(f"{gpu['gpu']} ({gpu['target']})")
     with tempfile.TemporaryDirectory() as scratch:
-        partial = Path(scratch) / "vectors.zip"
+        runs: dict[str, Run] = {}
+        for case in sorted(cases, key=lambda case: not case["is_form"]):
+            for label, kernel in kernels_of(program, case, targets):
+                runs.setdefault(label, Run(label, case, kernel, Path(scratch) / str(len(runs))))
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            results = dict(zip(runs, pool.map(lambda run: run.attempt(program), runs.values())))
+        recorded, partial = [run for run in runs.values() if run.vector], Path(scratch) / "vectors.zip"
         with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as vectors:
-            checker = Checker(program, Path(scratch), vectors)
-            for case in sorted(cases, key=lambda case: not case["is_form"]):
-                checker.check_case(case, targets)
-            index = {"format_version": FORMAT_VERSION, "gpu": gpu["gpu"], "target": gpu["target"]}
-            vectors.writestr("index.json", json.dumps(dict(index, vectors=checker.recorded, results=checker.results), indent=1))
+            for number, run in enumerate(recorded):
+                run.record(vectors, number)
+            index = {"format_version": FORMAT_VERSION, "gpu": gpu["gpu"], "target": gpu["target"], "results": results}
+            vectors.writestr("index.json", json.dumps(dict(index, vectors=[run.vector for run in recorded]), indent=1))
         path.write_bytes(partial.read_bytes())
-    passed = list(checker.results.values()).count("passed")
-    print(f"Recorded {len(checker.recorded)} vectors. Copy {path} into test/gpu/vectors/.")
-    print(f"{passed} passed, {len(checker.results) - passed} failed")
-    return passed == len(checker.results)
+    passed = list(results.values()).count("passed")
+    print(f"Recorded {len(recorded)} vectors. Copy {path} into test/gpu/vectors/.")
+    print(f"{passed} passed, {len(results) - passed} failed")
+    return passed == len(results)
 
 
 def replay(program: Path, archive: Path) -> int:

@@ -1,0 +1,50 @@
+"""Writes the TTIR, PTX and launch data of each workload, as the Triton of this interpreter makes them."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import triton
+from frontend import make_target, options, source
+from launch import DTYPES, Descriptor, Launch
+from workloads import WORKLOADS, Workload
+
+SWIZZLE_BYTES = [0, 32, 64, 128]
+PTX_VERSION = 87  # Every ptxas involved reads it.
+
+
+def stand_in(workload: Workload, arg: Any) -> Any:
+    """Something of the argument's type and alignment."""
+    array = np.zeros((1, 1), DTYPES["fp32" if arg == "lse" else workload.dtype])
+    if isinstance(arg, list):
+        return Descriptor(array, tuple(arg[1:]))
+    return array if arg in ("a", "b", "c", "q", "k", "v", "out", "lse") else 1 if arg == 1 else 0.5 if arg == "scale" else 16
+
+
+def build(workload: Workload, cc: int, stem: Path) -> dict[str, Any]:
+    args = [stand_in(workload, arg) for arg in workload.args]
+    launch = Launch(workload.kernel, args, workload.constexprs, warps=workload.warps, stages=workload.stages)
+    compiled = triton.compile(source(launch), make_target(cc), options(launch) | {"ptx_version": PTX_VERSION})
+    for kind in ("ttir", "ptx"):
+        Path(f"{stem}.{kind}").write_text(compiled.asm[kind])
+    made = compiled.metadata
+    maps = [{"box": list(it["block_size"]), "swizzle_bytes": SWIZZLE_BYTES[it["swizzle"]]} for it in made.tensordesc_meta or []]
+    return {"kernel": made.name, "threads": 32 * made.num_warps, "shared_bytes": made.shared, "maps": maps}
+
+
+def main() -> None:
+    folder, cc, *names = sys.argv[1:]
+    for workload in WORKLOADS:
+        if workload.name in names:
+            stem = Path(folder) / workload.name
+            try:
+                launch = build(workload, int(cc), stem)
+            except Exception as error:  # Triton's passes raise anything.
+                launch = {"error": str(error).strip().splitlines()[-1]}
+            Path(f"{stem}.json").write_text(json.dumps(launch))
+
+
+if __name__ == "__main__":
+    main()
