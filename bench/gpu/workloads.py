@@ -121,7 +121,7 @@ WIDE, SQUARE = (128, 256, 64), (128, 128, 64)
 MATMULS: list[Any] = [
     ("pointers", WIDE, 8, 3), ("pointers", WIDE, 8, 4), ("pointers", SQUARE, 4, 3), ("pointers", (64, 128, 64), 4, 4),
     ("descriptors", WIDE, 8, 3), ("descriptors", WIDE, 8, 4), ("descriptors", SQUARE, 4, 3),
-    ("descriptors", (64, 128, 64), 4, 4), ("descriptors", WIDE, 4, 3, True),
+    ("descriptors", (64, 128, 64), 4, 4),
     ("persistent", WIDE, 8, 3), ("persistent", WIDE, 8, 4, True), ("persistent", SQUARE, 4, 5),
 ]  # fmt: skip
 DECODES: list[Any] = [("pointers", (16, 32, 256), 2, 5), ("pointers", (16, 64, 128), 4, 5), ("pointers", (16, 32, 128), 2, 6)]

@@ -33,7 +33,15 @@ Node *special_register(Emitter *e, const char *name) {
   return pure(e->b, TY_I32, FORMAT(e->b, "nvvm.read.ptx.sreg.%s", name), 0, NULL);
 }
 
-void emit_barrier(Emitter *e) { effect(e->b, TY_NONE, "nvvm.barrier0", 0, NULL); }
+void emit_barrier(Emitter *e) {
+  enum { WORKERS_BARRIER = 1 };
+  Builder *b = e->b;
+  if (e->forked)
+    effect(b, TY_NONE, "nvvm.barrier {operandSegmentSizes = array<i32: 1, 1, 0>}",
+           NODES(i32(b, WORKERS_BARRIER), i32(b, 1 << thread_bits(e->c))));
+  else
+    effect(b, TY_NONE, "nvvm.barrier0", 0, NULL);
+}
 
 void emit_proxy_fence(Emitter *e) {
   need_ptx(e, 80);
@@ -59,6 +67,16 @@ static void emit_mma(Emitter *e, Op op) {
   report_operands(e->c, op);
   need_ptx(e, plan.form->min_ptx);
   by_version[plan.form->gen->version](e, op, &plan);
+}
+
+static void emit_part(Emitter *e, Op op) {
+  Layout whole = layout_of(e->c, operand(op, 0));
+  uint32_t mask = (uint32_t)int_attr(op, "mask", 0), value = (uint32_t)int_attr(op, "value", 0);
+  Node **nodes = new_nodes(e, node_count(e, result(op, 0)));
+  for (int reg = 0, taken = 0; reg < layout_registers(&whole); reg++)
+    if ((bitmap_apply(&whole.reg, (uint32_t)reg) & mask) == value)
+      nodes[taken++] = nodes_of(e, operand(op, 0))[reg];
+  bind_nodes(e, result(op, 0), nodes);
 }
 
 static void emit_op(Emitter *e, Op op) {
@@ -92,7 +110,12 @@ static void emit_op(Emitter *e, Op op) {
   case OP_WAIT_MMA: emit_wait_wgmma(e, op); break;
   case OP_COMMIT_MMA: emit_commit_mma(e, op); break;
   case OP_WAIT_SIGNAL: emit_wait_signal(e, op); break;
-  case OP_COMMIT_COPIES: effect(b, TY_NONE, "nvvm.cp.async.commit.group", 0, NULL); break;
+  case OP_RELEASE: emit_release(e, op); break;
+  case OP_SPECIALIZE: emit_specialize(e, op); break;
+  case OP_PART: emit_part(e, op); break;
+
+  case OP_WAIT_STORES: emit_wait_stores(e); break;
+  case OP_COMMIT_COPIES: emit_commit_copies(e, op); break;
   case OP_WAIT_COPIES:
     effect(b, TY_NONE, FORMAT(b, "nvvm.cp.async.wait.group {n = %d : i32}", (int)int_attr(op, "pending", 0)),
            0, NULL);
@@ -153,7 +176,7 @@ static Param describe_parameter(const Emitter *e, int index) {
   bool is_unsigned = false;
   if (ir_type_is_descriptor(type)) {
     param.kind = is_tensor_map(value) ? PARAM_TENSOR_MAP : PARAM_DESCRIPTOR;
-    describe_tensor_map(type, &param);
+    describe_tensor_map(value, &param);
     is_unsigned = ir_descriptor_is_unsigned(type);
     type = ir_descriptor_block(type);
   } else if (ir_type_is_pointer(type)) {
@@ -177,6 +200,10 @@ static const char *parameter_type(const Emitter *e, int index) {
   }
 }
 
+static int block_threads(const Emitter *e) {
+  return (int)(e->c->options.num_warps + e->c->kernel.extra_warps) << LANE_BITS;
+}
+
 static MlirBlock create_function(Emitter *e) {
   KernelInfo *kernel = &e->c->kernel;
   Text text = {.arena = e->c->arena};
@@ -185,8 +212,14 @@ static MlirBlock create_function(Emitter *e) {
   for (size_t i = 0; i < kernel->params.count + 2; i++)
     text_printf(&text, "%s%%p%zu: %s", i ? ", " : "", i,
                 i < kernel->params.count ? parameter_type(e, (int)i) : "!llvm.ptr<1>");
-  text_printf(&text, ") attributes {nvvm.kernel, nvvm.reqntid = array<i32: %d>} { llvm.return }",
-              1 << thread_bits(e->c));
+  text_printf(&text, ") attributes {nvvm.kernel, nvvm.reqntid = array<i32: %d>", block_threads(e));
+  int registers =
+      (int)(is_null(e->fork) ? e->c->options.max_registers : int_attr(e->fork, "launch_registers", 0));
+  if (registers)
+    text_printf(&text, ", nvvm.maxnreg = %d : i32", registers);
+  if (cluster_size(e->c) > 1)
+    text_printf(&text, ", nvvm.cluster_dim = array<i32: %u, 1, 1>", cluster_size(e->c));
+  text_printf(&text, "} { llvm.return }");
   Op function = parse_into_module(e, text_chars(&text));
   mlirOperationSetLocation(function, loc_of(e->func));
   MlirBlock entry = body_of(function, 0);
@@ -223,6 +256,10 @@ static void describe_kernel(Emitter *e) {
                            .num_stages = (uint32_t)int_attr(e->func, "tile.stages", c->options.num_stages),
                            .shared_bytes = (uint32_t)int_attr(e->func, "tile.shared_bytes", 0),
                            .tmem_columns = (uint32_t)int_attr(e->func, "tile.tensor_columns", 0)};
+  FOR_EACH_OP (op, body_of(e->func, 0))
+    if (kind_of(op) == OP_SPECIALIZE)
+      c->kernel.extra_warps = (uint32_t)int_attr(e->fork = op, "warps", 0);
+  e->paired = has_attr(e->func, "tile.paired");
   for (int i = 0; i < argument_count(body_of(e->func, 0)); i++)
     PUSH(c->arena, c->kernel.params, describe_parameter(e, i));
   OpList descriptors = ops_of_kind(c->arena, e->func, OP_MAKE_TENSOR_DESCRIPTOR);
@@ -233,10 +270,11 @@ static void describe_kernel(Emitter *e) {
 static void emit_prologue(Emitter *e) {
   Builder *b = e->b;
   const KernelInfo *kernel = &e->c->kernel;
-  e->thread = special_register(
-      e, FORMAT(b, "tid.x {range = #llvm.constant_range<i32, 0, %d>}", 1 << thread_bits(e->c)));
+  e->thread =
+      special_register(e, FORMAT(b, "tid.x {range = #llvm.constant_range<i32, 0, %d>}", block_threads(e)));
   // The shuffle tells ptxas that a warp agrees on its number, which can then live in a uniform register.
-  if (kernel->tmem_columns || has_feature(e, FEAT_WGMMA) || has_attr(e->func, "tile.tma"))
+  if (kernel->tmem_columns || kernel->extra_warps || has_feature(e, FEAT_WGMMA) ||
+      has_attr(e->func, "tile.tma"))
     e->warp = pure(b, TY_I32, "nvvm.shfl.sync {kind = #nvvm<shfl_kind idx>}",
                    NODES(i32(b, -1), shift(b, e->thread, -LANE_BITS), i32(b, 0), i32(b, 31)));
   if (kernel->shared_bytes) {
@@ -254,7 +292,7 @@ static void emit_prologue(Emitter *e) {
     allocate_tensor_memory(e);
   start_signals(e);
   if (kernel->tmem_columns) {
-    emit_barrier(e);
+    emit_barrier_for_all(e);
     find_tensor_memory(e);
   }
 }
@@ -281,6 +319,7 @@ bool emit(Compile *c, Op module) {
   emit_prologue(&e);
   emit_block(&e, body_of(e.func, 0));
   e.b->loc = loc_of(terminator(body_of(e.func, 0)));
+  wait_for_cluster(&e);
   if (c->kernel.tmem_columns)
     free_tensor_memory(&e);
   effect(e.b, TY_NONE, "llvm.return", 0, NULL);

@@ -19,6 +19,9 @@ typedef struct {
   OpList signals;
   Node *thread, *warp;
   Node *shared, *tensor_memory, *global_scratch; // Base addresses.
+  Op fork;                                       // The tile.specialize, if there is one.
+  bool forked;                                   // Only some of the block's warps are here.
+  bool paired;                                   // Two blocks share each tcgen05 MMA.
   int strings, tensor_maps;                      // Made so far.
 } Emitter;
 
@@ -70,6 +73,12 @@ typedef struct {
 Election begin_one_thread(Emitter *e, Node *condition); // Always the same one.
 void end_one_thread(Emitter *e, Election election);
 
+// roles.c
+Node *cluster_rank(Emitter *e);
+void emit_barrier_for_all(Emitter *e); // Of every role, in every block that signals this one.
+void emit_specialize(Emitter *e, Op op);
+void wait_for_cluster(Emitter *e);
+
 // elementwise.c, casts.c and foreign.c
 Node **emit_elementwise(Emitter *e, Op op, int count, Node **const *operands);
 Node **convert_floats(Emitter *e, int count, Node **values, Ty from, Ty to, int rounding);
@@ -117,12 +126,18 @@ void emit_scan(Emitter *e, Op op);
 
 // signals.c and tma.c
 void start_signals(Emitter *e);
-Node *next_signal(Emitter *e, Value signals, Node *condition); // The mbarrier for the next piece of work.
+void compute_now(Emitter *e, Value value); // If it is a tensor, and not when first needed.
+// The mbarrier for the next piece of work. The queue moves on if `condition` holds.
+Node *next_signal(Emitter *e, Value signals, Node *condition);
+Node *in_block(Emitter *e, Node *address, Node *rank); // The same place in another block's shared memory.
 void emit_wait_signal(Emitter *e, Op op);
-void describe_tensor_map(MlirType descriptor, Param *param);
+void emit_release(Emitter *e, Op op);
+void emit_commit_copies(Emitter *e, Op op);
+void describe_tensor_map(Value descriptor, Param *param);
 void emit_make_descriptor(Emitter *e, Op op);
 void emit_tma_load(Emitter *e, Op op);
 void emit_tma_store(Emitter *e, Op op);
+void emit_wait_stores(Emitter *e);
 
 // One file for each generation; matrix_descriptor.c serves versions 3 and 5.
 typedef struct {
@@ -142,6 +157,7 @@ void emit_fma(Emitter *e, Op op, const MmaPlan *plan);
 void emit_mma_sync(Emitter *e, Op op, const MmaPlan *plan);
 void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan);
 void emit_wait_wgmma(Emitter *e, Op op);
+const char *block_group(const Emitter *e); // As NVVM's attribute.
 void emit_tcgen05(Emitter *e, Op op, const MmaPlan *plan);
 void emit_commit_mma(Emitter *e, Op op);
 

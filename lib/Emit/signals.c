@@ -1,21 +1,35 @@
 // Queues of mbarriers. Two counters say how many signals have been promised and how many waited for; a
-// counter's low bits pick the mbarrier, and the next bit is its phase.
+// counter's low bits pick the mbarrier, and the next bit is its phase. Numbers past the last
+// mbarrier are skipped.
 #include "Emit/emitter.h"
 
 enum { PROMISED, AWAITED, MBARRIER_BYTES = 8 };
 
 static int count_of(Value signals) { return (int)int_attr(definer(signals), "count", 1); }
 
+static int period_of(Value signals) {
+  return count_of(signals) > 1 ? 2 << (31 - __builtin_clz((unsigned)count_of(signals) - 1)) : 1;
+}
+
+static Node *slot_of(Emitter *e, Value signals, Node *counter) {
+  return and_imm(e->b, counter, period_of(signals) - 1);
+}
+
 static Node *mbarrier(Emitter *e, Value signals, Node *counter) {
   Builder *b = e->b;
   Node *first = add_imm(b, e->shared, int_attr(definer(signals), "offset", 0));
-  return add(b, first, multiply_imm(b, and_imm(b, counter, count_of(signals) - 1), MBARRIER_BYTES));
+  return add(b, first, multiply_imm(b, slot_of(e, signals, counter), MBARRIER_BYTES));
 }
 
 static Node *take(Emitter *e, Value signals, int which, Node *condition) {
-  Node **counters = new_nodes(e, 2), *taken = nodes_of(e, signals)[which];
-  counters[!which] = nodes_of(e, signals)[!which];
-  counters[which] = add(e->b, taken, resize(e->b, condition, TY_I32, false));
+  Builder *b = e->b;
+  Node **counters = copy_nodes(e, 2, nodes_of(e, signals)), *taken = counters[which], *step = i32(b, 1);
+  int skipped = period_of(signals) - count_of(signals);
+  if (skipped)
+    step = choose(b, compare(b, CMP_EQ, slot_of(e, signals, taken), i32(b, count_of(signals) - 1)),
+                  i32(b, 1 + skipped), step);
+  counters[which] =
+      add(b, taken, skipped ? choose(b, condition, step, i32(b, 0)) : resize(b, condition, TY_I32, false));
   bind_nodes(e, signals, counters);
   return taken;
 }
@@ -27,15 +41,24 @@ void start_signals(Emitter *e) {
   for (size_t i = 0; i < e->signals.count; i++) {
     Value signals = result(e->signals.at[i], 0);
     Node **counters = new_nodes(e, 2);
-    counters[PROMISED] = counters[AWAITED] = i32(b, 0);
+    counters[PROMISED] = i32(b, 0);
+    // A new mbarrier answers as if the phase before its first had just ended.
+    counters[AWAITED] = i32(b, has_attr(e->signals.at[i], "ready") ? period_of(signals) : 0);
     bind_nodes(e, signals, counters);
     for (int j = 0; j < count_of(signals); j++)
       effect(b, TY_NONE, "nvvm.mbarrier.init",
-             NODES(pointer_to(b, mbarrier(e, signals, i32(b, j)), SPACE_SHARED), i32(b, 1)));
+             NODES(pointer_to(b, mbarrier(e, signals, i32(b, j)), SPACE_SHARED),
+                   i32(b, int_attr(e->signals.at[i], "arrivals", 1))));
   }
   if (ops_of_kind(b->arena, e->func, OP_TMA_LOAD).count)
     emit_proxy_fence(e);
   end_one_thread(e, election);
+}
+
+void compute_now(Emitter *e, Value value) {
+  Words words = is_tensor(value) ? pack(e->b, node_count(e, value), nodes_of(e, value)) : (Words){0};
+  for (int i = 0; i < words.count; i++)
+    force(e->b, words.at[i]);
 }
 
 Node *next_signal(Emitter *e, Value signals, Node *condition) {
@@ -45,18 +68,55 @@ Node *next_signal(Emitter *e, Value signals, Node *condition) {
 void emit_wait_signal(Emitter *e, Op op) {
   Builder *b = e->b;
   Value signals = operand(op, 0);
-  for (int i = 1; i < operand_count(op); i++) {
-    Value value = operand(op, i);
-    Words words = is_tensor(value) ? pack(b, node_count(e, value), nodes_of(e, value)) : (Words){0};
-    for (int j = 0; j < words.count; j++)
-      force(b, words.at[j]);
-  }
+  for (int i = 1; i < operand_count(op); i++)
+    compute_now(e, operand(op, i));
   Node *counter = take(e, signals, AWAITED, constant(b, TY_I1, !has_attr(op, "peek")));
-  Node *phase = and_imm(b, shift(b, counter, -log2_of((uint64_t)count_of(signals))), 1);
+  Node *phase = and_imm(b, shift(b, counter, -log2_of((uint64_t)period_of(signals))), 1);
   Node *address = pointer_to(b, mbarrier(e, signals, counter), SPACE_SHARED);
   Loop loop = begin_loop(b, 0, NULL);
   end_loop(b, &loop, bit_xor(b, effect(b, TY_I1, "nvvm.mbarrier.try_wait", NODES(address, phase)), always(e)),
            0, NULL);
+  if (has_attr(op, "proxy_fence"))
+    emit_proxy_fence(e);
   if (has_attr(op, "tensor_fence"))
     emit_tensor_fence(e, "after");
+  if (result_count(op))
+    bind_scalar(e, result(op, 0), slot_of(e, signals, counter));
+}
+
+Node *in_block(Emitter *e, Node *address, Node *rank) {
+  return pure(e->b, TY_I32, assembly(e->b, "mapa.shared::cluster.u32 $0, $1, $2;", "=r,r,r", false),
+              NODES(address, rank));
+}
+
+// One lane arrives for its warp; if the signal goes everywhere, one lane for each block.
+void emit_release(Emitter *e, Op op) {
+  Builder *b = e->b;
+  Op queue = definer(operand(op, 0));
+  Node *condition = operand_count(op) > 1 ? scalar_of(e, operand(op, 1)) : always(e);
+  Node *address = next_signal(e, operand(op, 0), condition),
+       *lane = and_imm(b, e->thread, low_mask(LANE_BITS));
+  bool everywhere = has_attr(queue, "everywhere"), remote = everywhere || has_attr(queue, "in_leader");
+  if (has_attr(op, "proxy_fence"))
+    emit_proxy_fence(e);
+  if (has_attr(op, "tensor_fence"))
+    emit_tensor_fence(e, "before");
+  if (has_attr(op, "proxy_fence") || has_attr(op, "tensor_fence") || has_attr(op, "warp_sync"))
+    effect(b, TY_NONE, "nvvm.bar.warp.sync", NODES(i32(b, -1)));
+  if (remote)
+    address = in_block(e, address, and_imm(b, lane, everywhere ? cluster_size(e->c) - 1 : 0));
+  Node *arrives =
+      bit_and(b, condition, compare(b, CMP_ULT, lane, i32(b, everywhere ? cluster_size(e->c) : 1)));
+  effect(b, TY_NONE,
+         assembly(b, FORMAT(b, "@$0 mbarrier.arrive.shared::%s.b64 _, [$1];", remote ? "cluster" : "cta"),
+                  "b,r,~{memory}", true),
+         NODES(arrives, address));
+}
+
+void emit_commit_copies(Emitter *e, Op op) {
+  if (operand_count(op))
+    effect(e->b, TY_NONE, "nvvm.cp.async.mbarrier.arrive {noinc = true}",
+           NODES(pointer_to(e->b, next_signal(e, operand(op, 0), always(e)), SPACE_SHARED)));
+  else
+    effect(e->b, TY_NONE, "nvvm.cp.async.commit.group", 0, NULL);
 }

@@ -2,19 +2,18 @@
 #include "Emit/emitter.h"
 #include "Layout/tensor_memory.h"
 
-#define ONE_BLOCK "#nvvm.cta_group<cta_1>"
-
 // Bit 46 is always set.
 static const uint32_t swizzle_codes[] = {1U << 14, 1U << 14 | 6U << 29, 1U << 14 | 4U << 29,
                                          1U << 14 | 2U << 29};
 
 // The PTX manual's "instruction descriptor", less the numbers of the scales.
-static uint32_t instruction_descriptor(const MmaPlan *plan, bool a_transposed, bool b_transposed) {
+static uint32_t instruction_descriptor(const MmaPlan *plan, bool paired, bool a_transposed,
+                                       bool b_transposed) {
   static const uint32_t inputs[TY_COUNT] = {
       [TY_BF16] = 1, [TY_TF32] = 2, [TY_E5M2] = 1, [TY_I8] = 1, [TY_E2M1] = 1};
   static const uint32_t accumulators[TY_COUNT] = {[TY_F32] = 1, [TY_I32] = 2};
   const Dot *dot = &plan->dot;
-  uint32_t m = 1U << plan->m_bits, n = 1U << plan->n_bits;
+  uint32_t m = 1U << (plan->m_bits + paired), n = 1U << plan->n_bits;
   uint32_t bits = inputs[dot->a] << 7 | inputs[dot->b] << 10 | (uint32_t)a_transposed << 15 |
                   (uint32_t)b_transposed << 16 | n >> 3 << 17 | m >> 4 << 24;
   return bits | (dot->scale ? (uint32_t)(dot->scale == TY_UE8M0) << 23 : accumulators[dot->acc] << 4);
@@ -30,16 +29,21 @@ static Node *column_of(Emitter *e, Value view, uint32_t index) {
                     SPACE_TENSOR);
 }
 
-static const char *recipe_for(Builder *b, const MmaForm *form) {
+const char *block_group(const Emitter *e) {
+  return e->paired ? "#nvvm.cta_group<cta_2>" : "#nvvm.cta_group<cta_1>";
+}
+
+static const char *recipe_for(Emitter *e, const MmaForm *form) {
+  Builder *b = e->b;
   if (form->scale)
-    return FORMAT(b,
-                  "nvvm.tcgen05.mma.block_scale {kind = #nvvm.block_scale_kind<%s>, ctaGroup = " ONE_BLOCK
-                  ", blockScale = #nvvm.tcgen05_mma_block_scale<block%d>}",
-                  form->kind, form->scale_block);
-  return FORMAT(b,
-                "nvvm.tcgen05.mma {kind = #nvvm.tcgen05_mma_kind<%s>, ctaGroup = " ONE_BLOCK
-                ", operandSegmentSizes = array<i32: 1, 1, 1, 1, 1, 0, 0>}",
-                form->kind);
+    return FORMAT(
+        b,
+        "nvvm.tcgen05.mma.block_scale {kind = #nvvm.block_scale_kind<%s>, ctaGroup = %s, blockScale = #nvvm.tcgen05_mma_block_scale<block%d>}",
+        form->kind, block_group(e), form->scale_block);
+  return FORMAT(
+      b,
+      "nvvm.tcgen05.mma {kind = #nvvm.tcgen05_mma_kind<%s>, ctaGroup = %s, operandSegmentSizes = array<i32: 1, 1, 1, 1, 1, 0, 0>}",
+      form->kind, block_group(e));
 }
 
 static void issue_all(Emitter *e, Op op, const MmaPlan *plan) {
@@ -49,19 +53,22 @@ static void issue_all(Emitter *e, Op op, const MmaPlan *plan) {
   bool a_shared = space_of(a) == SPACE_SHARED;
   MatrixDescriptor a_matrix =
       a_shared ? describe_matrix(e, plan, op, MMA_A, swizzle_codes, NULL) : (MatrixDescriptor){0};
-  MatrixDescriptor b_matrix = describe_matrix(e, plan, op, MMA_B, swizzle_codes, NULL);
-  const char *recipe = recipe_for(b, plan->form);
+  MmaPlan own = *plan; // In a pair, a block has half of B.
+  own.dot.bits[DIM_N] -= e->paired;
+  MatrixDescriptor b_matrix = describe_matrix(e, &own, op, MMA_B, swizzle_codes, NULL);
+  const char *recipe = recipe_for(e, plan->form);
   for (int m = 0; m < 1 << dot->bits[DIM_M]; m += 1 << plan->m_bits)
     for (int n = 0; n < 1 << dot->bits[DIM_N]; n += 1 << plan->n_bits)
       for (int k = 0; k < 1 << dot->bits[DIM_K]; k += plan->form->k) {
         uint32_t a_index = operand_index(plan, MMA_A, DIM_M, m) | operand_index(plan, MMA_A, DIM_K, k);
-        uint32_t descriptor = instruction_descriptor(plan, a_matrix.transposed, b_matrix.transposed);
+        uint32_t descriptor =
+            instruction_descriptor(plan, e->paired, a_matrix.transposed, b_matrix.transposed);
         Node *in[7] = {
             column_of(e, operand(op, MMA_ACC),
                       operand_index(plan, MMA_ACC, DIM_M, m) | operand_index(plan, MMA_ACC, DIM_N, n)),
             a_shared ? matrix_descriptor_at(e, &a_matrix, a_index) : column_of(e, a, a_index),
             matrix_descriptor_at(
-                e, &b_matrix, operand_index(plan, MMA_B, DIM_N, n) | operand_index(plan, MMA_B, DIM_K, k))};
+                e, &b_matrix, operand_index(&own, MMA_B, DIM_N, n) | operand_index(&own, MMA_B, DIM_K, k))};
         for (MmaOperand which = MMA_A_SCALE; dot->scale && which <= MMA_B_SCALE; which++) {
           bool of_a = which == MMA_A_SCALE;
           uint32_t index =
@@ -84,7 +91,10 @@ static void issue_and_commit(Emitter *e, Op op, const MmaPlan *plan) {
   if (plan)
     issue_all(e, op, plan);
   if (signal)
-    effect(e->b, TY_NONE, "nvvm.tcgen05.commit", NODES(pointer_to(e->b, signal, SPACE_SHARED)));
+    effect(e->b, TY_NONE, FORMAT(e->b, "nvvm.tcgen05.commit {group = %s}", block_group(e)),
+           1 + has_attr(definer(last), "everywhere"),
+           (Node *[]){pointer_to(e->b, signal, SPACE_SHARED),
+                      constant(e->b, TY_I16, low_mask((int)cluster_size(e->c)))});
   end_one_thread(e, election);
 }
 

@@ -11,9 +11,9 @@ static Node *address_slot(Emitter *e) { return add_imm(e->b, e->shared, e->c->ke
 void allocate_tensor_memory(Emitter *e) {
   Builder *b = e->b;
   Guard first = begin_guard(e, is_first_warp(e));
-  effect(b, TY_NONE, "nvvm.tcgen05.alloc",
+  effect(b, TY_NONE, FORMAT(b, "nvvm.tcgen05.alloc {group = %s}", block_group(e)),
          NODES(pointer_to(b, address_slot(e), SPACE_SHARED), i32(b, e->c->kernel.tmem_columns)));
-  effect(b, TY_NONE, "nvvm.tcgen05.relinquish_alloc_permit", 0, NULL);
+  effect(b, TY_NONE, FORMAT(b, "nvvm.tcgen05.relinquish_alloc_permit {group = %s}", block_group(e)), 0, NULL);
   end_guard(e, first);
 }
 
@@ -23,7 +23,7 @@ void find_tensor_memory(Emitter *e) {
 
 void free_tensor_memory(Emitter *e) {
   Guard first = begin_guard(e, is_first_warp(e));
-  effect(e->b, TY_NONE, "nvvm.tcgen05.dealloc",
+  effect(e->b, TY_NONE, FORMAT(e->b, "nvvm.tcgen05.dealloc {group = %s}", block_group(e)),
          NODES(pointer_to(e->b, e->tensor_memory, SPACE_TENSOR), i32(e->b, e->c->kernel.tmem_columns)));
   end_guard(e, first);
 }

@@ -6,8 +6,17 @@
 
 enum { MOST_BOX_EXTENT = 256 };
 
-void describe_tensor_map(MlirType descriptor, Param *param) {
-  MlirType block = ir_descriptor_block(descriptor);
+// What a load or a store moves: the descriptor's block, or one panel or one block's slice of that.
+static Shape moved_by(Op op) {
+  Shape block = shape_of_type(ir_descriptor_block(type_of(operand(op, 1)))), view = shape_of(operand(op, 0));
+  if (shape_bits(&view) < shape_bits(&block))
+    for (int i = 1; i <= min_int(view.rank, block.rank); i++)
+      block.bits[block.rank - i] = view.bits[view.rank - i];
+  return block;
+}
+
+void describe_tensor_map(Value descriptor, Param *param) {
+  MlirType block = ir_descriptor_block(type_of(descriptor));
   Shape shape = shape_of_type(block);
   int bytes = ty_bytes(ty_of_type(block)), row_bytes = shared_row_bytes(&shape, shape.rank - 1, bytes);
   param->rank = (uint32_t)shape.rank;
@@ -16,6 +25,9 @@ void describe_tensor_map(MlirType descriptor, Param *param) {
     param->block[dim] = 1U << shape.bits[dim];
     param->box[dim] = (uint32_t)(dim == shape.rank - 1 ? row_bytes / bytes
                                                        : min_int(1 << shape.bits[dim], MOST_BOX_EXTENT));
+    FOR_EACH_USE (use, descriptor)
+      if (kind_of(user_of(use)) == OP_TMA_LOAD || kind_of(user_of(use)) == OP_TMA_STORE)
+        param->box[dim] = (uint32_t)min_int((int)param->box[dim], 1 << moved_by(user_of(use)).bits[dim]);
   }
 }
 
@@ -45,7 +57,7 @@ static void fill_tensor_map(Emitter *e, Op op, Node *map) {
   Builder *b = e->b;
   MlirType type = type_of(result(op, 0));
   Param layout = {0};
-  describe_tensor_map(type, &layout);
+  describe_tensor_map(result(op, 0), &layout);
   int rank = (int)layout.rank;
   set_field(e, map, "global_address", -1, scalar_of(e, operand(op, 0)));
   set_field(e, map, "rank", -1, i32(b, rank - 1));
@@ -76,6 +88,12 @@ static Node *next_global_slot(Emitter *e) {
                  (int64_t)TENSOR_MAP_BYTES * e->tensor_maps++);
 }
 
+static void wait_for_stores(Emitter *e, bool complete) {
+  effect(e->b, TY_NONE,
+         FORMAT(e->b, "nvvm.cp.async.bulk.wait_group {group = 0 : i32%s}", complete ? "" : ", read"), 0,
+         NULL);
+}
+
 // The first warp builds the map in shared memory and publishes it. No other warp issues TMA.
 static Node *build_tensor_map(Emitter *e, Op op) {
   Builder *b = e->b;
@@ -96,7 +114,7 @@ static Node *build_tensor_map(Emitter *e, Op op) {
          NODES(pointer_to(b, map, SPACE_GENERIC), i32(b, TENSOR_MAP_BYTES)));
   // Triton follows the fence with an empty bulk group, and only that sequence is known to work on hardware.
   effect(b, TY_NONE, "nvvm.cp.async.bulk.commit.group", 0, NULL);
-  effect(b, TY_NONE, "nvvm.cp.async.bulk.wait_group {group = 0 : i32, read}", 0, NULL);
+  wait_for_stores(e, false);
   end_guard(e, warp);
   return map;
 }
@@ -118,10 +136,10 @@ typedef struct {
 } Boxes;
 
 static Boxes boxes_of(Op op) {
-  Boxes boxes = {.shape = shape_of_type(ir_descriptor_block(type_of(operand(op, 1))))};
-  describe_tensor_map(type_of(operand(op, 1)), &boxes.map);
+  Boxes boxes = {.shape = moved_by(op)};
+  describe_tensor_map(operand(op, 1), &boxes.map);
   for (int dim = 0; dim < boxes.shape.rank; dim++)
-    bitmap_push_bits(&boxes.starts, (boxes.map.block[dim] - boxes.map.box[dim])
+    bitmap_push_bits(&boxes.starts, ((1U << boxes.shape.bits[dim]) - boxes.map.box[dim])
                                         << shape_first_bit(&boxes.shape, dim));
   return boxes;
 }
@@ -138,26 +156,48 @@ static Node *locate_box(Emitter *e, Op op, const Boxes *boxes, uint32_t number, 
   return add_imm(e->b, view_address(e, operand(op, 0)), shared_unswizzled(&placement, index));
 }
 
+static void load_boxes(Emitter *e, Op op, const Boxes *boxes, Node *signal) {
+  Builder *b = e->b;
+  int rank = boxes->shape.rank, multicast = has_attr(op, "multicast");
+  bool local = has_feature(e, FEAT_TMA_LOCAL_ONLY);
+  Node *in[MAX_RANK + 4] = {[1] = pointer_to(b, scalar_of(e, operand(op, 1)), SPACE_GENERIC)};
+  in[2 + rank] = pointer_to(b, signal, SPACE_SHARED);
+  in[3 + rank] = constant(b, TY_I16, low_mask((int)cluster_size(e->c)));
+  const char *recipe = FORMAT(
+      b,
+      "nvvm.cp.async.bulk.tensor.shared.cluster.global {isCTAOnly = %s, %soperandSegmentSizes = array<i32: 1, 1, %d, 1, 0, %d, 0, 0>}",
+      local ? "true" : "false",
+      has_attr(definer(operand(op, 2)), "in_leader") ? "group = #nvvm.cta_group<cta_2>, " : "", rank,
+      multicast);
+  for (uint32_t box = 0; box < 1U << boxes->starts.bits; box++) {
+    in[0] = pointer_to(b, locate_box(e, op, boxes, box, in + 2), local ? SPACE_SHARED : SPACE_CLUSTER);
+    effect(b, TY_NONE, recipe, 3 + rank + multicast, in);
+  }
+}
+
+// Every block expects the bytes of a multicast, which the first one issues. In a pair, the first expects
+// both's.
 void emit_tma_load(Emitter *e, Op op) {
   Builder *b = e->b;
   Boxes boxes = boxes_of(op);
-  int rank = boxes.shape.rank;
-  bool local = has_feature(e, FEAT_TMA_LOCAL_ONLY);
-  Node *enabled = scalar_of(e, operand(op, 3)), *signal = next_signal(e, operand(op, 2), enabled),
-       *in[MAX_RANK + 3];
+  bool in_leader = has_attr(definer(operand(op, 2)), "in_leader");
+  Node *enabled = scalar_of(e, operand(op, 3)), *leads = compare(b, CMP_EQ, cluster_rank(e), i32(b, 0));
+  Node *signal = next_signal(e, operand(op, 2), has_attr(op, "more") ? constant(b, TY_I1, 0) : enabled);
   Election election = begin_one_thread(e, enabled);
-  in[1] = pointer_to(b, scalar_of(e, operand(op, 1)), SPACE_GENERIC);
-  in[2 + rank] = pointer_to(b, signal, SPACE_SHARED);
+  Guard expects = begin_guard(e, in_leader ? leads : always(e));
   effect(b, TY_I64, "nvvm.mbarrier.arrive.expect_tx",
-         NODES(in[2 + rank], i32(b, ty_bytes(ty_of(operand(op, 0))) << shape_bits(&boxes.shape))));
-  const char *recipe = FORMAT(
-      b,
-      "nvvm.cp.async.bulk.tensor.shared.cluster.global {isCTAOnly = %s, operandSegmentSizes = array<i32: 1, 1, %d, 1, 0, 0, 0, 0>}",
-      local ? "true" : "false", rank);
-  for (uint32_t box = 0; box < 1U << boxes.starts.bits; box++) {
-    in[0] = pointer_to(b, locate_box(e, op, &boxes, box, in + 2), local ? SPACE_SHARED : SPACE_CLUSTER);
-    effect(b, TY_NONE, recipe, 3 + rank, in);
-  }
+         NODES(pointer_to(b, signal, SPACE_SHARED),
+               i32(b, ty_bytes(ty_of(operand(op, 0))) << (shape_bits(&boxes.shape) + in_leader))));
+  end_guard(e, expects);
+  Guard issues = begin_guard(e, has_attr(op, "multicast") ? leads : always(e));
+  load_boxes(e, op, &boxes, in_leader ? in_block(e, signal, i32(b, 0)) : signal);
+  end_guard(e, issues);
+  end_one_thread(e, election);
+}
+
+void emit_wait_stores(Emitter *e) {
+  Election election = begin_one_thread(e, always(e));
+  wait_for_stores(e, false);
   end_one_thread(e, election);
 }
 
@@ -184,9 +224,7 @@ void emit_tma_store(Emitter *e, Op op) {
     effect(b, TY_NONE, recipe, 2 + rank, in);
   }
   effect(b, TY_NONE, "nvvm.cp.async.bulk.commit.group", 0, NULL);
-  effect(b, TY_NONE,
-         FORMAT(b, "nvvm.cp.async.bulk.wait_group {group = 0 : i32%s}",
-                has_attr(op, "complete") ? "" : ", read"),
-         0, NULL);
+  if (!has_attr(op, "pending"))
+    wait_for_stores(e, has_attr(op, "complete"));
   end_one_thread(e, election);
 }

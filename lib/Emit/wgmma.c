@@ -139,6 +139,14 @@ static Words words_in_flight(Emitter *e, Value accumulator) {
 
 void emit_wait_wgmma(Emitter *e, Op op) {
   Builder *b = e->b;
+  bool after_work = false;
+  for (int i = 0; i < operand_count(op) - result_count(op); i++) {
+    compute_now(e, operand(op, i));
+    after_work |= is_tensor(operand(op, i));
+  }
+  // ptxas would hoist the wait above that work. It moves nothing across this, which only counts an event.
+  if (after_work)
+    effect(b, TY_NONE, assembly(b, "pmevent 15;", "", true), 0, NULL);
   if (has_attr(op, "pending"))
     effect(
         b, TY_NONE,

@@ -49,6 +49,7 @@ const Opcode ptx_control_opcodes[] = {
     {"trap", .execute = trap},
     {"brkpt", .execute = trap},
     {"nanosleep", "u32", "t", .execute = emu_do_nothing},
+    {"pmevent", NULL, "u", .execute = emu_do_nothing},
     {"griddepcontrol", .execute = emu_do_nothing, .decode = decode_griddepcontrol, .sm = 90},
     {0},
 };

@@ -56,6 +56,10 @@ def UnpackFp4Op : Unary<"unpack_fp4">;
 // A part of a descriptor that TMA does not serve: its base, shape, strides and whether it pads with NaN.
 def FieldOp : Tile_Op<"field", (ins AnyType:$descriptor, I32Attr:$index), (outs AnyType:$result), [Pure]>;
 
+// The elements whose index has `value` in the bits of `mask`, all of which select registers.
+def PartOp : Tile_Op<"part", (ins AnyRankedTensor:$src, I32Attr:$mask, I32Attr:$value), (outs AnyRankedTensor:$result), [Pure]>;
+
+
 //===--- Buffers ---===//
 
 // A slot's size is in bytes, or in columns of tensor memory. plan-memory sets `offset`.
@@ -76,21 +80,32 @@ def CountOp : Tile_Op<"count", (ins AnyStaticShapeMemRef:$view, AnyRankedTensor:
 
 // cp.async, with zeros where the mask is off.
 def CopyOp : Tile_Op<"copy", (ins AnyStaticShapeMemRef:$view, AnyRankedTensor:$ptr, Optional<AnyRankedTensor>:$mask)>;
-def CommitCopiesOp : Tile_Op<"commit_copies", (ins)>;
+// With signals, each thread arrives on the next when its copies are done.
+def CommitCopiesOp : Tile_Op<"commit_copies", (ins Optional<Index>:$signals)>;
 def WaitCopiesOp : Tile_Op<"wait_copies", (ins Variadic<AnyType>:$buffers, I32Attr:$pending)>;
 
 // A queue of `count` mbarriers. Each TMA load or MMA that names it takes the next; each wait, the oldest.
-def SignalsOp : Tile_Op<"signals", (ins I32Attr:$count, OptionalAttr<I32Attr>:$offset), (outs Index:$signals)>;
+// A queue between roles has `arrivals`. If it is `ready`, the first `count` waits pass at once. In a cluster,
+// arrivals go to the block's own queue, or `everywhere`, or to the one `in_leader`.
+def SignalsOp : Tile_Op<"signals", (ins I32Attr:$count, OptionalAttr<I32Attr>:$offset, OptionalAttr<I32Attr>:$arrivals,
+                                        UnitAttr:$ready, UnitAttr:$everywhere, UnitAttr:$in_leader), (outs Index:$signals)>;
 def CommitMmaOp : Tile_Op<"commit_mma", (ins Index:$signals)>;
 // Tensors among `finished` are computed before the wait, so that they overlap with the work waited for.
-// With `peek`, the signal stays in the queue.
-def WaitSignalOp : Tile_Op<"wait_signal", (ins Index:$signals, Variadic<AnyType>:$finished, UnitAttr:$tensor_fence, UnitAttr:$peek)>;
+// With `peek`, the signal stays in the queue. Between roles, the result is the slot that the signal stands for.
+def WaitSignalOp : Tile_Op<"wait_signal", (ins Index:$signals, Variadic<AnyType>:$finished, UnitAttr:$tensor_fence,
+                                               UnitAttr:$proxy_fence, UnitAttr:$peek), (outs Optional<I32>:$slot)>;
+// Each warp arrives on the next signal, perhaps on a condition.
+def ReleaseOp : Tile_Op<"release", (ins Index:$signals, Optional<I1>:$condition, UnitAttr:$tensor_fence,
+                                        UnitAttr:$proxy_fence, UnitAttr:$warp_sync)>;
 
+// With `more`, the next load takes the same signal. With `multicast`, one block loads for the whole cluster.
 def TmaLoadOp : Tile_Op<"tma_load", (ins AnyStaticShapeMemRef:$view, AnyType:$descriptor, Index:$signals, I1:$enabled,
-                                         Variadic<I32>:$indices)>;
+                                         Variadic<I32>:$indices, UnitAttr:$more, UnitAttr:$multicast)>;
 // `kind` is tt.descriptor_reduce's. It ends when the buffer is read, or with `complete` when memory is written.
+// If it is `pending`, it ends at the next tile.wait_stores.
 def TmaStoreOp : Tile_Op<"tma_store", (ins AnyStaticShapeMemRef:$view, AnyType:$descriptor, Variadic<I32>:$indices,
-                                           OptionalAttr<I32Attr>:$kind, UnitAttr:$complete)>;
+                                           OptionalAttr<I32Attr>:$kind, UnitAttr:$complete, UnitAttr:$pending)>;
+def WaitStoresOp : Tile_Op<"wait_stores", (ins Variadic<AnyType>:$buffers)>;
 
 // A, B, the accumulator and any scales, each a tensor or a view, then perhaps an i1 that says whether
 // to add to the accumulator, then any signals. It has select-mma's
@@ -102,6 +117,19 @@ def WaitMmaOp : Tile_Op<"wait_mma", (ins Variadic<AnyType>:$finished, OptionalAt
                         (outs Variadic<AnyRankedTensor>:$accumulators)>;
 
 def BarrierOp : Tile_Op<"barrier", (ins UnitAttr:$proxy_fence, UnitAttr:$tensor_fence)> {
+  let assemblyFormat = "attr-dict";
+}
+
+//===--- Roles: see lib/Transforms/roles.h ---===//
+
+// The block has `warps` more warps, which leave here: the first `loader_warps` to run one region, and the next
+// to run the other, if that is not empty. All start with `launch_registers`, and then trade them.
+def SpecializeOp : Tile_Op<"specialize", (ins I32Attr:$warps, I32Attr:$loader_warps, I32Attr:$launch_registers,
+                                              I32Attr:$registers, I32Attr:$worker_registers)> {
+  let regions = (region SizedRegion<1>:$loader, MaxSizedRegion<1>:$issuer);
+  let assemblyFormat = "attr-dict-with-keyword `loader` $loader `issuer` $issuer";
+}
+def ExitOp : Tile_Op<"exit", (ins), (outs), [Terminator]> {
   let assemblyFormat = "attr-dict";
 }
 

@@ -40,19 +40,19 @@ static void keep_source(Liveness *l, Value value) {
   }
 }
 
-static bool has_effect(Op op) {
+bool has_effect(Op op) {
   OpKind kind = kind_of(op);
   if (kind == OP_LOAD)
     return int_attr(op, "isVolatile", 0);
-  return kind == OP_WHILE || (class_of(op) == CLASS_EFFECT && kind != OP_READ && !is_null(next_op(op)));
+  bool only_gives = kind == OP_READ || kind == OP_MAKE_TENSOR_DESCRIPTOR;
+  return kind == OP_WHILE || (class_of(op) == CLASS_EFFECT && !only_gives && !is_null(next_op(op)));
 }
 
-void remove_dead_code(Compile *c, Op func) {
+void keep_only(Compile *c, Op root, OpList needed) {
   Liveness l = {c->arena, {.arena = c->arena}, {0}};
-  OpList ops = ops_in(c->arena, func);
-  for (size_t i = 0; i < ops.count; i++)
-    if (has_effect(ops.at[i]))
-      keep_op(&l, ops.at[i]);
+  OpList ops = ops_in(c->arena, root);
+  for (size_t i = 0; i < needed.count; i++)
+    keep_op(&l, needed.at[i]);
   while (l.work.count)
     keep_source(&l, l.work.at[--l.work.count]);
 
@@ -74,4 +74,12 @@ void remove_dead_code(Compile *c, Op func) {
       mlirOperationDestroy(op);
     }
   }
+}
+
+void remove_dead_code(Compile *c, Op func) {
+  OpList ops = ops_in(c->arena, func), effects = {0};
+  for (size_t i = 0; i < ops.count; i++)
+    if (has_effect(ops.at[i]))
+      PUSH(c->arena, effects, ops.at[i]);
+  keep_only(c, func, effects);
 }

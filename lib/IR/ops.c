@@ -230,3 +230,5 @@ BitMap placement_of(Value view) {
     bitmap_push(&placement, (uint32_t)mlirDenseI32ArrayGetElement(offsets, bit));
   return placement;
 }
+
+bool is_channel_wait(Op op) { return kind_of(op) == OP_WAIT_SIGNAL && result_count(op); }

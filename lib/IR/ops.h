@@ -103,12 +103,16 @@ bool is_zero(Value value);
 // From the index of an element of `op`'s result to that in its operand, for views and broadcasts.
 BitMap source_index_map(Op op);
 Value view_source(Value value);       // Looks through views.
+bool is_channel_wait(Op op);          // For a signal from another role.
 bool is_tensor_map(Value descriptor); // Whether TMA serves it, as import decided.
 BitMap placement_of(Value view);
 static inline Value buffer_of(Value view) {
   return defined_by(view, OP_VIEW) ? operand(definer(view), 0) : view;
 }
 
+static inline uint32_t cluster_size(const Compile *c) {
+  return c->options.num_ctas ? c->options.num_ctas : 1;
+}
 static inline int thread_bits(const Compile *c) { return LANE_BITS + log2_of(c->options.num_warps); }
 
 #endif

@@ -163,6 +163,58 @@ Op create_for(Cursor at, int operands, const Value *values) {
   return create_loop_around(at, operands, values, body);
 }
 
+Op create_with_regions(Cursor at, OpKind kind, int results, const MlirType *types, int operands,
+                       const Value *values, int regions) {
+  MlirOperationState state = state_of(at, kind, results, types, operands, values);
+  for (int i = 0; i < regions; i++)
+    mlirOperationStateAddOwnedRegions(&state, 1, (MlirRegion[]){mlirRegionCreate()});
+  return insert(at, mlirOperationCreate(&state));
+}
+
+Op create_if(Cursor at, Value condition, int results, const Value *like) {
+  MlirType *types = NEW(at.c->arena, MlirType, results);
+  for (int i = 0; i < results; i++)
+    types[i] = type_of(like[i]);
+  return create_with_regions(at, OP_IF, results, types, VALUES(condition), 2);
+}
+
+Cursor start_region(Compile *c, Op op, int region) {
+  mlirRegionAppendOwnedBlock(mlirOperationGetRegion(op, region), mlirBlockCreate(0, NULL, NULL));
+  return (Cursor){c, body_of(op, region), {0}, loc_of(op)};
+}
+
+Value create_runs(Cursor at, Op loop) {
+  return create_compare(at, has_attr(loop, "unsignedCmp") ? CMP_ULT : CMP_SLT, operand(loop, FOR_LOWER),
+                        operand(loop, FOR_UPPER));
+}
+
+Value create_is_later_trip(Cursor at, Op loop) {
+  return create_compare(at, CMP_NE, argument(body_of(loop, 0), 0), operand(loop, FOR_LOWER));
+}
+
+MlirType part_type(Value tensor, uint32_t mask) {
+  Shape whole = shape_of(tensor), shape = whole;
+  for (int dim = 0; dim < shape.rank; dim++)
+    shape.bits[dim] -= __builtin_popcount(mask & shape_dim_mask(&whole, dim));
+  MlirType type = tensor_type(&shape, element_type(type_of(tensor)));
+  Layout layout;
+  if (!get_layout(tensor, &layout))
+    return type;
+  BitMap drop = bitmap_without(shape_bits(&whole), mask);
+  layout = layout_map(&layout, &drop);
+  layout = layout_compact(&layout);
+  return type_with_layout(type, &layout);
+}
+
+Value create_part(Cursor at, Value tensor, uint32_t mask, uint32_t value) {
+  if (!mask)
+    return tensor;
+  Value part = create_value(at, OP_PART, part_type(tensor, mask), VALUES(tensor));
+  set_int(definer(part), "mask", mask);
+  set_int(definer(part), "value", value);
+  return part;
+}
+
 void set_attr(Op op, const char *name, MlirAttribute attr) {
   mlirOperationSetAttributeByName(op, mlirStringRefCreateFromCString(name), attr);
 }
@@ -261,6 +313,19 @@ Op remove_carried(Compile *c, Op loop, int index) {
   mlirOperationSetOperands(terminator(body), (intptr_t)yielded.count, yielded.at);
   mlirBlockEraseArgument(body, (unsigned)index + 1);
   return rebuild_loop(c, loop, operands_without(c, loop, FOR_INITS + index), index);
+}
+
+Op with_yielded_results(Compile *c, Op op) {
+  if (kind_of(op) == OP_FOR)
+    return rebuild_loop(c, op, operands_without(c, op, -1), -1);
+  ValueList yielded = operands_without(c, terminator(body_of(op, 0)), -1);
+  Op rebuilt = create_if(before(c, op), operand(op, 0), (int)yielded.count, yielded.at);
+  for (int side = 0; side < 2; side++)
+    mlirRegionTakeBody(mlirOperationGetRegion(rebuilt, side), mlirOperationGetRegion(op, side));
+  for (int i = 0; i < result_count(op); i++)
+    mlirValueReplaceAllUsesOfWith(result(op, i), result(rebuilt, i));
+  mlirOperationDestroy(op);
+  return rebuilt;
 }
 
 int carried_index(Op loop, Value value) {

@@ -43,6 +43,15 @@ Value create_load(Cursor at, Value pointers, Value mask, Value other);
 void set_load_operands(Op load, int count, const Value *values);
 // The body gets the induction variable and carried values, but no terminator.
 Op create_for(Cursor at, int operands, const Value *values);
+// Their regions are empty until started.
+Op create_with_regions(Cursor at, OpKind kind, int results, const MlirType *types, int operands,
+                       const Value *values, int regions);
+Op create_if(Cursor at, Value condition, int results, const Value *like);
+Cursor start_region(Compile *c, Op op, int region);
+Value create_runs(Cursor at, Op loop);           // Whether it has any trip.
+Value create_is_later_trip(Cursor at, Op loop);  // Than the first.
+MlirType part_type(Value tensor, uint32_t mask); // As for tile.part.
+Value create_part(Cursor at, Value tensor, uint32_t mask, uint32_t value);
 
 void set_attr(Op op, const char *name, MlirAttribute attr);
 void set_int(Op op, const char *name, int64_t value);
@@ -56,6 +65,8 @@ void replace_uses_in(MlirBlock block, Value value, Value replacement);
 void replace_op(Op op, Value value);
 // Pure ops and reads whose results go nowhere, or only round a loop.
 void remove_dead_code(Compile *c, Op func);
+bool has_effect(Op op);
+void keep_only(Compile *c, Op root, OpList needed); // And what those need, of the ops in `root`.
 // Clones `op`, with operands replaced as `mapping` says, and adds the results to the mapping.
 Op clone_op(Cursor at, Op op, Map *mapping);
 Value mapped(const Map *mapping, Value value);
@@ -66,6 +77,8 @@ static inline void map_value(Map *mapping, Value from, Value to) {
 // Both return the loop that replaces `loop`. A new carried value yields itself until told otherwise.
 Op add_carried(Compile *c, Op loop, int count, const Value *inits);
 Op remove_carried(Compile *c, Op loop, int index);
+// Replaces a loop or a branch with one that also has results for what has been appended to its terminator.
+Op with_yielded_results(Compile *c, Op op);
 static inline int carried_count(Op loop) { return result_count(loop); }
 static inline Value carried_argument(Op loop, int index) { return argument(body_of(loop, 0), index + 1); }
 static inline Value carried_next(Op loop, int index) { return operand(terminator(body_of(loop, 0)), index); }

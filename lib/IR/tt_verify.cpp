@@ -414,6 +414,9 @@ template <typename Op> static LogicalResult verifyBlockAccess(Op op, Value tenso
     return op.emitOpError("needs an index for each of ") << expected.size() << " dimensions";
   while (expected.size() > shape(tensor).size() && expected[0] == 1)
     expected = expected.drop_front();
+  if (op->hasAttr("tile.slice") &&
+      shape(tensor).size() == expected.size()) // One block's share, in a cluster.
+    expected = shape(tensor);
   return requireTypes(op, "values", tensor.getType(), block.clone(expected));
 }
 

@@ -24,10 +24,12 @@ typedef enum {
   FEAT_CVT_FP8 = 1 << 13,   // 8.9 on
   FEAT_STMATRIX = 1 << 14,  // 9.0 on
   FEAT_TMA = 1 << 15,       // also mbarrier.try_wait, elect.sync and fence.proxy.async: 9.0 on
-  FEAT_TENSORMAP_EDIT = 1 << 16, // tensormap.replace: 9.0 on with a or f
-  FEAT_TMA_LOCAL_ONLY = 1 << 17, // TMA into .shared::cluster is emulated, so use .shared::cta: 12.x
-  FEAT_VECTOR_ATOMICS = 1 << 18, // atom.v2/v4: 9.0 on
-  FEAT_CACHE_POLICY = 1 << 19,   // L2 cache hints: 8.0 on
+  FEAT_TENSORMAP_EDIT = 1 << 16,  // tensormap.replace: 9.0 on with a or f
+  FEAT_TMA_LOCAL_ONLY = 1 << 17,  // TMA into .shared::cluster is emulated, so use .shared::cta: 12.x
+  FEAT_VECTOR_ATOMICS = 1 << 18,  // atom.v2/v4: 9.0 on
+  FEAT_CACHE_POLICY = 1 << 19,    // L2 cache hints: 8.0 on
+  FEAT_TRADE_REGISTERS = 1 << 20, // setmaxnreg: 9.0 on with a or f
+  FEAT_CLUSTERS = 1 << 21,        // 9.0 on
 } Feature;
 
 // What the blocks on one multiprocessor share. Every one also has 65,536 registers.

@@ -7,6 +7,16 @@ Completion completion_of(Op op) {
 
 static bool needs_wait(Op op) { return !has_attr(op, "tile.awaited"); }
 
+bool is_wait(Op op) {
+  return kind_of(op) == OP_WAIT_MMA || kind_of(op) == OP_WAIT_SIGNAL || kind_of(op) == OP_WAIT_COPIES;
+}
+
+Op last_wait_after(Op op) {
+  while (is_wait(next_op(op)) && !is_channel_wait(next_op(op)))
+    op = next_op(op);
+  return op;
+}
+
 static void add_buffers(Compile *c, Op mma, ValueList *buffers) {
   for (int i = 0; i < operand_count(mma); i++)
     if (space_of(operand(mma, i)) != SPACE_REGISTERS)
@@ -51,7 +61,7 @@ static int groups_between(Op from, Op to) {
 }
 
 // `accumulator` may be null: then the wait only frees the buffers.
-static void wait_for_groups(Cursor at, ValueList buffers, Value accumulator, int pending) {
+static Op wait_for_groups(Cursor at, ValueList buffers, Value accumulator, int pending) {
   Op wait = create(at, OP_WAIT_MMA, accumulator.ptr != NULL,
                    (MlirType[]){accumulator.ptr ? type_of(accumulator) : (MlirType){0}}, (int)buffers.count,
                    buffers.at);
@@ -60,6 +70,7 @@ static void wait_for_groups(Cursor at, ValueList buffers, Value accumulator, int
     replace_uses_in(at.block, accumulator, result(wait, 0));
     append_operand(at.c, wait, accumulator);
   }
+  return wait;
 }
 
 static Op wait_for_signal(Cursor at, Value signals, ValueList buffers, bool fence) {
@@ -95,6 +106,8 @@ static int carried_accumulator(Op loop, Op mma) {
 }
 
 bool can_overlap_trips(Op loop, Op mma) {
+  if (!needs_wait(mma))
+    return false;
   if (completion_of(mma) == DONE_AT_GROUP_WAIT)
     return carried_accumulator(loop, mma) >= 0;
   if (completion_of(mma) != DONE_AT_SIGNAL || is_defined_in(loop, buffer_of(operand(mma, MMA_ACC))))
@@ -144,9 +157,10 @@ void await_on_next_trip(Compile *c, Op loop, Op mma) {
     place = next_op(place);
   place = same_op(place, mma) ? next_op(mma) : place;
   set_flag(mma, "tile.awaited");
+  set_flag(mma, "tile.lags");
   if (completion_of(mma) == DONE_AT_GROUP_WAIT) {
     int newer = groups_between(next_op(mma), terminator(body)) + groups_between(first_op(body), place);
-    wait_for_groups(before(c, place), buffers, (Value){0}, newer);
+    set_flag(wait_for_groups(before(c, place), buffers, (Value){0}, newer), "tile.lags");
     wait_for_groups(after(c, loop), buffers, result(loop, carried_accumulator(loop, mma)), 0);
     await_in_branches(c, mma, buffers, (Value){0});
     return;
@@ -158,7 +172,7 @@ void await_on_next_trip(Compile *c, Op loop, Op mma) {
   Value signals = create_signals(c, loop, 2);
   create_effect(before(c, loop), OP_COMMIT_MMA, VALUES(signals));
   append_operand(c, mma, signals);
-  wait_for_signal(before(c, place), signals, buffers, fence);
+  set_flag(wait_for_signal(before(c, place), signals, buffers, fence), "tile.lags");
   wait_for_signal(after(c, loop), signals, buffers, true);
   await_in_branches(c, mma, buffers, signals);
 }
@@ -168,6 +182,24 @@ static bool any_depends_on(Op op, OpList mmas) {
     if (depends_on(op, mmas.at[i]) && (i + 1 == mmas.count || kind_of(op) != OP_MMA))
       return true;
   return false;
+}
+
+// The tensors made between the two that are needed later. A last cast is left until then: its registers
+// are those that the MMA is reading.
+static void add_work_between(Compile *c, Op mma, Op place, ValueList *finished) {
+  for (Op op = next_op(mma); !same_op(op, place); op = next_op(op)) {
+    Layout layout;
+    if (result_count(op) != 1 || !get_layout(result(op, 0), &layout) || kind_of(op) == OP_BROADCAST)
+      continue;
+    bool needed = false;
+    FOR_EACH_USE (use, result(op, 0))
+      needed |= !comes_before(ancestor_in(block_of(op), user_of(use)), place);
+    Op source = op;
+    while (kind_of(source) == OP_CONVERT || kind_of(source) == OP_TRUNCF || kind_of(source) == OP_FP_TO_FP)
+      source = definer(operand(source, 0));
+    if (needed && class_of(source) == CLASS_ELEMENTWISE)
+      PUSH(c->arena, *finished, result(source, 0));
+  }
 }
 
 static void await_mma(Compile *c, Op mma) {
@@ -186,6 +218,8 @@ static void await_mma(Compile *c, Op mma) {
     add_buffers(c, chain.at[i], &buffers);
     set_flag(chain.at[i], "tile.awaited");
   }
+  if (has_attr(mma, "tile.during_softmax"))
+    add_work_between(c, mma, place, &buffers);
   if (completion_of(mma) == DONE_AT_GROUP_WAIT) {
     wait_for_groups(before(c, place), buffers, result(mma, 0), groups_between(next_op(mma), place));
     return;
@@ -236,7 +270,7 @@ static void await_copy(Compile *c, Op copy) {
 // first wait that does, and would add one of its own.
 static void join_earlier_wait(Op wait) {
   Op mma = definer(operand(wait, operand_count(wait) - 1));
-  if (kind_of(mma) != OP_MMA || !same_block(block_of(mma), block_of(wait)))
+  if (kind_of(mma) != OP_MMA || !result_count(wait) || !same_block(block_of(mma), block_of(wait)))
     return;
   for (Op op = next_op(mma); !same_op(op, wait); op = next_op(op))
     if (kind_of(op) == OP_WAIT_MMA &&

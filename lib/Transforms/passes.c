@@ -4,6 +4,7 @@
 
 const Pass passes[] = {
     {"import", "Check, inline and simplify Triton IR", import},
+    {"split-program", "Share each program among the blocks of a cluster", split_program},
     {"split-pointers", "Carry a scalar round a loop in place of a tensor that advances uniformly",
      split_pointers},
     {"select-mma", "Choose an instruction for each dot", select_mma},

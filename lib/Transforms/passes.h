@@ -8,6 +8,7 @@ extern const Pass passes[];
 extern const size_t pass_count;
 
 bool import(Compile *c, MlirOperation module);
+bool split_program(Compile *c, MlirOperation module);
 bool split_pointers(Compile *c, MlirOperation module);
 bool select_mma(Compile *c, MlirOperation module);
 bool stage(Compile *c, MlirOperation module);

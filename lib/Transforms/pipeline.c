@@ -4,13 +4,18 @@
 #include "Transforms/pipeline.h"
 
 #include "Transforms/passes.h"
+#include "Transforms/roles.h"
+
+#include <string.h>
 
 enum { MOST_PREFETCH_LOADS = 16, MOST_PREFETCH_BYTES = 128, MOST_STAGES = 64 };
 
 typedef struct {
   int limit;   // On every loop's stages.
   int deepest; // Of the loops that copy ahead.
-  bool overlap_tiles, report;
+  bool overlap_tiles, specialize;
+  bool thrifty;         // Nobody asked for specialisation, so it is done only where it is likely to pay.
+  const char *obstacle; // To specialisation.
 } Attempt;
 
 static int stages_asked(const Compile *c, Op loop) {
@@ -58,7 +63,7 @@ static bool is_worth_prefetching(Op load) {
          layout_registers(&layout) / int_attr(load, "tile.prefetch", 1) <= MOST_PREFETCH_LOADS;
 }
 
-static OpList able_to_run_ahead(Compile *c, Op loop, bool loads, const Attempt *attempt) {
+static OpList able_to_run_ahead(Compile *c, Op loop, bool loads, bool report) {
   OpList producers = {0};
   FOR_EACH_OP (op, body_of(loop, 0)) {
     bool copies = (kind_of(op) == OP_COPY || kind_of(op) == OP_TMA_LOAD) && !has_attr(op, "tile.awaited");
@@ -67,24 +72,20 @@ static OpList able_to_run_ahead(Compile *c, Op loop, bool loads, const Attempt *
     const char *obstacle = why_not_ahead(c, loop, op);
     if (!obstacle)
       PUSH(c->arena, producers, op);
-    else if (attempt->report)
+    else if (report)
       note(c, loc_of(op), "this load is not pipelined: %s", obstacle);
   }
   return producers;
 }
 
-static void prefetch(Compile *c, Op loop, const Attempt *attempt) {
-  OpList loads = able_to_run_ahead(c, loop, true, attempt);
+static void prefetch(Compile *c, Op loop) {
+  OpList loads = able_to_run_ahead(c, loop, true, true);
   if (!loads.count)
     return;
   Op place = loads.at[loads.count - 1];
   while (!is_null(next_op(place)) && kind_of(place) != OP_READ && kind_of(place) != OP_MMA)
     place = next_op(place);
   run_one_trip_ahead(c, loop, loads, place);
-}
-
-static bool is_wait(Op op) {
-  return kind_of(op) == OP_WAIT_MMA || kind_of(op) == OP_WAIT_SIGNAL || kind_of(op) == OP_WAIT_COPIES;
 }
 
 // What `flatten` asks of a persistent loop: the next tile's first loads are in flight during this one's
@@ -107,11 +108,9 @@ static Op overlap_tiles(Compile *c, Op loop) {
   while (kind_of(inner) != OP_FOR)
     inner = next_op(inner);
   set_flag(inner, "tile.started_early");
-  Op place = next_op(inner);
-  while (is_wait(place))
-    place = next_op(place);
-
-  loop = run_one_trip_ahead(c, loop, prologues, place);
+  note_switch(c, SWITCH_OVERLAP_TILES, loc_of(loop),
+              "the next tile's loads start before this tile is stored");
+  loop = run_one_trip_ahead(c, loop, prologues, next_op(last_wait_after(inner)));
   if (rings.count)
     set_int(create_effect(after(c, loop), OP_WAIT_COPIES, (int)rings.count, rings.at), "pending", 0);
   return loop;
@@ -124,14 +123,15 @@ static void pipeline_loop(Compile *c, Op loop, Attempt *attempt) {
   if (attempt->overlap_tiles && has_attr(loop, "tt.flatten"))
     loop = overlap_tiles(c, loop);
   MlirBlock body = body_of(loop, 0);
-  OpList producers = able_to_run_ahead(c, loop, false, attempt), overlapping = {0};
+  OpList producers = able_to_run_ahead(c, loop, false, true), overlapping = {0};
   bool spare = is_read_asynchronously(c, loop, producers), ring_in_use_later = false;
   for (size_t i = 0; i < producers.count; i++)
     set_int(definer(buffer_of(operand(producers.at[i], 0))), "slots", stages - 1 + spare);
   FOR_EACH_OP (op, body)
-    if (can_overlap_trips(loop, op))
+    if (is_on(c, SWITCH_OVERLAP_MMA) && can_overlap_trips(loop, op))
       PUSH(c->arena, overlapping, op);
   for (size_t i = 0; i < overlapping.count; i++) {
+    note_switch(c, SWITCH_OVERLAP_MMA, loc_of(overlapping.at[i]), "this dot runs on into the next trip");
     await_on_next_trip(c, loop, overlapping.at[i]);
     ring_in_use_later |= touches_any(overlapping.at[i], producers);
   }
@@ -140,40 +140,110 @@ static void pipeline_loop(Compile *c, Op loop, Attempt *attempt) {
                       refill_place(body, producers, spare && !ring_in_use_later));
     attempt->deepest = max_int(attempt->deepest, stages);
   }
-  prefetch(c, loop, attempt);
+  prefetch(c, loop);
 }
 
-static void pipeline_kernel(Compile *c, Op func, Attempt *attempt) {
+static OpList only_of_kind(Compile *c, OpList ops, OpKind kind) {
+  OpList kept = {0};
+  for (size_t i = 0; i < ops.count; i++)
+    if (kind_of(ops.at[i]) == kind)
+      PUSH(c->arena, kept, ops.at[i]);
+  return kept;
+}
+
+// A loader does either TMA loads or copies, since only copies keep all of its warps in step.
+static Feeds find_feeds(Compile *c, Op func, Attempt *attempt, OpKind kind) {
+  OpList loops = ops_of_kind(c->arena, func, OP_FOR);
+  Feeds feeds = {0};
+  for (size_t i = 0; i < loops.count; i++) {
+    Op loop = loops.at[i];
+    int stages = min_int(stages_asked(c, loop), attempt->limit);
+    OpList producers = only_of_kind(c, able_to_run_ahead(c, loop, false, false), kind);
+    bool spare = is_read_asynchronously(c, loop, producers);
+    if (stages < 2 || !producers.count || (attempt->thrifty && !spare))
+      continue;
+    PUSH(c->arena, feeds, (Feed){loop, producers, max_int(stages - 1 + spare, 2)});
+    attempt->deepest = max_int(attempt->deepest, stages);
+  }
+  return feeds;
+}
+
+static const char *give_roles(Compile *c, Op func, Attempt *attempt) {
+  Feeds feeds = find_feeds(c, func, attempt, OP_TMA_LOAD);
+  if (!feeds.count)
+    feeds = find_feeds(c, func, attempt, OP_COPY);
+  const char *obstacle = feeds.count ? specialize(c, func, feeds) : "no loop has loads that can run ahead";
+  OpList loops = ops_of_kind(c->arena, func, OP_FOR);
+  for (size_t i = loops.count; !obstacle && is_on(c, SWITCH_OVERLAP_SOFTMAX) && i--;)
+    overlap_softmax(c, loops.at[i]);
+  return obstacle;
+}
+
+// Whether the result fits.
+static bool pipeline_kernel(Compile *c, Op func, Attempt *attempt, int *bytes) {
+  attempt->deepest = 0;
+  if (attempt->specialize && (attempt->obstacle = give_roles(c, func, attempt)))
+    return false;
   OpList loops = ops_of_kind(c->arena, func, OP_FOR);
   for (size_t i = loops.count; i--;)
     pipeline_loop(c, loops.at[i], attempt);
   await_the_rest(c, func);
+  sink_releases(c, func);
   remove_dead_code(c, func);
+  if (!memory_fits(c, func, bytes))
+    return false;
+  return !attempt->specialize || !(attempt->obstacle = share_registers(c, func, *bytes, attempt->thrifty));
 }
 
-static bool fits(Compile *c, Op func, Attempt *attempt, int *bytes) {
+static bool fits(const Compile *c, Op func, Attempt *attempt, int *bytes) {
+  Compile quiet = *c;
+  quiet.options.remarks = false;
   Op trial = mlirOperationClone(func);
-  attempt->deepest = 0;
-  pipeline_kernel(c, trial, attempt);
-  bool it_fits = memory_fits(c, trial, bytes);
+  bool it_fits = pipeline_kernel(&quiet, trial, attempt, bytes);
   mlirOperationDestroy(trial);
   return it_fits;
 }
 
+// Specialising, or overlapping tiles, keeps the rings alive while an epilogue could otherwise use their
+// memory.
+static bool fits_somehow(Compile *c, Op func, Attempt *attempt, int *bytes) {
+  attempt->specialize = !attempt->obstacle;
+  if (attempt->specialize && fits(c, func, attempt, bytes))
+    return true;
+  attempt->specialize = false;
+  if (attempt->overlap_tiles && fits(c, func, attempt, bytes))
+    return true;
+  attempt->overlap_tiles = false;
+  return fits(c, func, attempt, bytes);
+}
+
+static Attempt first_attempt(Compile *c, Op func) {
+  Attempt attempt = {.limit = MOST_STAGES};
+  Setting setting = setting_of(c, SWITCH_WARP_SPECIALIZE);
+  OpList loops = ops_of_kind(c->arena, func, OP_FOR);
+  for (size_t i = 0; i < loops.count; i++) {
+    attempt.overlap_tiles |= has_attr(loops.at[i], "tt.flatten") && is_on(c, SWITCH_OVERLAP_TILES);
+    setting = setting != SET_OFF && has_attr(loops.at[i], "tt.warp_specialize") ? SET_ON : setting;
+  }
+  attempt.thrifty = setting != SET_ON;
+  if (setting < SET_AUTO || !loops.count)
+    attempt.obstacle = "there is no loop";
+  else if (!target_has(c->options.target, FEAT_TRADE_REGISTERS))
+    attempt.obstacle = "this target cannot move registers between warps";
+  return attempt;
+}
+
 bool pipeline(Compile *c, Op module) {
   Op func = kernel_of(module);
-  Attempt attempt = {.limit = MOST_STAGES, .overlap_tiles = true};
+  if (is_on(c, SWITCH_TILE_EPILOGUE))
+    tile_epilogues(c, func);
+  Attempt attempt = first_attempt(c, func);
   int bytes;
-  bool done = fits(c, func, &attempt, &bytes);
-  // Overlapping tiles keeps the rings alive through the epilogue, which could otherwise use their memory.
-  if (!done) {
-    attempt.overlap_tiles = false;
-    done = fits(c, func, &attempt, &bytes);
-  }
+  bool done = fits_somehow(c, func, &attempt, &bytes);
   int asked = max_int(attempt.deepest, 1), wanted_bytes = bytes;
   while (!done && attempt.limit > 1) {
     attempt.limit = max_int(attempt.deepest - 1, 1);
-    done = fits(c, func, &attempt, &bytes);
+    done = fits_somehow(c, func, &attempt, &bytes);
   }
   const Target *target = c->options.target;
   bool reduced = attempt.limit < asked;
@@ -185,8 +255,17 @@ bool pipeline(Compile *c, Op module) {
     note(c, loc_of(func),
          "num_stages lowered from %d to %d to fit: %d stages need %d bytes of shared memory and %s has %u",
          asked, attempt.limit, asked, wanted_bytes, target->name, target->shared_bytes);
-  attempt.report = true;
-  pipeline_kernel(c, func, &attempt);
+  if (!attempt.specialize && !attempt.thrifty)
+    note_switch(c, SWITCH_WARP_SPECIALIZE, loc_of(func), "not done: %s",
+                attempt.obstacle ? attempt.obstacle
+                                 : "its rings would not fit beside the kernel's other buffers");
+  pipeline_kernel(c, func, &attempt, &bytes);
+  for (size_t i = 0; has_attr(func, "tile.paired") && i < c->dots.count; i++) {
+    const char *group = strstr(c->dots.at[i].instruction, "cta_group::1");
+    if (group)
+      c->dots.at[i].instruction =
+          arena_format(c->arena, "tcgen05.mma.cta_group::2%s", group + strlen("cta_group::1"));
+  }
   set_int(func, "tile.stages", reduced ? attempt.limit : (int)c->options.num_stages);
   return true;
 }

@@ -207,7 +207,8 @@ static void issue_asynchronously(Sync *s, State *state, Op op) {
             on_threads ? BY_THREADS : BY_ASYNC_PROXY, &need);
   }
   satisfy(s, state, op, need);
-  for (int i = 0; (on_threads || kind_of(op) == OP_TMA_STORE) && i < operand_count(op); i++)
+  bool done = on_threads || (kind_of(op) == OP_TMA_STORE && !has_attr(op, "pending"));
+  for (int i = 0; done && i < operand_count(op); i++)
     if (space_of(operand(op, i)) != SPACE_REGISTERS)
       record(state, resource_of(s, operand(op, i)), READ, on_threads ? BY_THREADS : BY_ASYNC_PROXY);
 }
@@ -315,6 +316,7 @@ static void visit_op(Sync *s, State *state, Op op) {
   case OP_WHILE: visit_loop(s, state, op); break;
   case OP_IF: visit_if(s, state, op); break;
   case OP_SYNC: pass_barrier(s, state, op); break;
+  case OP_SPECIALIZE: // It begins with a barrier, and channels order all that its regions do.
   case OP_BARRIER: pass_barrier(s, state, (Op){0}); break;
   case OP_READ:
   case OP_PICK: access_by_threads(s, state, op, READ, need); break;
@@ -326,6 +328,9 @@ static void visit_op(Sync *s, State *state, Op op) {
   case OP_TMA_STORE: issue_asynchronously(s, state, op); break;
   // Every thread waits for a signal, so it leaves nothing to pass on but that the mbarrier is free again.
   case OP_WAIT_SIGNAL:
+    if (is_channel_wait(op))
+      break;
+
     check(s, state, resource_of(s, operand(op, 0)), READ, BY_THREADS, &need);
     satisfy(s, state, op, need);
     record(state, resource_of(s, operand(op, 0)), READ, BY_ASYNC_PROXY);
@@ -337,10 +342,11 @@ static void visit_op(Sync *s, State *state, Op op) {
     break;
   case OP_WAIT_COPIES:
   case OP_WAIT_MMA:
+  case OP_WAIT_STORES:
     for (int i = 0; i < operand_count(op); i++)
       if (space_of(operand(op, i)) != SPACE_REGISTERS)
-        record(state, resource_of(s, operand(op, i)), kind_of(op) == OP_WAIT_MMA ? READ : WRITTEN,
-               kind_of(op) == OP_WAIT_MMA ? BY_ASYNC_PROXY : BY_THREADS);
+        record(state, resource_of(s, operand(op, i)), kind_of(op) == OP_WAIT_COPIES ? WRITTEN : READ,
+               kind_of(op) == OP_WAIT_COPIES ? BY_THREADS : BY_ASYNC_PROXY);
     break;
   case OP_RETURN: // One warp frees tensor memory.
     for (size_t i = 0; i < s->resources.count; i++)

@@ -22,6 +22,7 @@ typedef struct {
 
 typedef struct {
   Compile *c;
+  MlirBlock body;
   VEC(Block) buffers, scratch;
   OpList signals;
   Map ends; // The position of the last op in each op.
@@ -48,6 +49,10 @@ static void number_ops(Plan *plan, MlirBlock block) {
     } else if (kind_of(op) == OP_SIGNALS) {
       PUSH(plan->c->arena, plan->signals, op);
       plan->fixed_bytes += MBARRIER_BYTES * (int)int_attr(op, "count", 1);
+    } else if (scratch.most && kind_of(ancestor_in(plan->body, op)) == OP_SPECIALIZE) {
+      // Another role may be at any point of its work meanwhile.
+      PUSH(plan->c->arena, plan->buffers,
+           (Block){op, SPACE_SHARED, 0, INT32_MAX, scratch.most, 128, -1, scratch});
     } else if (scratch.most) {
       PUSH(plan->c->arena, plan->scratch, (Block){op, SPACE_SHARED, here, here, 0, 128, -1, scratch});
     }
@@ -116,7 +121,7 @@ static void place_scratch(Plan *plan) {
 }
 
 static Plan make_plan(Compile *c, Op func) {
-  Plan plan = {.c = c, .ends = {.arena = c->arena}};
+  Plan plan = {.c = c, .body = body_of(func, 0), .ends = {.arena = c->arena}};
   number_ops(&plan, body_of(func, 0));
   for (size_t i = 0; i < plan.buffers.count; i++)
     extend_to_uses(&plan, &plan.buffers.at[i], result(plan.buffers.at[i].op, 0));
@@ -212,17 +217,21 @@ static bool refuse(const Plan *plan, Op func, Space space) {
   return fail(c, FAIL_DOES_NOT_FIT, loc_of(is_null(mma) ? func : mma), "%s", text_chars(&text));
 }
 
+static void record_place(const Block *block) {
+  set_int(block->op, kind_of(block->op) == OP_ALLOC ? "offset" : "tile.scratch", block->offset);
+  if (kind_of(block->op) != OP_ALLOC)
+    set_int(block->op, "tile.scratch_bytes", block->size);
+}
+
 bool plan_memory(Compile *c, Op module) {
   Op func = kernel_of(module);
   Plan plan = make_plan(c, func);
   if (overflows(&plan, SPACE_SHARED) || overflows(&plan, SPACE_TENSOR))
     return refuse(&plan, func, overflows(&plan, SPACE_SHARED) ? SPACE_SHARED : SPACE_TENSOR);
   for (size_t i = 0; i < plan.buffers.count; i++)
-    set_int(plan.buffers.at[i].op, "offset", plan.buffers.at[i].offset);
-  for (size_t i = 0; i < plan.scratch.count; i++) {
-    set_int(plan.scratch.at[i].op, "tile.scratch", plan.scratch.at[i].offset);
-    set_int(plan.scratch.at[i].op, "tile.scratch_bytes", plan.scratch.at[i].size);
-  }
+    record_place(&plan.buffers.at[i]);
+  for (size_t i = 0; i < plan.scratch.count; i++)
+    record_place(&plan.scratch.at[i]);
   int top = plan.shared_top;
   for (size_t i = 0; i < plan.signals.count; i++) {
     set_int(plan.signals.at[i], "offset", top);

@@ -56,32 +56,38 @@ static Slice slice_for(Compile *c, Op loop, OpList producers) {
   return slice;
 }
 
-static bool reads_from(const Slice *slice, OpList ops, Value root) {
-  for (size_t i = 0; i < ops.count; i++) {
-    OpKind kind = kind_of(ops.at[i]);
-    bool reads = kind == OP_LOAD || kind == OP_COPY || kind == OP_TMA_LOAD;
-    if (reads && map_get(&slice->needed, ancestor_in(slice->body, ops.at[i]).ptr) &&
-        same_value(pointer_root(operand(ops.at[i], kind != OP_LOAD)), root))
-      return true;
-  }
-  return false;
+static bool is_atomic(Op op) { return kind_of(op) >= OP_ATOMIC_CAS && kind_of(op) <= OP_ATOMIC_STORE; }
+
+bool synchronises(Op op) {
+  return kind_of(op) == OP_BARRIER || kind_of(op) == OP_GRID_DEPENDENCY_WAIT ||
+         (is_atomic(op) && int_attr(op, "sem", 0) != ORDER_RELAXED);
+}
+
+Value parameter_read(Op op) {
+  OpKind kind = kind_of(op);
+  bool into_buffer = kind == OP_COPY || kind == OP_TMA_LOAD;
+  return into_buffer || kind == OP_LOAD || kind == OP_DESCRIPTOR_LOAD ? pointer_root(operand(op, into_buffer))
+                                                                      : (Value){0};
+}
+
+Value parameter_written(Op op) {
+  OpKind kind = kind_of(op);
+  bool writes = is_atomic(op) || kind == OP_STORE || kind == OP_TMA_STORE || kind == OP_DESCRIPTOR_STORE ||
+                kind == OP_DESCRIPTOR_REDUCE;
+  return writes ? pointer_root(operand(op, kind == OP_TMA_STORE)) : (Value){0};
 }
 
 const char *why_not_ahead(Compile *c, Op loop, Op producer) {
   Slice slice = slice_for(c, loop, (OpList){&producer, 1, 1});
   OpList ops = ops_in(c->arena, loop);
   for (size_t i = 0; i < ops.count; i++) {
-    Op op = ops.at[i];
-    OpKind kind = kind_of(op);
-    bool atomic = kind >= OP_ATOMIC_CAS && kind <= OP_ATOMIC_STORE;
-    if (kind == OP_BARRIER || kind == OP_GRID_DEPENDENCY_WAIT ||
-        (atomic && int_attr(op, "sem", 0) != ORDER_RELAXED))
+    if (synchronises(ops.at[i]))
       return "the loop synchronises with other threads";
-    Value written = atomic || kind == OP_STORE || kind == OP_TMA_STORE
-                        ? pointer_root(operand(op, kind == OP_TMA_STORE))
-                        : (Value){0};
-    if (written.ptr && reads_from(&slice, ops, written))
-      return "the loop also writes to that memory";
+    Value written = parameter_written(ops.at[i]);
+    for (size_t j = 0; written.ptr && j < ops.count; j++)
+      if (same_value(parameter_read(ops.at[j]), written) &&
+          map_get(&slice.needed, ancestor_in(slice.body, ops.at[j]).ptr))
+        return "the loop also writes to that memory";
   }
   return slice.obstacle;
 }

@@ -115,9 +115,9 @@ static void stage_tma_load(Compile *c, Op op) {
   Cursor at = before(c, op);
   Value view = swizzled_buffer(at, result(op, 0), 0),
         always = create_constant(at, type_of_ty(c->context, TY_I1), 1);
-  append_indices(
-      c, create_effect(at, OP_TMA_LOAD, VALUES(view, operand(op, 0), create_signals(c, op, 1), always)), op,
-      1);
+  Op load = create_effect(at, OP_TMA_LOAD, VALUES(view, operand(op, 0), create_signals(c, op, 1), always));
+  append_indices(c, load, op, 1);
+  copy_attr(op, load, "tile.common");
   read_at_each_use(c, result(op, 0), view);
   mlirOperationDestroy(op);
 }

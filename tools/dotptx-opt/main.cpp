@@ -28,6 +28,9 @@ struct FlagPass : OperationPass<ModuleOp> {
   Option<unsigned> stages{*this, "num-stages", desc("Pipeline depth (default 3)")};
   ListOption<unsigned> forced{*this, "force-mma", desc("MMA versions that dots must use; 0 is FMA")};
   ListOption<unsigned> forbidden{*this, "forbid-mma", desc("MMA versions that no dot may use")};
+  Option<unsigned> ctas{*this, "num-ctas", desc("Blocks that share a program (default 1)")};
+  Option<std::string> enable{*this, "enable", desc("Transformations to use wherever possible")};
+  Option<std::string> disable{*this, "disable", desc("Transformations not to use")};
   Option<bool> strict{*this, "strict", desc("Make every fallback an error")};
   Option<bool> remarks{*this, "remarks", desc("Report decisions as remarks")};
 
@@ -43,9 +46,18 @@ struct FlagPass : OperationPass<ModuleOp> {
 
   void runOnOperation() override {
     const std::string &target = arch.empty() ? capability.getValue() : arch.getValue();
-    PassFlagOptions options = {
-        target.c_str(),   warps,  stages, (*forced).data(), (*forbidden).data(), forced.size(),
-        forbidden.size(), strict, remarks};
+    PassFlagOptions options = {target.c_str(),
+                               warps,
+                               stages,
+                               (*forced).data(),
+                               (*forbidden).data(),
+                               forced.size(),
+                               forbidden.size(),
+                               strict,
+                               remarks,
+                               ctas,
+                               enable.c_str(),
+                               disable.c_str()};
     if (!run_passes(&flag, &options, wrap(getOperation().getOperation())))
       signalPassFailure();
   }

@@ -1,5 +1,7 @@
 #include "run_passes.h"
 
+#include "IR/rewrite.h"
+#include "IR/switches.h"
 #include "Transforms/passes.h"
 #include "readiness.h"
 
@@ -60,17 +62,30 @@ static bool read_versions(MlirOperation module, const unsigned *versions, size_t
   return true;
 }
 
+static const char *settle_names(Compile *c, MlirOperation module, const char *name, const char *given) {
+  if (*given)
+    set_string(module, name, given);
+  return has_attr(module, name) && mlirAttributeIsAString(get_attr(module, name))
+             ? string_attr(c->arena, module, name)
+             : NULL;
+}
+
 static bool settle_options(Compile *c, const PassFlagOptions *given, MlirOperation module) {
   Options *options = &c->options;
   options->strict = given->strict;
   options->remarks = given->remarks;
   options->num_warps = settle_count(module, "tile.num_warps", given->num_warps, 4);
   options->num_stages = settle_count(module, "tile.num_stages", given->num_stages, 3);
+  options->num_ctas = settle_count(module, "tile.num_ctas", given->num_ctas, 1);
+  options->enable = settle_names(c, module, "tile.enable", given->enable);
+  options->disable = settle_names(c, module, "tile.disable", given->disable);
+  if (options->num_ctas > 16 || __builtin_popcount(options->num_ctas) != 1)
+    return refuse(module, "num-ctas must be 1, 2, 4, 8 or 16");
   if (options->num_warps > 32 || __builtin_popcount(options->num_warps) != 1)
     return refuse(module, "num-warps must be 1, 2, 4, 8, 16 or 32");
   if (options->num_stages < 1 || options->num_stages > 64)
     return refuse(module, "num-stages must be from 1 to 64");
-  return settle_target(c, module, given->arch) &&
+  return settle_target(c, module, given->arch) && check_switches(c, loc_of(module)) &&
          read_versions(module, given->forced_mma, given->forced_count, &options->forced_mma) &&
          read_versions(module, given->forbidden_mma, given->forbidden_count, &options->forbidden_mma);
 }

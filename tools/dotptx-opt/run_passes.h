@@ -21,6 +21,8 @@ typedef struct {
   const unsigned *forced_mma, *forbidden_mma;
   size_t forced_count, forbidden_count;
   bool strict, remarks;
+  uint32_t num_ctas;
+  const char *enable, *disable;
 } PassFlagOptions;
 
 // False past the last flag.

@@ -1,0 +1,11 @@
+// How many registers a thread needs.
+#ifndef DOTPTX_ANALYSIS_PRESSURE_H
+#define DOTPTX_ANALYSIS_PRESSURE_H
+
+#include "IR/ops.h"
+
+int registers_of(Value value); // 0 unless it is a tensor with a layout.
+// An estimate: the most that live tensors take at any op of `block`, and some for scalars and addresses.
+int registers_needed(Arena *arena, MlirBlock block);
+
+#endif

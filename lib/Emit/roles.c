@@ -1,0 +1,69 @@
+// Warps with roles of their own, and blocks that work as a cluster.
+#include "Emit/emitter.h"
+
+Node *cluster_rank(Emitter *e) {
+  return cluster_size(e->c) > 1 ? special_register(e, "cluster.ctarank") : i32(e->b, 0);
+}
+
+static bool signals_other_blocks(const Emitter *e) {
+  for (size_t i = 0; i < e->signals.count; i++)
+    if (has_attr(e->signals.at[i], "everywhere"))
+      return true;
+  return false;
+}
+
+// No block may use another's shared memory before that is set up, or after that block has ended.
+void wait_for_cluster(Emitter *e) {
+  if (!signals_other_blocks(e))
+    return;
+  effect(e->b, TY_NONE, "nvvm.cluster.arrive {aligned}", 0, NULL);
+  effect(e->b, TY_NONE, "nvvm.cluster.wait {aligned}", 0, NULL);
+}
+
+void emit_barrier_for_all(Emitter *e) { (signals_other_blocks(e) ? wait_for_cluster : emit_barrier)(e); }
+
+static void set_registers(Emitter *e, Op fork, const char *name, const char *action) {
+  int count = (int)int_attr(fork, name, 0);
+  need_ptx(e, 80);
+  effect(e->b, TY_NONE,
+         FORMAT(e->b, "nvvm.setmaxregister {regCount = %d : i32, action = #nvvm<action %s>}", count, action),
+         0, NULL);
+}
+
+// In a role, threads and warps are numbered from its first.
+static void emit_role(Emitter *e, MlirBlock block, int first, int warps, Node *wanted) {
+  Builder *b = e->b;
+  Node *thread = e->thread, *warp = e->warp, ***counters = NEW(b->arena, Node **, e->signals.count);
+  for (size_t i = 0; i < e->signals.count; i++)
+    counters[i] = nodes_of(e, result(e->signals.at[i], 0));
+  Node *place = add_imm(b, warp, -first);
+  Guard guard = begin_guard(e, bit_and(b, wanted, compare(b, CMP_ULT, place, i32(b, warps))));
+  e->thread = and_imm(b, thread, (warps << LANE_BITS) - 1);
+  e->warp = warps > 1 ? place : i32(b, 0);
+  emit_block(e, block);
+  end_guard(e, guard);
+  e->thread = thread;
+  e->warp = warp;
+  for (size_t i = 0; i < e->signals.count; i++)
+    bind_nodes(e, result(e->signals.at[i], 0), counters[i]);
+}
+
+void emit_specialize(Emitter *e, Op op) {
+  Builder *b = e->b;
+  int workers = (int)e->c->options.num_warps, loaders = (int)int_attr(op, "loader_warps", 0);
+  bool trade = int_attr(op, "worker_registers", 0) > int_attr(op, "launch_registers", 0);
+  if (!e->c->kernel.tmem_columns) // Allocating that has had the barrier.
+    emit_barrier_for_all(e);
+  Guard others = begin_guard(e, compare(b, CMP_UGE, e->warp, i32(b, workers)));
+  if (trade)
+    set_registers(e, op, "registers", "decrease");
+  emit_role(e, body_of(op, 0), workers, loaders, always(e));
+  if (body_of(op, 1).ptr)
+    emit_role(e, body_of(op, 1), workers + loaders, 1,
+              e->paired ? compare(b, CMP_EQ, cluster_rank(e), i32(b, 0)) : always(e));
+  effect(b, TY_NONE, "nvvm.exit", 0, NULL);
+  end_guard(e, others);
+  if (trade)
+    set_registers(e, op, "worker_registers", "increase");
+  e->forked = true;
+}

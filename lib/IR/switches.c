@@ -1,0 +1,77 @@
+#include "IR/switches.h"
+
+#include "Support/text.h"
+
+#include <string.h>
+
+static const struct {
+  const char *name;
+  uint32_t proven_with; // The features of the targets on which it is on by default.
+} switches[SWITCH_COUNT] = {
+    [SWITCH_OVERLAP_MMA] = {"overlap-mma", 0},
+    [SWITCH_OVERLAP_TILES] = {"overlap-tiles", 0},
+    [SWITCH_TILE_EPILOGUE] = {"tile-epilogue", 0},
+    [SWITCH_WARP_SPECIALIZE] = {"warp-specialize", FEAT_WGMMA},
+    [SWITCH_OVERLAP_SOFTMAX] = {"overlap-softmax", FEAT_WGMMA},
+    [SWITCH_DOUBLE_ACCUMULATOR] = {"double-accumulator", 0},
+    [SWITCH_MULTICAST] = {"multicast", FEAT_WGMMA},
+    [SWITCH_TWO_CTA] = {"two-cta", ~0U},
+};
+
+// Moves `list` to its next name, and returns the length of that, or 0 at the end.
+static size_t next_name(const char **list) {
+  if (!*list)
+    return 0;
+  *list += strspn(*list, ", ");
+  return strcspn(*list, ", ");
+}
+
+static Switch switch_named(const char *name, size_t length) {
+  Switch which = 0;
+  while (which < SWITCH_COUNT &&
+         (strlen(switches[which].name) != length || strncmp(switches[which].name, name, length) != 0))
+    which++;
+  return which;
+}
+
+static bool is_listed(const char *list, Switch which) {
+  for (size_t length; (length = next_name(&list)); list += length)
+    if (switch_named(list, length) == which)
+      return true;
+  return false;
+}
+
+static bool check_list(Compile *c, MlirLocation loc, const char *list) {
+  for (size_t length; (length = next_name(&list)); list += length) {
+    if (switch_named(list, length) < SWITCH_COUNT)
+      continue;
+    Text all = {.arena = c->arena};
+    for (Switch which = 0; which < SWITCH_COUNT; which++)
+      text_printf(&all, "%s%s", which ? ", " : "", switches[which].name);
+    return fail(c, FAIL_BAD_INPUT, loc, "no transformation is named '%.*s'; the names are %s", (int)length,
+                list, text_chars(&all));
+  }
+  return true;
+}
+
+bool check_switches(Compile *c, MlirLocation loc) {
+  for (Switch which = 0; which < SWITCH_COUNT; which++)
+    if (is_listed(c->options.enable, which) && is_listed(c->options.disable, which))
+      return fail(c, FAIL_BAD_INPUT, loc, "%s is both enabled and disabled", switches[which].name);
+  return check_list(c, loc, c->options.enable) && check_list(c, loc, c->options.disable);
+}
+
+Setting setting_of(const Compile *c, Switch which) {
+  return is_listed(c->options.disable, which)                         ? SET_OFF
+         : is_listed(c->options.enable, which)                        ? SET_ON
+         : target_has(c->options.target, switches[which].proven_with) ? SET_AUTO
+                                                                      : SET_UNPROVEN;
+}
+
+void note_switch(Compile *c, Switch which, MlirLocation loc, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  const char *text = arena_vformat(c->arena, format, args);
+  va_end(args);
+  note(c, loc, "%s: %s", switches[which].name, text);
+}

@@ -1,0 +1,200 @@
+// In attention each trip ends with a dot that nothing waits for until the next. Issuing it there, just after
+// that trip's first dot, lets it run during the softmax. The first trip's head and the last one's tail are
+// left outside the loop:
+//
+//     for { scores; softmax; output }     becomes     scores; softmax; for { scores; output; softmax };
+//     output
+#include "Analysis/pressure.h"
+#include "Transforms/roles.h"
+
+typedef struct {
+  Op loop, first, last; // The two MMAs.
+  OpList tail;          // The last, and the wait, views and release of the channel that it reads.
+  ValueList inputs;     // What the tail takes from the rest of the trip.
+  int accumulator;      // The carried value that the tail yields, or -1 if that is in tensor memory.
+} Rotation;
+
+static bool is_listed(OpList ops, Op op) {
+  for (size_t i = 0; i < ops.count; i++)
+    if (same_op(ops.at[i], op))
+      return true;
+  return false;
+}
+
+// As for the blocks on a causal mask's diagonal: too few trips to be worth a second copy of the softmax.
+static bool is_short(Op loop, Value upper) {
+  enum { FEW_TRIPS = 4 };
+  Op op = definer(upper);
+  if (kind_of(op) == OP_MINSI)
+    return is_short(loop, operand(op, 0)) || is_short(loop, operand(op, 1));
+  int64_t span, step;
+  return kind_of(op) == OP_ADDI && same_value(operand(op, 0), operand(loop, FOR_LOWER)) &&
+         constant_bits(operand(op, 1), &span) && constant_bits(operand(loop, FOR_STEP), &step) &&
+         span / FEW_TRIPS <= step;
+}
+
+static bool find_tail(Compile *c, Rotation *r) {
+  Op view = definer(operand(r->last, MMA_B));
+  if (kind_of(view) != OP_VIEW || operand_count(view) < 2)
+    return false;
+  Value slot = operand(view, 1);
+  for (Op op = definer(slot); !is_null(next_op(op)); op = next_op(op)) {
+    bool takes_slot = operand_count(op) > 1 && same_value(operand(op, 1), slot);
+    if (same_op(op, definer(slot)) || same_op(op, r->last) ||
+        (takes_slot && (kind_of(op) == OP_RELEASE || same_op(only_user(result(op, 0)), r->last))))
+      PUSH(c->arena, r->tail, op);
+    else if (takes_slot || (comes_before(r->last, op) && (!is_pure(op) || region_count(op))))
+      return false;
+  }
+  return same_op(parent_of(definer(slot)), r->loop) && comes_before(r->first, definer(slot));
+}
+
+static bool find_inputs(Compile *c, Rotation *r) {
+  for (int i = 0; i < operand_count(r->last); i++) {
+    Value value = operand(r->last, i);
+    if (is_tensor(value))
+      PUSH(c->arena, r->inputs, value);
+    else if (!defined_by(value, OP_VIEW) ||
+             (operand_count(definer(value)) > 1 && !is_listed(r->tail, definer(value))))
+      return false;
+  }
+  if (!result_count(r->last))
+    return !is_defined_in(r->loop, buffer_of(operand(r->last, MMA_ACC))) &&
+           !touches(r->first, buffer_of(operand(r->last, MMA_ACC)));
+  if (!same_op(only_user(result(r->last, 0)), terminator(body_of(r->loop, 0))))
+    return false;
+  r->accumulator = use_index(mlirValueGetFirstUse(result(r->last, 0)));
+  Op user = first_user_in(body_of(r->loop, 0), carried_argument(r->loop, r->accumulator));
+  return !is_null(user) && comes_before(r->first, user);
+}
+
+static bool has_reduction_between(Op from, Op to) {
+  while (!same_op(from, to) && kind_of(from) != OP_REDUCE)
+    from = next_op(from);
+  return !same_op(from, to);
+}
+
+static bool plan_rotation(Compile *c, Rotation *r) {
+  enum { MOST_REGISTERS = 232 };
+  OpList mmas = ops_of_kind(c->arena, r->loop, OP_MMA);
+  for (size_t i = 0; i < mmas.count; i++)
+    if (completion_of(mmas.at[i]) == DONE_AT_ISSUE || !same_op(parent_of(mmas.at[i]), r->loop))
+      return false;
+  if (mmas.count != 2 || is_short(r->loop, operand(r->loop, FOR_UPPER)))
+    return false;
+  r->first = mmas.at[0];
+  r->last = mmas.at[1];
+  return has_reduction_between(r->first, r->last) && find_tail(c, r) && find_inputs(c, r) &&
+         registers_needed(c->arena, body_of(r->loop, 0)) + registers_of(operand(r->last, MMA_A)) <=
+             MOST_REGISTERS;
+}
+
+// Returns the carried values after it, followed by the tail's inputs.
+static ValueList run_first_head(Cursor at, const Rotation *r) {
+  Map mapping = {.arena = at.c->arena};
+  MlirBlock body = body_of(r->loop, 0);
+  map_value(&mapping, argument(body, 0), operand(r->loop, FOR_LOWER));
+  for (int i = 0; i < carried_count(r->loop); i++)
+    map_value(&mapping, carried_argument(r->loop, i), operand(r->loop, FOR_INITS + i));
+  FOR_EACH_OP (op, body)
+    if (!is_listed(r->tail, op) && !is_null(next_op(op)))
+      clone_op(at, op, &mapping);
+  ValueList state = {0};
+  for (int i = 0; i < carried_count(r->loop); i++)
+    PUSH(at.c->arena, state,
+         i == r->accumulator ? operand(r->loop, FOR_INITS + i) : mapped(&mapping, carried_next(r->loop, i)));
+  for (size_t i = 0; i < r->inputs.count; i++)
+    PUSH(at.c->arena, state, mapped(&mapping, r->inputs.at[i]));
+  return state;
+}
+
+// On the inputs that the loop carries from `first` on, or has as results. Returns the copy of the MMA.
+static Op run_tail(Cursor at, const Rotation *r, int first, bool after_loop) {
+  Map mapping = {.arena = at.c->arena};
+  for (int i = 0; i < (int)r->inputs.count; i++)
+    map_value(&mapping, r->inputs.at[i],
+              after_loop ? result(r->loop, first + i) : carried_argument(r->loop, first + i));
+  Op mma = {0};
+  for (size_t i = 0; i < r->tail.count; i++)
+    mma = clone_op(at, r->tail.at[i], &mapping);
+  return mma;
+}
+
+// Buffers that the tail reads now hold their contents from one trip to the next.
+static void hoist_operands(const Rotation *r) {
+  for (int i = 0; i < operand_count(r->last); i++) {
+    Value value = operand(r->last, i);
+    if (is_tensor(value) || is_listed(r->tail, definer(value)) || !is_defined_in(r->loop, value))
+      continue;
+    hoist_buffer(buffer_of(value), r->loop);
+    mlirOperationMoveBefore(definer(value), r->loop);
+  }
+}
+
+// Puts the loop into a branch that is taken if it has a trip. The caller yields the results there.
+static Op guard_loop(Compile *c, Op loop) {
+  ValueList inits = {0};
+  for (int i = 0; i < carried_count(loop); i++)
+    PUSH(c->arena, inits, operand(loop, FOR_INITS + i));
+  Op guard = create_if(before(c, loop), create_runs(before(c, loop), loop), (int)inits.count, inits.at);
+  for (int i = 0; i < carried_count(loop); i++)
+    mlirValueReplaceAllUsesOfWith(result(loop, i), result(guard, i));
+  mlirOperationMoveBefore(loop, create_effect(start_region(c, guard, 0), OP_YIELD, 0, NULL));
+  create_effect(start_region(c, guard, 1), OP_YIELD, (int)inits.count, inits.at);
+  return guard;
+}
+
+// The work on the first MMA's result goes before all that must wait for the last.
+static void postpone_users(Compile *c, Op mma) {
+  Map late = {.arena = c->arena};
+  map_set(&late, mma.ptr, &late);
+  OpList ops = {0};
+  for (Op op = next_op(mma); !is_null(next_op(op)); op = next_op(op)) {
+    bool depends =
+        kind_of(op) == OP_READ && same_value(buffer_of(operand(op, 0)), buffer_of(operand(mma, MMA_ACC)));
+    for (int i = 0; i < operand_count(op); i++)
+      depends |= !is_null(definer(operand(op, i))) && map_get(&late, definer(operand(op, i)).ptr);
+    if (depends && !is_pure(op) && result_count(mma))
+      return;
+    if (depends) {
+      map_set(&late, op.ptr, &late);
+      PUSH(c->arena, ops, op);
+    } else if (class_of(op) == CLASS_CONTROL) {
+      return;
+    }
+  }
+  for (size_t i = 0; result_count(mma) && i < ops.count; i++)
+    mlirOperationMoveBefore(ops.at[i], terminator(block_of(mma)));
+}
+
+void overlap_softmax(Compile *c, Op loop) {
+  Rotation r = {.loop = loop, .accumulator = -1};
+  if (!plan_rotation(c, &r))
+    return;
+  note_switch(c, SWITCH_OVERLAP_SOFTMAX, loc_of(r.last), "this dot runs during the next trip's softmax");
+  hoist_operands(&r);
+  int carried = carried_count(loop);
+  Op yield = terminator(body_of(guard_loop(c, loop), 0));
+  Cursor at = before(c, loop);
+  ValueList state = run_first_head(at, &r);
+  mlirOperationSetOperand(loop, FOR_LOWER,
+                          create_binary(at, OP_ADDI, operand(loop, FOR_LOWER), operand(loop, FOR_STEP)));
+  for (int i = 0; i < carried; i++)
+    mlirOperationSetOperand(loop, FOR_INITS + i, state.at[i]);
+  r.loop = add_carried(c, loop, (int)r.inputs.count, state.at + carried);
+  for (int i = 0; i < (int)r.inputs.count; i++)
+    set_carried_next(r.loop, carried + i, r.inputs.at[i]);
+
+  Op early = run_tail(after(c, r.first), &r, carried, false),
+     final = run_tail(before(c, yield), &r, carried, true);
+  set_flag(early, "tile.during_softmax");
+  for (int i = 0; i < carried; i++)
+    append_operand(c, yield, i == r.accumulator ? result(final, 0) : result(r.loop, i));
+  if (r.accumulator >= 0) {
+    mlirValueReplaceAllUsesOfWith(carried_argument(r.loop, r.accumulator), result(early, 0));
+    set_carried_next(r.loop, r.accumulator, carried_argument(r.loop, r.accumulator));
+  }
+  for (size_t i = r.tail.count; i--;)
+    mlirOperationDestroy(r.tail.at[i]);
+  postpone_users(c, early);
+}

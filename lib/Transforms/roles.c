@@ -1,0 +1,196 @@
+// Moves each role's ops into its region, and shares out the registers.
+#include "Transforms/roles.h"
+
+#include "Analysis/access.h"
+#include "Analysis/pressure.h"
+#include "Analysis/scratch.h"
+
+enum {
+  REGISTERS_PER_LANE = 2048, // Of an SM, over all its warps.
+  REGISTER_STEP = 8,
+  MOST_REGISTERS = 256,
+  LEAST_REGISTERS = 24,
+  RESERVED_SHARED_BYTES = 1024, // For each block.
+  MOST_WORKERS = 16,
+};
+
+// A role must not read what the kernel before it still writes.
+static bool belongs_to(Op op, Role role) {
+  return int_attr(op, "tile.role", ROLE_WORKERS) == role || kind_of(op) == OP_GRID_DEPENDENCY_WAIT;
+}
+
+static bool has_role(Compile *c, Op root, Role role) {
+  OpList ops = ops_in(c->arena, root);
+  for (size_t i = 0; i < ops.count; i++)
+    if (int_attr(ops.at[i], "tile.role", ROLE_WORKERS) == role)
+      return true;
+  return false;
+}
+
+static void copy_kernel_for(Compile *c, Op fork, Role role) {
+  Op exit = create_effect(start_region(c, fork, role), OP_EXIT, 0, NULL);
+  Map mapping = {.arena = c->arena};
+  for (Op op = next_op(fork); !is_null(next_op(op)); op = next_op(op))
+    clone_op(before(c, exit), op, &mapping);
+}
+
+static OpList ops_of_role(Compile *c, Op fork, Role role) {
+  OpList all = ops_in(c->arena, fork), ops = {0};
+  for (size_t i = 0; i < all.count; i++)
+    if (!is_null(ancestor_in(body_of(fork, role), all.at[i])))
+      PUSH(c->arena, ops, all.at[i]);
+  return ops;
+}
+
+// A loader is one warpgroup, so further warps' elements go to its registers.
+static void fit_to_warpgroup(Value value) {
+  Layout layout;
+  if (!get_layout(value, &layout))
+    return;
+  while (layout.thread.bits > LANE_BITS + log2_of(WARPGROUP))
+    if (layout.thread.image[--layout.thread.bits])
+      bitmap_push(&layout.reg, layout.thread.image[layout.thread.bits]);
+  mlirValueSetType(value, type_with_layout(type_of(value), &layout));
+}
+
+static void fit_op_to_warpgroup(Op op) {
+  for (int i = 0; i < result_count(op); i++)
+    fit_to_warpgroup(result(op, i));
+  for (int i = 0; kind_of(op) == OP_FOR && i < carried_count(op); i++)
+    fit_to_warpgroup(carried_argument(op, i));
+}
+
+static const char *why_not_in_role(Op op, Role role, bool whole_warpgroup) {
+  OpKind kind = kind_of(op);
+  if (belongs_to(op, role) || is_null(next_op(op)))
+    return NULL;
+  if (kind == OP_MAKE_TENSOR_DESCRIPTOR)
+    return loop_depth(op) ? "a loop makes a descriptor that loads in flight may still need" : NULL;
+  Layout layout;
+  bool simple = (is_pure(op) && !region_count(op) && kind != OP_CONVERT) || kind == OP_FOR || kind == OP_IF ||
+                (kind == OP_LOAD && !int_attr(op, "isVolatile", 0));
+  for (int i = 0; !whole_warpgroup && i < result_count(op); i++)
+    simple &= !get_layout(result(op, i), &layout);
+
+  return simple ? NULL : "an address or a loop's bound depends on the workers' results";
+}
+
+// The loader may be anywhere in the kernel while the workers are anywhere else.
+static const char *why_not_unordered(Compile *c, Op func, Op fork) {
+  OpList ops = ops_in(c->arena, func), moved = ops_in(c->arena, fork);
+  for (size_t i = 0; i < ops.count; i++) {
+    if (synchronises(ops.at[i]) && kind_of(ops.at[i]) != OP_GRID_DEPENDENCY_WAIT)
+      return "the kernel synchronises with other threads";
+    Value written = parameter_written(ops.at[i]);
+    for (size_t j = 0; written.ptr && j < moved.count; j++)
+      if (same_value(parameter_read(moved.at[j]), written))
+        return "the kernel also writes to memory that it loads";
+  }
+  return NULL;
+}
+
+static const char *move_out(Compile *c, Op func, Op fork, bool copies) {
+  OpList kept = {0};
+  for (Role role = 0; role < ROLE_WORKERS; role++) {
+    if (!has_role(c, func, role))
+      continue;
+    copy_kernel_for(c, fork, role);
+    OpList ops = ops_of_role(c, fork, role);
+    for (size_t i = 0; i < ops.count; i++)
+      if (belongs_to(ops.at[i], role))
+        PUSH(c->arena, kept, ops.at[i]);
+  }
+  keep_only(c, fork, kept);
+  for (Role role = 0; role < ROLE_WORKERS && body_of(fork, role).ptr; role++) {
+    OpList ops = ops_of_role(c, fork, role);
+    for (size_t i = 0; i < ops.count; i++) {
+      const char *obstacle = why_not_in_role(ops.at[i], role, copies && role == ROLE_LOADER);
+      if (obstacle)
+        return obstacle;
+      fit_op_to_warpgroup(ops.at[i]);
+    }
+  }
+  OpList ops = ops_in(c->arena, func);
+  kept.count = 0;
+  for (size_t i = 0; i < ops.count; i++)
+    if (has_effect(ops.at[i]) &&
+        (!has_attr(ops.at[i], "tile.role") || same_op(ancestor_in(body_of(func, 0), ops.at[i]), fork)))
+      PUSH(c->arena, kept, ops.at[i]);
+  keep_only(c, func, kept);
+  return NULL;
+}
+
+const char *specialize(Compile *c, Op func, Feeds feeds) {
+  if (c->options.num_warps < WARPGROUP || c->options.num_warps > MOST_WORKERS)
+    return "it needs 4, 8 or 16 warps";
+  bool copies = kind_of(feeds.at[0].producers.at[0]) == OP_COPY;
+  open_channels(c, feeds);
+  Op start = first_op(body_of(func, 0));
+  while (kind_of(start) == OP_SIGNALS || (kind_of(start) == OP_ALLOC && int_attr(start, "slots", 1) > 1) ||
+         has_attr(start, "tile.channel"))
+    start = next_op(start);
+  Op fork = create_with_regions(before(c, start), OP_SPECIALIZE, 0, NULL, 0, NULL, ROLE_WORKERS);
+  mlirOperationSetLocation(fork, loc_of(feeds.at[0].loop));
+  const char *obstacle = move_out(c, func, fork, copies);
+  int loaders = copies ? WARPGROUP : 1, warps = loaders + (body_of(fork, ROLE_ISSUER).ptr != NULL);
+  set_int(fork, "loader_warps", loaders);
+  set_int(fork, "warps", (warps + WARPGROUP - 1) / WARPGROUP * WARPGROUP);
+  return obstacle ? obstacle : why_not_unordered(c, func, fork);
+}
+
+// ptxas keeps an address for each copy of a trip.
+static int loader_registers(Compile *c, Op fork) {
+  enum { COPY_BYTES = 16, TMA_REGISTERS = 40 };
+  OpList loops = ops_of_kind(c->arena, fork, OP_FOR);
+  int most = 0;
+  for (size_t i = 0; i < loops.count; i++) {
+    int copies = 0;
+    FOR_EACH_OP (op, body_of(loops.at[i], 0))
+      if (kind_of(op) == OP_COPY)
+        copies += (ty_bytes(ty_of(operand(op, 0))) << index_bits_of(operand(op, 0))) /
+                  (COPY_BYTES * WARPGROUP << LANE_BITS);
+    most = max_int(most, copies);
+  }
+  return most ? LEAST_REGISTERS + (2 * most + 2 * REGISTER_STEP - 1) / REGISTER_STEP * REGISTER_STEP
+              : LEAST_REGISTERS;
+}
+
+// ptxas refuses an instruction that would not fit in the registers that the kernel starts with.
+static int least_at_launch(Compile *c, Op func) {
+  enum { BESIDE_OPERANDS = 32, WIDEST_TENSOR_MEMORY_ACCESS = 64 };
+  OpList mmas = ops_of_kind(c->arena, func, OP_MMA);
+  int most = 0;
+  for (size_t i = 0; i < mmas.count; i++)
+    most = max_int(most, completion_of(mmas.at[i]) == DONE_AT_GROUP_WAIT
+                             ? (1 << get_plan(c, mmas.at[i]).n_bits) / 2
+                         : completion_of(mmas.at[i]) == DONE_AT_SIGNAL ? WIDEST_TENSOR_MEMORY_ACCESS
+                                                                       : BESIDE_OPERANDS);
+  return most + BESIDE_OPERANDS;
+}
+
+const char *share_registers(Compile *c, Op func, int shared_bytes, bool thrifty) {
+  Op fork = ops_of_kind(c->arena, func, OP_SPECIALIZE).at[0];
+  int workers = (int)c->options.num_warps, others = (int)int_attr(fork, "warps", 0);
+  int needed = min_int(registers_needed(c->arena, body_of(func, 0)), MOST_REGISTERS - 3 * REGISTER_STEP);
+  int theirs = loader_registers(c, fork),
+      cap = c->options.max_registers ? (int)c->options.max_registers : MOST_REGISTERS - 1;
+  int room =
+      ((int)c->options.target->shared_bytes + RESERVED_SHARED_BYTES) / (shared_bytes + RESERVED_SHARED_BYTES);
+  int plain_blocks = max_int(min_int(room, REGISTERS_PER_LANE / (workers * needed)), 1);
+  for (int blocks = plain_blocks; blocks && (!thrifty || blocks == plain_blocks); blocks--) {
+    int at_launch =
+        min_int(REGISTERS_PER_LANE / (blocks * (workers + others)), cap) / REGISTER_STEP * REGISTER_STEP;
+    int ours = (at_launch + (at_launch - theirs) * others / workers) / REGISTER_STEP * REGISTER_STEP;
+    if (at_launch < max_int(theirs, least_at_launch(c, func)) || (ours < needed && (blocks > 1 || thrifty)))
+      continue;
+    set_int(fork, "launch_registers", at_launch);
+    set_int(fork, "registers", theirs);
+    set_int(fork, "worker_registers", min_int(ours, MOST_REGISTERS));
+    note_switch(c, SWITCH_WARP_SPECIALIZE, loc_of(fork),
+                "%d more warps load%s, and keep %d registers each so that the others can have %d", others,
+                body_of(fork, ROLE_ISSUER).ptr ? " and issue MMAs" : "", theirs,
+                min_int(ours, MOST_REGISTERS));
+    return NULL;
+  }
+  return "more warps would leave too few registers, or let fewer blocks share an SM";
+}

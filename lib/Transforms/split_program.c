@@ -1,0 +1,371 @@
+// With num_ctas, a cluster of blocks runs each program. Each block stores its own slice of every tile, and
+// computes what that needs: the slice of each value where there is one, and otherwise all of it. So blocks
+// never exchange results, and a load that all need whole can be multicast.
+#include "Transforms/passes.h"
+#include "Transforms/pipeline.h"
+
+#include <mlir-c/BuiltinAttributes.h>
+
+enum { WHOLE = -1, IMPOSSIBLE = -2, LEAST_BOX_BITS = 3, PANEL_BYTES = 128, AMPLE_BITS = 6 };
+
+// A result that a loop or a branch has yet to be given, and the ops that stand in for it.
+typedef struct {
+  Op op, outside, inside;
+} Pending;
+
+typedef struct {
+  Compile *c;
+  int bits; // Of the number of blocks.
+  Value rank;
+  Map slices, checked;
+  VEC(Pending) pending;
+} Splitter;
+
+typedef struct {
+  const void *value;
+  intptr_t dim;
+} Key;
+
+static int dim_with_top_bit(const Splitter *s, const Shape *shape, uint32_t bit) {
+  for (int dim = 0; dim < shape->rank; dim++)
+    if (shape->bits[dim] >= s->bits && bit == 1U << (shape_first_bit(shape, dim) + shape->bits[dim] - 1))
+      return dim;
+  return bit ? IMPOSSIBLE : WHOLE;
+}
+
+// A scale has the rows of A, or the columns of B, along its rows.
+static int dot_operand_dim(Op op, int index, int dim) {
+  int rows = shape_of(result(op, 0)).rank - 2;
+  if (dim < rows || index == MMA_ACC)
+    return dim;
+  if (kind_of(op) == OP_DOT_SCALED && (!int_attr(op, "lhs_k_pack", 1) || !int_attr(op, "rhs_k_pack", 1)))
+    return IMPOSSIBLE;
+  bool of_a = index == MMA_A || (index == MMA_A_SCALE &&
+                                 mlirDenseI32ArrayGetElement(get_attr(op, "operandSegmentSizes"), index));
+  return of_a != (dim == rows) ? WHOLE : index == MMA_B ? dim : rows;
+}
+
+// The dimension of an operand that must be sliced, for `dim` of the results to be.
+static int operand_dim(const Splitter *s, Op op, int index, int dim) {
+  OpKind kind = kind_of(op);
+  int axis = (int)int_attr(op, "axis", 0);
+  if (!is_tensor(operand(op, index)))
+    return WHOLE;
+  if (class_of(op) == CLASS_VIEW || kind == OP_BROADCAST) {
+    Shape from = shape_of(operand(op, 0)), to = shape_of(result(op, 0));
+    BitMap source = source_index_map(op);
+    return dim_with_top_bit(s, &from, source.image[shape_first_bit(&to, dim) + to.bits[dim] - 1]);
+  }
+  switch (kind) {
+  case OP_DOT:
+  case OP_DOT_SCALED: return dot_operand_dim(op, index, dim);
+  case OP_REDUCE: return dim + (dim >= axis);
+  case OP_SCAN: return dim == axis ? IMPOSSIBLE : dim;
+  case OP_JOIN: return dim < shape_of(operand(op, 0)).rank ? dim : IMPOSSIBLE;
+  case OP_SPLIT:
+  case OP_LOAD:
+  case OP_MAP_ELEMENTWISE: return int_attr(op, "pack", 1) == 1 ? dim : IMPOSSIBLE;
+  default: return class_of(op) == CLASS_ELEMENTWISE || class_of(op) == CLASS_EFFECT ? dim : IMPOSSIBLE;
+  }
+}
+
+static bool is_descriptor_access(Op op) {
+  return kind_of(op) >= OP_DESCRIPTOR_GATHER && kind_of(op) <= OP_DESCRIPTOR_STORE;
+}
+
+// The slice must still be whole boxes of one tensor map, whose rows are as long as before.
+static bool can_slice_block(const Splitter *s, Op access, Value tile, int dim) {
+  Shape shape = shape_of(tile);
+  Value descriptor = operand(access, 0);
+  if (shape.rank > 2 || operand_count(access) - 1 - !result_count(access) != shape.rank ||
+      !(defined_by(descriptor, OP_MAKE_TENSOR_DESCRIPTOR) ||
+        (is_null(definer(descriptor)) &&
+         kind_of(mlirBlockGetParentOperation(defining_block(descriptor))) == OP_FUNC)))
+    return false;
+  FOR_EACH_USE (use, descriptor)
+    if (!is_descriptor_access(user_of(use)))
+      return false;
+  int left = shape.bits[dim] - s->bits;
+  return dim == shape.rank - 1 ? ty_bytes(ty_of(tile)) << left >= PANEL_BYTES : left >= LEAST_BOX_BITS;
+}
+
+static bool can_slice(Splitter *s, Value value, int dim);
+
+static bool can_slice_operands(Splitter *s, Op op, int dim) {
+  for (int i = 0; i < operand_count(op); i++)
+    if (!can_slice(s, operand(op, i), operand_dim(s, op, i, dim)))
+      return false;
+  return true;
+}
+
+static Op owner_of(Value value) {
+  return is_null(definer(value)) ? mlirBlockGetParentOperation(defining_block(value)) : definer(value);
+}
+
+// Among the results of its loop or branch.
+static int number_of(Value value) {
+  return is_null(definer(value)) ? carried_index(owner_of(value), value)
+                                 : (int)mlirOpResultGetResultNumber(value);
+}
+
+static bool can_slice(Splitter *s, Value value, int dim) {
+  if (dim < 0)
+    return dim == WHOLE;
+  void **seen = map_slot(&s->checked, &(Key){value.ptr, dim}, sizeof(Key));
+  if (*seen)
+    return true;
+  *seen = s;
+  Op op = owner_of(value);
+  switch (kind_of(op)) {
+  case OP_FOR:
+    return can_slice(s, operand(op, FOR_INITS + number_of(value)), dim) &&
+           can_slice(s, carried_next(op, number_of(value)), dim);
+  case OP_IF:
+    return can_slice(s, operand(terminator(body_of(op, 0)), number_of(value)), dim) &&
+           can_slice(s, operand(terminator(body_of(op, 1)), number_of(value)), dim);
+  case OP_DESCRIPTOR_LOAD: return can_slice_block(s, op, value, dim);
+  default: return (is_pure(op) || kind_of(op) == OP_LOAD) && can_slice_operands(s, op, dim);
+  }
+}
+
+static MlirType sliced_type(const Splitter *s, Value value, int dim) {
+  Shape shape = shape_of(value);
+  shape.bits[dim] -= s->bits;
+  return tensor_type(&shape, element_type(type_of(value)));
+}
+
+static Value slice_start(const Splitter *s, Cursor at, Value tile, int dim) {
+  return create_with(at, OP_MULI, s->rank, 1 << (shape_of(tile).bits[dim] - s->bits));
+}
+
+// The hints on an op speak of runs along each dimension, which a slice may cut short.
+static void shorten_promises(Op op, int dim, int length) {
+  static const char *const hints[] = {"tt.contiguity", "tt.constancy", "tt.divisibility"};
+  for (size_t i = 0; i < COUNT_OF(hints); i++) {
+    MlirAttribute hint = get_attr(op, hints[i]);
+    int count =
+        hint.ptr && mlirAttributeIsADenseIntElements(hint) ? (int)mlirElementsAttrGetNumElements(hint) : 0;
+    int32_t values[MAX_BITS];
+    if (count <= dim || count > MAX_BITS || ty_of_type(mlirAttributeGetType(hint)) != TY_I32) {
+      remove_attr(op, hints[i]);
+      continue;
+    }
+    for (int j = 0; j < count; j++)
+      values[j] = min_int(mlirDenseElementsAttrGetInt32Value(hint, j), j == dim ? length : INT32_MAX);
+    set_attr(op, hints[i], mlirDenseElementsAttrInt32Get(mlirAttributeGetType(hint), count, values));
+  }
+}
+
+static Value slice(Splitter *s, Value value, int dim);
+
+// The copy is on record before its operands are sliced, so that a cycle through a loop ends there.
+static Op slice_op(Splitter *s, Op op, int dim) {
+  Op copy = clone_op(after(s->c, op), op, &(Map){.arena = s->c->arena});
+  if (result_count(op))
+    shorten_promises(copy, dim, 1 << (shape_of(result(op, 0)).bits[dim] - s->bits));
+  for (int i = 0; i < result_count(op); i++) {
+    mlirValueSetType(result(copy, i), sliced_type(s, result(op, i), dim));
+    *map_slot(&s->slices, &(Key){result(op, i).ptr, dim}, sizeof(Key)) = (void *)result(copy, i).ptr;
+  }
+  for (int i = 0; i < operand_count(op); i++)
+    mlirOperationSetOperand(copy, i, slice(s, operand(op, i), operand_dim(s, op, i, dim)));
+  if (is_descriptor_access(op)) {
+    Value tile = result_count(op) ? result(op, 0) : operand(op, 1);
+    int index = operand_count(op) - shape_of(tile).rank + dim;
+    Cursor at = before(s->c, copy);
+    mlirOperationSetOperand(copy, index,
+                            create_binary(at, OP_ADDI, operand(op, index), slice_start(s, at, tile, dim)));
+    set_flag(copy, "tile.slice");
+  }
+  return copy;
+}
+
+// Adding a result replaces the loop or branch, so that waits until the end.
+static Value slice_control(Splitter *s, Value value, int dim) {
+  Op op = owner_of(value);
+  int number = number_of(value);
+  MlirType type = sliced_type(s, value, dim);
+  Op outside = create(after(s->c, op), OP_POISON, 1, &type, 0, NULL);
+  *map_slot(&s->slices, &(Key){result(op, number).ptr, dim}, sizeof(Key)) = (void *)result(outside, 0).ptr;
+  Pending pending = {op, outside, {0}};
+  if (kind_of(op) == OP_FOR) {
+    pending.inside = create(before(s->c, first_op(body_of(op, 0))), OP_POISON, 1, &type, 0, NULL);
+    *map_slot(&s->slices, &(Key){carried_argument(op, number).ptr, dim}, sizeof(Key)) =
+        (void *)result(pending.inside, 0).ptr;
+  }
+  Value sources[] = {operand(terminator(body_of(op, 0)), number),
+                     kind_of(op) == OP_FOR ? operand(op, FOR_INITS + number)
+                                           : operand(terminator(body_of(op, 1)), number)};
+  for (int i = 0; i < 2; i++)
+    sources[i] = slice(s, sources[i], dim);
+  append_operand(s->c, terminator(body_of(op, 0)), sources[0]);
+  append_operand(s->c, kind_of(op) == OP_FOR ? op : terminator(body_of(op, 1)), sources[1]);
+  PUSH(s->c->arena, s->pending, pending);
+  return result(is_null(definer(value)) ? pending.inside : outside, 0);
+}
+
+static Value slice(Splitter *s, Value value, int dim) {
+  if (dim == WHOLE)
+    return value;
+  Value known = {map_find(&s->slices, &(Key){value.ptr, dim}, sizeof(Key))};
+  Op op = owner_of(value);
+  if (known.ptr || class_of(op) == CLASS_CONTROL)
+    return known.ptr ? known : slice_control(s, value, dim);
+  Cursor at = after(s->c, op);
+  Op copy = slice_op(s, op, dim);
+  Value part = result(copy, number_of(value));
+  if (kind_of(op) == OP_CONSTANT)
+    set_attr(copy, "value",
+             mlirDenseElementsAttrSplatGet(type_of(part),
+                                           mlirDenseElementsAttrGetSplatValue(get_attr(op, "value"))));
+  if (kind_of(op) != OP_MAKE_RANGE)
+    return part;
+  Shape shape = shape_of(part);
+  set_int(copy, "end", int_attr(op, "start", 0) + (1 << shape.bits[0]));
+  part = create_binary(at, OP_ADDI, part, create_splat(at, slice_start(s, at, value, 0), &shape));
+  *map_slot(&s->slices, &(Key){value.ptr, dim}, sizeof(Key)) = (void *)part.ptr;
+  return part;
+}
+
+// Gives each loop and branch the results that its terminators already yield.
+static void add_results(Splitter *s) {
+  Compile *c = s->c;
+  for (size_t first = 0; first < s->pending.count; first++) {
+    Op old = s->pending.at[first].op;
+    if (is_null(old))
+      continue;
+    int number = result_count(old);
+    Op op = with_yielded_results(c, old);
+    for (Pending *it = s->pending.at + first; it < s->pending.at + s->pending.count; it++) {
+      if (!same_op(it->op, old))
+        continue;
+      if (!is_null(it->inside))
+        replace_op(it->inside, mlirBlockAddArgument(body_of(op, 0), type_of(result(op, number)), loc_of(op)));
+      replace_op(it->outside, result(op, number++));
+      it->op = (Op){0};
+    }
+  }
+}
+
+static bool is_store(Op op) {
+  OpKind kind = kind_of(op);
+  return kind == OP_STORE || kind == OP_ATOMIC_RMW || kind == OP_DESCRIPTOR_STORE ||
+         kind == OP_DESCRIPTOR_REDUCE;
+}
+
+// The first dimension that leaves each block a good share, or else the longest.
+static int dim_for_store(Splitter *s, Op store) {
+  Shape shape = shape_of(operand(store, 1));
+  int best = IMPOSSIBLE;
+  for (int dim = 0; is_store(store) && dim < shape.rank; dim++) {
+    s->checked = (Map){.arena = s->c->arena};
+    bool better = best < 0 || (shape.bits[best] - s->bits < AMPLE_BITS && shape.bits[dim] > shape.bits[best]);
+    if (better && shape.bits[dim] >= s->bits && can_slice_operands(s, store, dim) &&
+        (!is_descriptor_access(store) || can_slice_block(s, store, operand(store, 1), dim)))
+      best = dim;
+  }
+  return best;
+}
+
+// Moves the ops from `first` to `last` into a branch that only the first block takes.
+static void only_in_first_block(const Splitter *s, Op first, Op last) {
+  Cursor at = before(s->c, first);
+  Op branch =
+      create_if(at, create_compare(at, CMP_EQ, s->rank, create_constant(at, type_of(s->rank), 0)), 0, NULL);
+  Op yield = create_effect(start_region(s->c, branch, 0), OP_YIELD, 0, NULL), end = next_op(last);
+  while (!same_op(next_op(branch), end))
+    mlirOperationMoveBefore(next_op(branch), yield);
+}
+
+static bool must_happen_once(Op op) {
+  return has_effect(op) && kind_of(op) != OP_WHILE && kind_of(op) != OP_DESCRIPTOR_LOAD &&
+         kind_of(op) != OP_GRID_DEPENDENCY_WAIT && kind_of(op) != OP_GRID_DEPENDENCY_LAUNCH_DEPENDENTS;
+}
+
+static const char *why_not_split(OpList ops) {
+  for (size_t i = 0; i < ops.count; i++) {
+    Op op = ops.at[i];
+    if (!must_happen_once(op))
+      continue;
+    if (synchronises(op))
+      return "the kernel synchronises with other threads";
+    for (int j = 0; j < result_count(op); j++)
+      if (is_used(result(op, j)))
+        return "the kernel uses the result of an op that must happen only once";
+    Value written = parameter_written(op);
+    for (size_t j = 0; written.ptr && j < ops.count; j++)
+      if (same_value(parameter_read(ops.at[j]), written) ||
+          (j != i && same_value(parameter_written(ops.at[j]), written) && !is_descriptor_access(op)))
+        return "the kernel returns to memory that it writes";
+  }
+  return NULL;
+}
+
+// The grid counts blocks, with those of one program next to each other along x.
+static Value count_programs(Splitter *s, Op func, OpList ops) {
+  for (size_t i = 0; i < ops.count; i++) {
+    Op op = ops.at[i];
+    if ((kind_of(op) != OP_GET_PROGRAM_ID && kind_of(op) != OP_GET_NUM_PROGRAMS) || int_attr(op, "axis", 0))
+      continue;
+    Cursor at = after(s->c, op);
+    Value blocks = result(clone_op(at, op, &(Map){.arena = s->c->arena}), 0);
+    mlirValueReplaceAllUsesOfWith(result(op, 0), create_with(at, OP_SHRUI, blocks, s->bits));
+  }
+  Cursor at = before(s->c, first_op(body_of(func, 0)));
+  Value block = create_value(at, OP_GET_PROGRAM_ID, type_of_ty(s->c->context, TY_I32), 0, NULL);
+  set_int(definer(block), "axis", 0);
+  return create_with(at, OP_ANDI, block, low_mask(s->bits));
+}
+
+static void split_effects(Splitter *s, Op func, OpList ops) {
+  int *dims = NEW(s->c->arena, int, ops.count);
+  for (size_t i = 0; i < ops.count; i++)
+    dims[i] = !must_happen_once(ops.at[i]) ? WHOLE
+              : is_store(ops.at[i])        ? dim_for_store(s, ops.at[i])
+                                           : IMPOSSIBLE;
+  for (size_t i = 0; i < ops.count; i++) {
+    if (dims[i] >= 0) {
+      note(s->c, loc_of(ops.at[i]), "each of the %u blocks stores a slice along dimension %d",
+           cluster_size(s->c), dims[i]);
+      slice_op(s, ops.at[i], dims[i]);
+      mlirOperationDestroy(ops.at[i]);
+    } else if (dims[i] == IMPOSSIBLE) {
+      if (is_store(ops.at[i]) && is_tensor(operand(ops.at[i], 1)))
+        note(s->c, loc_of(ops.at[i]), "this tile cannot be sliced, so the first of the blocks stores it all");
+      only_in_first_block(s, ops.at[i], ops.at[i]);
+    }
+  }
+  add_results(s);
+  remove_dead_code(s->c, func);
+  OpList loads = ops_of_kind(s->c->arena, func, OP_DESCRIPTOR_LOAD);
+  for (size_t i = 0; i < loads.count; i++)
+    if (!has_attr(loads.at[i], "tile.slice"))
+      set_flag(loads.at[i], "tile.common");
+}
+
+bool split_program(Compile *c, Op module) {
+
+  Op func = kernel_of(module);
+  if (!check_switches(c, loc_of(func)))
+    return false;
+  if (cluster_size(c) == 1)
+    return true;
+  if (!target_has(c->options.target, FEAT_CLUSTERS))
+    return fail(c, FAIL_UNSUPPORTED, loc_of(func),
+                "num_ctas is %u, and %s has no clusters; they came with sm_90", cluster_size(c),
+                c->options.target->name);
+  Splitter s = {.c = c, .bits = log2_of(cluster_size(c)), .slices = {.arena = c->arena}};
+  OpList ops = ops_in(c->arena, func);
+  s.rank = count_programs(&s, func, ops);
+  const char *obstacle = why_not_split(ops);
+  if (!obstacle) {
+    split_effects(&s, func, ops);
+    return true;
+  }
+  note(c, loc_of(func), "the first of the %u blocks does all the work: %s", cluster_size(c), obstacle);
+  Op last = next_op(definer(s.rank));
+  while (!same_op(next_op(last), terminator(body_of(func, 0))))
+    last = next_op(last);
+  only_in_first_block(&s, next_op(definer(s.rank)), last);
+  return true;
+}
