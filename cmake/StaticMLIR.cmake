@@ -6,7 +6,7 @@ if(NOT LLVM_VERSION_MAJOR EQUAL 22)
   message(FATAL_ERROR "dotptx needs MLIR 22, but found ${LLVM_PACKAGE_VERSION} in ${MLIR_DIR}")
 endif()
 
-llvm_map_components_to_libnames(llvm_archives NVPTXCodeGen NVPTXDesc NVPTXInfo BitReader IRReader Linker Passes)
+llvm_map_components_to_libnames(llvm_archives NVPTXCodeGen NVPTXDesc NVPTXInfo BitReader IRReader Linker ipo ScalarOpts)
 add_library(dotptx_llvm INTERFACE IMPORTED)
 target_link_libraries(dotptx_llvm INTERFACE ${llvm_archives})
 

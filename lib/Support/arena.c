@@ -5,7 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CHUNK_BYTES = 256 * 1024 };
+#ifdef __SANITIZE_ADDRESS__ // A block of its own for each allocation lets the sanitizer see where it ends.
+enum { CHUNK_BYTES = 0, GRAIN = 1 };
+#else
+enum { CHUNK_BYTES = 256 * 1024, GRAIN = alignof(max_align_t) };
+#endif
 
 typedef struct Adopted {
   struct Adopted *next;
@@ -20,7 +24,7 @@ struct ArenaChunk {
 };
 
 void *arena_alloc(Arena *arena, size_t bytes) {
-  bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+  bytes = (bytes + GRAIN - 1) / GRAIN * GRAIN;
   ArenaChunk *chunk = arena->chunks;
   if (!chunk || chunk->size - chunk->used < bytes) {
     size_t size = bytes > CHUNK_BYTES ? bytes : CHUNK_BYTES;

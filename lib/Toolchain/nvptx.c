@@ -1,5 +1,7 @@
 #include "Toolchain/nvptx.h"
 
+#include "Toolchain/llvm_passes.h"
+
 #include <llvm-c/BitReader.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/ErrorHandling.h>
@@ -7,7 +9,6 @@
 #include <llvm-c/Linker.h>
 #include <llvm-c/Support.h>
 #include <llvm-c/TargetMachine.h>
-#include <llvm-c/Transforms/PassBuilder.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdlib.h>
@@ -99,15 +100,18 @@ static bool translate(Generator *g) {
 // Each reader takes the buffer over. Bitcode is read lazily.
 static bool read_library(Generator *g, LLVMMemoryBufferRef buffer, LLVMModuleRef *library, char **problem) {
   bool is_bitcode = LLVMGetBufferSize(buffer) >= 2 && memcmp(LLVMGetBufferStart(buffer), "BC", 2) == 0;
-  return !(is_bitcode ? LLVMGetBitcodeModuleInContext2(g->context, buffer, library) : LLVMParseIRInContext(g->context, buffer, library, problem));
+  return !(is_bitcode ? LLVMGetBitcodeModuleInContext2(g->context, buffer, library)
+                      : LLVMParseIRInContext(g->context, buffer, library, problem));
 }
 
 static LLVMModuleRef open_library(Generator *g, const char *path) {
   LLVMMemoryBufferRef buffer;
   char *problem = NULL;
   LLVMModuleRef library = NULL;
-  if (LLVMCreateMemoryBufferWithContentsOfFile(path, &buffer, &problem) || !read_library(g, buffer, &library, &problem)) {
-    g->error = arena_format(g->arena, "dotptx: error: cannot read %s as libdevice, or another library of LLVM IR", path);
+  if (LLVMCreateMemoryBufferWithContentsOfFile(path, &buffer, &problem) ||
+      !read_library(g, buffer, &library, &problem)) {
+    g->error = arena_format(
+        g->arena, "dotptx: error: cannot read %s as libdevice, or another library of LLVM IR", path);
     LLVMDisposeMessage(problem);
     return NULL;
   }
@@ -121,19 +125,6 @@ static LLVMModuleRef open_library(Generator *g, const char *path) {
   return library;
 }
 
-static bool run_passes(Generator *g, LLVMValueRef function, const char *passes) {
-  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-  LLVMErrorRef error = function ? LLVMRunPassesOnFunction(function, passes, g->machine, options)
-                                : LLVMRunPasses(g->module, passes, g->machine, options);
-  LLVMDisposePassBuilderOptions(options);
-  if (!error)
-    return true;
-  char *message = LLVMGetErrorMessage(error);
-  set_error(g, "internal error", message);
-  LLVMDisposeErrorMessage(message);
-  return false;
-}
-
 static bool inline_libraries(Generator *g) {
   for (size_t i = 0; i < g->job->library_count; i++) {
     LLVMModuleRef library = open_library(g, g->job->libraries[i]);
@@ -145,20 +136,11 @@ static bool inline_libraries(Generator *g) {
 
   // As under Triton, their functions may flush subnormal numbers to zero.
   static const char flush[] = "nvvm-reflect-ftz";
-  LLVMAddModuleFlag(g->module, LLVMModuleFlagBehaviorOverride, flush, strlen(flush),
-                    LLVMValueAsMetadata(LLVMConstInt(LLVMInt32TypeInContext(g->context), !g->job->keep_subnormals, false)));
-  if (!run_passes(g, NULL, "nvvm-reflect"))
-    return false;
-  // Tidy each function once, before it is copied for every element of a tile.
-  for (LLVMValueRef function = LLVMGetFirstFunction(g->module); function;
-       function = LLVMGetNextFunction(function)) {
-    if (LLVMGetLinkage(function) != LLVMLinkOnceODRLinkage)
-      continue;
-    LLVMSetLinkage(function, LLVMInternalLinkage);
-    if (!run_passes(g, function, "sroa,instsimplify,simplifycfg,early-cse"))
-      return false;
-  }
-  return run_passes(g, NULL, "always-inline,globaldce");
+  LLVMAddModuleFlag(
+      g->module, LLVMModuleFlagBehaviorOverride, flush, strlen(flush),
+      LLVMValueAsMetadata(LLVMConstInt(LLVMInt32TypeInContext(g->context), !g->job->keep_subnormals, false)));
+  llvm_inline_libraries(g->module, g->machine, (unsigned)g->job->target->compute_capability);
+  return true;
 }
 
 // Only the driver's own functions may be left without a body.

@@ -1,0 +1,1 @@
+dotptx_add_library(Toolchain llvm_passes.cpp)
