@@ -26,6 +26,7 @@ lint: all
 bench: all
 	@third_party/setup.sh test
 	@$(WITH_DEPS) python bench/bench.py
+	@DOTPTX_CACHE_DIR=build/bench-cache DOTPTX_CACHE_SIZE=16M build/test/api/library examples/matmul.ttir
 
 gpu-kit: all
 	@third_party/setup.sh demo

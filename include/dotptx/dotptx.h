@@ -21,7 +21,7 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-const char *dotptx_version(void); // Such as "0.1.0". RUNTIME
+const char *dotptx_version(void);  // Such as "0.1.0". RUNTIME
 const char *dotptx_build_id(void); // Differs for every build, so it can key a cache.
 
 // ---- Errors. RUNTIME
@@ -40,8 +40,8 @@ typedef enum {
   DOTPTX_BAD_PTX,
   DOTPTX_BAD_FLAG,
   DOTPTX_UNRESOLVED_SYMBOL,
-  DOTPTX_OUT_OF_REGISTERS, // Not even spilling makes the kernel fit.
-  DOTPTX_SPILLED,          // Only with `fail_on_spill`.
+  DOTPTX_OUT_OF_REGISTERS,  // Not even spilling makes the kernel fit.
+  DOTPTX_SPILLED,           // Only with `fail_on_spill`.
   DOTPTX_ASSEMBLER_CRASHED, // It died, or what it gave back makes no sense.
   DOTPTX_TIMED_OUT,
   DOTPTX_CANCELLED,
@@ -62,9 +62,9 @@ typedef struct dotptx_target {
   size_t version_count;
   uint32_t shared_bytes; // Per block.
   uint32_t tmem_columns;
-  uint32_t min_ptx_version; // Times ten.
-  bool is_default;          // What the bare capability means.
-  bool in_portable_fatbin;  // Together these serve every GPU.
+  uint32_t min_ptx_version;               // Times ten.
+  bool is_default;                        // What the bare capability means.
+  bool in_portable_fatbin;                // Together these serve every GPU.
   const struct dotptx_target *other_name; // The same target as another CUDA release numbers it, or NULL.
 } dotptx_target;
 
@@ -95,7 +95,8 @@ typedef struct {
   const char *cuda_path;  // Toolkits, with colons between, to use instead of searching.
   const char *cache_path; // The cache's folder.
   uint64_t cache_bytes;   // Its limit on disk. 1 GiB by default.
-  // If set, hears of trouble that stops nothing, such as a cache that cannot be written. Any thread may call it.
+  // If set, hears of trouble that stops nothing, such as a cache that cannot be written. Any thread may call
+  // it.
   void (*warn)(void *context, const char *message);
   void *warn_context;
 } dotptx_compiler_options;
@@ -113,10 +114,10 @@ typedef struct {
   const char *providers; // Any of "ptxas,nvjitlink,nvptxcompiler,driver". By default all, in that order.
   bool fail_on_spill;
   bool no_optimize;
-  bool line_info;  // Keeps the PTX's source lines in the cubin, for profilers.
-  bool debug_info; // Implies no_optimize.
-  bool relocatable; // Makes an input for dotptx_link.
-  bool keep_log;    // For dotptx_binary_log.
+  bool line_info;           // Keeps the PTX's source lines in the cubin, for profilers.
+  bool debug_info;          // Implies no_optimize.
+  bool relocatable;         // Makes an input for dotptx_link.
+  bool keep_log;            // For dotptx_binary_log.
   const char *const *flags; // Further words for ptxas.
   size_t flag_count;
   uint32_t timeout_seconds; // For each run of a program. By default 45, and 1 more for every 5 kB of input.
@@ -149,9 +150,9 @@ typedef struct {
   const char *enable, *disable; // Names of transformations, with commas between.
   const char *kernel_name;      // Needed if the module has several.
   const dotptx_assembler_options *assembler; // The kernel remembers them. NULL means the defaults.
-  bool no_fp_fusion;    // A product is rounded before it is added.
-  bool keep_subnormals; // In libdevice's functions, which flush them by default.
-  bool keep_ir;         // For dotptx_kernel_ir.
+  bool no_fp_fusion;                         // A product is rounded before it is added.
+  bool keep_subnormals;                      // In libdevice's functions, which flush them by default.
+  bool keep_ir;                              // For dotptx_kernel_ir.
   const char *const *libraries; // Files of LLVM IR to link instead of libdevice, with a NULL after the last.
 } dotptx_options;
 
@@ -173,7 +174,7 @@ typedef struct {
   const dotptx_assembler_options *assembler;
   uint32_t max_registers;
   bool assemble_only; // Takes any instructions and any number of kernels, but cannot be launched.
-  uint32_t num_ctas; // If set, it must be the kernel's .reqnctapercluster, and a grid counts clusters.
+  uint32_t num_ctas;  // If set, it must be the kernel's .reqnctapercluster, and a grid counts clusters.
 } dotptx_ptx_options;
 
 // Takes anybody's PTX, as long as the emulator knows its instructions.
@@ -206,14 +207,14 @@ typedef struct {
 typedef struct {
   const char *name; // Of the PTX entry.
   const dotptx_target *target;
-  uint32_t num_warps, num_stages; // As compiled.
-  uint32_t block[3];              // It may have more warps than num_warps.
-  uint32_t shared_bytes;          // Dynamic.
+  uint32_t num_warps, num_stages; // As compiled, so with any warps that only feed the others.
+  uint32_t block[3];
+  uint32_t shared_bytes; // Dynamic.
   uint32_t tmem_columns;
   uint32_t scratch_bytes; // Global memory per block. The first scratch parameter points to it.
   size_t param_count;
-  uint32_t num_ctas;      // Blocks in a cluster. The grid has this many along x for each program.
-  uint32_t max_registers; // 0 if there is no limit.
+  uint32_t num_ctas;       // Blocks in a cluster. The grid has this many along x for each program.
+  uint32_t max_registers;  // 0 if there is no limit.
   uint32_t scratch_params; // Pointers after the parameters: 2, or 0 for loaded PTX, which lists its own.
 } dotptx_kernel_info;
 
@@ -264,9 +265,9 @@ dotptx_error *dotptx_link(dotptx_compiler *compiler, const dotptx_link_input *in
 typedef struct {
   const char *kernel;
   const dotptx_target *target;
-  const char *provider; // That assembled it.
+  const char *provider;                                                 // That assembled it.
   uint32_t registers, stack_bytes, spill_store_bytes, spill_load_bytes; // Per thread.
-  uint32_t shared_bytes; // Per block, static and dynamic.
+  uint32_t shared_bytes;                                                // Per block, static and dynamic.
   // Occupancy. All zeros, with a NULL limiter, where the size of a block is unknown.
   uint32_t blocks_per_sm, warps_per_sm, max_warps_per_sm;
   const char *limiter; // "registers", "shared memory", "tensor memory", "warps" or "blocks"
@@ -285,7 +286,7 @@ void dotptx_binary_free(dotptx_binary *binary);
 // One way to turn PTX into machine code.
 typedef struct {
   const char *name;    // "ptxas", "nvjitlink", "nvptxcompiler" or "driver"
-  const char *path; // NULL if there is none of this kind.
+  const char *path;    // NULL if there is none of this kind.
   const char *release; // Of CUDA, such as "12.9.86". NULL if it does not tell.
   const char *problem; // Why it cannot be used, or NULL.
   const char *caution; // A known fault of this release, or NULL.
@@ -359,7 +360,7 @@ typedef enum {
   DOTPTX_ARG_UNSIGNED, // `integer` holds the bits of a uint64_t.
   DOTPTX_ARG_REAL,
   DOTPTX_ARG_BUFFER,
-  DOTPTX_ARG_TENSOR_MAP, // A buffer behind a tensor map, for loaded PTX.
+  DOTPTX_ARG_TENSOR_MAP,  // A buffer behind a tensor map, for loaded PTX.
   DOTPTX_ARG_GPU_POINTER, // `data` is an address on the GPU. With a `rank`, it is behind a tensor map.
 } dotptx_arg_kind;
 
@@ -415,8 +416,8 @@ typedef struct {
   // These are for a GPU.
   void *stream; // A CUstream or cudaStream_t.
   bool wait;    // Until the kernel has finished.
-  // For the emulator, and kernels that read pointers out of memory. Each buffer lies at its host address, and an
-  // integer may stand for a pointer. The extra buffers are those that no parameter names.
+  // For the emulator, and kernels that read pointers out of memory. Each buffer lies at its host address, and
+  // an integer may stand for a pointer. The extra buffers are those that no parameter names.
   bool host_addresses;
   const dotptx_arg *extra_buffers;
   size_t extra_buffer_count;

@@ -34,7 +34,8 @@ bool is_cubin(Bytes file) {
 // Empty where the section has no bytes in the file.
 static Bytes section_bytes(const Elf *elf, size_t index) {
   const Elf64_Shdr *section = index < elf->section_count ? &elf->sections[index] : NULL;
-  if (!section || section->sh_type == SHT_NOBITS || !bytes_hold(elf->file, section->sh_offset, section->sh_size))
+  if (!section || section->sh_type == SHT_NOBITS ||
+      !bytes_hold(elf->file, section->sh_offset, section->sh_size))
     return (Bytes){elf->file.data, 0};
   return (Bytes){elf->file.data + section->sh_offset, section->sh_size};
 }
@@ -45,7 +46,8 @@ static const char *name_in(Bytes names, size_t offset) {
 
 static size_t find_section(const Elf *elf, const char *name) {
   size_t index = 0;
-  while (index < elf->section_count && strcmp(name_in(elf->section_names, elf->sections[index].sh_name), name) != 0)
+  while (index < elf->section_count &&
+         strcmp(name_in(elf->section_names, elf->sections[index].sh_name), name) != 0)
     index++;
   return index;
 }
@@ -110,7 +112,8 @@ static void read_symbols(Arena *arena, const Elf *elf, Cubin *cubin) {
     Bytes home = section_bytes(elf, symbol.st_shndx);
     if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_other & SYMBOL_IS_KERNEL && symbol.st_shndx)
       PUSH(arena, cubin->kernels, figures[i]);
-    else if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC && symbol.st_size && bytes_hold(home, symbol.st_value, symbol.st_size))
+    else if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC && symbol.st_size &&
+             bytes_hold(home, symbol.st_value, symbol.st_size))
       PUSH(arena, cubin->variables, (CubinVariable){name, {home.data + symbol.st_value, symbol.st_size}});
   }
 }
@@ -125,12 +128,14 @@ const char *cubin_read(Arena *arena, Bytes file, Cubin *out) {
   if (header.e_ident[EI_CLASS] != ELFCLASS64)
     return "it is a 32-bit cubin, which no current driver loads";
   size_t table_bytes = header.e_shnum * sizeof(Elf64_Shdr);
-  if (header.e_shentsize != sizeof(Elf64_Shdr) || !table_bytes || !bytes_hold(file, header.e_shoff, table_bytes) ||
+  if (header.e_shentsize != sizeof(Elf64_Shdr) || !table_bytes ||
+      !bytes_hold(file, header.e_shoff, table_bytes) ||
       !bytes_hold(file, header.e_phoff, (size_t)header.e_phnum * header.e_phentsize))
     return cut_short;
   Elf elf = {file, arena_copy(arena, file.data + header.e_shoff, table_bytes), header.e_shnum, {0}};
   for (size_t i = 0; i < elf.section_count; i++)
-    if (elf.sections[i].sh_type == SHT_PROGBITS && !bytes_hold(file, elf.sections[i].sh_offset, elf.sections[i].sh_size))
+    if (elf.sections[i].sh_type == SHT_PROGBITS &&
+        !bytes_hold(file, elf.sections[i].sh_offset, elf.sections[i].sh_size))
       return cut_short;
   elf.section_names = section_bytes(&elf, header.e_shstrndx);
   *out = (Cubin){.arch = read_arch(arena, &elf, &header), .is_relocatable = header.e_type == ET_REL};

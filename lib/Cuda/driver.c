@@ -17,8 +17,8 @@ static int not_supported(void) { return CUDA_NOT_SUPPORTED; }
 static bool load_functions(Cuda *api, void *library) {
   bool complete = true;
   CUDA_NEEDED_FUNCTIONS(LOAD_FUNCTION)
-#define LOAD_OR_STUB(name, ...) \
-  if (!(api->name = (int (*)(__VA_ARGS__))dlsym(library, #name))) \
+#define LOAD_OR_STUB(name, ...)                                                                              \
+  if (!(api->name = (int (*)(__VA_ARGS__))dlsym(library, #name)))                                            \
     api->name = (int (*)(__VA_ARGS__))(void (*)(void))not_supported;
   CUDA_OPTIONAL_FUNCTIONS(LOAD_OR_STUB)
 #undef LOAD_OR_STUB

@@ -9,45 +9,45 @@
 #include <stdint.h>
 
 // The part of cuda.h that is used here. Every function returns a CUresult, which is 0 on success.
-#define CUDA_NEEDED_FUNCTIONS(X) \
-  X(cuInit, unsigned flags) \
-  X(cuGetErrorString, int error, const char **text) \
-  X(cuDeviceGet, int *device, int ordinal) \
-  X(cuDeviceGetName, char *name, int length, int device) \
-  X(cuDeviceGetAttribute, int *value, int attribute, int device) \
-  X(cuDevicePrimaryCtxRetain, void **context, int device) \
-  X(cuDevicePrimaryCtxRelease_v2, int device) \
-  X(cuCtxPushCurrent_v2, void *context) \
-  X(cuCtxPopCurrent_v2, void **context) \
-  X(cuCtxSynchronize, void) \
-  X(cuModuleLoadData, void **module, const void *image) \
-  X(cuModuleUnload, void *module) \
-  X(cuModuleGetFunction, void **function, void *module, const char *name) \
-  X(cuFuncSetAttribute, void *function, int attribute, int value) \
-  X(cuMemAlloc_v2, uint64_t *address, size_t bytes) \
-  X(cuMemFree_v2, uint64_t address) \
-  X(cuMemcpyHtoD_v2, uint64_t to, const void *from, size_t bytes) \
-  X(cuMemcpyDtoH_v2, void *to, uint64_t from, size_t bytes) \
-  X(cuLaunchKernel, void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, \
+#define CUDA_NEEDED_FUNCTIONS(X)                                                                             \
+  X(cuInit, unsigned flags)                                                                                  \
+  X(cuGetErrorString, int error, const char **text)                                                          \
+  X(cuDeviceGet, int *device, int ordinal)                                                                   \
+  X(cuDeviceGetName, char *name, int length, int device)                                                     \
+  X(cuDeviceGetAttribute, int *value, int attribute, int device)                                             \
+  X(cuDevicePrimaryCtxRetain, void **context, int device)                                                    \
+  X(cuDevicePrimaryCtxRelease_v2, int device)                                                                \
+  X(cuCtxPushCurrent_v2, void *context)                                                                      \
+  X(cuCtxPopCurrent_v2, void **context)                                                                      \
+  X(cuCtxSynchronize, void)                                                                                  \
+  X(cuModuleLoadData, void **module, const void *image)                                                      \
+  X(cuModuleUnload, void *module)                                                                            \
+  X(cuModuleGetFunction, void **function, void *module, const char *name)                                    \
+  X(cuFuncSetAttribute, void *function, int attribute, int value)                                            \
+  X(cuMemAlloc_v2, uint64_t *address, size_t bytes)                                                          \
+  X(cuMemFree_v2, uint64_t address)                                                                          \
+  X(cuMemcpyHtoD_v2, uint64_t to, const void *from, size_t bytes)                                            \
+  X(cuMemcpyDtoH_v2, void *to, uint64_t from, size_t bytes)                                                  \
+  X(cuLaunchKernel, void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,     \
     unsigned block_y, unsigned block_z, unsigned shared_bytes, void *stream, void **params, void **extra)
 
 // Where a driver lacks one of these, calling it gives CUDA_NOT_SUPPORTED.
-#define CUDA_OPTIONAL_FUNCTIONS(X) \
-  X(cuDriverGetVersion, int *version) \
-  X(cuDeviceGetCount, int *count) \
-  X(cuCtxGetCurrent, void **context) \
-  X(cuCtxGetDevice, int *device) \
-  X(cuCtxGetId, void *context, unsigned long long *id) \
-  X(cuStreamSynchronize, void *stream) \
-  X(cuMemAllocAsync, uint64_t *address, size_t bytes, void *stream) \
-  X(cuMemFreeAsync, uint64_t address, void *stream) \
-  X(cuLinkCreate_v2, unsigned count, int *options, void **values, void **state) \
-  X(cuLinkAddData_v2, void *state, int type, const void *data, size_t size, const char *name, unsigned count, \
-    int *options, void **values) \
-  X(cuLinkComplete, void *state, void **cubin, size_t *size) \
-  X(cuLinkDestroy, void *state) \
-  X(cuTensorMapEncodeTiled, void *map, int type, uint32_t rank, uint64_t address, const uint64_t *dims, \
-    const uint64_t *strides, const uint32_t *box, const uint32_t *element_strides, int interleave, \
+#define CUDA_OPTIONAL_FUNCTIONS(X)                                                                           \
+  X(cuDriverGetVersion, int *version)                                                                        \
+  X(cuDeviceGetCount, int *count)                                                                            \
+  X(cuCtxGetCurrent, void **context)                                                                         \
+  X(cuCtxGetDevice, int *device)                                                                             \
+  X(cuCtxGetId, void *context, unsigned long long *id)                                                       \
+  X(cuStreamSynchronize, void *stream)                                                                       \
+  X(cuMemAllocAsync, uint64_t *address, size_t bytes, void *stream)                                          \
+  X(cuMemFreeAsync, uint64_t address, void *stream)                                                          \
+  X(cuLinkCreate_v2, unsigned count, int *options, void **values, void **state)                              \
+  X(cuLinkAddData_v2, void *state, int type, const void *data, size_t size, const char *name,                \
+    unsigned count, int *options, void **values)                                                             \
+  X(cuLinkComplete, void *state, void **cubin, size_t *size)                                                 \
+  X(cuLinkDestroy, void *state)                                                                              \
+  X(cuTensorMapEncodeTiled, void *map, int type, uint32_t rank, uint64_t address, const uint64_t *dims,      \
+    const uint64_t *strides, const uint32_t *box, const uint32_t *element_strides, int interleave,           \
     int swizzle, int l2_promotion, int oob_fill)
 
 enum { CUDA_NOT_SUPPORTED = 801 };

@@ -1,4 +1,5 @@
-// NVIDIA does not document the layout of a fat binary. This is what fatbinary and nvFatbin of CUDA 12 and 13 write.
+// NVIDIA does not document the layout of a fat binary. This is what fatbinary and nvFatbin of CUDA 12 and 13
+// write.
 #include "Cuda/image.h"
 
 #include "Cuda/cubin.h"
@@ -109,26 +110,35 @@ static bool decompress(Arena *arena, Bytes packed, bool is_zstd, Image *image) {
   size_t size = image->full_size;
   image->code = (Bytes){arena_alloc(arena, size + 1), size};
   if (is_zstd)
-    return ((size_t (*)(void *, size_t, const void *, size_t))function)(image->code.data, size, packed.data, packed.size) <= size;
-  return ((int (*)(const char *, char *, int, int))function)(packed.data, image->code.data, (int)packed.size, (int)size) >= 0;
+    return ((size_t (*)(void *, size_t, const void *, size_t))function)(image->code.data, size, packed.data,
+                                                                        packed.size) <= size;
+  return ((int (*)(const char *, char *, int, int))function)(packed.data, image->code.data, (int)packed.size,
+                                                             (int)size) >= 0;
 }
 
-static const char *read_entry(Arena *arena, const FatbinEntry *entry, Bytes payload, size_t *room, Image *image) {
-  *image = (Image){
-      .kind = entry->kind == KIND_PTX ? DOTPTX_IMAGE_PTX : entry->kind == KIND_CUBIN ? DOTPTX_IMAGE_CUBIN : DOTPTX_IMAGE_OTHER,
-      .arch = {(int)(entry->number & 0xffff), entry->flags & FLAG_SUFFIX_A ? 'a' : entry->flags & FLAG_SUFFIX_F ? 'f' : 0},
-      .ptx_version = entry->kind == KIND_PTX ? 10U * entry->major_version + entry->minor_version : 0,
-      .is_compressed = entry->flags & (FLAG_LZ4 | FLAG_ZSTD)};
+static const char *read_entry(Arena *arena, const FatbinEntry *entry, Bytes payload, size_t *room,
+                              Image *image) {
+  *image =
+      (Image){.kind = entry->kind == KIND_PTX     ? DOTPTX_IMAGE_PTX
+                      : entry->kind == KIND_CUBIN ? DOTPTX_IMAGE_CUBIN
+                                                  : DOTPTX_IMAGE_OTHER,
+              .arch = {(int)(entry->number & 0xffff), entry->flags & FLAG_SUFFIX_A   ? 'a'
+                                                      : entry->flags & FLAG_SUFFIX_F ? 'f'
+                                                                                     : 0},
+              .ptx_version = entry->kind == KIND_PTX ? 10U * entry->major_version + entry->minor_version : 0,
+              .is_compressed = entry->flags & (FLAG_LZ4 | FLAG_ZSTD)};
   image->full_size = image->is_compressed ? entry->full_bytes : payload.size;
   if (image->kind == DOTPTX_IMAGE_OTHER)
     return NULL;
   if (image->full_size > *room)
-    return arena_format(arena, "its images are larger than the limit of %d MiB", DOTPTX_MAX_BINARY_BYTES >> 20);
+    return arena_format(arena, "its images are larger than the limit of %d MiB",
+                        DOTPTX_MAX_BINARY_BYTES >> 20);
   *room -= image->full_size;
   if (!image->is_compressed)
     image->code = bytes_copy(arena, payload);
   else if (entry->compressed_bytes > payload.size ||
-           !decompress(arena, (Bytes){payload.data, entry->compressed_bytes}, entry->flags & FLAG_ZSTD, image))
+           !decompress(arena, (Bytes){payload.data, entry->compressed_bytes}, entry->flags & FLAG_ZSTD,
+                       image))
     return cut_short;
   return read_code(arena, image);
 }
@@ -151,7 +161,8 @@ static const char *read_fatbin(Arena *arena, Bytes file, ImageFile *out) {
     if (entry.header_bytes < sizeof entry || !bytes_hold(file, at, entry.payload_bytes))
       return cut_short;
     Image image;
-    const char *problem = read_entry(arena, &entry, (Bytes){file.data + at, entry.payload_bytes}, &room, &image);
+    const char *problem =
+        read_entry(arena, &entry, (Bytes){file.data + at, entry.payload_bytes}, &room, &image);
     if (problem)
       return problem;
     PUSH(arena, out->images, image);
@@ -167,7 +178,8 @@ const char *images_read(Arena *arena, Bytes file, ImageFile *out) {
   if (is_fatbin(file))
     return read_fatbin(arena, file, out);
   Image image = {.kind = is_elf(file) ? DOTPTX_IMAGE_CUBIN : DOTPTX_IMAGE_PTX, .full_size = file.size};
-  image.code = is_elf(file) ? bytes_copy(arena, file) : bytes_of(text_normalize(arena, file.data, file.size).chars);
+  image.code =
+      is_elf(file) ? bytes_copy(arena, file) : bytes_of(text_normalize(arena, file.data, file.size).chars);
   const char *problem = read_code(arena, &image);
   if (problem)
     return is_elf(file) ? problem : "it is not a cubin, a fat binary or PTX";

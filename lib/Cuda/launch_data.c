@@ -131,7 +131,8 @@ static bool read_line(Arena *arena, char *line, LaunchData *data) {
   const Field *fields = in_param ? param_fields : kernel_fields;
   for (size_t i = 0; i < (in_param ? COUNT_OF(param_fields) : COUNT_OF(kernel_fields)); i++)
     if (strcmp(key, fields[i].key) == 0)
-      return line && read_value(&fields[i], line, in_param ? (void *)&data->params.at[data->params.count - 1] : &data->info);
+      return line && read_value(&fields[i], line,
+                                in_param ? (void *)&data->params.at[data->params.count - 1] : &data->info);
   return true;
 }
 
@@ -143,8 +144,9 @@ static bool is_consistent(const LaunchData *data) {
         (param->kind == DOTPTX_PARAM_DESCRIPTOR && !param->rank))
       return false;
   }
-  return data->info.name && data->info.target && data->info.num_ctas && data->info.scratch_params <= MAX_SCRATCH_PARAMS &&
- (data->info.scratch_params || !data->info.scratch_bytes);
+  return data->info.name && data->info.target && data->info.num_ctas &&
+         data->info.scratch_params <= MAX_SCRATCH_PARAMS &&
+         (data->info.scratch_params || !data->info.scratch_bytes);
 }
 
 bool launch_data_read(Arena *arena, Bytes text, LaunchData *out) {

@@ -46,7 +46,9 @@ static Word operand_of(const char *directive, const char *from, const char *end)
 uint32_t ptx_read_version(const char *digits) {
   char *dot;
   unsigned long major = isdigit((unsigned char)*digits) ? strtoul(digits, &dot, 10) : 0;
-  return major && major < 1000 && *dot == '.' && isdigit((unsigned char)dot[1]) ? (uint32_t)(10 * major + (dot[1] - '0')) : 0;
+  return major && major < 1000 && *dot == '.' && isdigit((unsigned char)dot[1])
+             ? (uint32_t)(10 * major + (dot[1] - '0'))
+             : 0;
 }
 
 PtxOutline ptx_outline(Arena *arena, const char *ptx) {
@@ -68,7 +70,8 @@ static const char *with_operand(Arena *arena, const char *ptx, const char *direc
   Word old = operand_of(directive, code, strchr(code, '\0'));
   if (!old.start)
     return ptx;
-  return arena_format(arena, "%.*s%s%s", (int)(old.start - code), ptx, operand, ptx + (old.start - code) + old.length);
+  return arena_format(arena, "%.*s%s%s", (int)(old.start - code), ptx, operand,
+                      ptx + (old.start - code) + old.length);
 }
 
 const char *ptx_with_version(Arena *arena, const char *ptx, uint32_t version) {

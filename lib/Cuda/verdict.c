@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 static const char *image_name(Arena *arena, const Image *image) {
-  static const char *const kinds[] = {[DOTPTX_IMAGE_CUBIN] = "cubin", [DOTPTX_IMAGE_PTX] = "PTX", [DOTPTX_IMAGE_OTHER] = "image"};
+  static const char *const kinds[] = {
+      [DOTPTX_IMAGE_CUBIN] = "cubin", [DOTPTX_IMAGE_PTX] = "PTX", [DOTPTX_IMAGE_OTHER] = "image"};
   return arena_format(arena, "the %s for %s", kinds[image->kind], arch_name(arena, image->arch));
 }
 
@@ -68,7 +69,8 @@ Verdict images_judge(Arena *arena, const ImageFile *file, Arch gpu) {
     return (Verdict){DOTPTX_WILL_NOT_RUN, NULL, explain_refusals(arena, file, gpu)};
   const Image *image = usable.at[0];
   Arch code = written_for(image);
-  const char *losses = arch_target(code) && arch_target(gpu) ? target_losses(arena, arch_target(code), arch_target(gpu)) : "";
+  const char *losses =
+      arch_target(code) && arch_target(gpu) ? target_losses(arena, arch_target(code), arch_target(gpu)) : "";
   bool is_own = arch_is_same_chip(code, gpu), is_ptx = image->kind == DOTPTX_IMAGE_PTX;
   bool is_optimal = is_own && !is_ptx && !*losses;
   Text reason = {.arena = arena};

@@ -16,26 +16,34 @@ struct dotptx_binary {
 
 // The text that goes into an image.
 static const char *image_ptx(Arena *arena, const dotptx_kernel *kernel) {
-  return kernel_is_launchable(kernel) ? ptx_with_launch_data(arena, kernel->code, &kernel->data) : kernel->code;
+  return kernel_is_launchable(kernel) ? ptx_with_launch_data(arena, kernel->code, &kernel->data)
+                                      : kernel->code;
 }
 
-dotptx_error *kernel_assemble(Arena *arena, dotptx_compiler *compiler, const dotptx_kernel *kernel, const Target *target, Assembled *out) {
+dotptx_error *kernel_assemble(Arena *arena, dotptx_compiler *compiler, const dotptx_kernel *kernel,
+                              const Target *target, Assembled *out) {
   if (kernel->emit != DOTPTX_EMIT_PTX)
     return error_new(DOTPTX_BAD_INPUT, "only PTX can be assembled");
   Assembly assembly = {&compiler->toolchain, target, &kernel->assembler, kernel->no_cache};
   return assemble_ptx(arena, &assembly, image_ptx(arena, kernel), kernel->source_name, out);
 }
 
-static dotptx_usage usage_of(Arena *arena, const Assembled *cubin, const KernelUsage *kernel, const dotptx_kernel_info *launch) {
-  dotptx_usage usage = {.kernel = copy_string(arena, kernel->name), .target = target_public(cubin->target), .provider = cubin->provider.kind->name,
-                        .registers = kernel->registers, .stack_bytes = kernel->stack_bytes,
-                        .spill_store_bytes = kernel->logged.spill_store_bytes, .spill_load_bytes = kernel->logged.spill_load_bytes,
+static dotptx_usage usage_of(Arena *arena, const Assembled *cubin, const KernelUsage *kernel,
+                             const dotptx_kernel_info *launch) {
+  dotptx_usage usage = {.kernel = copy_string(arena, kernel->name),
+                        .target = target_public(cubin->target),
+                        .provider = cubin->provider.kind->name,
+                        .registers = kernel->registers,
+                        .stack_bytes = kernel->stack_bytes,
+                        .spill_store_bytes = kernel->logged.spill_store_bytes,
+                        .spill_load_bytes = kernel->logged.spill_load_bytes,
                         .shared_bytes = kernel->logged.static_shared_bytes};
   if (!launch || strcmp(launch->name, kernel->name) != 0)
     return usage;
   usage.shared_bytes += launch->shared_bytes;
   uint32_t warps = (launch->block[0] * launch->block[1] * launch->block[2] + 31) / 32;
-  Occupancy occupancy = target_occupancy(cubin->target, (BlockDemand){warps, usage.registers, usage.shared_bytes, launch->tmem_columns});
+  Occupancy occupancy = target_occupancy(
+      cubin->target, (BlockDemand){warps, usage.registers, usage.shared_bytes, launch->tmem_columns});
   usage.blocks_per_sm = occupancy.blocks;
   usage.warps_per_sm = occupancy.blocks * warps;
   usage.max_warps_per_sm = cubin->target->sm->warps;
@@ -49,7 +57,8 @@ static dotptx_binary *binary_of(Bytes bytes, Part *parts, size_t count, bool kee
   Arena *arena = &binary->arena;
   Text log = {.arena = arena};
   for (Part *part = parts; part < parts + count; part++) {
-    const dotptx_kernel_info *launch = part->kernel && kernel_is_launchable(part->kernel) ? &part->kernel->data.info : NULL;
+    const dotptx_kernel_info *launch =
+        part->kernel && kernel_is_launchable(part->kernel) ? &part->kernel->data.info : NULL;
     for (size_t i = 0; i < part->cubin.kernels.count; i++) {
       PUSH(arena, part->usages, usage_of(arena, &part->cubin, &part->cubin.kernels.at[i], launch));
       PUSH(arena, binary->usages, part->usages.at[i]);
@@ -66,22 +75,27 @@ static dotptx_binary *binary_of(Bytes bytes, Part *parts, size_t count, bool kee
 dotptx_error *dotptx_assemble(dotptx_compiler *compiler, const dotptx_kernel *kernel, dotptx_binary **out) {
   Arena arena = {0};
   Part part = {.kernel = kernel};
-  dotptx_error *error = kernel_assemble(&arena, compiler, kernel, target_row(kernel->data.info.target), &part.cubin);
+  dotptx_error *error =
+      kernel_assemble(&arena, compiler, kernel, target_row(kernel->data.info.target), &part.cubin);
   if (!error)
     *out = binary_of(part.cubin.bytes, &part, 1, kernel->assembler.keep_log);
   arena_free(&arena);
   return error;
 }
 
-dotptx_error *dotptx_link(dotptx_compiler *compiler, const dotptx_link_input *inputs, size_t count, const dotptx_link_options *given, dotptx_binary **out) {
+dotptx_error *dotptx_link(dotptx_compiler *compiler, const dotptx_link_input *inputs, size_t count,
+                          const dotptx_link_options *given, dotptx_binary **out) {
   Arena arena = {0};
   dotptx_link_options options;
   dotptx_assembler_options assembler;
   const dotptx_target *target = NULL;
   Part part = {0};
   dotptx_error *error = READ_OPTIONS(dotptx_link_options, &options, given);
-  if (!error && !(error = assembler_options_copy(&arena, options.assembler, &assembler)) && !(error = dotptx_target_find(options.target, &target)))
-    error = assemble_link(&arena, &(Assembly){&compiler->toolchain, target_row(target), &assembler, options.no_cache}, inputs, count, &part.cubin);
+  if (!error && !(error = assembler_options_copy(&arena, options.assembler, &assembler)) &&
+      !(error = dotptx_target_find(options.target, &target)))
+    error = assemble_link(&arena,
+                          &(Assembly){&compiler->toolchain, target_row(target), &assembler, options.no_cache},
+                          inputs, count, &part.cubin);
   if (!error)
     *out = binary_of(part.cubin.bytes, &part, 1, assembler.keep_log);
   arena_free(&arena);
@@ -119,7 +133,8 @@ static void do_task(void *context, size_t index) {
       options.strict = false;
       options.remark = NULL;
     }
-    task->error = dotptx_compile(build->compiler, build->ttir.data, build->ttir.size, &options, &task->compiled);
+    task->error =
+        dotptx_compile(build->compiler, build->ttir.data, build->ttir.size, &options, &task->compiled);
     task->kernel = task->compiled;
   }
   if (!task->error && task->kernel->assembler.relocatable)
@@ -128,7 +143,8 @@ static void do_task(void *context, size_t index) {
     task->error = kernel_assemble(&task->arena, build->compiler, task->kernel, task->target, &task->cubin);
 }
 
-// The first target's, unless only some fail: those are then named, because leaving them out is the user's choice.
+// The first target's, unless only some fail: those are then named, because leaving them out is the user's
+// choice.
 static dotptx_error *first_failure(Build *build) {
   const dotptx_error *first = NULL;
   Text failed = {.arena = &build->arena};
@@ -143,8 +159,10 @@ static dotptx_error *first_failure(Build *build) {
   }
   if (!first)
     return NULL;
-  const char *note = any_succeeded ? arena_format(&build->arena, "\nnote: only these targets fail: %s", failed.chars) : "";
-  return error_located(dotptx_error_get_kind(first), arena_format(&build->arena, "%s%s", dotptx_error_message(first), note));
+  const char *note =
+      any_succeeded ? arena_format(&build->arena, "\nnote: only these targets fail: %s", failed.chars) : "";
+  return error_located(dotptx_error_get_kind(first),
+                       arena_format(&build->arena, "%s%s", dotptx_error_message(first), note));
 }
 
 static dotptx_error *bundle_tasks(Build *build, dotptx_binary **out) {
@@ -156,9 +174,13 @@ static dotptx_error *bundle_tasks(Build *build, dotptx_binary **out) {
   bool no_cache = false, keep_log = false;
   for (const Task *task = build->tasks.at; task < build->tasks.at + build->tasks.count; task++) {
     if (task->error) {
-      toolchain_warn(toolchain, arena_format(arena, "the fat binary has no PTX for GPUs newer than %s, for this reason: %s", task->target->name, error_text(task->error)));
+      toolchain_warn(toolchain,
+                     arena_format(arena,
+                                  "the fat binary has no PTX for GPUs newer than %s, for this reason: %s",
+                                  task->target->name, error_text(task->error)));
     } else if (task->is_fallback) {
-      PUSH(arena, images, (BundleImage){task->target, bytes_of(ptx_as_ascii(arena, image_ptx(arena, task->kernel))), true});
+      PUSH(arena, images,
+           (BundleImage){task->target, bytes_of(ptx_as_ascii(arena, image_ptx(arena, task->kernel))), true});
       for (size_t i = 0; i < count; i++)
         if (parts[i].kernel->data.info.target->compute_capability == task->target->compute_capability)
           parts[i].fallback = task->kernel;
@@ -198,10 +220,12 @@ static dotptx_error *finish(Build *build, dotptx_error *error, dotptx_binary **o
   return error;
 }
 
-dotptx_error *dotptx_bundle(dotptx_compiler *compiler, const dotptx_kernel *const *kernels, size_t count, dotptx_binary **out) {
+dotptx_error *dotptx_bundle(dotptx_compiler *compiler, const dotptx_kernel *const *kernels, size_t count,
+                            dotptx_binary **out) {
   Build build = {.compiler = compiler};
   for (size_t i = 0; i < count; i++)
-    PUSH(&build.arena, build.tasks, (Task){.target = target_row(kernels[i]->data.info.target), .kernel = kernels[i]});
+    PUSH(&build.arena, build.tasks,
+         (Task){.target = target_row(kernels[i]->data.info.target), .kernel = kernels[i]});
   return finish(&build, NULL, out);
 }
 
@@ -233,14 +257,16 @@ static void add_fallback(Build *build) {
     const Target *target = build->tasks.at[i].target;
     if (!newest || arch_rank(target_arch(target)) > arch_rank(target_arch(newest)))
       newest = target;
-    if (!target->suffix && (!newest_plain || arch_rank(target_arch(target)) > arch_rank(target_arch(newest_plain))))
+    if (!target->suffix &&
+        (!newest_plain || arch_rank(target_arch(target)) > arch_rank(target_arch(newest_plain))))
       newest_plain = target;
   }
   if (newest && (!newest_plain || cubin_refusal(target_arch(newest_plain), target_arch(newest))))
     add_task(build, target_plain_variant(newest), true);
 }
 
-dotptx_error *dotptx_compile_fatbin(dotptx_compiler *compiler, const char *ttir, size_t length, const dotptx_options *options, dotptx_binary **out) {
+dotptx_error *dotptx_compile_fatbin(dotptx_compiler *compiler, const char *ttir, size_t length,
+                                    const dotptx_options *options, dotptx_binary **out) {
   Build build = {.compiler = compiler, .ttir = {(char *)ttir, length}};
   dotptx_error *error = READ_OPTIONS(dotptx_options, &build.options, options);
   build.options.size = sizeof build.options;

@@ -25,10 +25,14 @@ static void add_fingerprints(Arena *arena, CacheKey *key, Strings paths) {
 static void make_key(dotptx_compiler *compiler, const Pipeline *pipeline, Bytes ttir, CacheKey *key) {
   const Options *options = &pipeline->compile.options;
   const dotptx_options *given = &pipeline->options;
-  const uint32_t numbers[] = {options->num_warps, options->num_stages, options->num_ctas, options->max_registers, options->forced_mma,
-                              options->forbidden_mma, options->strict, options->no_fp_fusion, given->keep_subnormals, given->emit,
-                              given->keep_ir, given->no_line_info};
-  const char *const strings[] = {options->target->name, options->enable, options->disable, options->kernel_name, given->source_name, nvptx_extra_options()};
+  const uint32_t numbers[] = {options->num_warps,     options->num_stages,
+                              options->num_ctas,      options->max_registers,
+                              options->forced_mma,    options->forbidden_mma,
+                              options->strict,        options->no_fp_fusion,
+                              given->keep_subnormals, given->emit,
+                              given->keep_ir,         given->no_line_info};
+  const char *const strings[] = {options->target->name, options->enable,    options->disable,
+                                 options->kernel_name,  given->source_name, nvptx_extra_options()};
   cache_key_init(key, "kernel");
   cache_key_add(key, numbers, sizeof numbers);
   for (size_t i = 0; i < COUNT_OF(strings); i++)
@@ -61,7 +65,8 @@ static dotptx_error *read_entry(CacheEntry entry, dotptx_kernel *kernel) {
     kernel->ir[i] = entry.at[FIELD_TEXTS + i].size ? bytes_copy(arena, entry.at[FIELD_TEXTS + i]).data : NULL;
   kernel->code = kernel->ir[kernel->emit];
   for (size_t i = FIELD_NOTES; i + 1 < entry.count; i += 2)
-    PUSH(arena, kernel->notes, (dotptx_note){bytes_copy(arena, entry.at[i]).data, bytes_copy(arena, entry.at[i + 1]).data});
+    PUSH(arena, kernel->notes,
+         (dotptx_note){bytes_copy(arena, entry.at[i]).data, bytes_copy(arena, entry.at[i + 1]).data});
   return NULL;
 }
 
@@ -74,8 +79,13 @@ static LaunchData launch_data_of(const Pipeline *pipeline) {
   LaunchData data = {.info = pipeline_kernel_info(pipeline, c->arena)};
   for (size_t i = 0; i < c->kernel.params.count; i++) {
     const Param *from = &c->kernel.params.at[i];
-    dotptx_param param = {.name = from->name, .kind = kinds[from->kind], .type = from->type, .type_bits = from->type_bits,
-                          .divisibility = from->divisibility, .rank = from->rank, .swizzle_bytes = from->swizzle_bytes};
+    dotptx_param param = {.name = from->name,
+                          .kind = kinds[from->kind],
+                          .type = from->type,
+                          .type_bits = from->type_bits,
+                          .divisibility = from->divisibility,
+                          .rank = from->rank,
+                          .swizzle_bytes = from->swizzle_bytes};
     memcpy(param.block, from->block, sizeof param.block);
     memcpy(param.box, from->box, sizeof param.box);
     PUSH(c->arena, data.params, param);
@@ -85,11 +95,13 @@ static LaunchData launch_data_of(const Pipeline *pipeline) {
 
 // ---- Compiling
 
-static dotptx_error *run_llvm(dotptx_compiler *compiler, Pipeline *pipeline, bool stop_at_llvm, const char **text) {
+static dotptx_error *run_llvm(dotptx_compiler *compiler, Pipeline *pipeline, bool stop_at_llvm,
+                              const char **text) {
   const Compile *c = &pipeline->compile;
   Strings libraries = c->kernel.needs_libdevice ? find_libraries(compiler, pipeline) : (Strings){0};
   if (c->kernel.needs_libdevice && !libraries.count)
-    return error_new(DOTPTX_TOOLCHAIN, "%s", toolkit_missing(c->arena, &compiler->toolchain.toolkit, TOOL_LIBDEVICE));
+    return error_new(DOTPTX_TOOLCHAIN, "%s",
+                     toolkit_missing(c->arena, &compiler->toolchain.toolkit, TOOL_LIBDEVICE));
   NvptxJob job = {.target = c->options.target,
                   .ptx_version = c->kernel.ptx_version,
                   .libraries = libraries.at,
@@ -101,10 +113,12 @@ static dotptx_error *run_llvm(dotptx_compiler *compiler, Pipeline *pipeline, boo
   const char *problem;
   if ((*text = nvptx_generate(c->arena, &job, &problem)))
     return NULL;
-  return pipeline->first_error ? pipeline_error(pipeline, DOTPTX_INTERNAL) : error_located(DOTPTX_TOOLCHAIN, problem);
+  return pipeline->first_error ? pipeline_error(pipeline, DOTPTX_INTERNAL)
+                               : error_located(DOTPTX_TOOLCHAIN, problem);
 }
 
-static dotptx_error *generate_texts(dotptx_compiler *compiler, Pipeline *pipeline, const char *texts[IR_KINDS]) {
+static dotptx_error *generate_texts(dotptx_compiler *compiler, Pipeline *pipeline,
+                                    const char *texts[IR_KINDS]) {
   const Compile *c = &pipeline->compile;
   dotptx_emit emit = pipeline->options.emit;
   texts[DOTPTX_EMIT_TILE] = pipeline->tile_ir;
@@ -116,14 +130,18 @@ static dotptx_error *generate_texts(dotptx_compiler *compiler, Pipeline *pipelin
   dotptx_error *error = NULL;
   if (emit == DOTPTX_EMIT_LLVM || pipeline->options.keep_ir)
     error = run_llvm(compiler, pipeline, true, &texts[DOTPTX_EMIT_LLVM]);
-  if (error || emit != DOTPTX_EMIT_PTX || (error = run_llvm(compiler, pipeline, false, &texts[DOTPTX_EMIT_PTX])))
+  if (error || emit != DOTPTX_EMIT_PTX ||
+      (error = run_llvm(compiler, pipeline, false, &texts[DOTPTX_EMIT_PTX])))
     return error;
   if (c->kernel.has_foreign_ptx)
-    texts[DOTPTX_EMIT_PTX] = raise_ptx_version(c->arena, &compiler->toolchain, c->options.target, texts[DOTPTX_EMIT_PTX]);
-  return compiler->toolchain.supervisor.cancelled ? error_new(DOTPTX_CANCELLED, "the compile was cancelled") : NULL;
+    texts[DOTPTX_EMIT_PTX] =
+        raise_ptx_version(c->arena, &compiler->toolchain, c->options.target, texts[DOTPTX_EMIT_PTX]);
+  return compiler->toolchain.supervisor.cancelled ? error_new(DOTPTX_CANCELLED, "the compile was cancelled")
+                                                  : NULL;
 }
 
-static dotptx_error *compile_afresh(dotptx_compiler *compiler, Pipeline *pipeline, Bytes ttir, CacheEntry *entry) {
+static dotptx_error *compile_afresh(dotptx_compiler *compiler, Pipeline *pipeline, Bytes ttir,
+                                    CacheEntry *entry) {
   const Compile *c = &pipeline->compile;
   const char *texts[IR_KINDS] = {0};
   dotptx_error *error = pipeline_parse(pipeline, ttir.data, ttir.size);
@@ -144,10 +162,13 @@ static Keep worth_of(const dotptx_error *error) {
   if (!error)
     return KEEP_ON_DISK;
   dotptx_error_kind kind = dotptx_error_get_kind(error);
-  return kind == DOTPTX_BAD_INPUT || kind == DOTPTX_UNSUPPORTED || kind == DOTPTX_DOES_NOT_FIT ? KEEP_IN_MEMORY : KEEP_NOTHING;
+  return kind == DOTPTX_BAD_INPUT || kind == DOTPTX_UNSUPPORTED || kind == DOTPTX_DOES_NOT_FIT
+             ? KEEP_IN_MEMORY
+             : KEEP_NOTHING;
 }
 
-static dotptx_error *find_or_compile(dotptx_compiler *compiler, Pipeline *pipeline, Bytes ttir, dotptx_kernel *kernel) {
+static dotptx_error *find_or_compile(dotptx_compiler *compiler, Pipeline *pipeline, Bytes ttir,
+                                     dotptx_kernel *kernel) {
   Cache *cache = &compiler->toolchain.cache;
   Arena *arena = pipeline->compile.arena;
   CacheEntry entry = {0};

@@ -37,10 +37,12 @@ void dotptx_compiler_free(dotptx_compiler *compiler) {
   object_free(compiler);
 }
 
-static const dotptx_provider *describe_provider(Arena *arena, Toolchain *toolchain, const Provider *provider) {
+static const dotptx_provider *describe_provider(Arena *arena, Toolchain *toolchain,
+                                                const Provider *provider) {
   ProviderFacts facts = provider->kind->ask(arena, provider, &toolchain->supervisor);
   dotptx_provider *shown = NEW(arena, dotptx_provider, 1);
-  *shown = (dotptx_provider){.name = provider->kind->name, .path = provider->path,
+  *shown = (dotptx_provider){.name = provider->kind->name,
+                             .path = provider->path,
                              .release = facts.problem ? NULL : release_name(arena, facts),
                              .problem = facts.problem ? facts.problem : release_defect(facts)};
   if (shown->problem)
@@ -68,7 +70,8 @@ static void find_providers(Survey *survey, Toolchain *toolchain) {
       PUSH(arena, survey->providers, describe_provider(arena, toolchain, &found.at[i]));
     if (found.count)
       continue;
-    dotptx_provider missing = {.name = provider_kinds[kind]->name, .problem = provider_missing(arena, &toolchain->toolkit, provider_kinds[kind])};
+    dotptx_provider missing = {.name = provider_kinds[kind]->name,
+                               .problem = provider_missing(arena, &toolchain->toolkit, provider_kinds[kind])};
     PUSH(arena, survey->providers, arena_copy(arena, &missing, sizeof missing));
   }
 }
@@ -76,12 +79,15 @@ static void find_providers(Survey *survey, Toolchain *toolchain) {
 static void find_components(Survey *survey, Toolchain *toolchain) {
   Arena *arena = &survey->arena;
   Strings libdevice = toolkit_find(&toolchain->toolkit, TOOL_LIBDEVICE);
-  PUSH(arena, survey->components, (dotptx_component){"libdevice", libdevice.count ? libdevice.at[0] : NULL,
-                                                     libdevice.count ? NULL : toolkit_missing(arena, &toolchain->toolkit, TOOL_LIBDEVICE)});
+  PUSH(arena, survey->components,
+       (dotptx_component){"libdevice", libdevice.count ? libdevice.at[0] : NULL,
+                          libdevice.count ? NULL
+                                          : toolkit_missing(arena, &toolchain->toolkit, TOOL_LIBDEVICE)});
   const char *problem = NULL, *bundler = bundler_path(arena, &toolchain->toolkit, &problem);
   PUSH(arena, survey->components, (dotptx_component){"fatbinary", bundler, problem});
   const DiskCache *disk = &toolchain->cache.disk;
-  PUSH(arena, survey->components, (dotptx_component){"cache", disk_folder(disk, arena), disk_check(disk, arena)});
+  PUSH(arena, survey->components,
+       (dotptx_component){"cache", disk_folder(disk, arena), disk_check(disk, arena)});
 }
 
 const dotptx_provider *dotptx_provider_at(dotptx_compiler *compiler, size_t index) {

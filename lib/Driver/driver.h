@@ -40,14 +40,18 @@ struct dotptx_kernel {
   size_t unread_params;
 };
 
-static inline bool kernel_is_launchable(const dotptx_kernel *kernel) { return kernel->module || !kernel->source_name; }
+static inline bool kernel_is_launchable(const dotptx_kernel *kernel) {
+  return kernel->module || !kernel->source_name;
+}
 
 // kernel.c
-dotptx_error *assembler_options_copy(Arena *arena, const dotptx_assembler_options *given, dotptx_assembler_options *out);
+dotptx_error *assembler_options_copy(Arena *arena, const dotptx_assembler_options *given,
+                                     dotptx_assembler_options *out);
 dotptx_error *register_limit_check(uint32_t registers);
 
 // binary.c
-dotptx_error *kernel_assemble(Arena *arena, dotptx_compiler *compiler, const dotptx_kernel *kernel, const Target *target, Assembled *out);
+dotptx_error *kernel_assemble(Arena *arena, dotptx_compiler *compiler, const dotptx_kernel *kernel,
+                              const Target *target, Assembled *out);
 
 // What a binary holds of one kernel, or the result of a link.
 typedef struct {

@@ -42,9 +42,11 @@ static const char *name_binary(Bytes file) {
   static const struct {
     const char *magic, *message;
   } formats[] = {
-      {"ML\xefR", "this is MLIR bytecode, not text; pass the Triton IR as text, such as a kernel's asm[\"ttir\"]"},
+      {"ML\xefR",
+       "this is MLIR bytecode, not text; pass the Triton IR as text, such as a kernel's asm[\"ttir\"]"},
       {"BC\xc0\xde", "this is LLVM bitcode, not Triton IR; pass the kernel's .ttir file"},
-      {"\x93NUMPY", "this is a NumPy array, not Triton IR; pass the kernel's .ttir file first, and its arguments after --"},
+      {"\x93NUMPY",
+       "this is a NumPy array, not Triton IR; pass the kernel's .ttir file first, and its arguments after --"},
       {"\x1f\x8b", "this is compressed with gzip; pass the Triton IR inside it"},
   };
   if (is_cubin(file))
@@ -52,7 +54,8 @@ static const char *name_binary(Bytes file) {
   if (is_fatbin(file))
     return "this is a fat binary, not Triton IR; pass the .ttir file that it was made from, or look into it with `dotptx inspect`";
   for (size_t i = 0; i < COUNT_OF(formats); i++)
-    if (file.size >= strlen(formats[i].magic) && memcmp(file.data, formats[i].magic, strlen(formats[i].magic)) == 0)
+    if (file.size >= strlen(formats[i].magic) &&
+        memcmp(file.data, formats[i].magic, strlen(formats[i].magic)) == 0)
       return formats[i].message;
   return NULL;
 }
@@ -73,7 +76,8 @@ static bool has_code(const char *text, const char *word) {
 }
 
 static bool is_ttgir(const char *text) {
-  return (strstr(text, "#ttg.") && has_code(text, "#ttg.")) || (strstr(text, "#triton_gpu.") && has_code(text, "#triton_gpu.")) ||
+  return (strstr(text, "#ttg.") && has_code(text, "#ttg.")) ||
+         (strstr(text, "#triton_gpu.") && has_code(text, "#triton_gpu.")) ||
          strstr(text, "\"ttg.threads-per-warp\" =");
 }
 
@@ -93,7 +97,8 @@ static void keep_one_dump(char *text) {
     if (next)
       *next = *dump_header;
   }
-  if (!start || (start != text && has_code(text, "tt.func") && strstr(text, "tt.func") < strstr(text, dump_header)))
+  if (!start ||
+      (start != text && has_code(text, "tt.func") && strstr(text, "tt.func") < strstr(text, dump_header)))
     return;
   char *kept = text;
   for (const char *at = text; at < end; at++)
@@ -107,7 +112,8 @@ const char *input_prepare(Arena *arena, Bytes given, Bytes *out) {
   if (problem)
     return problem;
   if (given.size > DOTPTX_MAX_TTIR_BYTES)
-    return arena_format(arena, "it is larger than the limit of %d MiB for Triton IR", DOTPTX_MAX_TTIR_BYTES >> 20);
+    return arena_format(arena, "it is larger than the limit of %d MiB for Triton IR",
+                        DOTPTX_MAX_TTIR_BYTES >> 20);
   Text text = text_normalize(arena, given.data, given.size);
   if (strlen(text.chars) < text.length)
     return "this is a binary file, not Triton IR; pass the kernel's .ttir file";
@@ -128,12 +134,18 @@ static bool has_line(const char *text, const char *start) {
 }
 
 const char *input_mistaken_for(Arena *arena, const char *text) {
-  static const char python[] = "this is Python source, not Triton IR; pass the .ttir file that Triton makes of the kernel, or its asm[\"ttir\"]";
+  static const char python[] =
+      "this is Python source, not Triton IR; pass the .ttir file that Triton makes of the kernel, or its asm[\"ttir\"]";
   static const char llvm[] = "this is LLVM IR, not Triton IR; pass the kernel's .ttir file";
   static const struct {
     const char *line, *message;
-  } signs[] = {{"import ", python}, {"from ", python}, {"def ", python}, {"@triton.", python},
-               {"; ModuleID", llvm}, {"target triple", llvm}, {"define ", llvm},
+  } signs[] = {{"import ", python},
+               {"from ", python},
+               {"def ", python},
+               {"@triton.", python},
+               {"; ModuleID", llvm},
+               {"target triple", llvm},
+               {"define ", llvm},
                {"#include", "this is C or CUDA source, not Triton IR; pass a .ttir file"},
                {"{\"", "this is JSON, not Triton IR; Triton keeps the .ttir file beside its .json"}};
   if (ptx_outline(arena, text).version)

@@ -19,7 +19,8 @@ const dotptx_note *dotptx_kernel_note(const dotptx_kernel *kernel, size_t index)
   return index < kernel->notes.count ? &kernel->notes.at[index] : NULL;
 }
 
-dotptx_error *assembler_options_copy(Arena *arena, const dotptx_assembler_options *given, dotptx_assembler_options *out) {
+dotptx_error *assembler_options_copy(Arena *arena, const dotptx_assembler_options *given,
+                                     dotptx_assembler_options *out) {
   dotptx_error *error = READ_OPTIONS(dotptx_assembler_options, out, given);
   if (error)
     return error;
@@ -37,6 +38,8 @@ dotptx_error *assembler_options_copy(Arena *arena, const dotptx_assembler_option
 dotptx_error *register_limit_check(uint32_t registers) {
   if (!registers || (registers >= FEWEST_REGISTERS && registers <= MOST_REGISTERS))
     return NULL;
-  return error_new(DOTPTX_BAD_INPUT, "the limit on registers must be from %d to %d, not %u: ptxas gives a thread no fewer, and no GPU more",
-                   FEWEST_REGISTERS, MOST_REGISTERS, registers);
+  return error_new(
+      DOTPTX_BAD_INPUT,
+      "the limit on registers must be from %d to %d, not %u: ptxas gives a thread no fewer, and no GPU more",
+      FEWEST_REGISTERS, MOST_REGISTERS, registers);
 }

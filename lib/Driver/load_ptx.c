@@ -1,6 +1,6 @@
 // Anybody's PTX as a kernel.
-#include "Driver/driver.h"
 #include "Cuda/ptx_text.h"
+#include "Driver/driver.h"
 #include "Support/encoding.h"
 #include "Target/compatibility.h"
 
@@ -24,8 +24,11 @@ static dotptx_error *choose_entry(dotptx_kernel *kernel, const char *name, const
 
 static dotptx_error *choose_target(dotptx_kernel *kernel, const char *written, const char *spelling) {
   dotptx_error *error = dotptx_target_find(spelling ? spelling : written, &kernel->data.info.target);
-  const char *refusal = error ? NULL : ptx_refusal(arch_parse(written), arch_parse(kernel->data.info.target->name));
-  return refusal ? error_new(DOTPTX_BAD_INPUT, "PTX for %s does not run on %s: %s", written, kernel->data.info.target->name, refusal) : error;
+  const char *refusal =
+      error ? NULL : ptx_refusal(arch_parse(written), arch_parse(kernel->data.info.target->name));
+  return refusal ? error_new(DOTPTX_BAD_INPUT, "PTX for %s does not run on %s: %s", written,
+                             kernel->data.info.target->name, refusal)
+                 : error;
 }
 
 static dotptx_param describe_ptx_param(Arena *arena, const EmuParam *from) {
@@ -52,7 +55,8 @@ static size_t count_unread_params(const dotptx_kernel *kernel) {
   return count;
 }
 
-static dotptx_error *describe_launch(dotptx_kernel *kernel, const EmuKernel *entry, const dotptx_ptx_options *options) {
+static dotptx_error *describe_launch(dotptx_kernel *kernel, const EmuKernel *entry,
+                                     const dotptx_ptx_options *options) {
   dotptx_kernel_info *info = &kernel->data.info;
   if (options->num_ctas > 1 && options->num_ctas != entry->required_cluster[0])
     return error_new(DOTPTX_BAD_INPUT, "%s has no .reqnctapercluster of %u", entry->name, options->num_ctas);
@@ -88,10 +92,12 @@ static dotptx_error *refuse_file(const dotptx_kernel *kernel, Arena *arena, cons
   return error_located(DOTPTX_BAD_INPUT, arena_format(arena, "%s: error: %s", kernel->source_name, why));
 }
 
-static dotptx_error *read_to_assemble(dotptx_kernel *kernel, size_t length, const dotptx_ptx_options *options) {
+static dotptx_error *read_to_assemble(dotptx_kernel *kernel, size_t length,
+                                      const dotptx_ptx_options *options) {
   PtxOutline outline = ptx_outline(&kernel->arena, kernel->code);
   if (!outline.version || !outline.target.number || strlen(kernel->code) < length)
-    return refuse_file(kernel, &kernel->arena, "this is not PTX, which is text that begins with .version and .target");
+    return refuse_file(kernel, &kernel->arena,
+                       "this is not PTX, which is text that begins with .version and .target");
   const char **name = &kernel->data.info.name;
   for (size_t i = 0; i < outline.kernels.count && !*name; i++)
     if (!options->kernel_name || strcmp(options->kernel_name, outline.kernels.at[i]) == 0)
@@ -106,14 +112,18 @@ static dotptx_error *load_ptx(dotptx_kernel *kernel, Bytes given, const dotptx_p
   Arena *arena = &kernel->arena;
   kernel->source_name = copy_string(arena, options->source_name ? options->source_name : "<ptx>");
   if (given.size > DOTPTX_MAX_PTX_BYTES)
-    return refuse_file(kernel, arena, arena_format(arena, "it is larger than the limit of %d MiB for PTX", DOTPTX_MAX_PTX_BYTES >> 20));
+    return refuse_file(
+        kernel, arena,
+        arena_format(arena, "it is larger than the limit of %d MiB for PTX", DOTPTX_MAX_PTX_BYTES >> 20));
   dotptx_error *error = assembler_options_copy(arena, options->assembler, &kernel->assembler);
   if (error || (error = register_limit_check(options->max_registers)))
     return error;
   Text ptx = text_normalize(arena, given.data, given.size);
   kernel->code = ptx.chars;
   kernel->no_cache = options->no_cache;
-  kernel->data.info = (dotptx_kernel_info){.shared_bytes = options->shared_bytes, .num_ctas = options->num_ctas ? options->num_ctas : 1, .max_registers = options->max_registers};
+  kernel->data.info = (dotptx_kernel_info){.shared_bytes = options->shared_bytes,
+                                           .num_ctas = options->num_ctas ? options->num_ctas : 1,
+                                           .max_registers = options->max_registers};
   if ((error = (options->assemble_only ? read_to_assemble : read_to_launch)(kernel, ptx.length, options)))
     return error;
   if (options->max_registers)
@@ -122,7 +132,8 @@ static dotptx_error *load_ptx(dotptx_kernel *kernel, Bytes given, const dotptx_p
   return NULL;
 }
 
-dotptx_error *dotptx_load_ptx(const char *ptx, size_t length, const dotptx_ptx_options *given, dotptx_kernel **out) {
+dotptx_error *dotptx_load_ptx(const char *ptx, size_t length, const dotptx_ptx_options *given,
+                              dotptx_kernel **out) {
   dotptx_ptx_options options;
   dotptx_kernel *kernel = object_new(sizeof *kernel);
   dotptx_error *error = READ_OPTIONS(dotptx_ptx_options, &options, given);

@@ -33,7 +33,8 @@ static void write_figures(Json *json, const dotptx_usage *usage) {
 static void write_summary(Json *json, const dotptx_usage *usage, uint32_t dynamic_shared_bytes) {
   json_integer(json, "registers", usage->registers);
   json_integer(json, "spill_bytes", (int64_t)usage->spill_store_bytes + usage->spill_load_bytes);
-  json_integer(json, "static_shared_bytes", usage->shared_bytes - (usage->limiter ? dynamic_shared_bytes : 0));
+  json_integer(json, "static_shared_bytes",
+               usage->shared_bytes - (usage->limiter ? dynamic_shared_bytes : 0));
   if (!usage->limiter)
     return;
   json_open(json, "occupancy", '{');

@@ -36,7 +36,7 @@ dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_optio
                 .forbidden_mma = options->forbidden_mma,
                 .strict = options->strict,
                 .no_fp_fusion = options->no_fp_fusion,
-.remarks = options->remark != NULL,
+                .remarks = options->remark != NULL,
                 .num_ctas = ctas,
                 .max_registers = registers,
                 .enable = options->enable,
@@ -128,17 +128,19 @@ dotptx_error *pipeline_run_passes(Pipeline *pipeline) {
 dotptx_kernel_info pipeline_kernel_info(const Pipeline *pipeline, Arena *arena) {
   const KernelInfo *kernel = &pipeline->compile.kernel;
   const Options *options = &pipeline->compile.options;
+  uint32_t warps = options->num_warps + kernel->extra_warps;
   return (dotptx_kernel_info){.name = arena_format(arena, "%s", kernel->name),
                               .target = pipeline->target,
-                              .num_warps = options->num_warps,
+                              .num_warps = warps,
                               .num_stages = kernel->num_stages,
-                              .block = {32 * (options->num_warps + kernel->extra_warps), 1, 1},
+                              .block = {32 * warps, 1, 1},
                               .shared_bytes = kernel->shared_bytes,
                               .tmem_columns = kernel->tmem_columns,
                               .scratch_bytes = kernel->scratch_bytes,
                               .param_count = kernel->params.count,
                               .num_ctas = options->num_ctas,
-                              .max_registers = options->max_registers, .scratch_params = SCRATCH_PARAMS};
+                              .max_registers = options->max_registers,
+                              .scratch_params = SCRATCH_PARAMS};
 }
 
 void pipeline_close(Pipeline *pipeline) {

@@ -15,11 +15,15 @@ static dotptx_error *check_gpu(const dotptx_kernel *kernel) {
   const char *refusal = ptx_refusal(arch_parse(info->target->name), gpu);
   if (!refusal && arch_target(gpu) && info->shared_bytes > arch_target(gpu)->shared_bytes)
     refusal = "it needs more shared memory than that has";
-  return refusal ? error_new(DOTPTX_NO_DEVICE, "code for %s does not run on %s, which is an sm_%d: %s", info->target->name, name, gpu.number, refusal) : NULL;
+  return refusal ? error_new(DOTPTX_NO_DEVICE, "code for %s does not run on %s, which is an sm_%d: %s",
+                             info->target->name, name, gpu.number, refusal)
+                 : NULL;
 }
 
-// Where nothing here can assemble the kernel, or the driver is too old for the cubin, the driver gets the PTX.
-static dotptx_error *load_on_gpu(dotptx_compiler *compiler, const dotptx_kernel *kernel, dotptx_module *module) {
+// Where nothing here can assemble the kernel, or the driver is too old for the cubin, the driver gets the
+// PTX.
+static dotptx_error *load_on_gpu(dotptx_compiler *compiler, const dotptx_kernel *kernel,
+                                 dotptx_module *module) {
   const Target *gpu = NULL;
   Assembled cubin = {0};
   dotptx_error *error = target_of_gpu(&gpu);
@@ -28,15 +32,18 @@ static dotptx_error *load_on_gpu(dotptx_compiler *compiler, const dotptx_kernel 
   if (!error && !(error = gpu_load(&module->gpu, cubin.bytes.data, &module->data.info)))
     return NULL;
   dotptx_error_kind kind = dotptx_error_get_kind(error);
-  bool is_another_way_allowed = cubin.bytes.data || !(kernel->assembler.providers || kernel->assembler.fail_on_spill);
-  if (!is_another_way_allowed || (kind != DOTPTX_FAULT && kind != DOTPTX_TOOLCHAIN && kind != DOTPTX_ASSEMBLER_MISMATCH && kind != DOTPTX_UNSUPPORTED))
+  bool is_another_way_allowed =
+      cubin.bytes.data || !(kernel->assembler.providers || kernel->assembler.fail_on_spill);
+  if (!is_another_way_allowed || (kind != DOTPTX_FAULT && kind != DOTPTX_TOOLCHAIN &&
+                                  kind != DOTPTX_ASSEMBLER_MISMATCH && kind != DOTPTX_UNSUPPORTED))
     return error;
   dotptx_error_free(error);
   return gpu_load(&module->gpu, ptx_as_ascii(&module->arena, kernel->code), &module->data.info);
 }
 
 // A module that does not outlive the kernel may borrow what the emulator has read of it already.
-static dotptx_error *fill_module(dotptx_compiler *compiler, const dotptx_kernel *kernel, dotptx_device device, bool may_borrow, dotptx_module *module) {
+static dotptx_error *fill_module(dotptx_compiler *compiler, const dotptx_kernel *kernel, dotptx_device device,
+                                 bool may_borrow, dotptx_module *module) {
   if (kernel->emit != DOTPTX_EMIT_PTX)
     return error_new(DOTPTX_BAD_INPUT, "only PTX can be run");
   if (!kernel_is_launchable(kernel) || kernel->assembler.relocatable)
@@ -57,7 +64,8 @@ static dotptx_error *fill_module(dotptx_compiler *compiler, const dotptx_kernel 
   return module->emulated ? NULL : module_emulate(module, kernel->code, kernel->source_name);
 }
 
-dotptx_error *dotptx_module_from_kernel(dotptx_compiler *compiler, const dotptx_kernel *kernel, const dotptx_module_options *given, dotptx_module **out) {
+dotptx_error *dotptx_module_from_kernel(dotptx_compiler *compiler, const dotptx_kernel *kernel,
+                                        const dotptx_module_options *given, dotptx_module **out) {
   dotptx_module_options options;
   dotptx_module *module = object_new(sizeof *module);
   dotptx_error *error = READ_OPTIONS(dotptx_module_options, &options, given);
@@ -66,7 +74,8 @@ dotptx_error *dotptx_module_from_kernel(dotptx_compiler *compiler, const dotptx_
   return HAND_OVER(error, module, out, dotptx_module_free);
 }
 
-dotptx_error *dotptx_run(dotptx_compiler *compiler, const dotptx_kernel *kernel, const dotptx_launch *given, dotptx_result **out) {
+dotptx_error *dotptx_run(dotptx_compiler *compiler, const dotptx_kernel *kernel, const dotptx_launch *given,
+                         dotptx_result **out) {
   dotptx_launch launch;
   dotptx_error *error = READ_OPTIONS(dotptx_launch, &launch, given);
   if (error)
@@ -75,7 +84,8 @@ dotptx_error *dotptx_run(dotptx_compiler *compiler, const dotptx_kernel *kernel,
   launch.wait = true;
   bool needs_emulator = launch.device == DOTPTX_DEVICE_AUTO && (launch.profile || launch.host_addresses);
   dotptx_module *module = object_new(sizeof *module);
-  error = fill_module(compiler, kernel, needs_emulator ? DOTPTX_DEVICE_EMULATOR : launch.device, true, module);
+  error =
+      fill_module(compiler, kernel, needs_emulator ? DOTPTX_DEVICE_EMULATOR : launch.device, true, module);
   if (!error)
     error = dotptx_module_launch(module, &launch, out);
   dotptx_module_free(module);

@@ -51,7 +51,9 @@ static const char *open_file(Arguments *arguments, const char *path, ArgumentFil
   out->path = path;
   Bytes contents = {0};
   int error = file_read(arguments->arena, path, max_buffer_bytes - arguments->bytes, &contents);
-  const char *problem = error == EFBIG ? over_limit : error ? strerror(error) : npy_parse(arguments->arena, contents, &out->array);
+  const char *problem = error == EFBIG ? over_limit
+                        : error        ? strerror(error)
+                                       : npy_parse(arguments->arena, contents, &out->array);
   arguments->bytes += contents.size;
   if (problem)
     return arena_format(arguments->arena, "cannot read '%s': %s", path, problem);
@@ -106,8 +108,8 @@ static const char *read_tensor_map(Arguments *arguments, const char *word, dotpt
     return usage;
   arg->swizzle_bytes = (uint32_t)value;
   if (arg->rank != file.array.rank)
-    return arena_format(arguments->arena, "a box with %u dimensions needs '%s' to have as many",
-                        arg->rank, arg->name);
+    return arena_format(arguments->arena, "a box with %u dimensions needs '%s' to have as many", arg->rank,
+                        arg->name);
   return NULL;
 }
 

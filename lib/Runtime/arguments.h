@@ -16,7 +16,7 @@ typedef struct {
   Arena *arena;
   VEC(dotptx_arg) args;
   VEC(ArgumentFile) files; // Each only once, however often it is named.
-  uint64_t bytes; // Of all the buffers.
+  uint64_t bytes;          // Of all the buffers.
 } Arguments;
 
 const char *arguments_add(Arguments *arguments, const char *word);

@@ -20,7 +20,8 @@ static void describe_gpus(void) {
   const Cuda *cuda = cuda_driver();
   for (size_t i = 0; i < cuda->device_count; i++) {
     const CudaDevice *device = &cuda->devices[i];
-    gpus[i] = (dotptx_gpu){device->name, device->compute_capability, target_public(target_of_device(device)), device->multiprocessors, cuda->release};
+    gpus[i] = (dotptx_gpu){device->name, device->compute_capability, target_public(target_of_device(device)),
+                           device->multiprocessors, cuda->release};
   }
 }
 
@@ -42,8 +43,10 @@ dotptx_error *target_of_gpu(const Target **out) {
   dotptx_error *error = dotptx_gpu_name(&name);
   if (error || (*out = target_of_device(cuda_current_device())))
     return error;
-  return error_new(DOTPTX_UNSUPPORTED, "%s is an sm_%d, which is an unknown target; it may run the PTX of a target with no suffix",
-                   name, cuda_current_device()->compute_capability);
+  return error_new(
+      DOTPTX_UNSUPPORTED,
+      "%s is an sm_%d, which is an unknown target; it may run the PTX of a target with no suffix", name,
+      cuda_current_device()->compute_capability);
 }
 
 static const char *known_capabilities(Arena *arena) {
@@ -57,8 +60,14 @@ static const char *known_capabilities(Arena *arena) {
 static dotptx_error *refuse_spelling(const char *spelling) {
   Arena arena = {0};
   dotptx_error *error =
-      spelling ? error_new(DOTPTX_UNSUPPORTED, "unknown target '%s'; the capabilities are%s (see `dotptx targets`)", spelling, known_capabilities(&arena))
-               : error_new(DOTPTX_BAD_INPUT, "no target was given, and there is no GPU to take it from; the choices are%s, and portable", known_capabilities(&arena));
+      spelling
+          ? error_new(DOTPTX_UNSUPPORTED,
+                      "unknown target '%s'; the capabilities are%s (see `dotptx targets`)", spelling,
+                      known_capabilities(&arena))
+          : error_new(
+                DOTPTX_BAD_INPUT,
+                "no target was given, and there is no GPU to take it from; the choices are%s, and portable",
+                known_capabilities(&arena));
   arena_free(&arena);
   return error;
 }
@@ -85,7 +94,9 @@ dotptx_error *arch_find(const char *spelling, Arch *out) {
   if (known)
     *out = arch_parse(known->name);
   else
-    *out = !is_native(spelling) ? arch_parse(spelling) : (Arch){.number = cuda_driver()->absent ? 0 : cuda_current_device()->compute_capability};
+    *out = !is_native(spelling)
+               ? arch_parse(spelling)
+               : (Arch){.number = cuda_driver()->absent ? 0 : cuda_current_device()->compute_capability};
   // A known chip with a suffix that it lacks is a mistake, not a chip to come.
   if (!known && (!out->number || arch_target((Arch){.number = out->number})))
     return error;

@@ -9,7 +9,9 @@ dotptx_memory dotptx_host_memory(void *data, size_t bytes) { return (dotptx_memo
 dotptx_memory dotptx_gpu_memory(void *address) { return (dotptx_memory){address, 0, true}; }
 
 void dotptx_memory_arg(dotptx_memory memory, dotptx_arg *arg) {
-  arg->kind = !memory.data && !memory.bytes ? DOTPTX_ARG_NULL : memory.on_gpu ? DOTPTX_ARG_GPU_POINTER : DOTPTX_ARG_BUFFER;
+  arg->kind = !memory.data && !memory.bytes ? DOTPTX_ARG_NULL
+              : memory.on_gpu               ? DOTPTX_ARG_GPU_POINTER
+                                            : DOTPTX_ARG_BUFFER;
   arg->data = memory.data;
   arg->bytes = memory.bytes;
 }
@@ -24,7 +26,8 @@ static Place current_place(const void *data, dotptx_device device) {
   Place place = {data, device, 0};
   const Cuda *cuda = device == DOTPTX_DEVICE_EMULATOR ? NULL : cuda_driver();
   void *context = NULL;
-  if (cuda && !cuda->absent && cuda->cuCtxGetCurrent(&context) == 0 && context && cuda->cuCtxGetId(context, &place.context) != 0)
+  if (cuda && !cuda->absent && cuda->cuCtxGetCurrent(&context) == 0 && context &&
+      cuda->cuCtxGetId(context, &place.context) != 0)
     place.context = (uintptr_t)context;
   return place;
 }
@@ -43,7 +46,8 @@ static dotptx_error *find_module(const void *data, size_t size, dotptx_device de
   return error;
 }
 
-dotptx_error *dotptx_launch_embedded(const void *data, size_t size, const dotptx_launch *given, const dotptx_arg *args, size_t arg_count, size_t arg_size) {
+dotptx_error *dotptx_launch_embedded(const void *data, size_t size, const dotptx_launch *given,
+                                     const dotptx_arg *args, size_t arg_count, size_t arg_size) {
   dotptx_launch launch;
   dotptx_module *module = NULL;
   dotptx_error *error = READ_OPTIONS(dotptx_launch, &launch, given);

@@ -50,7 +50,10 @@ static const char *add_scratch(Launch *launch) {
     return NULL;
   void *memory = launch->scratch_bytes <= MAX_SCRATCH_BYTES ? calloc(launch->scratch_bytes, 1) : NULL;
   if (!memory)
-    return arena_format(launch->arena, "so large a grid needs %zu bytes of scratch memory, and the emulator's limit is %d MiB", launch->scratch_bytes, MAX_SCRATCH_BYTES >> 20);
+    return arena_format(
+        launch->arena,
+        "so large a grid needs %zu bytes of scratch memory, and the emulator's limit is %d MiB",
+        launch->scratch_bytes, MAX_SCRATCH_BYTES >> 20);
   arena_adopt(launch->arena, memory);
   Buffer *buffer = &launch->buffers[launch->buffer_count++];
   *buffer = (Buffer){.name = "scratch", .data = memory, .bytes = launch->scratch_bytes};
@@ -69,7 +72,8 @@ const char *launch_emulate(Launch *launch, const EmuModule *module, EmuResult *r
     return "the schedule is unknown";
   uint64_t blocks = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
   if (blocks > MAX_BLOCKS)
-    return arena_format(launch->arena, "the grid has %" PRIu64 " blocks, and the emulator's limit is %d", blocks, MAX_BLOCKS);
+    return arena_format(launch->arena, "the grid has %" PRIu64 " blocks, and the emulator's limit is %d",
+                        blocks, MAX_BLOCKS);
   const char *problem = add_scratch(launch);
   if (problem)
     return problem;

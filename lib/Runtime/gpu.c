@@ -9,7 +9,9 @@ enum { FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8, FUNCTION_ALLOWS_LARGE_CLUSTERS = 1
 enum { LARGEST_PORTABLE_CLUSTER = 8 };
 
 static dotptx_error *failure(const GpuKernel *kernel, const char *action, int error) {
-  return error ? error_new(DOTPTX_FAULT, "%s on %s: %s", action, kernel->context.device->name, cuda_describe(error)) : NULL;
+  return error ? error_new(DOTPTX_FAULT, "%s on %s: %s", action, kernel->context.device->name,
+                           cuda_describe(error))
+               : NULL;
 }
 
 static int load_in_context(GpuKernel *kernel, const void *image, const dotptx_kernel_info *info) {
@@ -20,7 +22,8 @@ static int load_in_context(GpuKernel *kernel, const void *image, const dotptx_ke
     return error;
   error = cuda->cuModuleGetFunction(&kernel->function, module, info->name);
   if (!error)
-    error = cuda->cuFuncSetAttribute(kernel->function, FUNCTION_MAX_DYNAMIC_SHARED_BYTES, (int)info->shared_bytes);
+    error = cuda->cuFuncSetAttribute(kernel->function, FUNCTION_MAX_DYNAMIC_SHARED_BYTES,
+                                     (int)info->shared_bytes);
   if (!error && info->num_ctas > LARGEST_PORTABLE_CLUSTER)
     error = cuda->cuFuncSetAttribute(kernel->function, FUNCTION_ALLOWS_LARGE_CLUSTERS, true);
   if (error)
@@ -50,8 +53,10 @@ void gpu_unload(GpuKernel *kernel) {
 
 static const char *encode_tensor_map(const EmuTensorMapArgs *args, uint8_t map[EMU_TENSOR_MAP_BYTES]) {
   alignas(128) uint8_t aligned[EMU_TENSOR_MAP_BYTES];
-  int error = cuda_driver()->cuTensorMapEncodeTiled(aligned, (int)args->data_type, args->rank, args->address, args->dims, args->strides, args->box,
-                                    args->element_strides, (int)args->interleave, (int)args->swizzle, (int)args->l2_promotion, (int)args->oob_fill);
+  int error = cuda_driver()->cuTensorMapEncodeTiled(
+      aligned, (int)args->data_type, args->rank, args->address, args->dims, args->strides, args->box,
+      args->element_strides, (int)args->interleave, (int)args->swizzle, (int)args->l2_promotion,
+      (int)args->oob_fill);
   if (!error) {
     memcpy(map, aligned, sizeof aligned);
     return NULL;
@@ -79,7 +84,8 @@ static int upload(const Cuda *cuda, Launch *launch) {
 static int download(const Cuda *cuda, const Launch *launch) {
   int error = 0;
   for (size_t i = 0; i < launch->buffer_count && !error; i++)
-    error = cuda->cuMemcpyDtoH_v2(launch->buffers[i].data, launch->buffers[i].address, launch->buffers[i].bytes);
+    error =
+        cuda->cuMemcpyDtoH_v2(launch->buffers[i].data, launch->buffers[i].address, launch->buffers[i].bytes);
   return error;
 }
 
@@ -91,23 +97,27 @@ typedef struct {
 static int allocate_scratch(const Cuda *cuda, Launch *launch, Scratch *scratch) {
   if (!launch->scratch_bytes)
     return 0;
-  scratch->is_stream_ordered = cuda->cuMemAllocAsync(&scratch->address, launch->scratch_bytes, launch->request->stream) == 0;
+  scratch->is_stream_ordered =
+      cuda->cuMemAllocAsync(&scratch->address, launch->scratch_bytes, launch->request->stream) == 0;
   int error = scratch->is_stream_ordered ? 0 : cuda->cuMemAlloc_v2(&scratch->address, launch->scratch_bytes);
   launch_scratch_slot(launch)->value = scratch->address = error ? 0 : scratch->address;
   return error;
 }
 
-static dotptx_error *execute(const Cuda *cuda, const GpuKernel *kernel, const Launch *launch, bool must_wait) {
+static dotptx_error *execute(const Cuda *cuda, const GpuKernel *kernel, const Launch *launch,
+                             bool must_wait) {
   const dotptx_kernel_info *info = &launch->data->info;
   void **values, *stream = launch->request->stream;
   const char *problem = launch_pack(launch, encode_tensor_map, &values);
   if (problem)
     return error_new(DOTPTX_BAD_INPUT, "%s", problem);
-  int error = cuda->cuLaunchKernel(kernel->function, launch->grid[0], launch->grid[1], launch->grid[2], info->block[0],
-                                   info->block[1], info->block[2], info->shared_bytes, stream, values, NULL);
+  int error = cuda->cuLaunchKernel(kernel->function, launch->grid[0], launch->grid[1], launch->grid[2],
+                                   info->block[0], info->block[1], info->block[2], info->shared_bytes, stream,
+                                   values, NULL);
   if (error || !must_wait)
     return failure(kernel, "cannot launch the kernel", error);
-  return failure(kernel, "the kernel faulted", stream ? cuda->cuStreamSynchronize(stream) : cuda->cuCtxSynchronize());
+  return failure(kernel, "the kernel faulted",
+                 stream ? cuda->cuStreamSynchronize(stream) : cuda->cuCtxSynchronize());
 }
 
 static dotptx_error *launch_in_context(const GpuKernel *kernel, Launch *launch) {
@@ -117,7 +127,9 @@ static dotptx_error *launch_in_context(const GpuKernel *kernel, Launch *launch) 
   if (!error)
     error = failure(kernel, "cannot allocate scratch memory", allocate_scratch(cuda, launch, &scratch));
   if (!error)
-    error = execute(cuda, kernel, launch, launch->request->wait || launch->buffer_count || (scratch.address && !scratch.is_stream_ordered));
+    error = execute(cuda, kernel, launch,
+                    launch->request->wait || launch->buffer_count ||
+                        (scratch.address && !scratch.is_stream_ordered));
   if (!error)
     error = failure(kernel, "cannot read the results", download(cuda, launch));
   if (scratch.is_stream_ordered)

@@ -17,7 +17,8 @@ struct dotptx_contents {
 };
 
 static dotptx_image_kernel show_kernel(Arena *arena, const ImageKernel *kernel) {
-  dotptx_image_kernel shown = {.name = kernel->name, .registers = kernel->registers, .stack_bytes = kernel->stack_bytes};
+  dotptx_image_kernel shown = {
+      .name = kernel->name, .registers = kernel->registers, .stack_bytes = kernel->stack_bytes};
   if (kernel->launch) {
     Json json = {.text.arena = arena};
     json_open(&json, NULL, '{');
@@ -30,7 +31,8 @@ static dotptx_image_kernel show_kernel(Arena *arena, const ImageKernel *kernel) 
 }
 
 static ShownImage show_image(Arena *arena, const Image *image) {
-  ShownImage shown = {{image->kind, arch_name(arena, image->arch), image->full_size, image->ptx_version, image->is_relocatable, image->is_compressed, image->kernels.count},
+  ShownImage shown = {{image->kind, arch_name(arena, image->arch), image->full_size, image->ptx_version,
+                       image->is_relocatable, image->is_compressed, image->kernels.count},
                       NEW(arena, dotptx_image_kernel, image->kernels.count)};
   for (size_t i = 0; i < image->kernels.count; i++)
     shown.kernels[i] = show_kernel(arena, &image->kernels.at[i]);
@@ -70,7 +72,9 @@ dotptx_error *dotptx_contents_judge(dotptx_contents *contents, const char *gpu, 
   pthread_mutex_lock(&contents->mutex);
   Verdict verdict = images_judge(&contents->arena, &contents->file, arch);
   dotptx_verdict shown = {verdict.fitness, arch_name(&contents->arena, arch),
-                          verdict.image ? &contents->images[verdict.image - contents->file.images.at].shown : NULL, verdict.reason};
+                          verdict.image ? &contents->images[verdict.image - contents->file.images.at].shown
+                                        : NULL,
+                          verdict.reason};
   *out = arena_copy(&contents->arena, &shown, sizeof shown);
   pthread_mutex_unlock(&contents->mutex);
   return NULL;

@@ -31,14 +31,17 @@ static double real_value(const dotptx_arg *arg) {
 
 // Whether the argument is an address that the kernel gets as it is.
 static bool is_address(const Binding *b) {
-  return b->arg->kind == DOTPTX_ARG_GPU_POINTER || (b->launch->request->host_addresses && is_number(b->arg) && b->arg->kind != DOTPTX_ARG_REAL);
+  return b->arg->kind == DOTPTX_ARG_GPU_POINTER ||
+         (b->launch->request->host_addresses && is_number(b->arg) && b->arg->kind != DOTPTX_ARG_REAL);
 }
 
 // An address with the alignment that the kernel will see.
 static uint64_t address_of(const Binding *b) {
   if (is_number(b->arg))
     return (uint64_t)b->arg->integer;
-  return (is_address(b) || b->launch->request->host_addresses ? (uintptr_t)b->arg->data : b->arg->misalignment) + b->arg->offset;
+  return (is_address(b) || b->launch->request->host_addresses ? (uintptr_t)b->arg->data
+                                                              : b->arg->misalignment) +
+         b->arg->offset;
 }
 
 static const char *bind_buffer(const Binding *b) {
@@ -67,7 +70,8 @@ static const char *bind_buffer(const Binding *b) {
       return REFUSE(b, "overlaps %s, but with another size or alignment", other->name);
   }
   Buffer *buffer = &launch->buffers[launch->buffer_count++];
-  *buffer = (Buffer){arg->name ? arg->name : b->param->name, arg->data, arg->bytes, arg->misalignment, 0, false};
+  *buffer =
+      (Buffer){arg->name ? arg->name : b->param->name, arg->data, arg->bytes, arg->misalignment, 0, false};
   b->slot->buffer = buffer;
   return NULL;
 }
@@ -159,7 +163,8 @@ static const char *bind_tensor_map(const Binding *b, const Tensor *tensor) {
 // A descriptor of TTIR, whose shape and strides are the parameters that follow. Those are bound already.
 static const char *bind_descriptor(const Binding *b) {
   const dotptx_param *param = b->param;
-  const char *problem = b->arg->kind == DOTPTX_ARG_BUFFER || is_address(b) ? bind_pointer(b) : "needs a buffer";
+  const char *problem =
+      b->arg->kind == DOTPTX_ARG_BUFFER || is_address(b) ? bind_pointer(b) : "needs a buffer";
   if (problem)
     return problem;
   assert(param->rank >= 1 && param->rank <= DOTPTX_MAX_RANK);
@@ -215,7 +220,8 @@ static const char *bind_grid(Launch *launch) {
 
 static const char *bind_extra_buffers(Launch *launch) {
   for (size_t i = 0; i < launch->request->extra_buffer_count; i++) {
-    const char *problem = bind_buffer(&(Binding){launch, &(dotptx_param){.name = "a buffer"}, &launch->request->extra_buffers[i], &(Slot){0}});
+    const char *problem = bind_buffer(&(Binding){launch, &(dotptx_param){.name = "a buffer"},
+                                                 &launch->request->extra_buffers[i], &(Slot){0}});
     if (problem)
       return arena_format(launch->arena, "extra buffer %zu %s", i + 1, problem);
   }

@@ -14,7 +14,7 @@ typedef struct {
   size_t bytes;
   uint32_t misalignment;
   uint64_t address; // Chosen by the device.
-  bool is_ours; // Not the caller's.
+  bool is_ours;     // Not the caller's.
 } Buffer;
 
 // The value of one PTX parameter.
@@ -42,7 +42,9 @@ typedef struct {
 
 // Fills in all that follows `request`. Returns NULL, or what is wrong with the request.
 const char *launch_bind(Launch *launch);
-static inline Slot *launch_scratch_slot(const Launch *launch) { return &launch->slots[launch->data->params.count]; }
+static inline Slot *launch_scratch_slot(const Launch *launch) {
+  return &launch->slots[launch->data->params.count];
+}
 
 // Returns NULL, or why the arguments are refused.
 typedef const char *TensorMapEncoder(const EmuTensorMapArgs *args, uint8_t map[EMU_TENSOR_MAP_BYTES]);

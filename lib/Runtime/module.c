@@ -17,8 +17,10 @@ dotptx_error *device_check(dotptx_device device) {
 
 dotptx_error *module_emulate(dotptx_module *module, const char *ptx, const char *source_name) {
   const char *problem;
-  source_name = source_name ? copy_string(&module->arena, source_name) : arena_format(&module->arena, "%s.ptx", module->data.info.name);
-  module->emulated = emu_load(&module->arena, source_name, copy_string(&module->arena, ptx), strlen(ptx), &problem);
+  source_name = source_name ? copy_string(&module->arena, source_name)
+                            : arena_format(&module->arena, "%s.ptx", module->data.info.name);
+  module->emulated =
+      emu_load(&module->arena, source_name, copy_string(&module->arena, ptx), strlen(ptx), &problem);
   return module->emulated ? NULL : error_located(DOTPTX_UNSUPPORTED, problem);
 }
 
@@ -29,19 +31,23 @@ static dotptx_error *take_launch_data(dotptx_module *module, const Image *image,
     if (!kernel->launch || (name && strcmp(name, kernel->name) != 0))
       continue;
     if (found)
-      return error_new(DOTPTX_BAD_INPUT, "the binary has several kernels, so name one, such as %s", kernel->name);
+      return error_new(DOTPTX_BAD_INPUT, "the binary has several kernels, so name one, such as %s",
+                       kernel->name);
     found = kernel->launch;
   }
   if (!found && name)
     return error_new(DOTPTX_BAD_INPUT, "the binary has no launch data for a kernel named '%s'", name);
   if (!found)
-    return error_new(DOTPTX_BAD_INPUT, "the binary has no launch data that this release can read; pass its Triton IR or its PTX instead");
+    return error_new(
+        DOTPTX_BAD_INPUT,
+        "the binary has no launch data that this release can read; pass its Triton IR or its PTX instead");
   module->data = launch_data_copy(&module->arena, found);
   return NULL;
 }
 
 // A driver may be too old for a cubin and still take the PTX behind it.
-static dotptx_error *load_on_gpu(Arena *scratch, dotptx_module *module, const ImageFile *file, const char *kernel_name) {
+static dotptx_error *load_on_gpu(Arena *scratch, dotptx_module *module, const ImageFile *file,
+                                 const char *kernel_name) {
   const char *name = NULL;
   dotptx_error *error = dotptx_gpu_name(&name);
   if (error)
@@ -49,20 +55,24 @@ static dotptx_error *load_on_gpu(Arena *scratch, dotptx_module *module, const Im
   Arch gpu = {.number = cuda_current_device()->compute_capability};
   ImageList images = images_for(scratch, file, gpu);
   if (!images.count)
-    return error_new(DOTPTX_NO_DEVICE, "the binary does not run on %s, which is an %s: %s", name, arch_name(scratch, gpu), images_judge(scratch, file, gpu).reason);
+    return error_new(DOTPTX_NO_DEVICE, "the binary does not run on %s, which is an %s: %s", name,
+                     arch_name(scratch, gpu), images_judge(scratch, file, gpu).reason);
   for (size_t i = 0; i < images.count; i++) {
     const Image *image = images.at[i];
     dotptx_error_free(error);
-    error = image->is_relocatable ? error_new(DOTPTX_BAD_INPUT, "the cubin is relocatable, and must be linked first")
-                                  : take_launch_data(module, image, kernel_name);
+    error = image->is_relocatable
+                ? error_new(DOTPTX_BAD_INPUT, "the cubin is relocatable, and must be linked first")
+                : take_launch_data(module, image, kernel_name);
     // The driver may read the image again later, when it loads code lazily.
-    if (!error && !(error = gpu_load(&module->gpu, bytes_copy(&module->arena, image->code).data, &module->data.info)))
+    if (!error &&
+        !(error = gpu_load(&module->gpu, bytes_copy(&module->arena, image->code).data, &module->data.info)))
       return NULL;
   }
   return error;
 }
 
-static dotptx_error *load_on_emulator(Arena *scratch, dotptx_module *module, const ImageFile *file, const dotptx_module_options *options) {
+static dotptx_error *load_on_emulator(Arena *scratch, dotptx_module *module, const ImageFile *file,
+                                      const dotptx_module_options *options) {
   ImageFile ptx = {0};
   Arch gpu = {0};
   for (size_t i = 0; i < file->images.count; i++) {
@@ -73,19 +83,23 @@ static dotptx_error *load_on_emulator(Arena *scratch, dotptx_module *module, con
     gpu = arch_rank(image->arch) > arch_rank(gpu) ? image->arch : gpu;
   }
   if (!ptx.images.count)
-    return error_new(DOTPTX_UNSUPPORTED, "this %s holds only machine code, which needs a GPU; the emulator takes Triton IR, PTX, or a fat binary with PTX in it",
-                     strcmp(file->format, "cubin") == 0 ? "cubin" : "fat binary");
+    return error_new(
+        DOTPTX_UNSUPPORTED,
+        "this %s holds only machine code, which needs a GPU; the emulator takes Triton IR, PTX, or a fat binary with PTX in it",
+        strcmp(file->format, "cubin") == 0 ? "cubin" : "fat binary");
   dotptx_error *error = options->target ? arch_find(options->target, &gpu) : NULL;
   if (error)
     return error;
   Verdict verdict = images_judge(scratch, &ptx, gpu);
   if (!verdict.image)
-    return error_new(DOTPTX_UNSUPPORTED, "the emulator needs PTX that runs on %s, and %s", arch_name(scratch, gpu), verdict.reason);
+    return error_new(DOTPTX_UNSUPPORTED, "the emulator needs PTX that runs on %s, and %s",
+                     arch_name(scratch, gpu), verdict.reason);
   error = take_launch_data(module, verdict.image, options->kernel_name);
   return error ? error : module_emulate(module, verdict.image->code.data, NULL);
 }
 
-static dotptx_error *load(Arena *scratch, dotptx_module *module, Bytes bytes, const dotptx_module_options *options) {
+static dotptx_error *load(Arena *scratch, dotptx_module *module, Bytes bytes,
+                          const dotptx_module_options *options) {
   ImageFile file;
   const char *problem = images_read(scratch, bytes, &file);
   if (problem)
@@ -99,7 +113,8 @@ static dotptx_error *load(Arena *scratch, dotptx_module *module, Bytes bytes, co
   return load_on_emulator(scratch, module, &file, options);
 }
 
-dotptx_error *dotptx_module_load(const void *data, size_t size, const dotptx_module_options *given, dotptx_module **out) {
+dotptx_error *dotptx_module_load(const void *data, size_t size, const dotptx_module_options *given,
+                                 dotptx_module **out) {
   dotptx_module_options options;
   dotptx_error *error = READ_OPTIONS(dotptx_module_options, &options, given);
   if (error || (error = device_check(options.device)))
@@ -155,23 +170,29 @@ static dotptx_error *emulate(const dotptx_module *module, Launch *launch, dotptx
   return NULL;
 }
 
-static dotptx_error *launch_in(Arena *arena, const dotptx_module *module, const dotptx_launch *given, dotptx_result *result) {
+static dotptx_error *launch_in(Arena *arena, const dotptx_module *module, const dotptx_launch *given,
+                               dotptx_result *result) {
   dotptx_launch request;
   dotptx_error *error = READ_OPTIONS(dotptx_launch, &request, given);
   if (error || (error = read_args(arena, &request.args, request.arg_count, request.arg_size)) ||
       (error = read_args(arena, &request.extra_buffers, request.extra_buffer_count, request.arg_size)))
     return error;
   if (!module->emulated && (request.profile || request.host_addresses))
-    return error_new(DOTPTX_UNSUPPORTED, "only the emulator can %s", request.profile ? "make a profile" : "use host addresses");
-  Launch launch = {.arena = arena, .data = &module->data, .unread_params = module->unread_params,
-                   .is_on_gpu = !module->emulated, .request = &request};
+    return error_new(DOTPTX_UNSUPPORTED, "only the emulator can %s",
+                     request.profile ? "make a profile" : "use host addresses");
+  Launch launch = {.arena = arena,
+                   .data = &module->data,
+                   .unread_params = module->unread_params,
+                   .is_on_gpu = !module->emulated,
+                   .request = &request};
   const char *problem = launch_bind(&launch);
   if (problem)
     return error_new(DOTPTX_BAD_INPUT, "%s", problem);
   return module->emulated ? emulate(module, &launch, result) : gpu_launch(&module->gpu, &launch);
 }
 
-dotptx_error *dotptx_module_launch(const dotptx_module *module, const dotptx_launch *launch, dotptx_result **out) {
+dotptx_error *dotptx_module_launch(const dotptx_module *module, const dotptx_launch *launch,
+                                   dotptx_result **out) {
   Arena arena = {0};
   dotptx_result *result = out ? object_new(sizeof *result) : NULL;
   dotptx_error *error = launch_in(&arena, module, launch, result);

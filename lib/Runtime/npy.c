@@ -32,7 +32,8 @@ static bool read_shape(const char *header, NpyArray *array) {
 static Text plain_header(Arena *arena, const NpyArray *array) {
   enum { ALIGNMENT = 64, ROOM_TO_GROW = 21, TEXT_AT = LENGTH_AT + 2 };
   Text header = {.arena = arena};
-  text_printf(&header, "%s\1...{'descr': '%c%s', 'fortran_order': False, 'shape': (", magic, scalar_bytes(array->type) > 1 ? '<' : '|', array->type->npy);
+  text_printf(&header, "%s\1...{'descr': '%c%s', 'fortran_order': False, 'shape': (", magic,
+              scalar_bytes(array->type) > 1 ? '<' : '|', array->type->npy);
   for (uint32_t i = 0; i < array->rank; i++)
     text_printf(&header, "%s%" PRIu64, i ? ", " : "", array->shape[i]);
   int spare = array->rank ? ROOM_TO_GROW - (int)strlen(arena_format(arena, "%" PRIu64, array->shape[0])) : 0;
@@ -50,7 +51,8 @@ static void copy_elements(const NpyArray *array, char *to, bool is_big_endian, b
     strides[i] = i ? strides[i - 1] * array->shape[i - 1] : size;
   for (size_t at = 0; at < array->elements.size; at += size) {
     for (size_t byte = 0; byte < size; byte++)
-      to[at + byte] = array->elements.data[(is_fortran ? from : at) + (is_big_endian ? size - 1 - byte : byte)];
+      to[at + byte] =
+          array->elements.data[(is_fortran ? from : at) + (is_big_endian ? size - 1 - byte : byte)];
     for (uint32_t i = is_fortran ? array->rank : 0; i-- > 0;) {
       from += strides[i];
       if (++index[i] < array->shape[i])
@@ -92,7 +94,8 @@ const char *npy_parse(Arena *arena, Bytes file, NpyArray *out) {
     return malformed;
   array.type = scalar_type_of_npy(dtype + 1);
   if (!array.type)
-    return arena_format(arena, "its dtype '%s' is not a plain number; save a .view() of it that is", text_printable(arena, dtype));
+    return arena_format(arena, "its dtype '%s' is not a plain number; save a .view() of it that is",
+                        text_printable(arena, dtype));
 
   uint64_t bytes = scalar_bytes(array.type);
   for (uint32_t i = 0; i < array.rank; i++)
@@ -105,5 +108,6 @@ const char *npy_parse(Arena *arena, Bytes file, NpyArray *out) {
   array.elements = (Bytes){file.data + header_at + header_length, bytes};
   *out = array;
   bool is_big_endian = *dtype == '>', is_fortran = *value_of(header, "fortran_order") == 'T';
-  return is_big_endian || is_fortran || version > 1 ? make_plain(arena, out, is_big_endian, is_fortran) : NULL;
+  return is_big_endian || is_fortran || version > 1 ? make_plain(arena, out, is_big_endian, is_fortran)
+                                                    : NULL;
 }

@@ -37,8 +37,7 @@ dotptx_error *error_new(dotptx_error_kind kind, const char *format, ...) {
   dotptx_error *error = error_located(kind, "");
   va_list args;
   va_start(args, format);
-  error->message =
-      arena_format(&error->arena, "%s%s", unlocated, arena_vformat(&error->arena, format, args));
+  error->message = arena_format(&error->arena, "%s%s", unlocated, arena_vformat(&error->arena, format, args));
   va_end(args);
   return error;
 }

@@ -10,7 +10,8 @@
 void *object_new(size_t size);
 void object_free(void *object);
 // Ends a call that makes an object: the caller gets it through `out`, unless there is an error to return.
-#define HAND_OVER(error, object, out, release) ((error) ? (release)(object) : (void)(*(out) = (object)), (error))
+#define HAND_OVER(error, object, out, release)                                                               \
+  ((error) ? (release)(object) : (void)(*(out) = (object)), (error))
 
 dotptx_error *error_new(dotptx_error_kind kind, const char *format, ...)
     __attribute__((format(printf, 2, 3), returns_nonnull));

@@ -31,7 +31,9 @@ void text_printf(Text *text, const char *format, ...) {
 
 const char *text_chars(const Text *text) { return text->chars ? text->chars : ""; }
 
-bool has_prefix(const char *string, const char *prefix) { return strncmp(string, prefix, strlen(prefix)) == 0; }
+bool has_prefix(const char *string, const char *prefix) {
+  return strncmp(string, prefix, strlen(prefix)) == 0;
+}
 
 const char *copy_string(Arena *arena, const char *string) {
   return string ? arena_string(arena, string, strlen(string)) : NULL;

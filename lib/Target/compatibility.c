@@ -27,7 +27,9 @@ Arch arch_parse(const char *spelling) {
   return *at || arch.number < LOWEST || arch.number > HIGHEST ? (Arch){0} : arch;
 }
 
-const char *arch_name(Arena *arena, Arch arch) { return arena_format(arena, "sm_%d%c", arch.number, arch.suffix); }
+const char *arch_name(Arena *arena, Arch arch) {
+  return arena_format(arena, "sm_%d%c", arch.number, arch.suffix);
+}
 
 const Target *arch_target(Arch arch) {
   for (const Target *target = targets; target < targets + target_count; target++)
@@ -60,10 +62,13 @@ const char *cubin_refusal(Arch code, Arch gpu) {
     return refusal;
   if (!is_same_family(code, gpu))
     return "a cubin never crosses a major version";
-  return has_own_cubins(code) || has_own_cubins(gpu) ? "a system on a chip shares no cubins with other GPUs" : NULL;
+  return has_own_cubins(code) || has_own_cubins(gpu) ? "a system on a chip shares no cubins with other GPUs"
+                                                     : NULL;
 }
 
-bool target_runs_on(const Target *code, const Target *gpu) { return !ptx_refusal(target_arch(code), target_arch(gpu)); }
+bool target_runs_on(const Target *code, const Target *gpu) {
+  return !ptx_refusal(target_arch(code), target_arch(gpu));
+}
 
 const char *target_losses(Arena *arena, const Target *code, const Target *gpu) {
   // The features that decide a kernel's speed.
@@ -113,7 +118,8 @@ uint32_t release_ptx_version(uint32_t release) {
 }
 
 bool release_knows(uint32_t release, const Target *target) {
-  return release_ptx_version(release) >= target->min_ptx && (!target->last_cuda || release / 1000 <= target->last_cuda);
+  return release_ptx_version(release) >= target->min_ptx &&
+         (!target->last_cuda || release / 1000 <= target->last_cuda);
 }
 
 const char *target_toolkits(const Target *target) {
@@ -145,5 +151,6 @@ bool target_in_portable_fatbin(const Target *target) {
   if (chip(target_arch(target)) != target->compute_capability)
     return false;
   int newest_family = targets[target_count - 1].compute_capability / 10 * 10;
-  return target_best_variant(target) == target || (target->compute_capability == newest_family && !target->suffix);
+  return target_best_variant(target) == target ||
+         (target->compute_capability == newest_family && !target->suffix);
 }

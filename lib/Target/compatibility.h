@@ -11,8 +11,11 @@ typedef struct {
   char suffix; // 'a', 'f' or 0
 } Arch;
 
-static inline Arch target_arch(const Target *target) { return (Arch){target->compute_capability, target->suffix}; }
-// Reads "120", "12.0a", "sm_120f" and the like, exactly as they are spelled. The number is 0 for anything else.
+static inline Arch target_arch(const Target *target) {
+  return (Arch){target->compute_capability, target->suffix};
+}
+// Reads "120", "12.0a", "sm_120f" and the like, exactly as they are spelled. The number is 0 for anything
+// else.
 Arch arch_parse(const char *spelling);
 const char *arch_name(Arena *arena, Arch arch);
 const Target *arch_target(Arch arch); // NULL if it has no row.

@@ -4,12 +4,16 @@
 enum { REGISTER_PARTS = 4, REGISTERS_PER_PART = 16384, REGISTER_UNIT = 256, WARP_SIZE = 32 };
 
 static uint64_t round_up(uint64_t value, uint32_t unit) { return (value + unit - 1) / unit * unit; }
-static uint32_t times_in(uint32_t whole, uint64_t part) { return part ? (uint32_t)(whole / part) : UINT32_MAX; }
+static uint32_t times_in(uint32_t whole, uint64_t part) {
+  return part ? (uint32_t)(whole / part) : UINT32_MAX;
+}
 
 Occupancy target_occupancy(const Target *target, BlockDemand block) {
   const Multiprocessor *sm = target->sm;
-  uint64_t warp_registers = round_up((uint64_t)WARP_SIZE * (block.registers_per_thread ? block.registers_per_thread : 1), REGISTER_UNIT);
-  uint64_t shared = round_up((uint64_t)block.shared_bytes + sm->shared_bytes - target->shared_bytes, sm->shared_unit);
+  uint64_t warp_registers = round_up(
+      (uint64_t)WARP_SIZE * (block.registers_per_thread ? block.registers_per_thread : 1), REGISTER_UNIT);
+  uint64_t shared =
+      round_up((uint64_t)block.shared_bytes + sm->shared_bytes - target->shared_bytes, sm->shared_unit);
   const Occupancy limits[] = {
       {times_in(sm->warps, block.warps), "warps"},
       {sm->blocks, "blocks"},

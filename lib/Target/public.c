@@ -12,17 +12,18 @@ static void describe_targets(void) {
   for (size_t i = 0; i < target_count; i++) {
     const Target *row = &targets[i];
     int *versions = NEW(&arena, int, MAX_MMA_VERSIONS);
-    public_targets[i] = (dotptx_target){.name = row->name,
-                                        .products = row->products,
-                                        .compute_capability = row->compute_capability,
-                                        .versions = versions,
-                                        .version_count = target_mma_versions(row, versions),
-                                        .shared_bytes = row->shared_bytes,
-                                        .tmem_columns = row->tmem_columns,
-                                        .min_ptx_version = row->min_ptx,
-                                        .is_default = target_best_variant(row) == row,
-                                        .in_portable_fatbin = target_in_portable_fatbin(row),
-.other_name = target_renamed(row) ? &public_targets[target_renamed(row) - targets] : NULL};
+    public_targets[i] = (dotptx_target){
+        .name = row->name,
+        .products = row->products,
+        .compute_capability = row->compute_capability,
+        .versions = versions,
+        .version_count = target_mma_versions(row, versions),
+        .shared_bytes = row->shared_bytes,
+        .tmem_columns = row->tmem_columns,
+        .min_ptx_version = row->min_ptx,
+        .is_default = target_best_variant(row) == row,
+        .in_portable_fatbin = target_in_portable_fatbin(row),
+        .other_name = target_renamed(row) ? &public_targets[target_renamed(row) - targets] : NULL};
   }
 }
 
@@ -32,7 +33,9 @@ const dotptx_target *dotptx_target_at(size_t index) {
   return index < target_count ? &public_targets[index] : NULL;
 }
 
-const dotptx_target *target_public(const Target *row) { return row ? dotptx_target_at((size_t)(row - targets)) : NULL; }
+const dotptx_target *target_public(const Target *row) {
+  return row ? dotptx_target_at((size_t)(row - targets)) : NULL;
+}
 
 // By name, because a program may hold the runtime library as well as this one.
 const Target *target_row(const dotptx_target *target) { return arch_target(arch_parse(target->name)); }

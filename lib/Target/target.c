@@ -121,7 +121,8 @@ size_t target_mma_versions(const Target *target, int versions[MAX_MMA_VERSIONS])
   static const struct {
     int version;
     Feature feature;
-  } generations[MAX_MMA_VERSIONS] = {{5, FEAT_TCGEN05}, {3, FEAT_WGMMA}, {2, FEAT_MMA_TURING}, {1, FEAT_MMA_VOLTA}};
+  } generations[MAX_MMA_VERSIONS] = {
+      {5, FEAT_TCGEN05}, {3, FEAT_WGMMA}, {2, FEAT_MMA_TURING}, {1, FEAT_MMA_VOLTA}};
   size_t count = 0;
   for (size_t i = 0; i < MAX_MMA_VERSIONS; i++)
     if (target_has(target, generations[i].feature))

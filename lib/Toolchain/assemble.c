@@ -33,8 +33,9 @@ static Kinds kinds_to_try(Arena *arena, const dotptx_assembler_options *options)
 }
 
 static bool is_reserved(const char *flag) {
-  static const char *const reserved[] = {"h", "help", "V", "version", "list-arch", "arch-ls", "list-version", "version-ls",
-                                         "o", "output-file", "arch", "gpu-name", "c", "compile-only", "optf", "options-file"};
+  static const char *const reserved[] = {
+      "h", "help",        "V",    "version",  "list-arch", "arch-ls",      "list-version", "version-ls",
+      "o", "output-file", "arch", "gpu-name", "c",         "compile-only", "optf",         "options-file"};
   const char *name = flag + strspn(flag, "-");
   for (size_t i = 0; i < COUNT_OF(reserved) && name != flag; i++)
     if (has_prefix(name, reserved[i]) && strcspn(name, "= ") == strlen(reserved[i]))
@@ -45,7 +46,9 @@ static bool is_reserved(const char *flag) {
 dotptx_error *assembler_options_check(const dotptx_assembler_options *options) {
   for (size_t i = 0; i < options->flag_count; i++)
     if (is_reserved(options->flags[i]))
-      return error_new(DOTPTX_BAD_FLAG, "the flag '%s' cannot be passed on to ptxas, whose target and files dotptx chooses", options->flags[i]);
+      return error_new(DOTPTX_BAD_FLAG,
+                       "the flag '%s' cannot be passed on to ptxas, whose target and files dotptx chooses",
+                       options->flags[i]);
   Arena arena = {0};
   Strings names = split_list(&arena, options->providers, ',');
   dotptx_error *error = NULL;
@@ -53,7 +56,9 @@ dotptx_error *assembler_options_check(const dotptx_assembler_options *options) {
     error = error_new(DOTPTX_BAD_INPUT, "the list of providers is empty");
   for (size_t i = 0; i < names.count && !error; i++)
     if (!kind_named(names.at[i]))
-      error = error_new(DOTPTX_BAD_INPUT, "unknown provider '%s'; they are ptxas, nvjitlink, nvptxcompiler and driver", names.at[i]);
+      error = error_new(DOTPTX_BAD_INPUT,
+                        "unknown provider '%s'; they are ptxas, nvjitlink, nvptxcompiler and driver",
+                        names.at[i]);
   arena_free(&arena);
   return error;
 }
@@ -73,7 +78,9 @@ static Run vetted(Arena *arena, const Attempt *attempt, Run run) {
   if (!problem && !arch_is_same_chip(cubin.arch, target_arch(attempt->job.target)))
     problem = "it is for another target";
   if (problem)
-    return (Run){.end = RUN_CRASHED, .log = run.log, .trouble = arena_format(arena, "gave a result that cannot be used: %s", problem)};
+    return (Run){.end = RUN_CRASHED,
+                 .log = run.log,
+                 .trouble = arena_format(arena, "gave a result that cannot be used: %s", problem)};
   // A cubin names its release, so only a suspect one costs a question.
   if (!cubin.release || cubin.release > LAST_SUSPECT_RELEASE || attempt->is_link)
     return run;
@@ -94,7 +101,8 @@ static Run perform(Arena *arena, const void *context) {
     if (facts.problem)
       return run_ended(RUN_UNSUITED, arena, "%s", facts.problem);
     if (!release_knows(facts.release, attempt->job.target))
-      return run_ended(RUN_UNSUITED, arena, "is of CUDA %s, which does not know %s", release_name(arena, facts), attempt->job.target->name);
+      return run_ended(RUN_UNSUITED, arena, "is of CUDA %s, which does not know %s",
+                       release_name(arena, facts), attempt->job.target->name);
   }
   Run run = (attempt->is_link ? kind->link : kind->assemble)(arena, attempt->provider, &attempt->job);
   return run.end == RUN_SUCCEEDED ? vetted(arena, attempt, run) : run;
@@ -104,7 +112,9 @@ static Run try_provider(Arena *arena, const Assembly *assembly, const Attempt *a
   CacheKey key;
   cache_key_init(&key, attempt->is_link ? "link" : "cubin");
   const Provider *provider = attempt->provider;
-  cache_key_add_string(&key, toolkit_fingerprint(arena, attempt->is_link && provider->linker ? provider->linker : provider->path));
+  cache_key_add_string(
+      &key,
+      toolkit_fingerprint(arena, attempt->is_link && provider->linker ? provider->linker : provider->path));
   cache_key_add_string(&key, attempt->job.target->name);
   Strings flags = ptxas_flags(arena, attempt->job.options);
   cache_key_add(&key, &flags.count, sizeof flags.count);
@@ -134,69 +144,99 @@ static const char *tool_path(const Search *search, const Provider *provider) {
 }
 
 static dotptx_error *failure_of(const Search *search, const Provider *provider, const Run *run) {
-  static const dotptx_error_kind kinds[] = {[RUN_NO_ROOM] = DOTPTX_TOOLCHAIN, [RUN_CRASHED] = DOTPTX_ASSEMBLER_CRASHED,
-                                            [RUN_TIMED_OUT] = DOTPTX_TIMED_OUT, [RUN_CANCELLED] = DOTPTX_CANCELLED};
-  Diagnosis diagnosis = run->end == RUN_REFUSED ? log_classify(run->log) : (Diagnosis){kinds[run->end], run->trouble, 0};
-  const char *message = arena_format(search->arena, "%s for %s, %s %s%s", search->is_link ? "linking" : "assembling", search->assembly->target->name,
-                                     tool_path(search, provider), diagnosis.summary, log_excerpt(search->arena, run->log));
+  static const dotptx_error_kind kinds[] = {[RUN_NO_ROOM] = DOTPTX_TOOLCHAIN,
+                                            [RUN_CRASHED] = DOTPTX_ASSEMBLER_CRASHED,
+                                            [RUN_TIMED_OUT] = DOTPTX_TIMED_OUT,
+                                            [RUN_CANCELLED] = DOTPTX_CANCELLED};
+  Diagnosis diagnosis =
+      run->end == RUN_REFUSED ? log_classify(run->log) : (Diagnosis){kinds[run->end], run->trouble, 0};
+  const char *message =
+      arena_format(search->arena, "%s for %s, %s %s%s", search->is_link ? "linking" : "assembling",
+                   search->assembly->target->name, tool_path(search, provider), diagnosis.summary,
+                   log_excerpt(search->arena, run->log));
   if (diagnosis.line && search->source_name)
-    return error_located(diagnosis.kind, arena_format(search->arena, "%s:%u:1: error: %s", search->source_name, diagnosis.line, message));
+    return error_located(diagnosis.kind, arena_format(search->arena, "%s:%u:1: error: %s",
+                                                      search->source_name, diagnosis.line, message));
   return error_new(diagnosis.kind, "%s", message);
 }
 
 static dotptx_error *describe_result(Arena *arena, const Assembly *assembly, Assembled *result) {
   Cubin cubin;
-  const char *problem = cubin_read(arena, result->bytes, &cubin), *spiller = log_first_spill(arena, result->log);
+  const char *problem = cubin_read(arena, result->bytes, &cubin),
+             *spiller = log_first_spill(arena, result->log);
   if (problem)
-    return error_new(DOTPTX_ASSEMBLER_CRASHED, "the result of %s cannot be used: %s", result->provider.path, problem);
+    return error_new(DOTPTX_ASSEMBLER_CRASHED, "the result of %s cannot be used: %s", result->provider.path,
+                     problem);
   const KernelUsage *unaccounted = NULL;
   result->kernels.at = NEW(arena, KernelUsage, result->kernels.count = cubin.kernels.count);
   for (size_t i = 0; i < cubin.kernels.count; i++) {
     KernelUsage *usage = &result->kernels.at[i];
-    *usage = (KernelUsage){cubin.kernels.at[i].name, cubin.kernels.at[i].registers, cubin.kernels.at[i].stack_bytes, {0}};
+    *usage = (KernelUsage){
+        cubin.kernels.at[i].name, cubin.kernels.at[i].registers, cubin.kernels.at[i].stack_bytes, {0}};
     if (!log_read_usage(arena, result->log, usage->name, &usage->logged) && usage->stack_bytes)
       unaccounted = usage;
+    // Where assembling is a part of linking, nothing else checks this.
+    if (usage->logged.static_shared_bytes > result->target->shared_bytes)
+      return error_new(DOTPTX_DOES_NOT_FIT, "%s declares %u bytes of shared memory, and %s has %u",
+                       usage->name, usage->logged.static_shared_bytes, result->target->name,
+                       result->target->shared_bytes);
   }
   result->notices = log_notices(arena, result->log);
   const char *caution = strstr(result->log, "dotptx warning : ");
   if (caution)
-    toolchain_warn(assembly->toolchain, arena_format(arena, "%s: %s", result->provider.path, log_notices(arena, caution).at[0]));
+    toolchain_warn(assembly->toolchain,
+                   arena_format(arena, "%s: %s", result->provider.path, log_notices(arena, caution).at[0]));
   LoggedUsage spills;
   if (assembly->options->fail_on_spill && spiller && log_read_usage(arena, result->log, spiller, &spills))
-    return error_new(DOTPTX_SPILLED, "%s spills registers on %s: %u bytes of stores and %u of loads; allow it more registers, or use more warps or a smaller tile",
-                     spiller, assembly->target->name, spills.spill_store_bytes, spills.spill_load_bytes);
+    return error_new(
+        DOTPTX_SPILLED,
+        "%s spills registers on %s: %u bytes of stores and %u of loads; allow it more registers, or use more warps or a smaller tile",
+        spiller, assembly->target->name, spills.spill_store_bytes, spills.spill_load_bytes);
   if (assembly->options->fail_on_spill && unaccounted)
-    return error_new(DOTPTX_SPILLED, "%s may spill registers on %s: it has %u bytes of stack, and %s does not say what for",
-                     unaccounted->name, assembly->target->name, unaccounted->stack_bytes, result->provider.path);
+    return error_new(DOTPTX_SPILLED,
+                     "%s may spill registers on %s: it has %u bytes of stack, and %s does not say what for",
+                     unaccounted->name, assembly->target->name, unaccounted->stack_bytes,
+                     result->provider.path);
   return NULL;
 }
 
 static JobInput *renamed_inputs(const Search *search, const Target *renamed) {
   JobInput *inputs = arena_copy(search->arena, search->inputs, search->input_count * sizeof *inputs);
   for (size_t i = 0; i < search->input_count; i++) {
-    PtxOutline outline = inputs[i].is_ptx ? ptx_outline(search->arena, inputs[i].bytes.data) : (PtxOutline){0};
+    PtxOutline outline =
+        inputs[i].is_ptx ? ptx_outline(search->arena, inputs[i].bytes.data) : (PtxOutline){0};
     const Target *own = arch_target(outline.target) ? target_renamed(arch_target(outline.target)) : NULL;
     if (!own || own->compute_capability != renamed->compute_capability)
       continue;
     uint32_t version = own->min_ptx > LAST_PTX_OF_CUDA_12 ? own->min_ptx : LAST_PTX_OF_CUDA_12;
-    inputs[i].bytes = bytes_of(ptx_with_target(search->arena, ptx_with_version(search->arena, inputs[i].bytes.data, version), own));
+    inputs[i].bytes = bytes_of(
+        ptx_with_target(search->arena, ptx_with_version(search->arena, inputs[i].bytes.data, version), own));
   }
   return inputs;
 }
 
 // Returns whether the provider has decided the matter, one way or the other.
-static bool offer(Search *search, const Provider *provider, const Target *target, Assembled *out, dotptx_error **error) {
+static bool offer(Search *search, const Provider *provider, const Target *target, Assembled *out,
+                  dotptx_error **error) {
   const Assembly *assembly = search->assembly;
   const JobInput *inputs = target == assembly->target ? search->inputs : renamed_inputs(search, target);
-  Attempt attempt = {provider, {target, inputs, search->input_count, assembly->options, &assembly->toolchain->supervisor}, search->is_link};
+  Attempt attempt = {
+      provider,
+      {target, inputs, search->input_count, assembly->options, &assembly->toolchain->supervisor},
+      search->is_link};
   Run run = try_provider(search->arena, assembly, &attempt);
-  if (run.end == RUN_UNSUITED || (run.end == RUN_REFUSED && log_classify(run.log).kind == DOTPTX_ASSEMBLER_MISMATCH)) {
+  if (run.end == RUN_UNSUITED ||
+      (run.end == RUN_REFUSED && log_classify(run.log).kind == DOTPTX_ASSEMBLER_MISMATCH)) {
     const char *why = run.trouble ? run.trouble : log_excerpt(search->arena, run.log) + strlen("\n  ");
     text_printf(&search->reasons, "\n  %s: %.*s", tool_path(search, provider), (int)strcspn(why, "\n"), why);
     return false;
   }
   if (run.end == RUN_SUCCEEDED)
-    *out = (Assembled){.bytes = run.output, .target = target, .ptx = inputs[0].is_ptx ? inputs[0].bytes.data : NULL, .provider = *provider, .log = run.log};
+    *out = (Assembled){.bytes = run.output,
+                       .target = target,
+                       .ptx = inputs[0].is_ptx ? inputs[0].bytes.data : NULL,
+                       .provider = *provider,
+                       .log = run.log};
   else
     *error = failure_of(search, provider, &run);
   return true;
@@ -206,9 +246,12 @@ static Providers copies_to_try(Search *search, const ProviderKind *kind) {
   Toolkit *toolkit = &search->assembly->toolchain->toolkit;
   Providers copies = {0}, found = providers_find(search->arena, toolkit, kind);
   char preferred[PATH_MAX] = "";
-  const char *wanted = kind->tool == TOOL_PTXAS && !toolkit_is_chosen(TOOL_PTXAS) ? search->assembly->options->preferred_ptxas : NULL;
+  const char *wanted = kind->tool == TOOL_PTXAS && !toolkit_is_chosen(TOOL_PTXAS)
+                           ? search->assembly->options->preferred_ptxas
+                           : NULL;
   if (wanted && realpath(wanted, preferred))
-    PUSH(search->arena, copies, provider_at_path(search->arena, toolkit, kind, copy_string(search->arena, preferred)));
+    PUSH(search->arena, copies,
+         provider_at_path(search->arena, toolkit, kind, copy_string(search->arena, preferred)));
   for (size_t i = 0; i < found.count; i++)
     if (strcmp(found.at[i].path, preferred) != 0)
       PUSH(search->arena, copies, found.at[i]);
@@ -256,39 +299,51 @@ static dotptx_error *offer_to_all(Search *search, Assembled *out) {
   if (!search->suited)
     return error_new(search->found ? DOTPTX_UNSUPPORTED : DOTPTX_TOOLCHAIN, "nothing here can %s%s:%s", job,
                      search->found && !search->is_link ? " relocatable code" : "", reasons);
-  uint32_t version = search->inputs[0].is_ptx ? ptx_outline(search->arena, search->inputs[0].bytes.data).version : 0;
-  return error_new(DOTPTX_ASSEMBLER_MISMATCH, "nothing here can %s this%s for %s, which needs %s; %s. These were tried:%s", job,
-                   version ? arena_format(search->arena, " PTX %u.%u", version / 10, version % 10) : "", target->name,
-                   target_toolkits(target), target_advice(target), reasons);
+  uint32_t version =
+      search->inputs[0].is_ptx ? ptx_outline(search->arena, search->inputs[0].bytes.data).version : 0;
+  return error_new(DOTPTX_ASSEMBLER_MISMATCH,
+                   "nothing here can %s this%s for %s, which needs %s; %s. These were tried:%s", job,
+                   version ? arena_format(search->arena, " PTX %u.%u", version / 10, version % 10) : "",
+                   target->name, target_toolkits(target), target_advice(target), reasons);
 }
 
 // `is_deferred` is set where the providers can link but none makes relocatable code.
-static dotptx_error *assemble_or_defer(Arena *arena, const Assembly *assembly, const char *ptx, const char *source_name, Assembled *out) {
+static dotptx_error *assemble_or_defer(Arena *arena, const Assembly *assembly, const char *ptx,
+                                       const char *source_name, Assembled *out) {
   JobInput input = {bytes_of(ptx_as_ascii(arena, ptx)), true};
   Search search = {arena, assembly, &input, 1, .source_name = source_name};
   dotptx_error *error = offer_to_all(&search, out);
   if (!error || !search.found || search.suited)
     return error;
   dotptx_error_free(error);
-  *out = (Assembled){.bytes = input.bytes, .is_deferred = true, .target = assembly->target, .ptx = input.bytes.data, .log = ""};
+  *out = (Assembled){.bytes = input.bytes,
+                     .is_deferred = true,
+                     .target = assembly->target,
+                     .ptx = input.bytes.data,
+                     .log = ""};
   return NULL;
 }
 
-dotptx_error *assemble_ptx(Arena *arena, const Assembly *assembly, const char *ptx, const char *source_name, Assembled *out) {
+dotptx_error *assemble_ptx(Arena *arena, const Assembly *assembly, const char *ptx, const char *source_name,
+                           Assembled *out) {
   dotptx_error *error = assemble_or_defer(arena, assembly, ptx, source_name, out);
   return error || out->is_deferred ? error : describe_result(arena, assembly, out);
 }
 
 // PTX is assembled apart from the link where that is possible, so that it is cached apart too.
-static dotptx_error *prepare_input(Arena *arena, const Assembly *assembly, const dotptx_link_input *given, const char *name, JobInput *input, Text *log) {
+static dotptx_error *prepare_input(Arena *arena, const Assembly *assembly, const dotptx_link_input *given,
+                                   const char *name, JobInput *input, Text *log) {
   Bytes bytes = {(char *)given->data, given->size};
   if (is_elf(bytes)) {
     Cubin cubin;
     *input = (JobInput){bytes_copy(arena, bytes), false};
     const char *problem = cubin_read(arena, input->bytes, &cubin);
     if (!problem)
-      problem = cubin.is_relocatable ? cubin_refusal(cubin.arch, target_arch(assembly->target)) : "it is not relocatable; compile it with --relocatable";
-    return problem ? error_new(DOTPTX_BAD_INPUT, "cannot link %s for %s: %s", name, assembly->target->name, problem) : NULL;
+      problem = cubin.is_relocatable ? cubin_refusal(cubin.arch, target_arch(assembly->target))
+                                     : "it is not relocatable; compile it with --relocatable";
+    return problem ? error_new(DOTPTX_BAD_INPUT, "cannot link %s for %s: %s", name, assembly->target->name,
+                               problem)
+                   : NULL;
   }
   const char *ptx = text_normalize(arena, bytes.data, bytes.size).chars;
   if (!ptx_outline(arena, ptx).version)
@@ -306,14 +361,18 @@ static dotptx_error *prepare_input(Arena *arena, const Assembly *assembly, const
   return error;
 }
 
-dotptx_error *assemble_link(Arena *arena, const Assembly *assembly, const dotptx_link_input *given, size_t count, Assembled *out) {
+dotptx_error *assemble_link(Arena *arena, const Assembly *assembly, const dotptx_link_input *given,
+                            size_t count, Assembled *out) {
   if (!count || assembly->options->relocatable)
-    return error_new(DOTPTX_BAD_INPUT, count ? "the result of a link cannot be relocatable" : "a link needs at least one input");
+    return error_new(DOTPTX_BAD_INPUT, count ? "the result of a link cannot be relocatable"
+                                             : "a link needs at least one input");
   JobInput *inputs = NEW(arena, JobInput, count);
   Text log = {.arena = arena};
   dotptx_error *error = NULL;
   for (size_t i = 0; i < count && !error; i++)
-    error = prepare_input(arena, assembly, &given[i], given[i].name ? given[i].name : arena_format(arena, "input %zu", i + 1), &inputs[i], &log);
+    error = prepare_input(arena, assembly, &given[i],
+                          given[i].name ? given[i].name : arena_format(arena, "input %zu", i + 1), &inputs[i],
+                          &log);
   if (error || (error = offer_to_all(&(Search){arena, assembly, inputs, count, .is_link = true}, out)))
     return error;
   out->log = arena_format(arena, "%s%s", text_chars(&log), out->log);

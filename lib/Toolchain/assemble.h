@@ -21,7 +21,7 @@ typedef struct {
 
 typedef struct {
   Bytes bytes;
-  bool is_deferred;     // Nothing here makes relocatable code, so the bytes are PTX, to be assembled when linked.
+  bool is_deferred; // Nothing here makes relocatable code, so the bytes are PTX, to be assembled when linked.
   const Target *target; // Under the name that its provider knows.
   const char *ptx;      // As it was assembled.
   Provider provider;
@@ -34,8 +34,10 @@ typedef struct {
 dotptx_error *assembler_options_check(const dotptx_assembler_options *options);
 
 // `source_name` places an error in the PTX. It is NULL if the user has never seen that text.
-dotptx_error *assemble_ptx(Arena *arena, const Assembly *assembly, const char *ptx, const char *source_name, Assembled *out);
-dotptx_error *assemble_link(Arena *arena, const Assembly *assembly, const dotptx_link_input *inputs, size_t count, Assembled *out);
+dotptx_error *assemble_ptx(Arena *arena, const Assembly *assembly, const char *ptx, const char *source_name,
+                           Assembled *out);
+dotptx_error *assemble_link(Arena *arena, const Assembly *assembly, const dotptx_link_input *inputs,
+                            size_t count, Assembled *out);
 
 // Raises the .version of PTX with somebody else's instructions in it to what ptxas says they need, and
 // returns the PTX. With no ptxas to ask, it takes the newest that CUDA 12 knows.

@@ -19,7 +19,8 @@ static int add_own_notes(struct dl_phdr_info *object, size_t size, void *hasher)
               (uintptr_t)add_own_notes - (object->dlpi_addr + segment->p_vaddr) < segment->p_memsz;
   for (const ElfW(Phdr) *segment = object->dlpi_phdr; is_own && segment < end; segment++)
     if (segment->p_type == PT_NOTE)
-      llvm_blake3_hasher_update(hasher, (const void *)(object->dlpi_addr + segment->p_vaddr), segment->p_memsz);
+      llvm_blake3_hasher_update(hasher, (const void *)(object->dlpi_addr + segment->p_vaddr),
+                                segment->p_memsz);
   return is_own;
 }
 

@@ -1,4 +1,5 @@
-// Nothing is compressed: older drivers do not know the newer method, and the runtime library would need it too.
+// Nothing is compressed: older drivers do not know the newer method, and the runtime library would need it
+// too.
 #include "Toolchain/bundle.h"
 
 #include "Cuda/image.h"
@@ -24,18 +25,20 @@ static Run run_program(Arena *arena, const Bundling *bundling) {
     const BundleImage *image = &bundling->images[i];
     const char *kind = image->is_ptx ? "ptx" : "elf", *name = arena_format(arena, "%zu.%s", i, kind);
     PUSH(arena, process.inputs, (ProcessInput){name, image->bytes});
-    PUSH(arena, process.words, arena_format(arena, "--image3=kind=%s,sm=%s,file=%s", kind, label_of(image), name));
+    PUSH(arena, process.words,
+         arena_format(arena, "--image3=kind=%s,sm=%s,file=%s", kind, label_of(image), name));
   }
   return process_run(arena, bundling->supervisor, &process);
 }
 
 // The part of nvFatbin.h that is used here.
-#define FUNCTIONS(X) \
-  X(nvFatbinCreate, void **handle, const char *const *options, size_t count) \
-  X(nvFatbinDestroy, void **handle) \
-  X(nvFatbinAddPTX, void *handle, const char *code, size_t size, const char *arch, const char *name, const char *options) \
-  X(nvFatbinAddCubin, void *handle, const void *code, size_t size, const char *arch, const char *name) \
-  X(nvFatbinSize, void *handle, size_t *size) \
+#define FUNCTIONS(X)                                                                                         \
+  X(nvFatbinCreate, void **handle, const char *const *options, size_t count)                                 \
+  X(nvFatbinDestroy, void **handle)                                                                          \
+  X(nvFatbinAddPTX, void *handle, const char *code, size_t size, const char *arch, const char *name,         \
+    const char *options)                                                                                     \
+  X(nvFatbinAddCubin, void *handle, const void *code, size_t size, const char *arch, const char *name)       \
+  X(nvFatbinSize, void *handle, size_t *size)                                                                \
   X(nvFatbinGet, void *handle, void *buffer)
 
 typedef struct {
@@ -57,9 +60,12 @@ static Run run_library(Arena *arena, const Bundling *bundling) {
     return run_ended(RUN_UNSUITED, arena, "cannot be loaded as nvFatbin");
   static const char *const options[] = {"-64", "-compress=false"};
   int error = api.nvFatbinCreate(&handle, options, COUNT_OF(options));
-  for (const BundleImage *image = bundling->images; image < bundling->images + bundling->count && !error; image++)
-    error = image->is_ptx ? api.nvFatbinAddPTX(handle, image->bytes.data, image->bytes.size + 1, label_of(image), "", "")
-                          : api.nvFatbinAddCubin(handle, image->bytes.data, image->bytes.size, label_of(image), "");
+  for (const BundleImage *image = bundling->images; image < bundling->images + bundling->count && !error;
+       image++)
+    error =
+        image->is_ptx
+            ? api.nvFatbinAddPTX(handle, image->bytes.data, image->bytes.size + 1, label_of(image), "", "")
+            : api.nvFatbinAddCubin(handle, image->bytes.data, image->bytes.size, label_of(image), "");
   Run run = error ? run_ended(RUN_UNSUITED, arena, "refused: %s", api.nvFatbinGetErrorString(error))
                   : (Run){.log = "", .output = fetch_sized(arena, handle, api.nvFatbinSize, api.nvFatbinGet)};
   if (handle)
@@ -73,7 +79,8 @@ static Run perform(Arena *arena, const void *context) {
   if (run.end != RUN_SUCCEEDED)
     return run;
   ImageFile file;
-  const char *problem = is_fatbin(run.output) ? images_read(arena, run.output, &file) : "it is not a fat binary";
+  const char *problem =
+      is_fatbin(run.output) ? images_read(arena, run.output, &file) : "it is not a fat binary";
   if (!problem && file.images.count != bundling->count)
     problem = "some images are missing";
   return problem ? run_ended(RUN_CRASHED, arena, "gave a result that cannot be used: %s", problem) : run;
@@ -104,7 +111,8 @@ const char *bundler_path(Arena *arena, Toolkit *toolkit, const char **problem) {
     if (copies.count)
       return copies.at[0];
   }
-  *problem = toolkit_missing(arena, toolkit, toolkit_is_chosen(TOOL_NVFATBIN) ? TOOL_NVFATBIN : TOOL_FATBINARY);
+  *problem =
+      toolkit_missing(arena, toolkit, toolkit_is_chosen(TOOL_NVFATBIN) ? TOOL_NVFATBIN : TOOL_FATBINARY);
   return NULL;
 }
 
@@ -117,14 +125,19 @@ dotptx_error *bundle_images(Arena *arena, Toolchain *toolchain, const BundleImag
   for (size_t kind = 0; kind < COUNT_OF(bundlers); kind++) {
     Strings copies = copies_of(&toolchain->toolkit, bundlers[kind]);
     for (size_t i = 0; i < copies.count; i++) {
-      Run run = try_bundler(arena, toolchain, &(Bundling){bundlers[kind], copies.at[i], images, count, &toolchain->supervisor}, no_cache);
+      Run run = try_bundler(arena, toolchain,
+                            &(Bundling){bundlers[kind], copies.at[i], images, count, &toolchain->supervisor},
+                            no_cache);
       *out = run.output;
       if (run.end == RUN_SUCCEEDED)
         return NULL;
       if (run.end == RUN_TIMED_OUT || run.end == RUN_CANCELLED)
-        return error_new(run.end == RUN_TIMED_OUT ? DOTPTX_TIMED_OUT : DOTPTX_CANCELLED, "%s %s", copies.at[i], run.trouble);
-      text_printf(&tried, "\n  %s %s%s", copies.at[i], run.trouble ? run.trouble : "refused:", log_excerpt(arena, run.log));
+        return error_new(run.end == RUN_TIMED_OUT ? DOTPTX_TIMED_OUT : DOTPTX_CANCELLED, "%s %s",
+                         copies.at[i], run.trouble);
+      text_printf(&tried, "\n  %s %s%s", copies.at[i],
+                  run.trouble ? run.trouble : "refused:", log_excerpt(arena, run.log));
     }
   }
-  return error_new(DOTPTX_TOOLCHAIN, "nothing here can make this fat binary. These were tried:%s", text_chars(&tried));
+  return error_new(DOTPTX_TOOLCHAIN, "nothing here can make this fat binary. These were tried:%s",
+                   text_chars(&tried));
 }

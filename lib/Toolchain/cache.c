@@ -18,7 +18,9 @@ void cache_key_add(CacheKey *key, const void *data, size_t size) {
   llvm_blake3_hasher_update(&key->hasher, data, size);
 }
 
-void cache_key_add_string(CacheKey *key, const char *string) { cache_key_add(key, string, string ? strlen(string) : 0); }
+void cache_key_add_string(CacheKey *key, const char *string) {
+  cache_key_add(key, string, string ? strlen(string) : 0);
+}
 
 void cache_key_init(CacheKey *key, const char *kind) {
   llvm_blake3_hasher_init(&key->hasher);
@@ -123,7 +125,8 @@ bool cache_find(Cache *cache, Arena *arena, const CacheKey *key, CacheEntry *out
   *claim = (CacheClaim){.node = claim_in_memory(cache, arena, &hash, &encoded), .disk.lock = -1};
   if (!claim->node)
     return cache_entry_decode(arena, encoded, out);
-  if (!disk_find(&cache->disk, arena, &hash, &encoded, &claim->disk) || !cache_entry_decode(arena, encoded, out))
+  if (!disk_find(&cache->disk, arena, &hash, &encoded, &claim->disk) ||
+      !cache_entry_decode(arena, encoded, out))
     return false;
   settle_in_memory(cache, claim->node, encoded);
   *claim = (CacheClaim){.disk.lock = -1};

@@ -1,5 +1,5 @@
-// A bounded cache in memory, over one on disk that processes and machines may share. Callers with one key wait
-// for the first of them. Whatever goes wrong with it is only a miss, or a warning.
+// A bounded cache in memory, over one on disk that processes and machines may share. Callers with one key
+// wait for the first of them. Whatever goes wrong with it is only a miss, or a warning.
 #ifndef DOTPTX_TOOLCHAIN_CACHE_H
 #define DOTPTX_TOOLCHAIN_CACHE_H
 

@@ -51,12 +51,14 @@ static uint64_t size_limit(DiskCache *disk, Arena *arena) {
   if (isdigit((unsigned char)*variable) && (!*end || (unit && !end[1])) &&
       !__builtin_mul_overflow(bytes, unit ? UINT64_C(1024) << 10 * (unit - units) : 1, &bytes))
     return bytes;
-  warn_once(disk, arena_format(arena, "DOTPTX_CACHE_SIZE is '%s', which is not like 500M; the limit stays 1G", variable));
+  warn_once(disk, arena_format(arena, "DOTPTX_CACHE_SIZE is '%s', which is not like 500M; the limit stays 1G",
+                               variable));
   return DEFAULT_LIMIT;
 }
 
 static const char *cannot_write(Arena *arena, const char *folder, int error) {
-  return arena_format(arena, "cannot write to the cache in '%s': %s; set DOTPTX_CACHE_DIR to another folder", folder, strerror(error));
+  return arena_format(arena, "cannot write to the cache in '%s': %s; set DOTPTX_CACHE_DIR to another folder",
+                      folder, strerror(error));
 }
 
 const char *disk_check(const DiskCache *disk, Arena *arena) {
@@ -85,7 +87,8 @@ static bool load(Arena *arena, const DiskClaim *claim, Bytes *out) {
   if (descriptor < 0)
     return false;
   Bytes file;
-  bool is_sound = file_read_descriptor(arena, descriptor, MAX_ENTRY_BYTES, &file) == 0 && file.size > sizeof(CacheHash);
+  bool is_sound =
+      file_read_descriptor(arena, descriptor, MAX_ENTRY_BYTES, &file) == 0 && file.size > sizeof(CacheHash);
   if (is_sound) {
     *out = (Bytes){file.data + sizeof(CacheHash), file.size - sizeof(CacheHash)};
     CacheHash sum = checksum(&claim->hash, *out);
@@ -112,7 +115,9 @@ static int try_lock(DiskClaim *claim) {
   int descriptor = open(claim->part, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
   if (descriptor < 0)
     return errno;
-  int error = flock(descriptor, LOCK_EX | LOCK_NB) != 0 ? errno : is_still_named(descriptor, claim->part) ? 0 : EWOULDBLOCK;
+  int error = flock(descriptor, LOCK_EX | LOCK_NB) != 0 ? errno
+              : is_still_named(descriptor, claim->part) ? 0
+                                                        : EWOULDBLOCK;
   if (!error) {
     claim->lock = descriptor;
     return 0;
@@ -138,7 +143,8 @@ bool disk_find(DiskCache *disk, Arena *arena, const CacheHash *hash, Bytes *out,
     return true;
   if (file_make_directories(arena, parent_of(arena, claim->path)) != 0)
     return false;
-  for (double start = seconds_now(); try_lock(claim) == EWOULDBLOCK && seconds_now() < start + PATIENCE_SECONDS;)
+  for (double start = seconds_now();
+       try_lock(claim) == EWOULDBLOCK && seconds_now() < start + PATIENCE_SECONDS;)
     pause_since(start);
   if (!load(arena, claim, out))
     return false;
@@ -168,7 +174,8 @@ typedef VEC(Stored) StoredFiles;
 
 static int by_recency(const void *one, const void *other) {
   const struct timespec *a = &((const Stored *)one)->used, *b = &((const Stored *)other)->used;
-  return a->tv_sec != b->tv_sec ? (a->tv_sec < b->tv_sec) - (a->tv_sec > b->tv_sec) : (a->tv_nsec < b->tv_nsec) - (a->tv_nsec > b->tv_nsec);
+  return a->tv_sec != b->tv_sec ? (a->tv_sec < b->tv_sec) - (a->tv_sec > b->tv_sec)
+                                : (a->tv_nsec < b->tv_nsec) - (a->tv_nsec > b->tv_nsec);
 }
 
 static void list_files(Arena *arena, const char *path, StoredFiles *files) {
@@ -176,7 +183,9 @@ static void list_files(Arena *arena, const char *path, StoredFiles *files) {
   for (const struct dirent *item; folder && (item = readdir(folder));) {
     struct stat status;
     if (fstatat(dirfd(folder), item->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode))
-      PUSH(arena, *files, (Stored){arena_format(arena, "%s/%s", path, item->d_name), status.st_mtim, (uint64_t)status.st_size});
+      PUSH(arena, *files,
+           (Stored){arena_format(arena, "%s/%s", path, item->d_name), status.st_mtim,
+                    (uint64_t)status.st_size});
   }
   if (folder)
     closedir(folder);

@@ -75,7 +75,8 @@ static const char heading[] = "Function properties for ";
 static LoggedUsage usage_under(const char *section) {
   const char *end = strstr(section + 1, heading);
   end = end ? end : strchr(section, '\0');
-  return (LoggedUsage){number_before(section, end, " bytes spill stores"), number_before(section, end, " bytes spill loads"),
+  return (LoggedUsage){number_before(section, end, " bytes spill stores"),
+                       number_before(section, end, " bytes spill loads"),
                        number_before(section, end, " bytes smem")};
 }
 
@@ -109,7 +110,8 @@ const char *log_excerpt(Arena *arena, const char *log) {
   Text excerpt = {.arena = arena};
   for (size_t shown = 0; *(log += strspn(log, "\n"));) {
     size_t length = strcspn(log, "\n");
-    bool is_routine = memmem(log, length, " info    : ", strlen(" info    : ")) || memmem(log, length, " bytes stack frame", strlen(" bytes stack frame"));
+    bool is_routine = memmem(log, length, " info    : ", strlen(" info    : ")) ||
+                      memmem(log, length, " bytes stack frame", strlen(" bytes stack frame"));
     if (!is_routine && shown++ == MAX_LINES) {
       text_printf(&excerpt, "\n  ...");
       break;

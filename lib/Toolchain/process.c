@@ -46,7 +46,8 @@ static int start(Arena *arena, const Process *process, const char *folder, int l
   sigemptyset(&none);
   posix_spawnattr_setsigdefault(&attributes, &all);
   posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
   char **words = NEW(arena, char *, process->words.count + 1);
   memcpy((void *)words, (const void *)process->words.at, process->words.count * sizeof *words);
   int error = posix_spawn(child, process->words.at[0], &actions, &attributes, words, environ);
@@ -81,7 +82,8 @@ static Run verdict_of(Arena *arena, int status) {
   return run_ended(RUN_CRASHED, arena, "was stopped by signal %d", WTERMSIG(status));
 }
 
-static Run watch(Arena *arena, const Supervisor *supervisor, pid_t child, int descriptor, uint32_t seconds, Text *log) {
+static Run watch(Arena *arena, const Supervisor *supervisor, pid_t child, int descriptor, uint32_t seconds,
+                 Text *log) {
   double deadline = seconds_now() + seconds, log_ended = 0;
   int status = 0;
   Run stopped = {0};
@@ -98,9 +100,12 @@ static Run watch(Arena *arena, const Supervisor *supervisor, pid_t child, int de
     if (supervisor->cancelled)
       stopped = run_ended(RUN_CANCELLED, arena, "was cancelled");
     else if (log->length > MAX_LOG_BYTES)
-      stopped = run_ended(RUN_CRASHED, arena, "printed more than %d MiB, and was stopped", MAX_LOG_BYTES >> 20);
+      stopped =
+          run_ended(RUN_CRASHED, arena, "printed more than %d MiB, and was stopped", MAX_LOG_BYTES >> 20);
     else if (seconds_now() > deadline)
-      stopped = run_ended(RUN_TIMED_OUT, arena, "timed out after %u s, and was stopped; --assembler-timeout allows it longer", seconds);
+      stopped =
+          run_ended(RUN_TIMED_OUT, arena,
+                    "timed out after %u s, and was stopped; --assembler-timeout allows it longer", seconds);
   }
   kill(-child, SIGKILL);
   while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
@@ -110,7 +115,9 @@ static Run watch(Arena *arena, const Supervisor *supervisor, pid_t child, int de
 
 static uint32_t time_allowed(const Process *process) {
   const char *variable = getenv("DOTPTX_ASSEMBLER_TIMEOUT");
-  unsigned long seconds = process->timeout_seconds ? process->timeout_seconds : variable ? strtoul(variable, NULL, 10) : 0;
+  unsigned long seconds = process->timeout_seconds ? process->timeout_seconds
+                          : variable               ? strtoul(variable, NULL, 10)
+                                                   : 0;
   size_t bytes = 0;
   for (size_t i = 0; i < process->inputs.count; i++)
     bytes += process->inputs.at[i].bytes.size;
@@ -122,7 +129,9 @@ static Run run_in(Arena *arena, const Supervisor *supervisor, const Process *pro
     const ProcessInput *input = &process->inputs.at[i];
     int error = file_write(arena, arena_format(arena, "%s/%s", folder, input->name), input->bytes);
     if (error)
-      return run_ended(RUN_NO_ROOM, arena, "cannot be given its input in '%s': %s; set TMPDIR to another place", folder, strerror(error));
+      return run_ended(RUN_NO_ROOM, arena,
+                       "cannot be given its input in '%s': %s; set TMPDIR to another place", folder,
+                       strerror(error));
   }
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0)
@@ -135,7 +144,8 @@ static Run run_in(Arena *arena, const Supervisor *supervisor, const Process *pro
                   : watch(arena, supervisor, child, ends[0], time_allowed(process), &log);
   close(ends[0]);
   if (run.end == RUN_SUCCEEDED && process->output &&
-      file_read(arena, arena_format(arena, "%s/%s", folder, process->output), DOTPTX_MAX_BINARY_BYTES, &run.output) != 0)
+      file_read(arena, arena_format(arena, "%s/%s", folder, process->output), DOTPTX_MAX_BINARY_BYTES,
+                &run.output) != 0)
     run = run_ended(RUN_CRASHED, arena, "wrote no output");
   run.log = text_chars(&log);
   return run;
@@ -144,7 +154,8 @@ static Run run_in(Arena *arena, const Supervisor *supervisor, const Process *pro
 // NVIDIA's programs do not notice a full disk: they leave a short file, or give some other reason.
 static int check_room(Arena *arena, const char *folder) {
   enum { PROBE_BYTES = 8192 };
-  return file_write(arena, arena_format(arena, "%s/room", folder), (Bytes){arena_alloc(arena, PROBE_BYTES), PROBE_BYTES});
+  return file_write(arena, arena_format(arena, "%s/room", folder),
+                    (Bytes){arena_alloc(arena, PROBE_BYTES), PROBE_BYTES});
 }
 
 static int remove_item(const char *path, const struct stat *status, int type, struct FTW *place) {
@@ -160,18 +171,21 @@ static Run run_in_new_folder(Arena *arena, const Supervisor *supervisor, const P
     temporary = "/tmp";
   char *folder = arena_format(arena, "%s/dotptx-XXXXXX", temporary);
   if (!mkdtemp(folder))
-    return run_ended(RUN_NO_ROOM, arena, "cannot be given a folder in '%s': %s; set TMPDIR to another place", temporary, strerror(errno));
+    return run_ended(RUN_NO_ROOM, arena, "cannot be given a folder in '%s': %s; set TMPDIR to another place",
+                     temporary, strerror(errno));
   Run run = run_in(arena, supervisor, process, folder);
   int error = run.end != RUN_NO_ROOM && process->output ? check_room(arena, folder) : 0;
   if (error == ENOSPC || error == EDQUOT)
-    run = run_ended(RUN_NO_ROOM, arena, "cannot write in '%s': %s; set TMPDIR to another place", temporary, strerror(error));
+    run = run_ended(RUN_NO_ROOM, arena, "cannot write in '%s': %s; set TMPDIR to another place", temporary,
+                    strerror(error));
   nftw(folder, remove_item, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
   return run;
 }
 
 Run process_run(Arena *arena, Supervisor *supervisor, const Process *process) {
   supervisor->running++;
-  Run run = supervisor->cancelled ? run_ended(RUN_CANCELLED, arena, "was cancelled") : run_in_new_folder(arena, supervisor, process);
+  Run run = supervisor->cancelled ? run_ended(RUN_CANCELLED, arena, "was cancelled")
+                                  : run_in_new_folder(arena, supervisor, process);
   supervisor->running--;
   return run;
 }

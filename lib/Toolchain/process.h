@@ -42,8 +42,9 @@ typedef struct {
   uint32_t timeout_seconds; // 0 chooses one by the size of the inputs.
 } Process;
 
-#define ADD_WORDS(arena, process, ...) \
-  process_add_words(arena, process, (const char *const[]){__VA_ARGS__}, COUNT_OF(((const char *const[]){__VA_ARGS__})))
+#define ADD_WORDS(arena, process, ...)                                                                       \
+  process_add_words(arena, process, (const char *const[]){__VA_ARGS__},                                      \
+                    COUNT_OF(((const char *const[]){__VA_ARGS__})))
 void process_add_words(Arena *arena, Process *process, const char *const *words, size_t count);
 Run process_run(Arena *arena, Supervisor *supervisor, const Process *process);
 

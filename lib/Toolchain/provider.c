@@ -70,7 +70,8 @@ const char *release_defect(ProviderFacts facts) {
 
 const char *release_caution(ProviderFacts facts, const Target *target) {
   enum { BUILD_OF_12_6_3 = 85 };
-  bool is_affected = facts.release >= 12000 && (facts.release < 12060 || (facts.release == 12060 && facts.build < BUILD_OF_12_6_3));
+  bool is_affected = facts.release >= 12000 &&
+                     (facts.release < 12060 || (facts.release == 12060 && facts.build < BUILD_OF_12_6_3));
   return is_affected && target_has(target, FEAT_TMA)
              ? "releases 12.0 to 12.6.2 are known to miscompile some code for sm_90; 12.6.3 and later do not"
              : NULL;

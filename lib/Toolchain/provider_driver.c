@@ -21,12 +21,14 @@ enum { LOG_BYTES = 1 << 18, BEST_OPTIMIZATION = 4 };
 static ProviderFacts ask(Arena *arena, const Provider *provider, Supervisor *supervisor) {
   (void)arena, (void)provider, (void)supervisor;
   const Cuda *cuda = cuda_driver();
-  return (ProviderFacts){.problem = cuda->release ? NULL : "does not name its release", .release = cuda->release};
+  return (ProviderFacts){.problem = cuda->release ? NULL : "does not name its release",
+                         .release = cuda->release};
 }
 
 static Run link_in_context(Arena *arena, const Cuda *cuda, const Job *job) {
   const dotptx_assembler_options *options = job->options;
-  char *info = arena_alloc(arena, LOG_BYTES + 1), *errors = arena_alloc(arena, LOG_BYTES + 1), suffix = job->target->suffix;
+  char *info = arena_alloc(arena, LOG_BYTES + 1), *errors = arena_alloc(arena, LOG_BYTES + 1),
+       suffix = job->target->suffix;
   const struct {
     int name;
     uintptr_t value;
@@ -36,7 +38,9 @@ static Run link_in_context(Arena *arena, const Cuda *cuda, const Job *job) {
       {JIT_ERROR_LOG, (uintptr_t)errors},
       {JIT_ERROR_LOG_BYTES, LOG_BYTES},
       {JIT_VERBOSE, true},
-      {JIT_TARGET, (uintptr_t)job->target->compute_capability + (suffix == 'a' ? TARGET_SUFFIX_A : suffix == 'f' ? TARGET_SUFFIX_F : 0)},
+      {JIT_TARGET, (uintptr_t)job->target->compute_capability + (suffix == 'a'   ? TARGET_SUFFIX_A
+                                                                 : suffix == 'f' ? TARGET_SUFFIX_F
+                                                                                 : 0)},
       {JIT_OPTIMIZATION_LEVEL, options->no_optimize || options->debug_info ? 0 : BEST_OPTIMIZATION},
       {JIT_DEBUG_INFO, options->debug_info},
       {JIT_LINE_INFO, options->line_info && !options->debug_info},
@@ -54,7 +58,8 @@ static Run link_in_context(Arena *arena, const Cuda *cuda, const Job *job) {
   for (size_t i = 0; i < job->input_count && !error; i++) {
     const JobInput *input = &job->inputs[i];
     error = cuda->cuLinkAddData_v2(state, input->is_ptx ? INPUT_PTX : INPUT_CUBIN, input->bytes.data,
-                                   input->bytes.size + input->is_ptx, arena_format(arena, "input%zu", i + 1), 0, NULL, NULL);
+                                   input->bytes.size + input->is_ptx, arena_format(arena, "input%zu", i + 1),
+                                   0, NULL, NULL);
   }
   size_t size = 0;
   if (!error)
@@ -82,5 +87,9 @@ static Run link_inputs(Arena *arena, const Provider *provider, const Job *job) {
   return run;
 }
 
-const ProviderKind provider_driver = {.name = "driver", .tool = TOOL_COUNT, .runs_in_process = true,
-                                      .ask = ask, .assemble = link_inputs, .link = link_inputs};
+const ProviderKind provider_driver = {.name = "driver",
+                                      .tool = TOOL_COUNT,
+                                      .runs_in_process = true,
+                                      .ask = ask,
+                                      .assemble = link_inputs,
+                                      .link = link_inputs};

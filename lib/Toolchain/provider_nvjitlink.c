@@ -3,17 +3,17 @@
 #include "Toolchain/provider.h"
 
 // The part of nvJitLink.h that is used here.
-#define FUNCTIONS(X) \
-  X(nvJitLinkCreate, void **handle, uint32_t count, const char *const *options) \
-  X(nvJitLinkDestroy, void **handle) \
-  X(nvJitLinkAddData, void *handle, int type, const void *data, size_t size, const char *name) \
-  X(nvJitLinkComplete, void *handle) \
-  X(nvJitLinkGetLinkedCubinSize, void *handle, size_t *size) \
-  X(nvJitLinkGetLinkedCubin, void *handle, void *cubin) \
-  X(nvJitLinkGetErrorLogSize, void *handle, size_t *size) \
-  X(nvJitLinkGetErrorLog, void *handle, void *log) \
-  X(nvJitLinkGetInfoLogSize, void *handle, size_t *size) \
-  X(nvJitLinkGetInfoLog, void *handle, void *log) \
+#define FUNCTIONS(X)                                                                                         \
+  X(nvJitLinkCreate, void **handle, uint32_t count, const char *const *options)                              \
+  X(nvJitLinkDestroy, void **handle)                                                                         \
+  X(nvJitLinkAddData, void *handle, int type, const void *data, size_t size, const char *name)               \
+  X(nvJitLinkComplete, void *handle)                                                                         \
+  X(nvJitLinkGetLinkedCubinSize, void *handle, size_t *size)                                                 \
+  X(nvJitLinkGetLinkedCubin, void *handle, void *cubin)                                                      \
+  X(nvJitLinkGetErrorLogSize, void *handle, size_t *size)                                                    \
+  X(nvJitLinkGetErrorLog, void *handle, void *log)                                                           \
+  X(nvJitLinkGetInfoLogSize, void *handle, size_t *size)                                                     \
+  X(nvJitLinkGetInfoLog, void *handle, void *log)                                                            \
   X(nvJitLinkVersion, unsigned *major, unsigned *minor)
 enum { INPUT_CUBIN = 1, INPUT_PTX = 2, FIRST_WITH_NO_CACHE = 12080 };
 
@@ -67,8 +67,9 @@ static Run link_inputs(Arena *arena, const Provider *provider, const Job *job) {
   if (!error)
     error = api.nvJitLinkComplete(handle);
   Run run = {.end = error ? RUN_REFUSED : RUN_SUCCEEDED};
-  run.log = arena_format(arena, "%s%s", fetch_sized(arena, handle, api.nvJitLinkGetInfoLogSize, api.nvJitLinkGetInfoLog).data,
-                         fetch_sized(arena, handle, api.nvJitLinkGetErrorLogSize, api.nvJitLinkGetErrorLog).data);
+  run.log = arena_format(
+      arena, "%s%s", fetch_sized(arena, handle, api.nvJitLinkGetInfoLogSize, api.nvJitLinkGetInfoLog).data,
+      fetch_sized(arena, handle, api.nvJitLinkGetErrorLogSize, api.nvJitLinkGetErrorLog).data);
   if (!error)
     run.output = fetch_sized(arena, handle, api.nvJitLinkGetLinkedCubinSize, api.nvJitLinkGetLinkedCubin);
   if (handle) // A failed create leaves one too, for its log.
@@ -76,5 +77,9 @@ static Run link_inputs(Arena *arena, const Provider *provider, const Job *job) {
   return run;
 }
 
-const ProviderKind provider_nvjitlink = {.name = "nvjitlink", .tool = TOOL_NVJITLINK, .runs_in_process = true,
-                                         .ask = ask, .assemble = link_inputs, .link = link_inputs};
+const ProviderKind provider_nvjitlink = {.name = "nvjitlink",
+                                         .tool = TOOL_NVJITLINK,
+                                         .runs_in_process = true,
+                                         .ask = ask,
+                                         .assemble = link_inputs,
+                                         .link = link_inputs};

@@ -3,16 +3,16 @@
 #include "Toolchain/provider.h"
 
 // The part of nvPTXCompiler.h that is used here.
-#define FUNCTIONS(X) \
-  X(nvPTXCompilerGetVersion, unsigned *major, unsigned *minor) \
-  X(nvPTXCompilerCreate, void **handle, size_t length, const char *ptx) \
-  X(nvPTXCompilerDestroy, void **handle) \
-  X(nvPTXCompilerCompile, void *handle, int count, const char *const *options) \
-  X(nvPTXCompilerGetCompiledProgramSize, void *handle, size_t *size) \
-  X(nvPTXCompilerGetCompiledProgram, void *handle, void *cubin) \
-  X(nvPTXCompilerGetErrorLogSize, void *handle, size_t *size) \
-  X(nvPTXCompilerGetErrorLog, void *handle, void *log) \
-  X(nvPTXCompilerGetInfoLogSize, void *handle, size_t *size) \
+#define FUNCTIONS(X)                                                                                         \
+  X(nvPTXCompilerGetVersion, unsigned *major, unsigned *minor)                                               \
+  X(nvPTXCompilerCreate, void **handle, size_t length, const char *ptx)                                      \
+  X(nvPTXCompilerDestroy, void **handle)                                                                     \
+  X(nvPTXCompilerCompile, void *handle, int count, const char *const *options)                               \
+  X(nvPTXCompilerGetCompiledProgramSize, void *handle, size_t *size)                                         \
+  X(nvPTXCompilerGetCompiledProgram, void *handle, void *cubin)                                              \
+  X(nvPTXCompilerGetErrorLogSize, void *handle, size_t *size)                                                \
+  X(nvPTXCompilerGetErrorLog, void *handle, void *log)                                                       \
+  X(nvPTXCompilerGetInfoLogSize, void *handle, size_t *size)                                                 \
   X(nvPTXCompilerGetInfoLog, void *handle, void *log)
 
 typedef struct {
@@ -48,15 +48,21 @@ static Run assemble(Arena *arena, const Provider *provider, const Job *job) {
   if (!error)
     error = api.nvPTXCompilerCompile(handle, (int)options.count, options.at);
   Run run = {.end = error ? RUN_REFUSED : RUN_SUCCEEDED};
-  run.log = arena_format(arena, "%s%s", fetch_sized(arena, handle, api.nvPTXCompilerGetInfoLogSize, api.nvPTXCompilerGetInfoLog).data,
-                         fetch_sized(arena, handle, api.nvPTXCompilerGetErrorLogSize, api.nvPTXCompilerGetErrorLog).data);
+  run.log = arena_format(
+      arena, "%s%s",
+      fetch_sized(arena, handle, api.nvPTXCompilerGetInfoLogSize, api.nvPTXCompilerGetInfoLog).data,
+      fetch_sized(arena, handle, api.nvPTXCompilerGetErrorLogSize, api.nvPTXCompilerGetErrorLog).data);
   if (!error)
-    run.output = fetch_sized(arena, handle, api.nvPTXCompilerGetCompiledProgramSize, api.nvPTXCompilerGetCompiledProgram);
+    run.output = fetch_sized(arena, handle, api.nvPTXCompilerGetCompiledProgramSize,
+                             api.nvPTXCompilerGetCompiledProgram);
   if (handle)
     api.nvPTXCompilerDestroy(&handle);
   return run;
 }
 
-const ProviderKind provider_nvptxcompiler = {.name = "nvptxcompiler", .tool = TOOL_NVPTXCOMPILER,
-                                             .makes_relocatable = true, .runs_in_process = true,
-                                             .ask = ask, .assemble = assemble};
+const ProviderKind provider_nvptxcompiler = {.name = "nvptxcompiler",
+                                             .tool = TOOL_NVPTXCOMPILER,
+                                             .makes_relocatable = true,
+                                             .runs_in_process = true,
+                                             .ask = ask,
+                                             .assemble = assemble};

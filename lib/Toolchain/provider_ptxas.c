@@ -41,5 +41,9 @@ static Run link_cubins(Arena *arena, const Provider *provider, const Job *job) {
   return process_run(arena, job->supervisor, &process);
 }
 
-const ProviderKind provider_ptxas = {.name = "ptxas", .tool = TOOL_PTXAS, .makes_relocatable = true,
-                                     .ask = ask, .assemble = assemble, .link = link_cubins};
+const ProviderKind provider_ptxas = {.name = "ptxas",
+                                     .tool = TOOL_PTXAS,
+                                     .makes_relocatable = true,
+                                     .ask = ask,
+                                     .assemble = assemble,
+                                     .link = link_cubins};

@@ -13,7 +13,8 @@ void toolchain_free(Toolchain *toolchain) {
   cache_free(&toolchain->cache);
 }
 
-// That a tool does not know a target is as lasting as its output, and spares later processes from starting it.
+// That a tool does not know a target is as lasting as its output, and spares later processes from starting
+// it.
 static Keep worth_of(const Run *run) {
   if (run->end != RUN_REFUSED)
     return run->end == RUN_SUCCEEDED ? KEEP_ON_DISK : KEEP_NOTHING;
@@ -32,7 +33,8 @@ Run toolchain_cached_run(Toolchain *toolchain, Arena *arena, const CacheKey *key
   CacheClaim claim = {0};
   if (key && cache_find(&toolchain->cache, arena, key, &entry, &claim) && entry.count == FIELDS)
     return (Run){.end = entry.at[FIELD_OUTPUT].size ? RUN_SUCCEEDED : RUN_REFUSED,
-                 .log = entry.at[FIELD_LOG].data, .output = entry.at[FIELD_OUTPUT]};
+                 .log = entry.at[FIELD_LOG].data,
+                 .output = entry.at[FIELD_OUTPUT]};
   Run run = work(arena, context);
   Bytes fields[FIELDS] = {bytes_of(run.log), run.end == RUN_SUCCEEDED ? run.output : (Bytes){0}};
   cache_settle(&toolchain->cache, arena, &claim, (CacheEntry){fields, FIELDS, FIELDS}, worth_of(&run));

@@ -21,8 +21,10 @@ static const struct {
     [TOOL_NVLINK] = {"nvlink", "DOTPTX_NVLINK", PROGRAM, "nvlink", "nvidia-cuda-nvcc"},
     [TOOL_FATBINARY] = {"fatbinary", "DOTPTX_FATBINARY", PROGRAM, "fatbinary", "nvidia-cuda-nvcc"},
     [TOOL_LIBDEVICE] = {"libdevice", "DOTPTX_LIBDEVICE", DATA, "libdevice.10.bc", "nvidia-cuda-nvcc-cu12"},
-    [TOOL_NVJITLINK] = {"nvJitLink", "DOTPTX_NVJITLINK", LIBRARY, "libnvJitLink.so{,.??}", "nvidia-nvjitlink"},
-    [TOOL_NVPTXCOMPILER] = {"nvptxcompiler", "DOTPTX_NVPTXCOMPILER", LIBRARY, "libnvptxcompiler.so{,.??}", NULL},
+    [TOOL_NVJITLINK] = {"nvJitLink", "DOTPTX_NVJITLINK", LIBRARY, "libnvJitLink.so{,.??}",
+                        "nvidia-nvjitlink"},
+    [TOOL_NVPTXCOMPILER] = {"nvptxcompiler", "DOTPTX_NVPTXCOMPILER", LIBRARY, "libnvptxcompiler.so{,.??}",
+                            NULL},
     [TOOL_NVFATBIN] = {"nvFatbin", "DOTPTX_NVFATBIN", LIBRARY, "libnvfatbin.so{,.??}", "nvidia-nvfatbin"},
 };
 
@@ -90,7 +92,8 @@ static void add_wheels(Arena *arena, Strings *roots, const char *prefix) {
   for (size_t i = 0; i < environments.count; i++)
     add_matches(arena, &sites, environments.at[i], "lib/python3*/{site,dist}-packages");
   for (size_t i = 0; i < sites.count; i++) {
-    add_matches(arena, roots, arena_format(arena, "%s/nvidia", sites.at[i]), "{cuda_nvcc,nvjitlink,nvfatbin,cu[1-9][0-9]}");
+    add_matches(arena, roots, arena_format(arena, "%s/nvidia", sites.at[i]),
+                "{cuda_nvcc,nvjitlink,nvfatbin,cu[1-9][0-9]}");
     add_matches(arena, roots, sites.at[i], "triton/backends/nvidia");
   }
 }
@@ -123,8 +126,8 @@ static void consider(Toolkit *toolkit, Tool tool, const char *path) {
   Strings *copies = &toolkit->copies[tool];
   char resolved[PATH_MAX];
   struct stat status;
-  if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || access(path, tools[tool].kind == PROGRAM ? X_OK : R_OK) != 0 ||
-      !realpath(path, resolved))
+  if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
+      access(path, tools[tool].kind == PROGRAM ? X_OK : R_OK) != 0 || !realpath(path, resolved))
     return;
   for (size_t i = 0; i < copies->count; i++)
     if (strcmp(copies->at[i], resolved) == 0)
@@ -167,8 +170,13 @@ const char *toolkit_missing(Arena *arena, const Toolkit *toolkit, Tool tool) {
   if (explicit_roots(toolkit))
     return arena_format(arena, "cannot find %s in '%s'", name, explicit_roots(toolkit));
   if (!wheel)
-    return arena_format(arena, "cannot find %s as a shared library; link NVIDIA's static one into one, and set %s to its path", name, variable);
-  return arena_format(arena, "cannot find %s; install a CUDA toolkit or `pip install %s`, or set %s to its path", name, wheel, variable);
+    return arena_format(
+        arena,
+        "cannot find %s as a shared library; link NVIDIA's static one into one, and set %s to its path", name,
+        variable);
+  return arena_format(arena,
+                      "cannot find %s; install a CUDA toolkit or `pip install %s`, or set %s to its path",
+                      name, wheel, variable);
 }
 
 const char *toolkit_fingerprint(Arena *arena, const char *path) {

@@ -1,27 +1,18 @@
 // Compiles and runs scale.ttir from several threads at once, through the installed header and library.
-#include <dotptx/dotptx.h>
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "require.h"
 
-#define REQUIRE(condition) ((condition) ? (void)0 : ((void)printf("line %d failed\n", __LINE__), exit(1)))
+#include <pthread.h>
 
 enum { THREADS = 4, ELEMENTS = 100 };
 static char ttir[1 << 16];
-
-static void expect_error(dotptx_error *error, dotptx_error_kind kind, const char *words) {
-  REQUIRE(error && dotptx_error_get_kind(error) == kind && strstr(dotptx_error_message(error), words));
-  dotptx_error_free(error);
-}
 
 static dotptx_kernel *compile(const char *target) {
   dotptx_compiler *compiler = dotptx_compiler_create();
   dotptx_kernel *kernel = NULL;
   dotptx_options options = {.size = sizeof options, .target = "130", .source_name = "k", .no_cache = true};
-  expect_error(dotptx_compile(compiler, ttir, strlen(ttir), &options, &kernel), DOTPTX_UNSUPPORTED, "130");
+  REQUIRE_ERROR(dotptx_compile(compiler, ttir, strlen(ttir), &options, &kernel), DOTPTX_UNSUPPORTED, "130");
   options.target = target;
-  expect_error(dotptx_compile(compiler, ttir, 300, &options, &kernel), DOTPTX_BAD_INPUT, "k:");
+  REQUIRE_ERROR(dotptx_compile(compiler, ttir, 300, &options, &kernel), DOTPTX_BAD_INPUT, "k:");
   REQUIRE(!kernel);
   // A program built for an earlier release passes a shorter struct.
   options.size = offsetof(dotptx_options, no_line_info);
@@ -49,7 +40,7 @@ static void *work(void *target) {
   for (int i = 0; i < ELEMENTS; i++)
     REQUIRE(y[i] == 3 * x[i]);
   args[1].bytes -= sizeof(float);
-  expect_error(dotptx_run(compiler, kernel, &launch, NULL), DOTPTX_FAULT, "results");
+  REQUIRE_ERROR(dotptx_run(compiler, kernel, &launch, NULL), DOTPTX_FAULT, "results");
   dotptx_compiler_free(compiler);
   dotptx_kernel_free(kernel);
   return NULL;

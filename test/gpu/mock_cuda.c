@@ -3,8 +3,11 @@
 //
 // MOCK_CUDA_CC is its compute capability, and without one it has no device. With MOCK_CUDA_MISCOMPUTE set it
 // spoils the first value that a kernel changes in each buffer. MOCK_CUDA_LOG names a file for its notes.
+// Work in a stream other than the default one is put off until something waits for it. Its linker is the
+// nvJitLink that MOCK_CUDA_LINKER names.
 #include "Emulator/emulator.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,12 +21,26 @@ enum {
   INVALID_PTX = 218,
   NOT_FOUND = 500,
   LAUNCH_FAILED = 719,
+  NOT_SUPPORTED = 801,
 };
 
 static Arena arena;
 static VEC(EmuBuffer) memory;
-static const EmuModule *loaded;
-static int current_contexts, allocations, shared_limit = 48 * 1024, pending_error;
+static _Thread_local int current_contexts;
+static _Atomic int modules, allocations;
+static int pending_error;
+
+typedef struct {
+  const EmuModule *module;
+  const EmuKernel *kernel;
+  unsigned shared_limit;
+} Function;
+
+typedef struct {
+  const EmuModule *module;
+  EmuLaunch launch;
+} Work;
+static VEC(Work) queued;
 
 static void log_line(const char *line) {
   const char *path = getenv("MOCK_CUDA_LOG");
@@ -53,6 +70,16 @@ int cuGetErrorString(int error, const char **text) {
   return SUCCESS;
 }
 
+int cuDriverGetVersion(int *version) {
+  *version = 13000;
+  return SUCCESS;
+}
+
+int cuDeviceGetCount(int *count) {
+  *count = 1;
+  return SUCCESS;
+}
+
 int cuDeviceGet(int *device, int ordinal) {
   *device = ordinal;
   return SUCCESS;
@@ -64,8 +91,8 @@ int cuDeviceGetName(char *name, int length, int device) {
 }
 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
-  *value = attribute == 75 ? capability() / 10 : capability() % 10;
-  return !device && (attribute == 75 || attribute == 76) ? SUCCESS : INVALID_VALUE;
+  *value = attribute == 16 ? 4 : attribute == 75 ? capability() / 10 : capability() % 10;
+  return !device && (attribute == 16 || attribute == 75 || attribute == 76) ? SUCCESS : INVALID_VALUE;
 }
 
 int cuDevicePrimaryCtxRetain(void **context, int device) {
@@ -74,7 +101,7 @@ int cuDevicePrimaryCtxRetain(void **context, int device) {
 }
 
 int cuDevicePrimaryCtxRelease_v2(int device) {
-  log_line(allocations || current_contexts || loaded ? "released with leaks" : "released");
+  log_line(allocations || current_contexts || modules ? "released with leaks" : "released");
   return device ? INVALID_VALUE : SUCCESS;
 }
 
@@ -89,7 +116,34 @@ int cuCtxPopCurrent_v2(void **context) {
   return SUCCESS;
 }
 
-int cuCtxSynchronize(void) { return pending_error; }
+int cuCtxGetCurrent(void **context) {
+  *context = current_contexts ? &arena : NULL;
+  return SUCCESS;
+}
+
+int cuCtxGetDevice(int *device) {
+  *device = 0;
+  return current_contexts ? SUCCESS : INVALID_CONTEXT;
+}
+
+int cuCtxSynchronize(void) {
+  for (size_t i = 0; i < queued.count; i++) {
+    EmuResult result;
+    if (!emu_launch(&arena, queued.at[i].module, &queued.at[i].launch, &result))
+      pending_error = LAUNCH_FAILED;
+    log_line("launched");
+  }
+  queued.count = 0;
+  return pending_error;
+}
+
+int cuStreamSynchronize(const void *stream) { return stream ? cuCtxSynchronize() : pending_error; }
+
+int cuStreamCreate(void **stream, unsigned flags) {
+  (void)flags;
+  *stream = &queued;
+  return SUCCESS;
+}
 
 int cuModuleLoadData(const void **module, const char *image) {
   if (!current_contexts)
@@ -99,26 +153,28 @@ int cuModuleLoadData(const void **module, const char *image) {
   if (is_cubin)
     return NO_BINARY_FOR_GPU;
   const char *error;
-  *module = loaded = emu_load(&arena, "image", image, strlen(image), &error);
-  return loaded ? SUCCESS : INVALID_PTX;
+  *module = emu_load(&arena, "image", image, strlen(image), &error);
+  modules += *module != NULL;
+  return *module ? SUCCESS : INVALID_PTX;
 }
 
 int cuModuleUnload(const void *module) {
-  if (module == loaded)
-    loaded = NULL;
+  modules -= module != NULL;
   return SUCCESS;
 }
 
-int cuModuleGetFunction(const EmuKernel **function, const EmuModule *module, const char *name) {
+int cuModuleGetFunction(Function **function, const EmuModule *module, const char *name) {
+  *function = arena_copy(&arena, &(Function){module, NULL, 48 * 1024}, sizeof(Function));
   for (size_t i = 0; i < emu_kernel_count(module); i++)
-    if (strcmp((*function = emu_kernel(module, i))->name, name) == 0)
+    if (strcmp(((*function)->kernel = emu_kernel(module, i))->name, name) == 0)
       return SUCCESS;
   return NOT_FOUND;
 }
 
-int cuFuncSetAttribute(void *function, int attribute, int value) {
-  shared_limit = value;
-  return function && attribute == 8 ? SUCCESS : INVALID_VALUE;
+int cuFuncSetAttribute(Function *function, int attribute, int value) {
+  if (attribute == 8)
+    function->shared_limit = (unsigned)value;
+  return attribute == 8 || attribute == 14 ? SUCCESS : INVALID_VALUE;
 }
 
 int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
@@ -133,6 +189,16 @@ int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
 int cuMemFree_v2(uint64_t address) {
   allocations -= address << 24 == 0 && host_address(address, 1);
   return SUCCESS;
+}
+
+int cuMemAllocAsync(uint64_t *address, size_t bytes, void *stream) {
+  (void)stream;
+  return cuMemAlloc_v2(address, bytes);
+}
+
+int cuMemFreeAsync(uint64_t address, void *stream) {
+  (void)stream;
+  return cuMemFree_v2(address);
 }
 
 int cuMemcpyHtoD_v2(uint64_t to, const void *from, size_t bytes) {
@@ -156,14 +222,16 @@ int cuMemcpyDtoH_v2(char *to, uint64_t from, size_t bytes) {
   return SUCCESS;
 }
 
-int cuLaunchKernel(const EmuKernel *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+int cuLaunchKernel(const Function *handle, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, void *stream,
                    void **params, void **extra) {
-  if (stream || extra || shared_bytes > (unsigned)shared_limit)
-    return INVALID_VALUE;
+  if (!current_contexts || extra || shared_bytes > handle->shared_limit)
+    return current_contexts ? INVALID_VALUE : INVALID_CONTEXT;
+  const EmuKernel *function = handle->kernel;
   EmuArgument *arguments = NEW(&arena, EmuArgument, function->param_count);
   for (size_t i = 0; i < function->param_count; i++)
-    arguments[i] = (EmuArgument){params[i], function->params[i].bytes};
+    arguments[i] =
+        (EmuArgument){arena_copy(&arena, params[i], function->params[i].bytes), function->params[i].bytes};
   EmuLaunch launch = {.kernel = function,
                       .grid = {grid_x, grid_y, grid_z},
                       .block = {block_x, block_y, block_z},
@@ -173,9 +241,9 @@ int cuLaunchKernel(const EmuKernel *function, unsigned grid_x, unsigned grid_y, 
                       .buffers = memory.at,
                       .buffer_count = memory.count,
                       .options.no_checks = true};
-  EmuResult result;
-  pending_error = emu_launch(&arena, loaded, &launch, &result) ? SUCCESS : LAUNCH_FAILED;
-  log_line("launched");
+  PUSH(&arena, queued, (Work){handle->module, launch});
+  if (!stream)
+    cuCtxSynchronize();
   return SUCCESS;
 }
 
@@ -197,4 +265,67 @@ int cuTensorMapEncodeTiled(uint8_t *map, uint32_t type, uint32_t rank, uint64_t 
   memcpy(args.element_strides, element_strides, rank * sizeof *element_strides);
   log_line("encoded a tensor map");
   return emu_encode_tensor_map(&args, map) ? INVALID_VALUE : SUCCESS;
+}
+
+typedef struct {
+  Arena arena;
+  void *library, *handle;
+  char *logs[2]; // For information, and for errors.
+} Link;
+
+#define NVJITLINK(link, name, parameters) ((int(*) parameters)dlsym((link)->library, "nvJitLink" name))
+
+int cuLinkCreate_v2(unsigned count, const int *options, void **values, Link **state) {
+  const char *path = getenv("MOCK_CUDA_LINKER");
+  void *library = path ? dlopen(path, RTLD_NOW) : NULL;
+  if (!library || !current_contexts)
+    return library ? INVALID_CONTEXT : NOT_SUPPORTED;
+  Link *link = *state = calloc(1, sizeof *link);
+  link->library = library;
+  VEC(const char *) words = {0};
+  PUSH(&link->arena, words, "-no-cache");
+  for (unsigned i = 0; i < count; i++) {
+    unsigned value = (unsigned)(uintptr_t)values[i];
+    if (options[i] == 3 || options[i] == 5)
+      link->logs[options[i] == 5] = values[i];
+    else if (options[i] == 9)
+      PUSH(&link->arena, words,
+           arena_format(&link->arena, "-arch=sm_%u%c", value & 0xffff, "\0af"[value >> 16]));
+    else if (options[i] == 7)
+      PUSH(&link->arena, words, value ? "-O3" : "-Xptxas=-O0");
+    else if (options[i] >= 11 && options[i] <= 13 && value)
+      PUSH(&link->arena, words, (const char *[]){"-g", "-Xptxas=-v", "-lineinfo"}[options[i] - 11]);
+  }
+  return NVJITLINK(link, "Create", (void **, size_t, const char **))(&link->handle, words.count, words.at);
+}
+
+static int with_logs(Link *link, int error) {
+  NVJITLINK(link, "GetInfoLog", (void *, char *))(link->handle, link->logs[0]);
+  NVJITLINK(link, "GetErrorLog", (void *, char *))(link->handle, link->logs[1]);
+  return error ? INVALID_PTX : SUCCESS;
+}
+
+int cuLinkAddData_v2(Link *link, int type, const void *data, size_t size, const char *name, unsigned count,
+                     const int *options, void **values) {
+  if (count || options || values)
+    return INVALID_VALUE;
+  return with_logs(link, NVJITLINK(link, "AddData", (void *, int, const void *, size_t, const char *))(
+                             link->handle, type + 1, data, size, name));
+}
+
+int cuLinkComplete(Link *link, void **cubin, size_t *size) {
+  int error = with_logs(link, NVJITLINK(link, "Complete", (void *))(link->handle));
+  if (!error) {
+    NVJITLINK(link, "GetLinkedCubinSize", (void *, size_t *))(link->handle, size);
+    NVJITLINK(link, "GetLinkedCubin", (void *, void *))(link->handle,
+                                                        *cubin = arena_alloc(&link->arena, *size));
+  }
+  return error;
+}
+
+int cuLinkDestroy(Link *link) {
+  NVJITLINK(link, "Destroy", (void **))(&link->handle);
+  arena_free(&link->arena);
+  free(link);
+  return SUCCESS;
 }

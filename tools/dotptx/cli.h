@@ -9,8 +9,26 @@
 
 typedef enum { STATUS_DONE, STATUS_REFUSED, STATUS_USAGE } Status;
 
-typedef enum { COMMAND_TARGETS, COMMAND_EXPLAIN, COMMAND_COMPILE, COMMAND_RUN, COMMAND_LINK, COMMAND_INSPECT, COMMAND_DOCTOR, COMMAND_COUNT } Command;
-typedef enum { OUTPUT_TILE, OUTPUT_NVVM, OUTPUT_LLVM, OUTPUT_PTX, OUTPUT_CUBIN, OUTPUT_FATBIN, OUTPUT_C, OUTPUT_BY_NAME } Output;
+typedef enum {
+  COMMAND_TARGETS,
+  COMMAND_EXPLAIN,
+  COMMAND_COMPILE,
+  COMMAND_RUN,
+  COMMAND_LINK,
+  COMMAND_INSPECT,
+  COMMAND_DOCTOR,
+  COMMAND_COUNT
+} Command;
+typedef enum {
+  OUTPUT_TILE,
+  OUTPUT_NVVM,
+  OUTPUT_LLVM,
+  OUTPUT_PTX,
+  OUTPUT_CUBIN,
+  OUTPUT_FATBIN,
+  OUTPUT_C,
+  OUTPUT_BY_NAME
+} Output;
 typedef enum { DEMAND_RUNS, DEMAND_OPTIMAL, DEMAND_NOTHING } Demand;
 typedef enum { INPUT_TTIR, INPUT_PTX, INPUT_BINARY } Input;
 
@@ -28,7 +46,7 @@ typedef struct {
   dotptx_ptx_options ptx_options;
   dotptx_launch launch;
   const char *ptx_flag, *ttir_flag, *source_flag; // The last flag given that suits only such files.
-  char **words;                     // Those after "--".
+  char **words;                                   // Those after "--".
   size_t word_count;
 
   dotptx_compiler *compiler;
@@ -38,7 +56,9 @@ typedef struct {
   StagedFiles staged; // They appear if the command succeeds.
 } Cli;
 
-static inline bool wants_fatbin(const Cli *cli) { return cli->output == OUTPUT_FATBIN || cli->output == OUTPUT_C; }
+static inline bool wants_fatbin(const Cli *cli) {
+  return cli->output == OUTPUT_FATBIN || cli->output == OUTPUT_C;
+}
 
 // flags.c
 Status parse_command_line(Cli *cli, int count, char **words);
@@ -47,13 +67,13 @@ void print_help(const Cli *cli);
 // common.c. Those that return a Status have printed any error.
 Status refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
 Status misuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
-Status check(dotptx_error *error); // Frees it.
+Status check(dotptx_error *error);                         // Frees it.
 Status check_about(const char *path, dotptx_error *error); // Gives the message that place, if it has none.
-const char *bare_message(const dotptx_error *error); // Without "dotptx: error: ".
-Status find_targets(Cli *cli);     // Those of --arch.
-Status require_targets(Cli *cli); // Or else that of the GPU.
+const char *bare_message(const dotptx_error *error);       // Without "dotptx: error: ".
+Status find_targets(Cli *cli);                             // Those of --arch.
+Status require_targets(Cli *cli);                          // Or else that of the GPU.
 Status read_input(Cli *cli, const char *path, Bytes *out);
-Status open_input(Cli *cli);       // Reads the file and finds the targets.
+Status open_input(Cli *cli); // Reads the file and finds the targets.
 Status make_kernel(Cli *cli, const dotptx_target *target, dotptx_kernel **out);
 Status write_output(Cli *cli, const char *path, const void *data, size_t size);
 Status write_text(Cli *cli, const char *path, const char *text);

@@ -69,7 +69,9 @@ static Input kind_of_input(const Cli *cli) {
   const char *extension = strrchr(cli->files.at[0], '.');
   if (extension && strcasecmp(extension, ".ptx") == 0)
     return INPUT_PTX;
-  const char *at = text_normalize(cli->arena, cli->source.data, cli->source.size < HEAD_BYTES ? cli->source.size : HEAD_BYTES).chars;
+  const char *at = text_normalize(cli->arena, cli->source.data,
+                                  cli->source.size < HEAD_BYTES ? cli->source.size : HEAD_BYTES)
+                       .chars;
   while (at && (at += strspn(at, " \t\n"), has_prefix(at, "//") || has_prefix(at, "/*")))
     at = at[1] == '/' ? strchr(at, '\n') : strstr(at, "*/") ? strstr(at, "*/") + 2 : NULL;
   return at && has_prefix(at, ".version") ? INPUT_PTX : INPUT_TTIR;
@@ -110,20 +112,25 @@ Status require_targets(Cli *cli) {
   for (size_t i = 0; (target = dotptx_target_at(i)); i++)
     if (target->is_default)
       text_printf(&choices, "%d, ", target->compute_capability);
-  return misuse("--arch is needed, because there is no GPU to take it from; the choices are %sa name such as sm_90a, or portable", choices.chars);
+  return misuse(
+      "--arch is needed, because there is no GPU to take it from; the choices are %sa name such as sm_90a, or portable",
+      choices.chars);
 }
 
 Status read_input(Cli *cli, const char *path, Bytes *out) {
-  int error = strcmp(path, "-") == 0 ? file_read_descriptor(cli->arena, STDIN_FILENO, DOTPTX_MAX_BINARY_BYTES, out)
-                                     : file_read(cli->arena, path, DOTPTX_MAX_BINARY_BYTES, out);
+  int error = strcmp(path, "-") == 0
+                  ? file_read_descriptor(cli->arena, STDIN_FILENO, DOTPTX_MAX_BINARY_BYTES, out)
+                  : file_read(cli->arena, path, DOTPTX_MAX_BINARY_BYTES, out);
   if (error == EFBIG)
-    return refuse("'%s' is larger than the limits: %d MiB for Triton IR, %d MiB for PTX and %d MiB for a binary", path,
-                  DOTPTX_MAX_TTIR_BYTES >> 20, DOTPTX_MAX_PTX_BYTES >> 20, DOTPTX_MAX_BINARY_BYTES >> 20);
+    return refuse(
+        "'%s' is larger than the limits: %d MiB for Triton IR, %d MiB for PTX and %d MiB for a binary", path,
+        DOTPTX_MAX_TTIR_BYTES >> 20, DOTPTX_MAX_PTX_BYTES >> 20, DOTPTX_MAX_BINARY_BYTES >> 20);
   return error ? refuse("cannot read '%s': %s", path, strerror(error)) : STATUS_DONE;
 }
 
 Status open_input(Cli *cli) {
-  static const char *const names[] = {[INPUT_TTIR] = "Triton IR", [INPUT_PTX] = "PTX", [INPUT_BINARY] = "a binary"};
+  static const char *const names[] = {
+      [INPUT_TTIR] = "Triton IR", [INPUT_PTX] = "PTX", [INPUT_BINARY] = "a binary"};
   if (!cli->files.count)
     return misuse("a FILE is needed");
   const char *path = cli->files.at[0];
@@ -133,7 +140,8 @@ Status open_input(Cli *cli) {
   cli->input = kind_of_input(cli);
   if (cli->input == INPUT_BINARY && cli->command != COMMAND_RUN)
     cli->input = INPUT_TTIR; // The compiler says what it is, and what to pass instead.
-  const char *const unsuited[] = {cli->input != INPUT_TTIR ? cli->ttir_flag : NULL, cli->input != INPUT_PTX ? cli->ptx_flag : NULL,
+  const char *const unsuited[] = {cli->input != INPUT_TTIR ? cli->ttir_flag : NULL,
+                                  cli->input != INPUT_PTX ? cli->ptx_flag : NULL,
                                   cli->input == INPUT_BINARY ? cli->source_flag : NULL};
   for (size_t i = 0; i < COUNT_OF(unsuited); i++)
     if (unsuited[i])
@@ -181,7 +189,7 @@ Status write_output(Cli *cli, const char *path, const void *data, size_t size) {
   }
   for (size_t i = 0; i < cli->files.count; i++)
     if (file_is_same(path, cli->files.at[i]))
-    return refuse("writing '%s' would overwrite the input", path);
+      return refuse("writing '%s' would overwrite the input", path);
   if (file_is_staged(cli->arena, &cli->staged, path))
     return refuse("two outputs cannot both go to '%s'", path);
   int error = file_stage(cli->arena, &cli->staged, path, (Bytes){(char *)data, size});

@@ -6,10 +6,13 @@
 #include <unistd.h>
 
 static void print_usage(const dotptx_usage *usage) {
-  (void)fprintf(stderr, "%s on %s: %u registers, %u bytes of spill stores and %u of loads, %u bytes of shared memory", usage->kernel,
-                usage->target->name, usage->registers, usage->spill_store_bytes, usage->spill_load_bytes, usage->shared_bytes);
+  (void)fprintf(stderr,
+                "%s on %s: %u registers, %u bytes of spill stores and %u of loads, %u bytes of shared memory",
+                usage->kernel, usage->target->name, usage->registers, usage->spill_store_bytes,
+                usage->spill_load_bytes, usage->shared_bytes);
   if (usage->limiter)
-    (void)fprintf(stderr, ", occupancy %u of %u warps (limited by %s)", usage->warps_per_sm, usage->max_warps_per_sm, usage->limiter);
+    (void)fprintf(stderr, ", occupancy %u of %u warps (limited by %s)", usage->warps_per_sm,
+                  usage->max_warps_per_sm, usage->limiter);
   (void)fputc('\n', stderr);
 }
 
@@ -26,7 +29,8 @@ static Status write_binary(Cli *cli, dotptx_binary *binary) {
   Status status = write_reports(cli, binary);
   if (!status)
     status = cli->output == OUTPUT_C ? write_embedded(cli, binary)
-                                     : write_output(cli, cli->output_path, dotptx_binary_data(binary), dotptx_binary_size(binary));
+                                     : write_output(cli, cli->output_path, dotptx_binary_data(binary),
+                                                    dotptx_binary_size(binary));
   dotptx_binary_free(binary);
   return status;
 }
@@ -41,10 +45,12 @@ static Status compile_one(Cli *cli) {
   if (cli->output == OUTPUT_CUBIN || cli->assembler.fail_on_spill || cli->log_path || cli->verbose)
     status = check(dotptx_assemble(cli->compiler, kernel, &cubin));
   if (!status)
-    status = cubin ? write_reports(cli, cubin) : write_text(cli, cli->metadata_path, dotptx_kernel_metadata(kernel));
+    status = cubin ? write_reports(cli, cubin)
+                   : write_text(cli, cli->metadata_path, dotptx_kernel_metadata(kernel));
   if (!status)
-    status = cli->output == OUTPUT_CUBIN ? write_output(cli, cli->output_path, dotptx_binary_data(cubin), dotptx_binary_size(cubin))
-                                         : write_text(cli, cli->output_path, dotptx_kernel_code(kernel));
+    status = cli->output == OUTPUT_CUBIN
+                 ? write_output(cli, cli->output_path, dotptx_binary_data(cubin), dotptx_binary_size(cubin))
+                 : write_text(cli, cli->output_path, dotptx_kernel_code(kernel));
   dotptx_binary_free(cubin);
   dotptx_kernel_free(kernel);
   return status;
@@ -66,8 +72,10 @@ static Status bundle_ptx(Cli *cli, dotptx_binary **out) {
 static Status compile_fatbin(Cli *cli) {
   dotptx_binary *binary = NULL;
   cli->options.target = cli->arch;
-  Status status = cli->input == INPUT_PTX ? bundle_ptx(cli, &binary)
-                                          : check(dotptx_compile_fatbin(cli->compiler, cli->source.data, cli->source.size, &cli->options, &binary));
+  Status status = cli->input == INPUT_PTX
+                      ? bundle_ptx(cli, &binary)
+                      : check(dotptx_compile_fatbin(cli->compiler, cli->source.data, cli->source.size,
+                                                    &cli->options, &binary));
   return status ? status : write_binary(cli, binary);
 }
 
@@ -79,7 +87,8 @@ static Output output_by_name(const char *path) {
 }
 
 static Status check_outputs(Cli *cli) {
-  if ((cli->output == OUTPUT_CUBIN || cli->output == OUTPUT_FATBIN) && strcmp(cli->output_path, "-") == 0 && isatty(STDOUT_FILENO))
+  if ((cli->output == OUTPUT_CUBIN || cli->output == OUTPUT_FATBIN) && strcmp(cli->output_path, "-") == 0 &&
+      isatty(STDOUT_FILENO))
     return misuse("a binary is not for a terminal; name a file with -o");
   const char *const paths[] = {cli->output_path, cli->metadata_path, cli->log_path, cli->header_path};
   static const char *const contents[] = {"code", "metadata", "log", "header"};
@@ -87,11 +96,14 @@ static Status check_outputs(Cli *cli) {
     for (size_t j = 0; j < i; j++)
       if (paths[i] && paths[j] && strcmp(paths[i], paths[j]) == 0)
         return misuse("the %s and the %s cannot both go to '%s'", contents[j], contents[i], paths[i]);
-  return (cli->header_path || cli->name) && cli->output != OUTPUT_C ? misuse("--header and --name need --emit c") : STATUS_DONE;
+  return (cli->header_path || cli->name) && cli->output != OUTPUT_C
+             ? misuse("--header and --name need --emit c")
+             : STATUS_DONE;
 }
 
 Status command_compile(Cli *cli) {
-  static const dotptx_emit emits[OUTPUT_BY_NAME] = {[OUTPUT_TILE] = DOTPTX_EMIT_TILE, [OUTPUT_NVVM] = DOTPTX_EMIT_NVVM, [OUTPUT_LLVM] = DOTPTX_EMIT_LLVM};
+  static const dotptx_emit emits[OUTPUT_BY_NAME] = {
+      [OUTPUT_TILE] = DOTPTX_EMIT_TILE, [OUTPUT_NVVM] = DOTPTX_EMIT_NVVM, [OUTPUT_LLVM] = DOTPTX_EMIT_LLVM};
   if (cli->output == OUTPUT_BY_NAME)
     cli->output = output_by_name(cli->output_path);
   cli->options.emit = emits[cli->output];
@@ -123,7 +135,8 @@ Status command_link(Cli *cli) {
       return status;
     inputs[i] = (dotptx_link_input){bytes.data, bytes.size, cli->files.at[i]};
   }
-  dotptx_link_options options = {sizeof options, cli->targets.at[0]->name, &cli->assembler, cli->options.no_cache};
+  dotptx_link_options options = {sizeof options, cli->targets.at[0]->name, &cli->assembler,
+                                 cli->options.no_cache};
   dotptx_binary *binary;
   status = check(dotptx_link(cli->compiler, inputs, cli->files.count, &options, &binary));
   return status ? status : write_binary(cli, binary);

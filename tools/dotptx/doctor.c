@@ -43,7 +43,8 @@ static void write_provider(Json *json, const dotptx_provider *provider) {
   json_bool(json, "compiles", !provider->problem);
   json_bool(json, "makes_relocatable", provider->makes_relocatable);
   json_bool(json, "links", provider->links);
-  json_string(json, "ptx_version", provider->problem ? NULL : ptx_version_name(json->text.arena, provider->ptx_version));
+  json_string(json, "ptx_version",
+              provider->problem ? NULL : ptx_version_name(json->text.arena, provider->ptx_version));
   json_open(json, "targets", '[');
   for (size_t i = 0; i < provider->target_count; i++)
     json_string(json, NULL, provider->targets[i]->name);
@@ -102,15 +103,18 @@ static Status print_json(Cli *cli) {
 // ---- As text
 
 static void print_provider(Arena *arena, const dotptx_provider *provider) {
-  printf("  %s%s%s: %s\n", provider->name, provider->release ? " " : "", provider->release ? provider->release : "", provider->path ? provider->path : "none");
+  printf("  %s%s%s: %s\n", provider->name, provider->release ? " " : "",
+         provider->release ? provider->release : "", provider->path ? provider->path : "none");
   if (provider->problem) {
     printf("    %s\n", provider->problem);
     return;
   }
-  printf("    compiles PTX up to %s; %s relocatable code; %s\n    targets:", ptx_version_name(arena, provider->ptx_version),
-         provider->makes_relocatable ? "makes" : "makes no", provider->links ? "links" : "does not link");
+  printf("    compiles PTX up to %s; %s relocatable code; %s\n    targets:",
+         ptx_version_name(arena, provider->ptx_version), provider->makes_relocatable ? "makes" : "makes no",
+         provider->links ? "links" : "does not link");
   for (size_t i = 0; i < provider->target_count; i++)
-    if (i + 1 == provider->target_count || provider->targets[i + 1]->compute_capability != provider->targets[i]->compute_capability)
+    if (i + 1 == provider->target_count ||
+        provider->targets[i + 1]->compute_capability != provider->targets[i]->compute_capability)
       printf(" %s", provider->targets[i]->name);
   printf("\n");
   if (provider->caution)
@@ -121,7 +125,8 @@ static void print_gpus(Arena *arena) {
   const dotptx_gpu *gpu;
   for (size_t i = 0; (gpu = dotptx_gpu_at(i)); i++)
     printf("  %zu: %s, %s, %u multiprocessors, with a driver for CUDA %s\n", i, gpu->name,
-           gpu->target ? gpu->target->name : arena_format(arena, "sm_%d (unknown to this release)", gpu->compute_capability),
+           gpu->target ? gpu->target->name
+                       : arena_format(arena, "sm_%d (unknown to this release)", gpu->compute_capability),
            gpu->multiprocessors, release_name(arena, gpu->driver_release));
   if (!dotptx_gpu_at(0))
     printf("  %s\n  Kernels run on the emulator.\n", no_gpu_reason(arena));
@@ -147,7 +152,8 @@ static void print_gaps(Cli *cli) {
   }
   for (size_t i = 0; i < gaps.count; i++)
     printf("  Nothing assembles%s: %s.\n", gaps.at[i].targets.chars, gaps.at[i].advice);
-  printf(gaps.count ? "  PTX can be written and emulated for every target.\n" : "  Every target can be assembled.\n");
+  printf(gaps.count ? "  PTX can be written and emulated for every target.\n"
+                    : "  Every target can be assembled.\n");
 }
 
 Status command_doctor(Cli *cli) {

@@ -6,8 +6,9 @@
 static const struct {
   const char *type, *c_type, *kind, *field;
 } scalars[] = {
-    {"i1", "bool", "INTEGER", "integer"},    {"i8", "int8_t", "INTEGER", "integer"},   {"i16", "int16_t", "INTEGER", "integer"},
-    {"i32", "int32_t", "INTEGER", "integer"}, {"i64", "int64_t", "INTEGER", "integer"}, {"f64", "double", "REAL", "real"},
+    {"i1", "bool", "INTEGER", "integer"},     {"i8", "int8_t", "INTEGER", "integer"},
+    {"i16", "int16_t", "INTEGER", "integer"}, {"i32", "int32_t", "INTEGER", "integer"},
+    {"i64", "int64_t", "INTEGER", "integer"}, {"f64", "double", "REAL", "real"},
     {NULL, "float", "REAL", "real"}, // Narrower ones are rounded at the launch.
 };
 
@@ -44,7 +45,8 @@ static void write_prototype(Text *text, const Embedding *e) {
   for (size_t i = 0; i < e->params.count; i++) {
     const dotptx_param *param = e->params.at[i];
     bool is_scalar = param->kind == DOTPTX_PARAM_SCALAR;
-    text_printf(text, ",\n    %s %s", is_scalar ? scalars[scalar_row(param)].c_type : "dotptx_memory", param_name(e, i));
+    text_printf(text, ",\n    %s %s", is_scalar ? scalars[scalar_row(param)].c_type : "dotptx_memory",
+                param_name(e, i));
     if (!is_scalar)
       text_printf(text, " /* of %s */", identifier(e->arena, param->type));
   }
@@ -56,13 +58,15 @@ static const char *declarations(const Embedding *e) {
   text_printf(&text, "#include <dotptx/dotptx.h>\n\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
                      "// `launch` gives the grid, the device and the stream.\n");
   write_prototype(&text, e);
-  text_printf(&text, ";\n\nextern const unsigned char %s_fatbin[%zu];\n\n#ifdef __cplusplus\n}\n#endif\n", e->name, e->size);
+  text_printf(&text, ";\n\nextern const unsigned char %s_fatbin[%zu];\n\n#ifdef __cplusplus\n}\n#endif\n",
+              e->name, e->size);
   return text.chars;
 }
 
 static void write_bytes(Text *text, const Embedding *e, const unsigned char *bytes) {
   enum { BYTES_PER_LINE = 32 };
-  text_printf(text, "\n__attribute__((aligned(16))) const unsigned char %s_fatbin[%zu] = {", e->name, e->size);
+  text_printf(text, "\n__attribute__((aligned(16))) const unsigned char %s_fatbin[%zu] = {", e->name,
+              e->size);
   for (size_t i = 0; i < e->size; i++)
     text_printf(text, "%s%u,", i % BYTES_PER_LINE ? "" : "\n", bytes[i]);
   text_printf(text, "\n};\n\n");
@@ -70,15 +74,20 @@ static void write_bytes(Text *text, const Embedding *e, const unsigned char *byt
 
 static void write_launcher(Text *text, const Embedding *e) {
   write_prototype(text, e);
-  text_printf(text, " {\n  dotptx_arg args[%zu];\n  memset(args, 0, sizeof args);\n", e->params.count + !e->params.count);
+  text_printf(text, " {\n  dotptx_arg args[%zu];\n  memset(args, 0, sizeof args);\n",
+              e->params.count + !e->params.count);
   for (size_t i = 0; i < e->params.count; i++) {
     size_t row = scalar_row(e->params.at[i]);
     if (e->params.at[i]->kind == DOTPTX_PARAM_SCALAR)
-      text_printf(text, "  args[%zu].kind = DOTPTX_ARG_%s;\n  args[%zu].%s = %s;\n", i, scalars[row].kind, i, scalars[row].field, param_name(e, i));
+      text_printf(text, "  args[%zu].kind = DOTPTX_ARG_%s;\n  args[%zu].%s = %s;\n", i, scalars[row].kind, i,
+                  scalars[row].field, param_name(e, i));
     else
       text_printf(text, "  dotptx_memory_arg(%s, &args[%zu]);\n", param_name(e, i), i);
   }
-  text_printf(text, "  return dotptx_launch_embedded(%s_fatbin, sizeof %s_fatbin, launch, args, %zu, sizeof args[0]);\n}\n", e->name, e->name, e->params.count);
+  text_printf(
+      text,
+      "  return dotptx_launch_embedded(%s_fatbin, sizeof %s_fatbin, launch, args, %zu, sizeof args[0]);\n}\n",
+      e->name, e->name, e->params.count);
 }
 
 Status write_embedded(Cli *cli, const dotptx_binary *fatbin) {
@@ -90,14 +99,19 @@ Status write_embedded(Cli *cli, const dotptx_binary *fatbin) {
     return STATUS_REFUSED;
   // Targets differ in how a descriptor is passed, but not in what the caller gives.
   const dotptx_image_kernel *kernel = dotptx_image_kernel_at(dotptx_contents_image(contents, 0), 0);
-  Embedding e = {cli->arena, cli->name ? cli->name : identifier(cli->arena, kernel->name), {0}, dotptx_binary_size(fatbin)};
+  Embedding e = {cli->arena,
+                 cli->name ? cli->name : identifier(cli->arena, kernel->name),
+                 {0},
+                 dotptx_binary_size(fatbin)};
   for (size_t i = 0; i < kernel->launch->param_count; i++)
     PUSH(cli->arena, e.params, dotptx_image_kernel_param(kernel, i));
   Text source = {.arena = cli->arena};
   text_printf(&source, "%s#include <string.h>\n%s", banner, declarations(&e));
   write_bytes(&source, &e, dotptx_binary_data(fatbin));
   write_launcher(&source, &e);
-  const char *header = arena_format(cli->arena, "%s#ifndef DOTPTX_KERNEL_%s\n#define DOTPTX_KERNEL_%s\n\n%s\n#endif\n", banner, e.name, e.name, declarations(&e));
+  const char *header =
+      arena_format(cli->arena, "%s#ifndef DOTPTX_KERNEL_%s\n#define DOTPTX_KERNEL_%s\n\n%s\n#endif\n", banner,
+                   e.name, e.name, declarations(&e));
   dotptx_contents_free(contents);
   Status status = write_text(cli, cli->header_path, header);
   return status ? status : write_text(cli, cli->output_path, source.chars);

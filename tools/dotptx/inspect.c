@@ -2,7 +2,8 @@
 
 #include <stdio.h>
 
-static const char *const kinds[] = {[DOTPTX_IMAGE_CUBIN] = "cubin", [DOTPTX_IMAGE_PTX] = "ptx", [DOTPTX_IMAGE_OTHER] = "other"};
+static const char *const kinds[] = {
+    [DOTPTX_IMAGE_CUBIN] = "cubin", [DOTPTX_IMAGE_PTX] = "ptx", [DOTPTX_IMAGE_OTHER] = "other"};
 
 static const struct {
   const char *word, *phrase;
@@ -86,7 +87,8 @@ static void add_row(Table *table, const dotptx_image *image, const dotptx_image_
 }
 
 static void print_text(Cli *cli, const dotptx_contents *contents, Verdicts verdicts) {
-  static const char *const headings[] = {"image", "target", "bytes", "kernel", "registers", "threads", "shared bytes"};
+  static const char *const headings[] = {"image",     "target",  "bytes",       "kernel",
+                                         "registers", "threads", "shared bytes"};
   Table table = table_new(cli->arena, headings, COUNT_OF(headings));
   const dotptx_image *image;
   for (size_t i = 0; (image = dotptx_contents_image(contents, i)); i++)
@@ -94,7 +96,8 @@ static void print_text(Cli *cli, const dotptx_contents *contents, Verdicts verdi
       add_row(&table, image, dotptx_image_kernel_at(image, j));
   table_print(&table, false);
   for (size_t i = 0; i < verdicts.count; i++)
-    printf("%s%s: %s: %s\n", i ? "" : "\n", verdicts.at[i]->gpu, answers[verdicts.at[i]->fitness].phrase, verdicts.at[i]->reason);
+    printf("%s%s: %s: %s\n", i ? "" : "\n", verdicts.at[i]->gpu, answers[verdicts.at[i]->fitness].phrase,
+           verdicts.at[i]->reason);
 }
 
 static Status judge(Cli *cli, dotptx_contents *contents, Verdicts *verdicts) {
@@ -113,7 +116,9 @@ static Status judge(Cli *cli, dotptx_contents *contents, Verdicts *verdicts) {
 static Status check_demand(const Cli *cli, Verdicts verdicts) {
   for (size_t i = 0; i < verdicts.count && cli->demand != DEMAND_NOTHING; i++)
     if (verdicts.at[i]->fitness > (cli->demand == DEMAND_RUNS ? DOTPTX_BETTER_RECOMPILED : DOTPTX_OPTIMAL))
-      return refuse("'%s' %s %s", cli->files.at[0], cli->demand == DEMAND_RUNS ? "does not run on" : "is not optimal for", verdicts.at[i]->gpu);
+      return refuse("'%s' %s %s", cli->files.at[0],
+                    cli->demand == DEMAND_RUNS ? "does not run on" : "is not optimal for",
+                    verdicts.at[i]->gpu);
   return STATUS_DONE;
 }
 

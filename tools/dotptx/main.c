@@ -53,10 +53,11 @@ static void print_warning(void *context, const char *message) {
 }
 
 static Status perform(Cli *cli) {
-  static Status (*const commands[COMMAND_COUNT])(Cli *) = {[COMMAND_TARGETS] = command_targets,
-                                                           [COMMAND_EXPLAIN] = command_explain,
-                                                           [COMMAND_COMPILE] = command_compile,
-                                                           [COMMAND_RUN] = command_run, [COMMAND_LINK] = command_link, [COMMAND_INSPECT] = command_inspect, [COMMAND_DOCTOR] = command_doctor};
+  static Status (*const commands[COMMAND_COUNT])(Cli *) = {
+      [COMMAND_TARGETS] = command_targets, [COMMAND_EXPLAIN] = command_explain,
+      [COMMAND_COMPILE] = command_compile, [COMMAND_RUN] = command_run,
+      [COMMAND_LINK] = command_link,       [COMMAND_INSPECT] = command_inspect,
+      [COMMAND_DOCTOR] = command_doctor};
   cli->compiler_options.size = sizeof cli->compiler_options;
   cli->compiler_options.warn = print_warning;
   Status status = check(dotptx_compiler_create_with(&cli->compiler_options, &cli->compiler));

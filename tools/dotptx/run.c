@@ -33,8 +33,12 @@ static void print_from_kernel(void *progress, const char *text, size_t length) {
 }
 
 static dotptx_error *run_binary(const Cli *cli, dotptx_launch *request, dotptx_result **result) {
-  dotptx_module_options options = {.size = sizeof options, .target = cli->arch, .kernel_name = cli->options.kernel_name,
-                                   .device = request->profile && request->device == DOTPTX_DEVICE_AUTO ? DOTPTX_DEVICE_EMULATOR : request->device};
+  dotptx_module_options options = {.size = sizeof options,
+                                   .target = cli->arch,
+                                   .kernel_name = cli->options.kernel_name,
+                                   .device = request->profile && request->device == DOTPTX_DEVICE_AUTO
+                                                 ? DOTPTX_DEVICE_EMULATOR
+                                                 : request->device};
   dotptx_module *module = NULL;
   request->wait = true;
   dotptx_error *error = dotptx_module_load(cli->source.data, cli->source.size, &options, &module);
@@ -60,7 +64,8 @@ static Status launch(Cli *cli, const dotptx_kernel *kernel, const Arguments *arg
   request.print = print_from_kernel;
   request.context = &progress;
 
-  dotptx_error *error = kernel ? dotptx_run(cli->compiler, kernel, &request, result) : run_binary(cli, &request, result);
+  dotptx_error *error =
+      kernel ? dotptx_run(cli->compiler, kernel, &request, result) : run_binary(cli, &request, result);
   hide_progress(&progress);
   return check(error);
 }
