@@ -61,4 +61,21 @@ bool seed_layout(const LayoutGraph *graph, const LayoutNode *node, SeedKind kind
 int64_t node_price(const LayoutGraph *graph, const LayoutNode *node, const Layout *layout);
 int64_t conversion_price(const Layout *from, const Layout *to, Ty ty);
 
+// In layout_solver.c.
+typedef struct {
+  Layout layout; // Of a node's frame.
+  int64_t price;
+} Offer;
+
+typedef const Offer **Offers; // For each node; NULL where there is none.
+
+typedef struct {
+  VEC(Offers) seeds;
+  Offers chosen;
+} LayoutSolution;
+
+LayoutSolution solve_layouts(const LayoutGraph *graph);
+Layout layout_at_port(const Port *port, const Layout *frame);
+int64_t edge_price(const LayoutEdge *edge, const Offer *from, const Offer *to);
+
 #endif
