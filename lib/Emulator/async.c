@@ -3,18 +3,26 @@
 
 #include <stdlib.h>
 
+enum { MAX_PENDING_BYTES = 32 << 20 }; // Beyond this, work takes effect at once, which is as legal as later.
+
 Pending *emu_new_pending(Warp *warp, unsigned lane, size_t payload_bytes,
                          void (*finish)(Warp *, const Pending *)) {
   Pending *pending = malloc(sizeof *pending + payload_bytes);
   if (!pending)
     abort();
-  *pending = (Pending){.finish = finish, .warp = warp, .in = warp->in, .lane = lane, .payload = pending + 1};
+  *pending = (Pending){.finish = finish,
+                       .warp = warp,
+                       .in = warp->in,
+                       .lane = lane,
+                       .payload = pending + 1,
+                       .bytes = sizeof *pending + payload_bytes};
   return pending;
 }
 
 static Pending *pop(Timeline *timeline) {
   Pending *pending = timeline->first;
   timeline->first = pending->next;
+  pending->warp->cluster->pending_bytes -= pending->bytes;
   return pending;
 }
 
@@ -44,8 +52,10 @@ void emu_submit(Pending *pending, Moment moment) {
   else
     timeline->first = pending;
   timeline->last = pending;
+  cluster->pending_bytes += pending->bytes;
   EmuSchedule schedule = cluster->launch->options.schedule;
-  if (schedule == EMU_SCHEDULE_EARLY || (schedule == EMU_SCHEDULE_MIXED && emu_random(cluster) % 4 == 0))
+  if (schedule == EMU_SCHEDULE_EARLY || cluster->pending_bytes > MAX_PENDING_BYTES ||
+      (schedule == EMU_SCHEDULE_MIXED && emu_random(cluster) % 4 == 0))
     emu_finish_until(cluster, moment);
 }
 

@@ -86,6 +86,18 @@ static const char *place_shared(Arena *arena, const EmuLaunch *request, Launch *
   return NULL;
 }
 
+static const char *size_threads(Arena *arena, const EmuLaunch *request, Launch *launch) {
+  const EmuModule *module = launch->module;
+  uint64_t each = module->register_count * sizeof(uint64_t) + module->local_end - LOCAL_START;
+  launch->thread_bytes = round_up(volume(request->block), LANES) * launch->cluster_blocks * each;
+  if (launch->thread_bytes <= MAX_THREAD_BYTES)
+    return NULL;
+  return arena_format(
+      arena,
+      "emulating the registers and local memory of one %s takes %" PRIu64 " MiB, and the limit is %d MiB",
+      launch->cluster_blocks > 1 ? "cluster" : "block", launch->thread_bytes >> 20, MAX_THREAD_BYTES >> 20);
+}
+
 static const char *place_arguments(Arena *arena, const EmuLaunch *request, Launch *launch) {
   const EmuKernel *kernel = request->kernel;
   if (request->argument_count != kernel->param_count)
@@ -141,7 +153,7 @@ static const char *prepare(Arena *arena, const EmuLaunch *request, Launch *launc
     return "it is not in this module";
   const char *problem = check_shape(arena, request);
   if (problem || (problem = place_clusters(arena, request, launch)) ||
-      (problem = place_shared(arena, request, launch)) ||
+      (problem = place_shared(arena, request, launch)) || (problem = size_threads(arena, request, launch)) ||
       (problem = place_arguments(arena, request, launch)) ||
       (problem = place_regions(arena, request, launch)))
     return problem;

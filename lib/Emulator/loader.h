@@ -99,7 +99,7 @@ typedef struct {
   Map constants, specials;
   VEC(size_t) dynamic_shared_uses; // Indices of constants.
   uint32_t dynamic_shared_align;
-  uint64_t variables_end;
+  uint64_t variables_end, variable_bytes;
   VEC(LabelUse) label_uses;
   VEC(const Call *) calls;
   uint32_t source_file, source_line, source_column;

@@ -11,6 +11,7 @@
 
 enum { TMEM_LANES = 128, TMEM_COLUMNS = 512, NAMED_BARRIERS = 16, MAX_GROUPS = 64, FLAG_CLOCKS = 64 };
 enum { REGISTER_FILE = 65536 };
+enum { MAX_THREAD_BYTES = 512 << 20 }; // Fewer host threads are used rather than exceed this.
 #define ALL_LANES UINT32_MAX
 
 // What has not been written holds a pattern that no result survives, where zero might pass by luck.
@@ -52,7 +53,8 @@ typedef struct {
   uint32_t grid[3], block[3], threads, shared_end;
   uint32_t cluster[3], cluster_blocks;
   bool is_explicit_cluster;
-  uint32_t registers; // Of each thread at the start, or zero if the kernel leaves that to ptxas.
+  uint64_t thread_bytes; // What the registers and local memory of one cluster take here.
+  uint32_t registers;    // Of each thread at the start, or zero if the kernel leaves that to ptxas.
   uint8_t *params;
   Region *regions; // Ordered by address.
   size_t region_count;
@@ -213,6 +215,7 @@ struct Cluster {
 
   Timeline *timelines;
   unsigned timeline_count, max_timelines;
+  size_t pending_bytes;
   ClusterBarrier barrier;
   Clock flag_clocks[FLAG_CLOCKS]; // What releases have left at addresses, by their hash.
   uint64_t flag_clocks_used;

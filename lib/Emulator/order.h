@@ -58,6 +58,7 @@ typedef struct Pending {
   uint32_t epoch;
   Mbarrier *signals;
   void *payload; // In the same allocation.
+  size_t bytes;  // Of that allocation.
 } Pending;
 
 // Who to blame for something that is found later.

@@ -2,7 +2,7 @@
 #include "Emulator/loader.h"
 
 enum {
-  MAX_VARIABLE_BYTES = 1 << 28,
+  MAX_VARIABLE_BYTES = 1 << 28, // Of all global and constant variables together.
   MAX_ALIGN = 1 << 16,
   MAX_SHARED_BYTES = 1 << 20,
   VARIABLE_GAP = 1 << 20
@@ -67,7 +67,8 @@ static Declarator parse_declarator(Loader *loader, const Attributes *attributes)
     declarator.bytes *= ptx_at(loader, "]") ? 0 : ptx_expect_count(loader, "an array's length");
     ptx_expect(loader, "]");
     if (declarator.bytes > MAX_VARIABLE_BYTES) {
-      ptx_error(loader, declarator.name, "'%s' is too large", declarator.name.text);
+      ptx_error(loader, declarator.name, "'%s' is too large: the limit is %d MiB", declarator.name.text,
+                MAX_VARIABLE_BYTES >> 20);
       declarator.bytes = 0;
     }
   }
@@ -153,6 +154,10 @@ static uint64_t add_global(Loader *loader, Space space, const Type *type, Declar
   Variable variable = {.name = arena_format(loader->arena, "%s", declarator->name.text),
                        .address = loader->variables_end,
                        .is_const = space == SPACE_CONST};
+  loader->variable_bytes += declarator->bytes;
+  if (loader->variable_bytes > MAX_VARIABLE_BYTES)
+    ptx_error(loader, declarator->name, "the variables are too large together: the limit is %d MiB",
+              MAX_VARIABLE_BYTES >> 20);
   if (ptx_accept(loader, "="))
     variable.initial = parse_initializer(loader, type, declarator);
   variable.bytes = declarator->bytes;

@@ -127,7 +127,9 @@ static size_t count_workers(const Grid *grid) {
   long cores = sysconf(_SC_NPROCESSORS_ONLN);
   uint64_t count =
       grid->launch->options.threads ? grid->launch->options.threads : (uint64_t)(cores > 1 ? cores : 1);
+  uint64_t fitting = MAX_THREAD_BYTES / grid->launch->thread_bytes;
   count = count < MAX_WORKERS ? count : MAX_WORKERS;
+  count = count < fitting ? count : fitting;
   return (size_t)(count < grid->clusters ? count : grid->clusters);
 }
 
