@@ -3,7 +3,7 @@
 #include "run_passes.h"
 
 extern "C" {
-#include "Support/encoding.h"
+#include "Driver/input.h"
 }
 
 #include <dotptx/dotptx.h>
@@ -63,7 +63,7 @@ struct FlagPass : OperationPass<ModuleOp> {
   }
 };
 
-// As MlirOptMain does with a file's name, but text may have a byte order mark.
+// As MlirOptMain does with a file's name, but text is first checked and cleaned as it is for dotptx.
 LogicalResult runOnFile(StringRef input, StringRef output, DialectRegistry &registry,
                         const MlirOptMainConfig &config) {
   std::string error;
@@ -75,9 +75,16 @@ LogicalResult runOnFile(StringRef input, StringRef output, DialectRegistry &regi
   }
   if (!isBytecode(*source)) {
     Arena arena = {};
-    Text text = text_normalize(&arena, source->getBufferStart(), source->getBufferSize());
-    source = llvm::MemoryBuffer::getMemBufferCopy({text.chars, text.length}, source->getBufferIdentifier());
+    Bytes text = {};
+    const char *problem =
+        input_prepare(&arena, {const_cast<char *>(source->getBufferStart()), source->getBufferSize()}, &text);
+    if (problem)
+      llvm::errs() << source->getBufferIdentifier() << ": error: " << problem << "\n";
+    else
+      source = llvm::MemoryBuffer::getMemBufferCopy({text.data, text.size}, source->getBufferIdentifier());
     arena_free(&arena);
+    if (problem)
+      return failure();
   }
   if (failed(MlirOptMain(destination->os(), std::move(source), registry, config)))
     return failure();

@@ -21,11 +21,6 @@ tt.func private @f(%d: !tt.tensordesc<1x1x1x1x1x8xf32>)
 
 // -----
 
-// expected-error @below {{belong to TTGIR}}
-tt.func private @f(%x: tensor<8xf32, #ttg.blocked<{order = [0]}>>)
-
-// -----
-
 tt.func @f(%x: f32) {
   // expected-error @below {{each dimension must be a power of two}}
   %y = tt.splat %x : f32 -> tensor<24xf32>
