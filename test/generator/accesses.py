@@ -9,8 +9,6 @@ from .arguments import ELEMENTS, FLOAT_BOUND
 from .builder import BITS, Builder, i32
 from .ir import Shape, Type, Value
 
-MOST_PROGRAMS = 3
-
 
 @dataclass
 class Scope:
@@ -19,7 +17,7 @@ class Scope:
     scalars: list[Value]  # Small numbers, fit for addresses.
     tensors: list[Value] = field(default_factory=list)
     counters: list[Value] = field(default_factory=list)  # Of the loops around it.
-    stored: list[tuple[Value, int]] = field(default_factory=list)  # The first pointer and the size of each output.
+    stored: list[tuple[Value, Value, int]] = field(default_factory=list)  # Each store's pointers, first pointer and span.
 
     def nested(self) -> "Scope":
         return Scope(list(self.scalars), list(self.tensors), list(self.counters), list(self.stored))
@@ -33,8 +31,10 @@ class Accesses(Builder):
         self.scope = Scope([self.program, *(self.parameters[name] for name in ("zero16", "one", "few", "back"))])
         self.used: Counter[str] = Counter()  # Elements of each output.
         # Each kernel has habits, so that some have nothing but what pipelines and vectorises.
-        self.oddness = pick.choice([0, 0.1, 0.3, 0.6])
-        self.descriptor_share = pick.choice([0, 0, 0.5, 1])
+        self.is_tuned = self.chance(0.25)  # Large tiles in the loops that specialised warps and clusters are for.
+        self.oddness = pick.choice([0, 0, 0, 0.1] if self.is_tuned else [0, 0.1, 0.3, 0.6])
+        self.programs = pick.randint(1, 2 if self.is_tuned else 3)
+        self.descriptor_share = pick.choice([0, 0.5, 1, 1, 1] if self.is_tuned else [0, 0, 0.5, 1])
 
     def chance(self, probability: float) -> bool:
         return self.pick.random() < probability
@@ -148,7 +148,7 @@ class Accesses(Builder):
 
     def descriptor_load(self, type: Type) -> Value:
         block = self.block
-        if self.chance(0.85):  # Most are made once, before any loop.
+        if self.chance(0.9):  # Most are made once, before any loop.
             self.block = self.body
         sizes = [self.pick.choice([self.parameter("size", "size16", "stride16"), self.constant(200)]) for _ in type.shape]
         descriptor = self.descriptor(self.parameters[f"in_{type.element}"], type, sizes, [1024, 160, 1][-len(type.shape) :])
@@ -163,46 +163,60 @@ class Accesses(Builder):
 
     # ---- Outputs
 
-    def reserve(self, element: str, span: int, copies: int = 1) -> Value:
-        """Room for each program in an output, and for each of `copies` trips."""
-        span = (span + 31) // 16 * 16
-        place = self.program
-        if copies > 1:
-            place = self.binary(
-                "addi", self.binary("muli", place, copies), self.binary("andi", self.scope.counters[-1], copies - 1)
-            )
-        offset = self.binary("addi", self.binary("muli", place, span), self.used[element] - ELEMENTS // 2)
-        self.used[element] += MOST_PROGRAMS * copies * span
-        return self.binary("tt.addptr", self.parameters[f"out_{element}"], offset)
+    def reserve(self, element: str, span: int) -> Value:
+        offset = self.used[element] - ELEMENTS // 2
+        self.used[element] += span
+        return self.binary("tt.addptr", self.parameters[f"out_{element}"], self.constant(offset))
+
+    def place(self, copies: int) -> Value:
+        """Each program has its own places in an output, and so has each of `copies` trips in a row."""
+        if copies == 1:
+            return self.program
+        return self.binary(
+            "addi", self.binary("muli", self.program, copies), self.binary("andi", self.scope.counters[-1], copies - 1)
+        )
+
+    def descriptor_store(self, x: Value, copies: int) -> None:
+        block, self.block = self.block, self.body if self.chance(0.9) else self.block
+        sizes = (self.programs * copies * x.shape[0], *x.shape[1:])
+        strides = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+        clipped = [self.constant(size - (size > 1 and self.chance(0.3))) for size in sizes]
+        descriptor = self.descriptor(self.reserve(x.element, math.prod(sizes)), x.type, clipped, strides)
+        self.block = block
+        corner = [self.binary("muli", self.place(copies), x.shape[0]), *(self.constant(0) for _ in sizes[1:])]
+        self.op("tt.descriptor_store", [descriptor, x, *corner], [])
 
     def store(self, x: Value) -> None:
         x = self.convert(x, "i8") if x.element == "i1" else x
-        copies = 4 if self.scope.counters and x.type.size <= 4096 and self.chance(0.8) else 1
+        copies = 4 if self.scope.counters and x.type.size * self.programs <= ELEMENTS // 8 and self.chance(0.8) else 1
         if self.suits_descriptor(x.type) and x.shape[-1] >= 16 and (copies > 1 or not self.scope.counters):
-            sizes = [self.constant(side - (side > 1 and self.chance(0.3))) for side in x.shape]
-            strides = [math.prod(x.shape[axis + 1 :]) for axis in range(len(x.shape))]
-            descriptor = self.descriptor(self.reserve(x.element, x.type.size, copies), x.type, sizes, strides)
-            self.op("tt.descriptor_store", [descriptor, x, *(self.constant(0) for _ in x.shape)], [])
+            self.descriptor_store(x, copies)
             return
         strides, span = self.dense_strides(x.shape, self.pick.choice([1, 4]) if self.chance(self.oddness / 2) else 0)
-        base = self.reserve(x.element, span, copies)
-        self.scope.stored.append((base, span))
+        room = (span + 31) // 16 * 16
+        base = self.binary(
+            "tt.addptr", self.reserve(x.element, self.programs * copies * room), self.binary("muli", self.place(copies), room)
+        )
         if self.chance(self.oddness / 2):
             base = self.binary("tt.addptr", base, self.pick.choice([self.parameter("one", "few"), self.constant(2)]))
         indices = [self.along(self.range(side), axis, len(x.shape)) for axis, side in enumerate(x.shape)]
         mask = [self.mask(indices, x.shape)] if self.chance(0.25) else []
-        self.op("tt.store", [self.address(base, x.shape, indices, strides), x, *mask], [])
+        self.op("tt.store", [pointers := self.address(base, x.shape, indices, strides), x, *mask], [])
+        self.scope.stored.append((pointers, base, span))
 
     def load_back(self, shape: Shape) -> Value:
-        """Reads an earlier output in another arrangement, so that threads see each other's stores."""
-        base, span = self.pick.choice(self.scope.stored)
+        """Reads an earlier output through the same pointers, or in another arrangement between two barriers."""
+        pointers, base, span = self.pick.choice(self.scope.stored)
         if self.chance(0.5):
+            loaded = self.load(pointers)
+        else:
+            offsets = self.constant(0, Type("i32", shape))
+            for axis, stride in enumerate(self.dense_strides(shape)[0]):
+                index = self.along(self.range(shape[axis]), axis, len(shape))
+                offsets = self.binary("addi", offsets, self.binary("muli", index, stride))
             self.op("tt.barrier", [], [])
-        indices = [self.along(self.range(side), axis, len(shape)) for axis, side in enumerate(shape)]
-        offsets = self.constant(0, Type("i32", shape))
-        for index, stride in zip(indices, self.dense_strides(shape)[0]):
-            offsets = self.binary("addi", offsets, self.binary("muli", index, stride))
-        loaded = self.load(self.binary("tt.addptr", base, self.binary("remsi", offsets, span)))
+            loaded = self.load(self.binary("tt.addptr", base, self.binary("remsi", offsets, span)))
+            self.op("tt.barrier", [], [])
         loaded.bound = math.inf
         return loaded
 

@@ -1,5 +1,6 @@
 """Compiles, emulates and assembles a kernel in another process, so that a crash or a hang is one more verdict."""
 
+import ctypes
 import multiprocessing
 import random
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from .ir import Kernel
 from .library import Error, Library
 
 TIME_LIMIT_S = 300
+M_PERTURB = -6  # Has glibc spoil freed memory, which shows handles to ops that MLIR has erased.
 # By the best version of MMA that they have.
 GENERATIONS = {1: ["sm_70"], 2: ["sm_75", "sm_80", "sm_80", "sm_86", "sm_89", "sm_120a", "sm_120a", "sm_121a"], 3: ["sm_90a"],
                5: ["sm_100a", "sm_100a", "sm_103a", "sm_110a"]}  # fmt: skip
@@ -20,6 +22,10 @@ GENERATIONS = {1: ["sm_70"], 2: ["sm_75", "sm_80", "sm_80", "sm_86", "sm_89", "s
 def targets_of(seed: int) -> list[str]:
     pick = random.Random(seed)
     return [pick.choice(targets) for targets in GENERATIONS.values()]
+
+
+def has_clusters(target: str) -> bool:
+    return int(target.removeprefix("sm_").rstrip("af")) >= 90
 
 
 @dataclass(frozen=True)
@@ -32,9 +38,9 @@ class Verdict:
         return self.kind not in ("right", "does not fit")
 
 
-def serve(connection: Connection, other_end: Connection) -> None:
+def serve(library: Library, connection: Connection, other_end: Connection) -> None:
     other_end.close()
-    library = Library()
+    ctypes.CDLL(None).mallopt(M_PERTURB, 165)
     while True:
         try:
             text, target, settings, names, assembles = connection.recv()
@@ -70,12 +76,13 @@ def compare(changed: dict[str, tuple[np.ndarray, np.ndarray]], expected: dict[st
 
 class Checker:
     def __init__(self) -> None:
+        self.library = Library()
         self.start()
 
     def start(self) -> None:
         context = multiprocessing.get_context("fork")
         self.connection, other_end = context.Pipe()
-        self.process = context.Process(target=serve, args=(other_end, self.connection), daemon=True)
+        self.process = context.Process(target=serve, args=(self.library, other_end, self.connection), daemon=True)
         self.process.start()
         other_end.close()
 
@@ -85,8 +92,9 @@ class Checker:
         self.connection.close()
 
     def check(self, kernel: Kernel, expected: dict[str, np.ndarray], target: str, assembles: bool = True) -> Verdict:
+        settings = kernel.settings | ({} if has_clusters(target) else {"ctas": "1"})
         try:
-            self.connection.send((str(kernel), target, kernel.settings, [p.name for p in kernel.parameters()], assembles))
+            self.connection.send((str(kernel), target, settings, [p.name for p in kernel.parameters()], assembles))
             if self.connection.poll(TIME_LIMIT_S):
                 answer = self.connection.recv()
                 return answer if isinstance(answer, Verdict) else compare(answer, expected)

@@ -165,6 +165,7 @@ class Buffer:
         self.data = wide_contents(name) if is_input(name) else wide_contents(name).copy()
         self.owners = np.full(ELEMENTS, -1, np.int8)  # The program that has stored or loaded each element.
         self.atomic = np.zeros(ELEMENTS, np.int8)  # The one kind of atomic op that has updated it.
+        self.recent = []  # The pointers, elements and kind of each access since the program's last barrier.
 
 
 class Evaluator:
@@ -185,7 +186,7 @@ class Evaluator:
                 type = op.results[0].type
                 results = ELEMENTWISE[op.name](*operands, op.operands[0].type, type)
                 results = wrap(results, type) if type.is_integer else results
-            elif not op.ends_block and op.name != "tt.barrier":
+            elif not op.ends_block:
                 results = getattr(self, op.name.replace(".", "_"))(op, *operands)
             if op.results:
                 self.values |= zip(op.results, results if isinstance(results, list) else [results])
@@ -290,7 +291,12 @@ class Evaluator:
         require(number in self.buffers and (numbers == number) & (offsets < ELEMENTS), "an access is out of bounds")
         return self.buffers[number], offsets
 
-    def claim(self, buffer, offsets):
+    def claim(self, buffer, pointers, offsets, writes):
+        """Within a program, only a barrier orders two accesses, unless they have the very same pointers."""
+        for earlier, elements, wrote in buffer.recent:
+            if (writes or wrote) and not np.array_equal(earlier, pointers):
+                require(~np.isin(offsets, elements), "threads race")
+        buffer.recent.append((pointers, offsets, writes))
         require(np.isin(buffer.owners[offsets], (-1, self.program)) & (buffer.atomic[offsets] == 0), "programs race")
         buffer.owners[offsets] = self.program
 
@@ -298,7 +304,7 @@ class Evaluator:
         mask = np.ones(np.shape(pointers), bool) if mask is None else np.asarray(mask, bool)
         buffer, offsets = self.locate(pointers, mask)
         if not is_input(buffer.name):
-            self.claim(buffer, offsets)
+            self.claim(buffer, pointers, offsets, False)
         result = np.array(np.broadcast_to(other, mask.shape), np.float64 if op.results[0].type.is_float else np.int64)
         result[mask] = buffer.data[offsets]
         return result
@@ -307,7 +313,7 @@ class Evaluator:
         mask = np.ones(np.shape(pointers), bool) if mask is None else np.asarray(mask, bool)
         buffer, offsets = self.locate(pointers, mask)
         require(len(offsets) == 0 or buffer.name.startswith("out"), "an input is stored to")
-        self.claim(buffer, offsets)
+        self.claim(buffer, pointers, offsets, True)
         if len(offsets):
             buffer.data[offsets] = np.asarray(values)[mask]
         require(buffer.data[offsets] == np.asarray(values)[mask], "elements race")
@@ -327,6 +333,10 @@ class Evaluator:
         if buffer.type.is_integer:
             buffer.data[offsets] = wrap(buffer.data[offsets], buffer.type)
 
+    def tt_barrier(self, op=None):
+        for buffer in self.buffers.values():
+            buffer.recent.clear()
+
     def tt_make_tensor_descriptor(self, op, base, *sizes):
         return Descriptor(base, list(sizes[: len(sizes) // 2]), list(sizes[len(sizes) // 2 :]))
 
@@ -336,9 +346,10 @@ class Evaluator:
     def tt_descriptor_store(self, op, descriptor, values, *corner):
         require([start >= 0 for start in corner], "a stored block starts outside its tensor")
         pointers, inside = descriptor.block(corner, values.shape)
-        self.tt_store(op, pointers, values, inside)
         buffer, offsets = self.locate(pointers, inside)
-        buffer.owners[offsets] = self.programs  # Nothing orders it with later accesses.
+        require(buffer.owners[offsets] == -1, "a descriptor races")  # Nothing orders it with other accesses.
+        self.tt_store(op, pointers, values, inside)
+        buffer.owners[offsets] = self.programs
 
     # ---- Control
 
@@ -367,5 +378,6 @@ def evaluate(kernel: Kernel) -> dict[str, Array]:
     with np.errstate(all="ignore"):
         for program in range(evaluator.programs):
             evaluator.program = program
+            evaluator.tt_barrier()
             evaluator.run(kernel.body, *(np.array((pointers | SCALARS)[p.name]) for p in kernel.body.arguments))
     return {buffer.name: buffer.data for buffer in evaluator.buffers.values()}

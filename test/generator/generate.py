@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from .accesses import MOST_PROGRAMS, Accesses
+from .accesses import Accesses
 from .builder import BITS, EXACT, PREDICATES, array, i32
 from .evaluate import Undefined, evaluate
 from .ir import Block, Kernel, Shape, Type, Value
@@ -19,16 +19,17 @@ ELEMENTS = [*INTEGERS, *FLOATS, "f8E4M3FN", "f8E5M2"]
 DOTS = [("f16", "f32")] * 5 + [("bf16", "f32"), ("bf16", "f32"), ("f32", "f32"), ("f32", "f32"), ("f16", "f16"), ("i8", "i32"),
         ("i8", "i32"), ("f8E4M3FN", "f32"), ("f8E5M2", "f32"), ("f64", "f64")]  # fmt: skip
 SCALED = {"f8E4M3FN": 0, "f8E5M2": 1, "i8": 4}  # Bytes hold two e2m1 each.
+SWITCHES = "overlap-mma overlap-tiles tile-epilogue warp-specialize overlap-softmax double-accumulator multicast two-cta".split()
 MOST_DOTS, MOST_DEPTH, MOST_TRIPS = 3, 2, 6
 
 
 class Writer(Accesses):
     def __init__(self, pick: random.Random) -> None:
         super().__init__(pick)
-        self.warps = pick.choice([1, 2, 4, 4, 4, 4, 4, 8, 8])
+        self.warps = pick.choice([4, 4, 8] if self.is_tuned else [1, 2, 4, 4, 4, 4, 4, 8, 8])
         # Enough for several registers a thread, and few enough to assemble quickly.
         self.most_bits = int(math.log2(self.warps * 32)) + pick.choice([1, 2, 3, 3, 4])
-        self.dots_left = pick.choice([0, 0, 1, 1, 2, MOST_DOTS])
+        self.dots_left = pick.choice([1, 2] if self.is_tuned else [0, 0, 1, 1, 2, MOST_DOTS])
         self.depth = 0
 
     # ---- Choosing operands
@@ -219,6 +220,13 @@ class Writer(Accesses):
 
     def dot_sides(self, element: str) -> tuple[Shape, int, int, int]:
         """The batch, M, N and K. Half are large enough for the instructions of a warpgroup."""
+        if self.is_tuned:
+            m, n = self.pick.choice(
+                [(64, 64), (128, 32), (128, 32), (128, 64), (256, 32), (256, 32)]
+                if BITS[element] == 16
+                else [(64, 32), (128, 16)]
+            )
+            return (), m, n, self.pick.choice([32, 64] if BITS[element] <= 16 else [16])
         batch = (self.pick.choice([1, 2]),) if self.chance(0.06) else ()
         m = self.pick.choice([64, 64, 128] if self.warps >= 4 and self.chance(0.7) else [1, 8, 16, 16, 32, 32, 64])
         most = self.warps * 32 * self.pick.choice([8, 16, 16, 32]) // m // math.prod(batch)
@@ -226,9 +234,9 @@ class Writer(Accesses):
         return batch, m, n, self.pick.choice({8: [32, 32, 64], 16: [16, 16, 32, 32, 64]}.get(BITS[element], [16, 16, 32]))
 
     def operand(self, element: str, shape: Shape) -> Value:
-        if self.chance(0.3):
+        if self.chance(0.05 if self.is_tuned else 0.3):
             return self.shaped(shape, element, bound=3)
-        if self.chance(0.25):
+        if self.chance(0.4):
             order = [*range(len(shape) - 2), len(shape) - 1, len(shape) - 2]
             return self.transpose(self.random_load(element, tuple(shape[axis] for axis in order)), order)
         self.scope.tensors += [x := self.random_load(element, shape)][: self.chance(0.1)]
@@ -271,7 +279,7 @@ class Writer(Accesses):
         element, total = self.pick.choice(DOTS)
         batch, m, n, k = self.dot_sides(element)
         shapes = [(*batch, m, k), (*batch, k, n)]
-        walkers = [self.input_pointers(element, shape) for shape in shapes if self.chance(0.6 - self.descriptor_share / 2)]
+        walkers = [self.input_pointers(element, shape) for shape in shapes if self.chance(0.6 * (1 - self.descriptor_share))]
 
         def body(c: Value, *pointers: Value) -> list[Value]:
             loaded = [self.masked_load(pointer, indices) for pointer, (_, indices) in zip(pointers, walkers)]
@@ -280,7 +288,7 @@ class Writer(Accesses):
             if self.chance(0.15):
                 c = self.pick.choice([self.select(self.condition(), c, self.constant(0, c.type)), self.blend(c)])
             c = self.multiply(a, b, c)
-            if self.chance(0.35):
+            if self.chance(0.1 if self.is_tuned else 0.35):
                 self.scope.tensors.append(c)
                 self.statements(self.pick.randint(1, 3))
             if self.chance(0.1):
@@ -288,6 +296,28 @@ class Writer(Accesses):
             return [c, *map(self.advance, pointers)]
 
         return self.loop([self.accumulator(Type(total, (*batch, m, n))), *(pointers for pointers, _ in walkers)], body)[:1]
+
+    def attention(self) -> list[Value]:
+        """Two dots in a loop, between which the largest of each row rescales the accumulator."""
+        self.dots_left -= 2
+        element = self.pick.choice(["f16", "f16", "bf16", "f8E4M3FN"])
+        m, n, depth = self.pick.choice([64, 128]), 32, self.pick.choice([32, 64])
+        queries = self.operand(element, (m, depth))
+
+        def body(c: Value, largest: Value) -> list[Value]:
+            scores = self.multiply(queries, self.operand(element, (depth, n)), self.constant(0, Type("f32", (m, n))))
+            with self.region(Type("f32"), Type("f32")) as block:
+                self.op("tt.reduce.return", [self.binary("maxnumf", *block.arguments)], [])
+            largest = self.binary(
+                "maxnumf", largest, self.op("tt.reduce", [scores], [largest.type], [block], axis=i32(1)).results[0]
+            )
+            weights = self.convert(self.binary("subf", scores, self.expand(largest, 1)), element)
+            c = self.binary(
+                "mulf", c, self.expand(self.convert(self.binary("remsi", self.convert(largest, "i32"), 2, 1), "f32"), 1)
+            )
+            return [self.multiply(weights, self.operand(element, (n, depth)), c), largest]
+
+        return self.loop([self.constant(0, Type("f32", shape)) for shape in ((m, depth), (m,))], body)[::-1]
 
     # ---- Control
 
@@ -316,7 +346,7 @@ class Writer(Accesses):
         step = self.pick.choice([1, 1, 1, 3])
         trips = self.pick.choice([self.parameter("few", "few", "one", "zero16"), self.constant(self.pick.randint(2, MOST_TRIPS))])
         upper, step = self.binary("addi", lower, self.binary("muli", trips, step)), self.constant(step)
-        types, counts = [x.type for x in initial], self.chance(0.85)
+        types, counts = [x.type for x in initial], self.chance(0.97 if self.is_tuned else 0.85)
         with self.nested(Type("i32"), *types) as block:
             counter, *carried = block.arguments
             for x, first in zip(carried, initial):
@@ -396,12 +426,24 @@ class Writer(Accesses):
                     self.scope.scalars.append(x if x.element == "i32" and x.bound <= 16 else self.small(x))
 
     def kernel(self) -> Kernel:
-        self.statements(self.pick.randint(2, 8))
+        if self.is_tuned:
+            self.scope.tensors += self.pick.choice([self.matmul, self.persistent_loop, self.attention])()
+        self.statements(self.pick.choice([0, 0, 0, 1, 2]) if self.is_tuned else self.pick.randint(2, 8))
         used = {x for _, op in self.body.walk() for x in op.operands}
-        for x in [x for x in self.scope.tensors if x not in used][-3:] or [self.tensor()]:
+        for x in [x for x in self.scope.tensors if x not in used][-3:]:
             self.store(x)
-        settings = {"warps": self.warps, "stages": self.pick.randint(1, 4), "grid": self.pick.randint(1, MOST_PROGRAMS),
+        if not self.used:
+            self.store(self.tensor())
+        settings = {"warps": self.warps, "stages": self.pick.randint(1 + self.is_tuned, 4), "grid": self.programs,
                     "schedule": self.pick.randint(0, 2), "order": self.pick.choice([0, 1, 2])}  # fmt: skip
+        if self.chance(0.5 if self.is_tuned else 0.1):
+            settings["ctas"] = self.pick.choice([2, 2, 2, 4])
+        choices = {
+            name: self.pick.choice(["enable"] * 4 + ["disable", ""]) for name in SWITCHES if self.is_tuned or self.chance(0.5)
+        }
+        for setting in ("enable", "disable") if self.chance(0.8) else ():
+            if names := [name for name, choice in choices.items() if choice == setting]:
+                settings[setting] = ",".join(names)
         return Kernel(self.body, {name: str(value) for name, value in settings.items()})
 
 

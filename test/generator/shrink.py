@@ -75,13 +75,16 @@ def edits_of(kernel: Kernel, block: Block, op: Op) -> Iterator[Callable[[], obje
 def edits(kernel: Kernel) -> list[Callable[[], object]]:
     """The last ops first, since without them much else is dead."""
     found = [edit for block, op in reversed(list(kernel.body.walk())) for edit in edits_of(kernel, block, op)]
+    for setting, names in kernel.settings.items():
+        for name in names.split(",") if "," in names else ():
+            found.append(partial(kernel.settings.update, {setting: ",".join(n for n in names.split(",") if n != name)}))
     found += [partial(kernel.settings.pop, name) for name in kernel.settings if name not in PLAINEST_SETTINGS]
     return found + [partial(kernel.settings.update, {name: value}) for name, value in PLAINEST_SETTINGS.items()]
 
 
 def size(kernel: Kernel) -> tuple[int, int]:
     ops = [op for _, op in kernel.body.walk()]
-    unusual = sum(PLAINEST_SETTINGS.get(name) != value for name, value in kernel.settings.items())
+    unusual = sum((PLAINEST_SETTINGS.get(name) != value) + value.count(",") for name, value in kernel.settings.items())
     return len(ops), unusual + sum(len(op.operands) + len(op.attributes) for op in ops)
 
 
