@@ -63,6 +63,7 @@ endforeach()
 include(cmake/Library.cmake)
 
 enable_testing()
+add_subdirectory(test/fuzz)
 # A stand-in for the CUDA driver, through which the tests reach the code for real GPUs.
 add_library(mock_cuda MODULE test/gpu/mock_cuda.c)
 target_link_libraries(mock_cuda PRIVATE dotptx_core)

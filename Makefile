@@ -1,7 +1,7 @@
 # A few lines over CMake. Each target first fetches what it lacks: see docs/setup.md.
 PREFIX ?= /usr/local
 WITH_DEPS = third_party/with-deps
-.PHONY: all demo test lint bench gpu-kit install clean
+.PHONY: all demo test generate sanitize fuzz lint bench gpu-kit install clean
 .NOTPARALLEL:
 
 all:
@@ -18,6 +18,19 @@ test: all
 	@$(WITH_DEPS) ctest --test-dir build --output-on-failure --no-tests=error
 	@$(WITH_DEPS) lit --succinct --verbose test/lit
 	@$(WITH_DEPS) pytest --quiet --numprocesses auto
+
+generate: all
+	@third_party/setup.sh test
+	@PYTHONPATH=test $(WITH_DEPS) python -m generator $(or $(SEEDS),0 10000)
+
+sanitize: all
+	@third_party/setup.sh test sanitize
+	@$(WITH_DEPS) .ci/sanitize
+
+fuzz: all
+	@third_party/setup.sh test sanitize
+	@$(WITH_DEPS) .ci/instrument address dotptx-fuzz
+	@$(WITH_DEPS) python test/fuzz/fuzz.py $(FUZZ)
 
 lint: all
 	@third_party/setup.sh test lint
