@@ -40,6 +40,8 @@ static dotptx_param describe_ptx_param(Arena *arena, const EmuParam *from) {
     param.kind = DOTPTX_PARAM_TENSOR_MAP;
   else if (from->read_as_float)
     param.type = arena_format(arena, "f%u", param.type_bits);
+  else if (from->kind == EMU_PARAM_ARRAY && from->bytes == 2)
+    param.type = "b16"; // As LLVM declares a 16-bit float.
   return param;
 }
 

@@ -6,8 +6,8 @@ typedef struct {
   Emitter *e;
   Op op;
   Ty ty;
-  const char *qualifiers; // Ordering and scope.
-  int order;
+  const char *ordering,
+      *scope; // Qualifiers. They go in the order that Triton writes, for which people search PTX.
 } Atomic;
 
 static Words single(Emitter *e, Node *value) { return pack(e->b, NODES(value)); }
@@ -18,10 +18,11 @@ static Node *unpack_single(Emitter *e, Words words, Ty ty) {
   return value;
 }
 
-static Node *compare_and_swap(const Atomic *a, Node *predicate, Node *address, Node *expected, Node *wanted) {
+static Node *compare_and_swap(const Atomic *a, const char *qualifiers, Node *predicate, Node *address,
+                              Node *expected, Node *wanted) {
   Emitter *e = a->e;
   need_ptx(e, ty_bits(a->ty) == 16 ? 63 : 0);
-  const char *opcode = FORMAT(e->b, "atom%s.global.cas.b%d", a->qualifiers, ty_bits(a->ty));
+  const char *opcode = FORMAT(e->b, "atom.%s.cas.b%d", qualifiers, ty_bits(a->ty));
   Words old = single(e, expected);
   return unpack_single(e, predicated_access(e, opcode, predicate, address, old, old, single(e, wanted).at[0]),
                        a->ty);
@@ -40,7 +41,8 @@ static Node *update_by_retrying(const Atomic *a, int update, Node *predicate, No
                                            : "llvm.intr.minnum";
   Node *sum =
       pure(b, TY_F32, recipe, NODES(convert_float(e, guess, TY_F32), convert_float(e, amount, TY_F32)));
-  Node *found = compare_and_swap(a, always(e), address, guess, convert_float(e, sum, a->ty));
+  Node *found = compare_and_swap(a, FORMAT(b, "%s.%s.global", a->ordering, a->scope), always(e), address,
+                                 guess, convert_float(e, sum, a->ty));
   begin_else(
       b, &branch, 1,
       end_loop(b, &loop, compare(b, CMP_NE, single(e, found).at[0], single(e, guess).at[0]), NODES(found)));
@@ -71,22 +73,19 @@ static void read_modify_write(const Atomic *a, Node *predicate, Node *address, i
     *old = update_by_retrying(a, update, predicate, address, *values);
     return;
   }
-  // red returns nothing, and so cannot acquire.
-  bool returns = is_used(result(a->op, 0)) || update == RMW_EXCH || a->order == ORDER_ACQUIRE ||
-                 a->order == ORDER_ACQ_REL;
+  // ptxas makes this a reduction if the result goes unused.
   const char *opcode =
-      FORMAT(e->b, "%s%s.global.%s", returns ? "atom" : "red", a->qualifiers, update_name(a, update, vector));
+      FORMAT(e->b, "atom.global.%s.%s.%s", a->scope, a->ordering, update_name(a, update, vector));
   Words words = pack(e->b, vector, values), zeros = words_for(e->b, a->ty, vector);
   for (int i = 0; i < zeros.count; i++)
     zeros.at[i] = constant(e->b, zeros.ty, 0);
-  Words found = predicated_access(e, opcode, predicate, address, returns ? zeros : (Words){0}, words, NULL);
-  unpack(e->b, returns ? found : zeros, a->ty, vector, old);
+  unpack(e->b, predicated_access(e, opcode, predicate, address, zeros, words, NULL), a->ty, vector, old);
 }
 
 static Node *load(const Atomic *a, Node *predicate, Node *address) {
   Emitter *e = a->e;
   Words zero = single(e, constant(e->b, stored_as(a->ty), 0));
-  const char *opcode = FORMAT(e->b, "ld%s.global.b%d", a->qualifiers, ty_bits(zero.ty));
+  const char *opcode = FORMAT(e->b, "ld.%s.%s.global.b%d", a->ordering, a->scope, ty_bits(zero.ty));
   return unpack_single(e, predicated_access(e, opcode, predicate, address, zero, (Words){0}, NULL), a->ty);
 }
 
@@ -125,8 +124,7 @@ void emit_atomic(Emitter *e, Op op) {
   if (order != ORDER_RELAXED && kind != OP_ATOMIC_RMW && kind != OP_ATOMIC_CAS)
     order = kind == OP_ATOMIC_STORE ? ORDER_RELEASE : ORDER_ACQUIRE;
   Value data = kind == OP_ATOMIC_LOAD ? result(op, 0) : operand(op, 1);
-  Atomic a = {e, op, ty_of(data),
-              FORMAT(b, ".%s.%s", orders[order], scopes[int_attr(op, "scope", SCOPE_GPU)]), order};
+  Atomic a = {e, op, ty_of(data), orders[order], scopes[int_attr(op, "scope", SCOPE_GPU)]};
   GlobalAccess access = plan_global_access(e, op);
   int count = layout_registers(&access.layout);
   Node **old = new_nodes(e, count),
@@ -140,14 +138,15 @@ void emit_atomic(Emitter *e, Op op) {
     if (kind == OP_ATOMIC_RMW)
       read_modify_write(&a, predicate, address, access.vector, values + reg, old + reg);
     else if (kind == OP_ATOMIC_CAS)
-      old[reg] = compare_and_swap(&a, predicate, address, values[reg], swapped[reg]);
+      old[reg] = compare_and_swap(&a, FORMAT(b, "global.%s.%s", a.ordering, a.scope), predicate, address,
+                                  values[reg], swapped[reg]);
     else if (kind == OP_ATOMIC_POLL)
       old[reg] = poll(&a, predicate, address, values[reg], deadline);
     else if (kind == OP_ATOMIC_LOAD)
       old[reg] = load(&a, predicate, address);
     else
-      predicated_access(e, FORMAT(b, "st%s.global.b%d", a.qualifiers, 8 * ty_bytes(a.ty)), predicate, address,
-                        (Words){0}, single(e, values[reg]), NULL);
+      predicated_access(e, FORMAT(b, "st.%s.%s.global.b%d", a.ordering, a.scope, 8 * ty_bytes(a.ty)),
+                        predicate, address, (Words){0}, single(e, values[reg]), NULL);
   }
   if (kind == OP_ATOMIC_STORE)
     return;

@@ -91,6 +91,9 @@ static Node *f32_to_fp8_in_software(Builder *b, Node *value, Ty to, int rounding
   normal = add_imm(b, shift(b, normal, -dropped), -((F32_BIAS - bias) << mantissa));
   Node *tiny = compare(b, CMP_ULT, finite, i32(b, (F32_BIAS + 1 - bias) << F32_MANTISSA_BITS));
   Node *code = choose(b, tiny, pure(b, TY_I32, "llvm.fptoui", NODES(steps)), normal);
+  // Only rounding to nearest saturates an infinity, as in Triton.
+  if (to == TY_E5M2 && rounding == ROUND_TO_ZERO)
+    code = choose(b, compare(b, CMP_EQ, magnitude, i32(b, F32_INFINITY)), i32(b, 0x7c), code);
   code = bit_or(b, code, and_imm(b, shift(b, bits, -24), 0x80));
   return resize(b, choose(b, compare(b, CMP_UGT, magnitude, i32(b, F32_INFINITY)), i32(b, 0x7f), code), TY_I8,
                 false);

@@ -1,4 +1,5 @@
 // Reduces TTIR to one function of known ops, and refuses what later passes could not handle.
+#include "Analysis/signs.h"
 #include "IR/glue.h"
 #include "IR/rewrite.h"
 #include "Support/text.h"
@@ -13,6 +14,8 @@ static const char *name_of(Compile *c, Op op) {
   MlirStringRef name = mlirIdentifierStr(mlirOperationGetName(op));
   return arena_string(c->arena, name.data, name.length);
 }
+
+static bool is_of_tile_dialect(const char *name) { return !strncmp(name, "tile.", strlen("tile.")); }
 
 static bool check_options(Compile *c, Op module) {
   uint32_t warps = c->options.num_warps, stages = c->options.num_stages;
@@ -104,10 +107,22 @@ static bool check_values(Compile *c, Op op) {
   return true;
 }
 
+// Later passes trust the attributes that earlier ones leave.
+static bool check_attributes(Compile *c, Op op) {
+  for (intptr_t i = 0; i < mlirOperationGetNumAttributes(op); i++) {
+    MlirStringRef name = mlirIdentifierStr(mlirOperationGetAttribute(op, i).name);
+    const char *text = arena_string(c->arena, name.data, name.length);
+    if (is_of_tile_dialect(text))
+      return fail(c, FAIL_BAD_INPUT, loc_of(op), "the attribute '%s' is the compiler's own; expected TTIR",
+                  text);
+  }
+  return true;
+}
+
 static bool check_op(Compile *c, Op op) {
   OpKind kind = kind_of(op);
   int64_t bits;
-  if (kind == OP_UNKNOWN || kind == OP_FUNC || !strncmp(op_name(kind), "tile.", strlen("tile.")))
+  if (kind == OP_UNKNOWN || kind == OP_FUNC || is_of_tile_dialect(op_name(kind)))
     return fail(c, FAIL_UNSUPPORTED, loc_of(op), "the op '%s' is not supported", name_of(c, op));
   if (kind == OP_CONSTANT && !constant_bits(result(op, 0), &bits))
     return fail(c, FAIL_UNSUPPORTED, loc_of(op),
@@ -118,7 +133,8 @@ static bool check_op(Compile *c, Op op) {
   if (!per_thread && is_in_scalar_function(op))
     return fail(c, FAIL_UNSUPPORTED, loc_of(op), "'%s' cannot be used in a combining function",
                 name_of(c, op));
-  return ((kind != OP_ATOMIC_RMW && kind != OP_ATOMIC_CAS) || check_atomic(c, op)) && check_values(c, op);
+  return ((kind != OP_ATOMIC_RMW && kind != OP_ATOMIC_CAS) || check_atomic(c, op)) &&
+         check_attributes(c, op) && check_values(c, op);
 }
 
 static void lower_cat(Compile *c, Op op) {
@@ -148,6 +164,7 @@ bool import(Compile *c, Op module) {
   for (size_t i = 0; i < ops.count; i++)
     if (!check_op(c, ops.at[i]))
       return false;
+  mark_natural_dividends(c->arena, func);
   for (size_t i = 0; i < ops.count; i++) {
     if (does_nothing(c, ops.at[i]))
       mlirOperationDestroy(ops.at[i]);

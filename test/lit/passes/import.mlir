@@ -67,3 +67,11 @@ tt.func public @kernel(%p: !tt.ptr<i32>) {
   }) : (tensor<8xi32>) -> i32
   tt.return
 }
+
+// -----
+
+tt.func public @kernel(%p: !tt.ptr<f32>) {
+  // expected-error @below {{the attribute 'tile.scratch' is the compiler's own}}
+  %x = tt.load %p {tile.scratch = 0 : i64} : !tt.ptr<f32>
+  tt.return
+}
