@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.21)
+if(SKBUILD)
+  include(cmake/WheelSetUp.cmake)
+endif()
 project(dotptx VERSION 0.1.0 LANGUAGES C CXX)
 
 option(DOTPTX_WERROR "Treat compiler warnings as errors" OFF)
@@ -61,6 +64,9 @@ foreach(list ${own_lists})
 endforeach()
 
 include(cmake/Library.cmake)
+if(SKBUILD)
+  include(cmake/Wheel.cmake)
+endif()
 
 enable_testing()
 add_subdirectory(test/fuzz)

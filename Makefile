@@ -1,7 +1,7 @@
 # A few lines over CMake. Each target first fetches what it lacks: see docs/setup.md.
 PREFIX ?= /usr/local
 WITH_DEPS = third_party/with-deps
-.PHONY: all demo test generate sanitize fuzz lint bench gpu-kit install clean
+.PHONY: all demo test generate sanitize fuzz lint bench gpu-kit wheel test-wheel install clean
 .NOTPARALLEL:
 
 all:
@@ -40,10 +40,19 @@ bench: all
 	@third_party/setup.sh test
 	@$(WITH_DEPS) python bench/bench.py
 	@DOTPTX_CACHE_DIR=build/bench-cache DOTPTX_CACHE_SIZE=16M build/test/api/library examples/matmul.ttir
+	@$(WITH_DEPS) python bench/jit.py
 
 gpu-kit: all
 	@third_party/setup.sh demo
 	@$(WITH_DEPS) python test/gpu/make_kit.py build/dotptx-gpu-kit.tar.gz
+
+wheel:
+	@third_party/setup.sh demo
+	@rm -rf build/dist
+	@$(WITH_DEPS) python -m pip wheel --quiet --disable-pip-version-check --no-deps -w build/dist -Cbuild-dir=build/wheel .
+
+test-wheel: wheel
+	@$(WITH_DEPS) python test/python/check_wheel.py build/dist/*.whl
 
 install: all
 	@$(WITH_DEPS) cmake --install build --strip --prefix "$(PREFIX)"

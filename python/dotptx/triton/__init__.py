@@ -1,0 +1,120 @@
+"""Puts dotptx under `@triton.jit`, on a GPU or on the emulator.
+
+Triton is imported only by the functions here, and only after its release has been checked.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ._releases import SUPPORTED_RELEASES, UnsupportedTriton, current_release
+from ._settings import VARIABLE, FallbackWarning, Settings, choose_settings, read_variable
+
+if TYPE_CHECKING:
+    from .._explain import Report
+    from .._targets import Arch, Target
+
+__all__ = [
+    "SUPPORTED_RELEASES",
+    "FallbackWarning",
+    "Settings",
+    "UnsupportedTriton",
+    "disable",
+    "enable",
+    "enabled",
+    "is_enabled",
+    "settings",
+]
+
+_lock = threading.RLock()
+_current: Settings | None = None
+_installed = contextlib.ExitStack()
+
+
+def _switch(new: Settings | None) -> None:
+    global _current
+    with _lock:
+        if new == _current:
+            return
+        from ._install import install, swap_caches
+
+        old, _current = _current, None
+        _installed.close()
+        try:
+            if new:
+                _installed.enter_context(install(new))
+            _current = new
+        finally:
+            swap_caches(old, _current)
+
+
+def enable(
+    arch: Arch | None = None,
+    device: str = "auto",
+    *,
+    compiler: str = "dotptx",
+    fallback: bool = False,
+    strict: bool = False,
+    checks: bool = True,
+    fake_cuda: bool = False,
+) -> None:
+    """Sends every Triton kernel through dotptx from now on, those that have run before included.
+
+    Args:
+        arch: The GPU to compile for, such as 90 or "sm_120a". By default the one that is there, or else an emulated H100.
+        device: "gpu", "emulator", or "auto" for the GPU if there is one of that `arch`.
+        compiler: "triton" leaves the compiling to Triton, so that the emulator checks its PTX.
+        fallback: A kernel that dotptx cannot compile goes to Triton with a warning, instead of raising an error.
+        strict: A dot that misses its target's best instruction is an error.
+        checks: Whether the emulator looks for races, unwritten memory and missing fences.
+        fake_cuda: On the emulator, PyTorch takes "cuda" to mean the CPU, and `torch.cuda` describes `arch`.
+    """
+    current_release()
+    _switch(
+        choose_settings(arch, device, compiler=compiler, fallback=fallback, strict=strict, checks=checks, fake_cuda=fake_cuda)
+    )
+
+
+def disable() -> None:
+    """Gives Triton back its own compiler and driver."""
+    _switch(None)
+
+
+@contextlib.contextmanager
+def enabled(arch: Arch | None = None, device: str = "auto", **keywords: Any) -> Iterator[None]:
+    """`enable` for the length of a `with` block, after which things are as they were."""
+    before = _current
+    enable(arch, device, **keywords)
+    try:
+        yield
+    finally:
+        _switch(before)
+
+
+def settings() -> Settings | None:
+    """What `enable` has chosen, or None if the plug-in is off."""
+    return _current
+
+
+def is_enabled() -> bool:
+    return _current is not None
+
+
+def enable_from_environment() -> None:
+    """Does what DOTPTX_TRITON says."""
+    if (keywords := read_variable(os.environ.get(VARIABLE, ""))) is not None:
+        current_release()
+        _switch(choose_settings(**keywords, trust_gpu=True))
+
+
+def explain_launch(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any], target: Target) -> Report:
+    """The part of `dotptx.explain` that needs Triton."""
+    current_release()
+    from ._front_end import report_on_launch
+
+    with _lock:
+        return report_on_launch(kernel, args, keywords, target)

@@ -1,0 +1,214 @@
+"""Triton's CUDA back end, with dotptx in place of every stage after TTIR.
+
+The target stays `cuda` and the metadata keeps Triton's conventions, so its launcher and PyTorch's need no change.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import warnings
+from typing import Any, ClassVar
+
+from triton import knobs
+from triton._C.libtriton import ir, passes
+from triton.backends.nvidia.compiler import CUDABackend, get_ptxas
+
+from .. import _library
+from .._compile import Assembler, Kernel, Options, Param, assemble, compile
+from .._errors import CompileError, DoesNotFit, Error
+from .._targets import Target, target
+from . import _releases
+from ._errors import for_triton, from_assembler
+from ._settings import FallbackWarning, Settings
+
+WARP_SIZE = 32
+_MOST_THREADS = 1024
+_LEAST_REGISTERS, _MOST_REGISTERS = 24, 255
+_SCRATCH_ALIGNMENT = 128
+_ASSEMBLER_SECONDS = 3600  # Triton sets no limit, and a busy machine must not fail a program.
+# The element types of a tensor map as Triton's metadata numbers them, with their bytes. Any other goes as ui8.
+TENSOR_MAP_TYPES = {
+    "ui8": (0, 1),
+    "ui16": (1, 2),
+    "i16": (1, 2),
+    "ui32": (2, 4),
+    "i32": (3, 4),
+    "ui64": (4, 8),
+    "i64": (5, 8),
+    "f16": (6, 2),
+    "f32": (7, 4),
+    "f64": (9, 8),
+    "bf16": (10, 2),
+}
+
+
+class _Stage(str):
+    """The text of one stage. dotptx makes them all at once, so it carries the kernel on to the next."""
+
+    kernel: Kernel
+
+
+def _stage(kernel: Kernel, name: str) -> _Stage:
+    stage = _Stage(kernel.ir(name))
+    stage.kernel = kernel
+    return stage
+
+
+def _describe_tensor_map(param: Param) -> dict[str, Any]:
+    code, size = TENSOR_MAP_TYPES.get(param.type, TENSOR_MAP_TYPES["ui8"])
+    swizzle = (0, 32, 64, 128).index(param.swizzle_bytes)
+    return {"swizzle": swizzle, "elem_size": size, "elem_type": code, "block_size": list(param.box), "fp4_padded": False}
+
+
+def _launch_metadata(kernel: Kernel, options: Any) -> dict[str, Any]:
+    return {
+        "name": kernel.name,
+        "num_warps": kernel.block[0] // WARP_SIZE,  # The launcher sizes the block by this.
+        "num_ctas": kernel.num_ctas,
+        "shared": max(kernel.shared_bytes, _releases.least_shared_bytes(options)),
+        "tmem_size": kernel.tmem_columns,
+        "global_scratch_size": kernel.scratch_bytes,
+        "global_scratch_align": _SCRATCH_ALIGNMENT if kernel.scratch_bytes else 1,
+        "profile_scratch_size": 0,
+        "profile_scratch_align": 1,
+        "tensordesc_meta": [_describe_tensor_map(param) for param in kernel.params if param.kind == "tensor_map"],
+        "compiler": "dotptx",
+        "dotptx_target": kernel.target.name,
+        "dotptx_warps": kernel.num_warps,
+        "dotptx_stages": kernel.num_stages,
+        "dotptx_notes": list(map(str, kernel.notes)),
+    }
+
+
+class Backend(CUDABackend):
+    """Triton makes one of these whenever it needs one, so the settings belong to a subclass: see `backend_with`."""
+
+    settings: ClassVar[Settings]
+
+    def hash(self) -> str:
+        """Part of the key of every kernel and autotuning result in Triton's caches."""
+        settings = self.settings
+        choices = (settings.arch, settings.device, settings.compiler, settings.fallback, settings.strict)
+        return f"{super().hash()}-dotptx-{_library.build_id()}-{'-'.join(map(str, choices))}"
+
+    def parse_options(self, opts: dict[str, Any]) -> Any:
+        options = super().parse_options(opts)
+        if self.settings.compiler == "dotptx" and "supported_fp8_dtypes" not in opts:
+            # dotptx widens e4m3 on GPUs that lack it.
+            return dataclasses.replace(options, supported_fp8_dtypes=tuple(sorted({*options.supported_fp8_dtypes, "fp8e4nv"})))
+        return options
+
+    def pack_metadata(self, metadata: Any) -> Any:
+        """Called for every compiled kernel, so a fallback warns even if it comes from the cache."""
+        if reason := getattr(metadata, "dotptx_fallback", None):
+            error = Error(reason)
+            message = f"Triton compiled {metadata.name}, because dotptx cannot: {reason}"
+            warnings.warn_explicit(message, FallbackWarning, error.filename or metadata.name, error.lineno or 0)
+        return super().pack_metadata(metadata)
+
+    def choose_target(self, capability: int) -> Target:
+        """TRITON_OVERRIDE_ARCH names an older GPU than the real one, which runs only its plain code."""
+        named = self.settings.arch
+        if capability != self.target.arch:
+            return target(f"sm_{capability}")
+        return named if named and named.compute_capability == capability else target(capability)
+
+    def translate_options(self, options: Any) -> Options:
+        if options.instrumentation_mode:
+            raise CompileError(f"Triton's instrumentation mode {options.instrumentation_mode!r} is not supported")
+        if (threads := options.num_warps * WARP_SIZE) > _MOST_THREADS:
+            raise DoesNotFit(f"the kernel needs {threads} threads, and a block has {_MOST_THREADS}")
+        return Options(
+            num_warps=options.num_warps,
+            num_stages=max(options.num_stages, 1),
+            num_ctas=options.num_ctas,
+            max_registers=options.maxnreg and min(max(options.maxnreg, _LEAST_REGISTERS), _MOST_REGISTERS),
+            strict=self.settings.strict,
+            line_info=not knobs.compilation.disable_line_info,
+            fp_fusion=options.enable_fp_fusion,
+            flush_subnormals=options.enable_reflect_ftz,
+            libraries=[path for _, path in options.extern_libs],
+            keep_ir=True,
+            cache=False,  # Triton has one.
+        )
+
+    def _compile(self, module: Any, ttir: str, options: Any, capability: int) -> Kernel:
+        there, keywords = self.choose_target(capability), vars(self.translate_options(options))
+        kernel = compile(ttir, there, **keywords)
+        if all(param.kind != "descriptor" for param in kernel.params):
+            return kernel
+        # The launcher passes descriptors that have no tensor map in a form of its own, and does so for all or none.
+        manager = ir.pass_manager(module.context)
+        passes.ttir.add_rewrite_tensor_descriptor_to_pointer(manager)
+        passes.common.add_canonicalizer(manager)
+        manager.run(module, "rewrite_descriptors")
+        plain = compile(str(module), there, **keywords)
+        plain.notes = tuple(dict.fromkeys(kernel.notes + plain.notes))
+        return plain
+
+    def _give_up(self, error: Error, ir_text: str, metadata: dict[str, Any]) -> None:
+        """Raises the error, unless Triton may take over."""
+        located = for_triton(error, ir_text)
+        if not self.settings.fallback or isinstance(error, DoesNotFit):
+            raise located from None
+        metadata.update(compiler="triton", dotptx_fallback=located.message)
+
+    def make_ttgir(self, module: Any, metadata: dict[str, Any], options: Any, capability: int) -> Any:
+        ttir = str(module)
+        if self.settings.emulated:
+            metadata["dotptx_uses_addresses"] = bool(re.search(r"tt\.(int_to_ptr|ptr_to_int|ptr<!tt\.ptr)", ttir))
+        metadata["compiler"] = self.settings.compiler
+        if self.settings.compiler == "dotptx":
+            try:
+                kernel = self._compile(module, ttir, options, capability)
+                metadata.update(_launch_metadata(kernel, options))
+                return _stage(kernel, "tile")
+            except Error as error:
+                self._give_up(error, ttir, metadata)
+        return super().make_ttgir(module, metadata, options, capability)
+
+    def _continues(self, source: Any, metadata: dict[str, Any], what: str) -> bool:
+        """Whether dotptx made the stage before. It cannot begin from one that Gluon, a file or an override made."""
+        if not isinstance(source, _Stage) and metadata.setdefault("compiler", "") != "triton":
+            if self.settings.compiler == "dotptx":
+                self._give_up(CompileError(f"dotptx compiles from TTIR, not from {what}"), str(source), metadata)
+            metadata["compiler"] = "triton"
+        return isinstance(source, _Stage)
+
+    def make_llir(self, source: Any, metadata: dict[str, Any], options: Any, capability: int) -> Any:
+        if self._continues(source, metadata, "Gluon or TTGIR"):
+            return _stage(source.kernel, "llvm")
+        return super().make_llir(source, metadata, options, capability)
+
+    def make_ptx(self, source: Any, metadata: dict[str, Any], options: Any, capability: int) -> Any:
+        if not self._continues(source, metadata, "LLVM IR"):
+            return super().make_ptx(source, metadata, options, capability)
+        if knobs.nvidia.dump_nvptx:
+            print(source.kernel.ptx)
+        return source.kernel.ptx
+
+    def make_cubin(self, source: Any, metadata: dict[str, Any], options: Any, capability: int) -> Any:
+        if self.settings.emulated:
+            # A launcher is given only the metadata.
+            metadata["dotptx_ptx"] = str(source)
+        if metadata.get("compiler", self.settings.compiler) == "triton":
+            return super().make_cubin(source, metadata, options, capability)
+        assembler = Assembler(
+            ptxas=get_ptxas(capability).path,
+            flags=(options.ptx_options or "").split() + ([] if options.enable_fp_fusion else ["--fmad=false"]),
+            optimize=not knobs.nvidia.disable_ptxas_opt,
+            line_info=not knobs.compilation.disable_line_info,
+            timeout_seconds=_ASSEMBLER_SECONDS,
+        )
+        try:
+            binary = assemble(source.encode(errors="surrogateescape"), self.choose_target(capability), assembler)
+        except Error as error:
+            raise from_assembler(error, source) from None
+        if knobs.nvidia.dump_ptxas_log:
+            print(binary.log)
+        return binary.data
+
+
+def backend_with(settings: Settings) -> type[Backend]:
+    return type("DotptxBackend", (Backend,), {"settings": settings})

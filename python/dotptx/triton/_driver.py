@@ -1,0 +1,136 @@
+"""The emulator as one of Triton's drivers."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+from triton.backends.compiler import GPUTarget
+from triton.backends.driver import DriverBase
+from triton.backends.nvidia.driver import ty_to_cpp
+
+from .._compile import registers_and_stack
+from .._run import Result
+from .._targets import Target
+from ._backend import WARP_SIZE
+from ._launcher import Launcher
+
+MULTIPROCESSORS = 4  # Few, so that a persistent kernel takes several tiles even of a small problem.
+_REGISTERS_PER_BLOCK = 65536
+_MOST_THREADS = 1024
+_INSTRUCTION_CLASSES = ("integer", "float", "convert", "move", "control", "warp", "memory", "copy", "mma", "sync")
+
+
+class Module:
+    """Marks a kernel as loaded on the emulator. Its launcher has the code."""
+
+
+class Event:
+    """Of the host's clock, since a launch returns only when it has finished."""
+
+    def __init__(self, enable_timing: bool = False, **others: object) -> None:
+        self.time = 0.0
+
+    def record(self, stream: object = None) -> None:
+        self.time = time.perf_counter()
+
+    def synchronize(self) -> None:
+        pass
+
+    def elapsed_time(self, end: Event) -> float:
+        return (end.time - self.time) * 1000
+
+
+class Emulator(DriverBase):
+    def __init__(self, target: Target, checks: bool = True) -> None:
+        self.target, self.checks = target, checks
+        self.launcher_cls = functools.partial(Launcher, self)
+        self.utils = self
+        self._instructions: int | None = None
+
+    @classmethod
+    def is_active(cls) -> bool:
+        return True
+
+    def map_python_to_cpp_type(self, ty: str) -> str:
+        return str(ty_to_cpp(ty))
+
+    def get_current_target(self) -> GPUTarget:
+        return GPUTarget("cuda", self.target.compute_capability, WARP_SIZE)
+
+    def get_device_capability(self, device: object = None) -> tuple[int, int]:
+        return divmod(self.target.compute_capability, 10)
+
+    def get_current_device(self) -> int:
+        return 0
+
+    def set_current_device(self, device: object) -> None:
+        pass
+
+    def get_current_stream(self, device: object = None) -> int:
+        return 0
+
+    def get_active_torch_device(self) -> Any:
+        import torch
+
+        return torch.empty(0, device="cpu").device  # Which fake_cuda gives another name.
+
+    def get_device_interface(self) -> SimpleNamespace:
+        return SimpleNamespace(Event=Event, synchronize=lambda device=None: None, current_device=self.get_current_device)
+
+    # Benchmarks
+
+    def get_empty_cache_for_benchmark(self) -> None:
+        pass
+
+    def clear_cache(self, cache: None) -> None:
+        pass
+
+    def get_benchmarker(self) -> Callable[..., Any]:
+        return self._benchmark
+
+    def _benchmark(self, launch: Callable[[], object], quantiles: Sequence[float] | None = None, **others: object) -> Any:
+        """For the autotuner: one run, at a nanosecond for each instruction, so that it always makes the same choice."""
+        self._instructions = 0
+        try:
+            launch()
+            milliseconds = self._instructions * 1e-6
+        finally:
+            self._instructions = None
+        return [milliseconds] * len(quantiles) if quantiles else milliseconds
+
+    @property
+    def is_counting(self) -> bool:
+        return self._instructions is not None
+
+    def count(self, result: Result) -> None:
+        if self._instructions is not None and result.profile:
+            self._instructions += sum(result.profile["total"][name] for name in _INSTRUCTION_CLASSES)
+
+    # What Triton's own driver keeps in `utils`
+
+    def get_device_properties(self, device: object = None) -> dict[str, int]:
+        return {
+            "max_shared_mem": self.target.shared_bytes,
+            "max_num_regs": _REGISTERS_PER_BLOCK,
+            "multiprocessor_count": MULTIPROCESSORS,
+            "warpSize": WARP_SIZE,
+            # Nothing is timed by these. They only keep formulas for a GPU's peak from dividing by zero.
+            "sm_clock_rate": 1_000_000,
+            "mem_clock_rate": 1_000_000,
+            "mem_bus_width": 256,
+        }
+
+    def load_binary(self, name: str, cubin: bytes, shared_bytes: int, device: int) -> tuple[Module, Module, int, int, int]:
+        """The module, the function, registers, spilled words and the most threads, as the CUDA driver would give them."""
+        registers, stack_bytes = registers_and_stack(cubin, name)
+        return Module(), Module(), registers, stack_bytes // 4, _MOST_THREADS
+
+    def unload_module(self, module: object) -> None:
+        pass
+
+    def set_printf_fifo_size(self, size: int) -> None:
+        pass

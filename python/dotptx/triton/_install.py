@@ -1,0 +1,150 @@
+"""Puts the back end and the driver into Triton, and takes them out again."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import gc
+import os
+import sys
+from collections.abc import Iterator, MutableMapping
+from typing import Any
+
+import triton.backends
+from triton.compiler.compiler import CompiledKernel, max_shared_mem
+from triton.runtime.autotuner import Autotuner
+from triton.runtime.driver import driver
+from triton.runtime.jit import JITFunction
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from .._library import build_id
+from . import _releases
+from ._backend import backend_with
+from ._errors import OutOfResources
+from ._settings import VARIABLE, Settings
+
+_ABSENT = object()
+_SET_ASIDE = "_dotptx_caches"
+
+
+@contextlib.contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Sets an attribute for the length of a `with` block."""
+    before = vars(owner).get(name, _ABSENT)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        delattr(owner, name) if before is _ABSENT else setattr(owner, name, before)
+
+
+@contextlib.contextmanager
+def _replaced_item(items: MutableMapping[str, Any], key: str, value: Any) -> Iterator[None]:
+    before = items.get(key, _ABSENT)
+    items[key] = value
+    try:
+        yield
+    finally:
+        items.pop(key, None) if before is _ABSENT else items.update({key: before})
+
+
+def _warm_those_that_fit(tuner: Any, *args: Any, **keywords: Any) -> list[Any]:
+    """Triton finds that a configuration is too large when it is launched, and dotptx when it is compiled."""
+    tuner.nargs = dict(zip(tuner.arg_names, args))
+    compiled = []
+    for config in tuner.prune_configs(keywords):
+        with contextlib.suppress(OutOfResources):
+            compiled.append(tuner.fn.warmup(*args, **keywords, **config.all_kwargs()))
+    tuner.nargs = None
+    return compiled
+
+
+def _emulator(settings: Settings) -> Iterator[contextlib.AbstractContextManager[Any]]:
+    from ._arrays import describing_arrays, taking_arrays
+    from ._driver import Emulator
+
+    assert settings.arch
+    emulator = Emulator(settings.arch, settings.checks)
+    # The default too, so that `reset_active` comes back to the emulator.
+    yield from (replaced(driver, name, emulator) for name in ("_active", "_default"))
+    # Triton has no hook for new kinds of argument.
+    yield from (replaced(owner, "run", taking_arrays(owner.run)) for owner in (JITFunction, Autotuner))
+    yield replaced(TensorDescriptor, "__post_init__", describing_arrays(TensorDescriptor.__post_init__))
+    yield replaced(TensorDescriptor, "from_tensor", staticmethod(taking_arrays(TensorDescriptor.from_tensor)))
+    if settings.fake_cuda:
+        from ._fake_cuda import cuda_on_cpu
+
+        yield cuda_on_cpu(emulator)
+
+
+def _if_imported(module: str, name: str) -> Any:
+    """Also None while the module is half imported, as it may be when it is what imports Triton."""
+    return getattr(sys.modules.get(module), name, None)
+
+
+def _set_inductor_tag(tag: str) -> None:
+    """PyTorch reads the environment only as it is imported."""
+    if _if_imported("torch.compiler.config", "cache_key_tag") is not None:
+        config: Any = sys.modules["torch.compiler.config"]
+        config.cache_key_tag = tag
+
+
+@contextlib.contextmanager
+def _inductor_apart(settings: Settings) -> Iterator[None]:
+    """torch.compile has caches of its own that hold cubins, and compiles in other processes."""
+    variable, mark = "TORCH_COMPILE_CACHE_KEY_TAG", f"+dotptx-{build_id()}-{settings}"
+    own = _if_imported("torch.compiler.config", "cache_key_tag") or os.environ.get(variable, "")
+    tag = own if own.endswith(mark) else own + mark
+    with _replaced_item(os.environ, VARIABLE, str(settings)), _replaced_item(os.environ, variable, tag):
+        _set_inductor_tag(tag)
+        try:
+            yield
+        finally:
+            _set_inductor_tag(own)
+
+
+@contextlib.contextmanager
+def install(settings: Settings) -> Iterator[None]:
+    backends = triton.backends.backends
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(
+            _replaced_item(backends, "nvidia", dataclasses.replace(backends["nvidia"], compiler=backend_with(settings)))
+        )
+        stack.enter_context(replaced(Autotuner, "warmup", _warm_those_that_fit))
+        for change in _emulator(settings) if settings.emulated else [_inductor_apart(settings)]:
+            stack.enter_context(change)
+        yield
+
+
+def _swap(owner: Any, cache: dict[Any, Any], old: Settings | None, new: Settings | None) -> None:
+    if cache:
+        vars(owner).setdefault(_SET_ASIDE, {})[old] = copy.copy(cache)
+    cache.clear()
+    cache.update(vars(owner).get(_SET_ASIDE, {}).pop(new, {}))
+
+
+def caches_of(function: Any) -> list[dict[Any, Any]]:
+    """The `device_caches` of a JIT function under all settings, the most recently used last."""
+    return [*vars(function).get(_SET_ASIDE, {}).values(), function.device_caches]
+
+
+def swap_caches(old: Settings | None, new: Settings | None) -> None:
+    """Triton's caches in memory are keyed on the device alone, so each function gets one for each setting.
+
+    They are set aside and not dropped, because a GPU may still be running their kernels.
+    """
+    max_shared_mem.cache_clear()
+    for found in gc.get_objects():
+        kind = type(found)  # isinstance would wake lazy proxies.
+        if issubclass(kind, JITFunction):
+            _swap(found, vars(found).get("device_caches", {}), old, new)
+        elif issubclass(kind, Autotuner):
+            _swap(found, vars(found).get("cache", {}), old, new)
+        elif issubclass(kind, CompiledKernel) and not isinstance(vars(found).get("module"), int):
+            _releases.forget_module(found)
+    for name in ("triton_backend", "triton_hash_with_backend"):
+        if remembered := _if_imported("torch.utils._triton", name):
+            remembered.cache_clear()
+    if stop_workers := _if_imported("torch._inductor.async_compile", "shutdown_compile_workers"):
+        stop_workers()

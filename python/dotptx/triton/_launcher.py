@@ -1,0 +1,177 @@
+"""Launches a compiled kernel on the emulator, with the very arguments that Triton's launcher would give a GPU."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import math
+import operator
+import struct
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from triton.runtime import _allocation
+from triton.runtime.cache import get_cache_manager
+
+from .._compile import Kernel, Param, load_ptx
+from .._errors import Error
+from .._memory import Spans, View, live_allocations, view_of
+from .._run import Pointer, TensorMap, launch
+from . import _releases
+from ._arrays import as_tensor
+from ._backend import TENSOR_MAP_TYPES
+
+if TYPE_CHECKING:
+    from ._driver import Emulator
+
+_MAP_TYPE_NAMES = {code: name for name, (code, _) in reversed(TENSOR_MAP_TYPES.items())}
+_FLOAT_FORMATS = {"fp16": "e", "fp32": "f", "f32": "f", "fp64": "d", "f16": "e", "f64": "d"}
+
+
+def _float_bits(kind: str, value: float) -> int:
+    if kind == "bf16":
+        return _float_bits("fp32", value) >> 16  # Triton's launcher truncates.
+    with np.errstate(over="ignore"):
+        return int.from_bytes(np.array(value, _FLOAT_FORMATS[kind]).tobytes(), "little")
+
+
+def _scalar(kind: str, value: Any, param: Param) -> float:
+    """PTX need not declare a parameter with the type that it has in Python, so this goes by the bits."""
+    if kind == "bf16" or kind in _FLOAT_FORMATS:
+        bits = _float_bits(kind, float(value))
+    else:
+        bits = operator.index(value) % (1 << max(int(kind[1:]), 8))
+    if code := _FLOAT_FORMATS.get(param.type):
+        real: float = struct.unpack(code, bits.to_bytes(struct.calcsize(code), "little"))[0]
+        return real
+    return bits
+
+
+def _find_view(value: Any) -> View | None:
+    """Looks inside wrappers too, such as that of `triton.reinterpret`."""
+    if view := view_of(value):
+        return view
+    address = value if isinstance(value, int) else value.data_ptr()
+    for inner in filter(None, map(view_of, getattr(value, "__dict__", {}).values())):
+        if inner.allocation.start <= address <= inner.allocation.end:
+            return inner._replace(address=address)
+    span = live_allocations().around(address)
+    return span and View(address, span)
+
+
+def _pointer(name: str, value: Any) -> Pointer | None:
+    if value is None:
+        return None
+    if not isinstance(value, int) and not hasattr(value, "data_ptr"):
+        raise TypeError(f"{name} is a pointer, so it needs a tensor or an array, not a {type(value).__name__}")
+    if getattr(value, "is_cpu", True):
+        if not (value if isinstance(value, int) else value.data_ptr()):
+            return None
+        if view := _find_view(value):
+            return Pointer(view, name)
+    where = getattr(value, "device", "no tensor or array")
+    raise ValueError(f"the emulator runs on CPU tensors and NumPy arrays, but {name} is in {where}")
+
+
+def _descriptor(name: str, descriptor: Any, layout: dict[str, Any] | None) -> Iterator[tuple[str, Any]]:
+    base, shape, strides = _pointer(name, descriptor.base), list(descriptor.shape), list(descriptor.strides)
+    if layout and base:
+        if layout["fp4_padded"] or layout.get("is_im2col"):
+            raise Error(f"the emulator has no padded fp4 or im2col tensor maps, and {name} is one")
+        element = "tf32" if _releases.rounds_to_tf32(descriptor) else _MAP_TYPE_NAMES[layout["elem_type"]]
+        swizzle_bytes = 16 << layout["swizzle"] if layout["swizzle"] else 0
+        pads = descriptor.padding == "nan"
+        yield "", TensorMap(base._replace(type=element), layout["block_size"], swizzle_bytes, pads, shape, strides)
+    else:
+        yield "", base
+        yield from (("i64", number) for number in shape + strides)
+        yield from (("i1", flag) for flag in _releases.descriptor_flags(descriptor))
+    yield from (("i32", extent) for extent in shape)
+    yield from (("i64", stride) for stride in strides)
+
+
+def _flatten(name: str, kind: Any, value: Any, layouts: Iterator[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """The parameters of PTX that one of Python becomes, each with Triton's name for its type if it is a number."""
+    if isinstance(kind, tuple):
+        for index, (inner_kind, inner) in enumerate(zip(kind, value, strict=True)):
+            yield from _flatten(f"{name}[{index}]", inner_kind, inner, layouts)
+    elif kind.startswith("tensordesc"):
+        yield from _descriptor(name, value, next(layouts, None))
+    elif kind.startswith("*"):
+        yield "", _pointer(name, value)
+    elif kind != "constexpr":
+        yield kind, value
+
+
+def _allocations_pointed_at(args: list[Any]) -> list[Pointer]:
+    """A kernel that makes pointers of integers may reach any tensor whose address it is given, or can load."""
+    live, given = live_allocations(), Spans(arg.view.allocation for arg in args if isinstance(arg, Pointer)).all
+    if not live.all:
+        return []
+    starts, ends = np.array(live.all, np.uint64).T
+    pending = [np.array([arg for arg in args if isinstance(arg, int)], np.uint64), *map(_words, given)]
+    found: set[int] = set()
+    while pending:
+        words = pending.pop()
+        indices = np.searchsorted(starts, words, side="right") - 1
+        for index in set(np.unique(indices[(indices >= 0) & (words < ends[indices])]).tolist()) - found:
+            found.add(index)
+            pending.append(_words(live.all[index]))
+    return [Pointer(View(live.all[index].start, live.all[index]), "a tensor reached by its address") for index in sorted(found)]
+
+
+def _words(span: tuple[int, int]) -> Any:
+    first = span[0] + -span[0] % 8
+    return np.frombuffer(memoryview((ctypes.c_uint64 * max((span[1] - first) // 8, 0)).from_address(first)), np.uint64)
+
+
+class Launcher:
+    def __init__(self, emulator: Emulator, source: Any, metadata: Any) -> None:
+        self.emulator, self.signature, self.metadata = emulator, source.signature, metadata
+        self.file_name = f"{source.name[:150]}.ptx"
+
+    @functools.cached_property
+    def kernel(self) -> Kernel:
+        metadata = self.metadata
+        if not hasattr(metadata, "dotptx_ptx"):
+            raise Error(f"{metadata.name} was not compiled for the emulator; call dotptx.triton.enable() before compiling it")
+        # A fault names lines of the PTX, which can be looked up in Triton's cache.
+        path = get_cache_manager(metadata.hash).get_file(self.file_name) or self.file_name
+        sizes = {"shared_bytes": metadata.shared, "num_warps": metadata.num_warps, "num_ctas": metadata.num_ctas}
+        return load_ptx(metadata.dotptx_ptx.encode(errors="surrogateescape"), source_name=path, **sizes)
+
+    def _scratch(self, size: int, alignment: int, grid: tuple[int, ...], stream: int) -> Any:
+        """On a GPU the program must have set an allocator. Here it need not, and the host's may align too little."""
+        if not size:
+            return None
+        size *= math.prod(grid) * self.metadata.num_ctas
+        if not isinstance(allocator := _allocation._allocator.get(), _allocation.NullAllocator):
+            if (given := as_tensor(allocator(size, alignment, stream))).data_ptr() % alignment == 0:
+                return given
+        spare = as_tensor(np.zeros(size + alignment, np.uint8))
+        return spare[-spare.data_ptr() % alignment :]
+
+    def _run(self, grid: tuple[int, ...], stream: int, args: tuple[Any, ...]) -> None:
+        metadata, kernel = self.metadata, self.kernel
+        if len(args) != len(self.signature):
+            raise TypeError(f"{metadata.name} takes {len(self.signature)} arguments, but {len(args)} were given")
+        layouts = iter(getattr(metadata, "tensordesc_meta", None) or ())
+        named = zip(self.signature.items(), map(as_tensor, args))
+        flat = [item for (name, kind), value in named for item in _flatten(str(name), kind, value, layouts)]
+        scratch = self._scratch(metadata.global_scratch_size, metadata.global_scratch_align, grid, stream)
+        values = [_scalar(kind, value, param) if kind else value for (kind, value), param in zip(flat, kernel.params)]
+        values += [_pointer("scratch", scratch), None]
+        emulator = self.emulator
+        reachable = _allocations_pointed_at(values) if getattr(metadata, "dotptx_uses_addresses", False) else None
+        emulator.count(launch(kernel, grid, values, checks=emulator.checks, profile=emulator.is_counting, reachable=reachable))
+
+    def __call__(self, x: int, y: int, z: int, stream: int, function: Any, packed: Any, about: Any, *rest: Any) -> None:
+        on_entry, on_exit, *args = rest
+        grid = tuple(map(operator.index, (x, y, z)))
+        if on_entry is not None:
+            on_entry(about)
+        if all(grid):
+            self._run(grid, stream, tuple(args))
+        if on_exit is not None:
+            on_exit(about)

@@ -1,0 +1,97 @@
+"""What the plug-in is asked to do, by `enable` or by the environment."""
+
+from __future__ import annotations
+
+import ctypes
+import dataclasses
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from .. import _library as c
+from .._errors import NoDevice
+from .._targets import Arch, Target, target
+
+VARIABLE = "DOTPTX_TRITON"
+_DEFAULT_ARCH = 90
+_COMPILERS = ("dotptx", "triton")
+_TRUTH = {"1": True, "true": True, "on": True, "yes": True, "0": False, "false": False, "off": False, "no": False, "": False}
+
+
+class FallbackWarning(UserWarning):
+    """Triton has compiled a kernel that dotptx could not."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `enable`, with the device decided."""
+
+    arch: Target | None  # None on a GPU, where each device then has its own.
+    device: str  # "gpu" or "emulator"
+    compiler: str = "dotptx"
+    fallback: bool = False
+    strict: bool = False
+    checks: bool = True
+    fake_cuda: bool = False
+
+    @property
+    def emulated(self) -> Target | None:
+        """The GPU that the emulator stands in for, if it does."""
+        return self.arch if self.device == "emulator" else None
+
+    def __str__(self) -> str:
+        """As DOTPTX_TRITON would say it."""
+        values = ((field.name, getattr(self, field.name), field.default) for field in dataclasses.fields(self))
+        return ",".join(f"{name}={value}" for name, value, default in values if value not in (None, default))
+
+
+def _surely_has_gpu() -> bool:
+    """Does not start the driver, after which a forked child could not use it."""
+    if not os.path.exists("/dev/nvidiactl") or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    try:
+        return bool(ctypes.CDLL("libcuda.so.1"))
+    except OSError:
+        return False
+
+
+def _require_gpu(wanted: Target | None) -> None:
+    if wanted is None and _surely_has_gpu():
+        return
+    there = target("native")
+    if wanted and wanted.compute_capability != there.compute_capability:
+        raise NoDevice(f"the GPU is an {there}, not an {wanted}")
+
+
+def choose_settings(arch: Arch | None = None, device: str = "auto", trust_gpu: bool = False, **others: Any) -> Settings:
+    """With `trust_gpu`, device="gpu" is not checked: a worker that only compiles needs none."""
+    c.choose("device", device, c.DEVICES)
+    c.choose("compiler", others.get("compiler", "dotptx"), _COMPILERS)
+    wanted = None if arch is None else target(arch)
+    if device != "emulator":
+        try:
+            if not (trust_gpu and device == "gpu"):
+                _require_gpu(wanted)
+            return Settings(wanted, "gpu", **others)
+        except NoDevice:
+            if device == "gpu":
+                raise
+    return Settings(wanted or target(_DEFAULT_ARCH), "emulator", **others)
+
+
+def read_variable(value: str) -> dict[str, Any] | None:
+    """The keywords that "1", "sm_100" or "arch=100,fallback=1" stand for; None for "0"."""
+    if (on := _TRUTH.get(value.strip().lower())) is not None:
+        return {} if on else None
+    defaults = {field.name: field.default for field in dataclasses.fields(Settings)}
+    keywords: dict[str, Any] = {}
+    for item in value.split(","):
+        name, equals, given = (part.strip() for part in item.partition("="))
+        if not equals:
+            name, given = (name, "1") if name in defaults else ("device" if name in c.DEVICES else "arch", name)
+        if name not in defaults:
+            raise ValueError(f"{VARIABLE} has no setting {name!r}, only {', '.join(defaults)}")
+        if isinstance(defaults[name], bool) and given.lower() not in _TRUTH:
+            raise ValueError(f"{name} in {VARIABLE} must be 1 or 0, not {given!r}")
+        keywords[name] = _TRUTH[given.lower()] if isinstance(defaults[name], bool) else given
+    return keywords

@@ -1,0 +1,56 @@
+"""PyTorch's CPU tensors on the emulator. Set-up does not fetch PyTorch, so these run only where it is installed."""
+
+import pytest
+import triton
+import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+import dotptx
+from jit_kernels import add, matmul
+
+torch = pytest.importorskip("torch")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_tensors_of_each_type(emulate, dtype):
+    emulate(100)
+    a, b = torch.randint(-4, 5, (2, 64, 64)).to(getattr(torch, dtype))
+    matmul[(1,)](a, b, c := torch.empty(64, 64), 64, 64, 64, 32)
+    assert torch.equal(c, a.float() @ b.float())
+
+
+def test_views_parameters_and_reinterpreted_tensors(emulate):
+    emulate()
+    x, out = torch.nn.Parameter(torch.arange(200.0)), torch.zeros(100, dtype=torch.int32)
+    add[(1,)](x[3:], x[100:], triton.reinterpret(out, tl.float32), 97, 128)
+    assert torch.equal(out.view(torch.float32)[:97], x[3:100] + x[100:197])
+
+
+@triton.jit
+def copy_block(source, target):
+    target.store([0, 0], source.load([0, 0]))
+
+
+def test_descriptors(emulate):
+    emulate(120)
+    x, out = torch.randn(32, 128).bfloat16()[:, 64:], torch.zeros(32, 64).bfloat16()
+    copy_block[(1,)](*(TensorDescriptor.from_tensor(tensor, [32, 64]) for tensor in (x, out)))
+    assert torch.equal(out, x)
+
+
+def test_a_tensor_that_is_not_in_host_memory(emulate):
+    emulate()
+    x = torch.empty(16, device="meta")
+    with pytest.raises(ValueError, match="x is in meta"):
+        add[(1,)](x, x, x, 16, 16)
+
+
+def test_fake_cuda(emulate):
+    before = torch.cuda.is_available()
+    emulate(120, fake_cuda=True)
+    x, y, out = torch.ones(16, device="cuda"), torch.ones(16).cuda(), torch.zeros(16).to("cuda:0")
+    with torch.cuda.device(x.device):
+        add[(1,)](x, y, out, 16, 16)
+    assert out.is_cuda and out.sum() == 32 and torch.cuda.get_device_capability() == (12, 0)
+    dotptx.triton.disable()
+    assert not out.is_cuda and torch.cuda.is_available() == before
