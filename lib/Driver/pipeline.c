@@ -36,6 +36,7 @@ dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_optio
                 .forbidden_mma = options->forbidden_mma,
                 .strict = options->strict,
                 .no_fp_fusion = options->no_fp_fusion,
+                .keep_subnormals = options->keep_subnormals,
                 .remarks = options->remark != NULL,
                 .num_ctas = ctas,
                 .max_registers = registers,

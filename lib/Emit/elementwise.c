@@ -3,6 +3,7 @@
 #include "Emit/emitter.h"
 
 #include <math.h>
+#include <string.h>
 
 static const struct {
   const char *recipe;    // For all types, or for those that the next two leave.
@@ -55,6 +56,13 @@ static const char *recipe_of(Emitter *e, OpKind kind) {
              : table[kind].recipe;
 }
 
+static const char *f32_intrinsic(Emitter *e, OpKind kind) {
+  const char *name = table[kind].f32, *flush = strstr(name, ".ftz");
+  return flush && e->c->options.keep_subnormals
+             ? FORMAT(e->b, "%.*s%s", (int)(flush - name), name, flush + strlen(".ftz"))
+             : name;
+}
+
 // Only the constant term crosses the sign extension, so an offset must not be within that of 2^31.
 static Node *advance_pointer(Builder *b, Node *pointer, Node *offset, int element_bytes) {
   int64_t fixed = 0;
@@ -88,7 +96,7 @@ static Node *from_table(Emitter *e, OpKind kind, int count, Node **in) {
   if (type == TY_F32 && table[kind].f32) {
     if (kind == OP_EXP)
       in[0] = pure(b, type, recipe_of(e, OP_MULF), NODES(in[0], f32(b, (float)M_LOG2E)));
-    return pure(b, type, intrinsic(b, table[kind].f32, count), count, in);
+    return pure(b, type, intrinsic(b, f32_intrinsic(e, kind), count), count, in);
   }
   if (table[kind].recipe)
     return pure(b, type, recipe_of(e, kind), count, in);

@@ -15,6 +15,7 @@ typedef struct {
   uint32_t forbidden_mma;       // Bit v: no dot may use version v.
   bool strict;                  // Every fallback is an error.
   bool no_fp_fusion;            // A product is rounded before it is added.
+  bool keep_subnormals;         // In approximate functions of f32.
   bool remarks;                 // Report decisions as MLIR remarks.
   uint32_t num_ctas;            // Blocks that share one program, as a cluster. 0 means 1.
   uint32_t max_registers;       // Per thread. 0 means no limit.

@@ -167,6 +167,49 @@ def test_enable_fp_fusion(emulate, fuses):
     assert ("FFMA" in compiled.asm["sass"]) == fuses and x[0] == 2**-11 + fuses * 2**-24
 
 
+@triton.jit
+def near_zero(x):
+    tl.store(x, tl.exp2(tl.load(x)))
+    tl.store(x + 1, tl.sqrt(tl.load(x + 1)))
+    tl.store(x + 2, tl.rsqrt(tl.load(x + 2)))
+
+
+@pytest.mark.parametrize("flushes, expected", [(True, [0, 0, np.inf]), (False, [2**-130, 2**-65, 2**65])])
+def test_enable_reflect_ftz(emulate, flushes, expected):
+    emulate(80)
+    near_zero[(1,)](x := np.array([-130, 2**-130, 2**-130], np.float32), enable_reflect_ftz=flushes)
+    assert x.tolist() == expected
+
+
+TRIPLE = """
+target triple = "nvptx64-nvidia-cuda"
+define float @triple(float %x) {
+  %y = fmul float %x, 3.0
+  ret float %y
+}
+"""
+
+
+@tl.core.extern
+def triple(x, _semantic=None):
+    return tl.core.extern_elementwise("", "", [x], {(tl.float32,): ("triple", tl.float32)}, is_pure=True, _semantic=_semantic)
+
+
+@triton.jit
+def call_library(x):
+    tl.store(x, triple(tl.cos(tl.load(x))))
+
+
+def test_extern_libs(emulate, tmp_path):
+    emulate(80)
+    (library := tmp_path / "triple.ll").write_text(TRIPLE)
+    call_library[(1,)](x := np.zeros(1, np.float32), extern_libs={"mine": str(library)})
+    assert x[0] == 3
+    with pytest.raises(CompilationError, match="triple") as caught:
+        call_library[(1,)](x)
+    assert caught.value.filename == __file__
+
+
 @pytest.mark.parametrize("arch", [70, 75, 80, 86])
 def test_e4m3_passes_the_front_end_on_every_gpu(emulate, arch):
     emulate(arch)
