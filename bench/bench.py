@@ -1,116 +1,114 @@
-"""Compiles the same TTIR with dotptx and with Triton, and prints each figure as dotptx's / Triton's.
+"""Compiles the same kernels with dotptx and with two releases of Triton, and prints each figure as ours/theirs/theirs.
 
-Times are CPU milliseconds on this machine. All else is counted in ptxas's output: nothing runs on a GPU.
+Times are CPU milliseconds on this machine. All else is counted, in ptxas's output or by the emulator.
 """
 
 import argparse
 import json
 import math
-import os
+import shlex
 import tempfile
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import numpy as np
+import extras
+from goals import geometric_mean, loop_ratio, misses
+from measure import PEERS, Counts, Failure, Figures, Times, measure_dotptx, measure_triton
+from stored import CORPUS, ROOT, TARGETS, Kernel, stored_kernels
 
-from measure import DOTPTX, ROOT, Failure, Figures, Kernel, cost, loop_ratio, measure_dotptx, measure_triton, static_misses
-from stored import stored_kernels
-
-DEFAULT_CASES = [
-    "matmul_fp16", "matmul_fp16_big_tile", "matmul_fp16_skinny", "matmul_bf16_nt", "matmul_batched",
-    "matmul_int8", "matmul_fp8_e4m3", "matmul_mxfp4", "matmul_tma_host", "linear_gelu", "attention_causal",
-]  # fmt: skip
-Pair = tuple[Figures, Figures]
+RECORD = ROOT / "test/bench/counts.json"
 # Heading, width and the cell of one compiler.
 COLUMNS: list[tuple[str, int, Callable[[Figures], object]]] = [
-    ("to PTX, ms", 11, lambda f: round(f.ptx_ms)),
-    ("to cubin, ms", 12, lambda f: round(f.ptx_ms + f.ptxas_ms)),
-    ("peak MB", 8, lambda f: round(f.peak_mb)),
-    ("tensor opcode", 15, lambda f: "+".join(f.mma) or "-"),
-    ("registers", 9, lambda f: f.registers),
-    ("spills", 8, lambda f: f.spill_bytes),
-    ("shared KiB", 10, lambda f: math.ceil(f.shared_bytes / 1024)),
-    ("notices", 7, lambda f: len(f.notices)),
-    ("main loop", 10, lambda f: f.loop_length or "-"),
-    ("its MMAs", 8, lambda f: sum(f.loop_mma.values())),
+    ("cold, ms", 14, lambda f: round(f.times.cold_ms)),
+    ("warm, ms", 14, lambda f: round(f.times.warm_ms)),
+    ("ptxas, ms", 14, lambda f: round(f.times.ptxas_ms)),
+    ("registers", 11, lambda f: f.counts.registers),
+    ("spills", 11, lambda f: f.counts.spill_bytes),
+    ("blocks", 8, lambda f: f.counts.blocks_per_sm),
+    ("MMAs", 14, lambda f: sum(f.counts.products.values())),
+    ("others", 14, lambda f: f.counts.others),
+    ("barriers", 8, lambda f: f.counts.barriers),
+    ("conflicts", 13, lambda f: f.counts.operand_conflicts),
+    ("sectors, %", 11, lambda f: f.counts.sector_efficiency and round(100 * f.counts.sector_efficiency)),
 ]
 
 
-def misses(ours: Figures, theirs: Figures) -> list[str]:
-    goals = {"under 3x faster": theirs.ptx_ms < 3 * ours.ptx_ms, "over 150 MB": ours.peak_mb > 150}
-    return [goal for goal, missed in goals.items() if missed] + static_misses(ours, theirs)
+@dataclass
+class Row:
+    name: str
+    cc: int
+    ours: Figures
+    peers: dict[str, Figures]
+
+    @property
+    def peer_counts(self) -> list[Counts]:
+        return [peer.counts for peer in self.peers.values()]
+
+    def speedup(self, milliseconds: Callable[[Times], float]) -> float:
+        return min(milliseconds(peer.times) for peer in self.peers.values()) / milliseconds(self.ours.times)
 
 
-def row(label: str, measured: list[Figures | None], tail: str) -> str:
-    cells = ("/".join(str(cell(f)) if f else "?" for f in measured).rjust(width) for _, width, cell in COLUMNS)
-    return f"{label}  {'  '.join(cells)}  {tail}".rstrip()
+RATIOS: dict[str, Callable[[Row], float | None]] = {
+    "times faster to PTX, cold": lambda row: row.speedup(lambda t: t.cold_ms),
+    "times faster to PTX, warm": lambda row: row.speedup(lambda t: t.warm_ms),
+    "times faster to cubin, cold": lambda row: row.speedup(lambda t: t.cold_ms + t.ptxas_ms),
+    "times faster to cubin, warm": lambda row: row.speedup(lambda t: t.warm_ms + t.ptxas_ms),
+    "of the other instructions for each MMA": lambda row: loop_ratio(row.ours.counts, row.peer_counts),
+}
 
 
-def loop_differences(ours: Figures, theirs: Figures) -> str:
-    a, b = (Counter(op.partition(".")[0] for op in Counter(f.loop).elements()) for f in (ours, theirs))
-    return "    " + "  ".join(f"{op} {a[op]}/{b[op]}" for op in sorted(a | b, key=lambda op: (b[op] - a[op], op)))
+def print_row(row: Row, width: int) -> None:
+    measured = [row.ours, *(row.peers.get(release) for release in PEERS)]
+    values = ([cell(f) if f else None for f in measured] for _, _, cell in COLUMNS)
+    cells = ("/".join("-" if it is None else str(it) for it in column).rjust(size) for column, (_, size, _) in zip(values, COLUMNS))
+    print(f"{row.name:{width}} {row.cc:3} {' '.join(cells)}  {'; '.join(misses(row.ours.counts, row.peer_counts))}".rstrip(), flush=True)
 
 
-def compare(kernel: Kernel, cc: int, label: str, folder: Path, options: argparse.Namespace) -> Pair | None:
-    attempts: dict[str, Callable[[], Figures]] = {
-        "dotptx": lambda: measure_dotptx(kernel, cc, folder, options.repeats),
-        "Triton": lambda: measure_triton(kernel, cc, folder, options.repeats, options.reuse),
-    }
-    measured: list[Figures | None] = []
-    failures = []
-    for name, attempt in attempts.items():
+def print_loops(row: Row) -> None:
+    for release, peer in row.peers.items():
+        a, b = (Counter(op.partition(".")[0] for op in Counter(f.counts.loop).elements()) for f in (row.ours, peer))
+        print(f"    {release}: " + " ".join(f"{op} {a[op]}/{b[op]}" for op in sorted(a | b, key=lambda op: (b[op] - a[op], op))))
+
+
+def measure_row(kernel: Kernel, cc: int, folder: Path, options: argparse.Namespace) -> Row:
+    row = Row(kernel.name, cc, measure_dotptx(kernel, cc, folder, options.repeats, tuple(shlex.split(options.flags))), {})
+    for release in PEERS:
         try:
-            measured.append(attempt())
-        except Failure as failure:
-            measured.append(None)
-            failures.append(f"{name} failed: {failure}")
-    ours, theirs = measured
-    print(row(label, measured, "; ".join(misses(ours, theirs) if ours and theirs else failures)), flush=True)
-    if ours and theirs and options.loop:
-        print(loop_differences(ours, theirs))
-    return (ours, theirs) if ours and theirs else None
+            row.peers[release] = measure_triton(release, kernel, cc, folder, min(options.repeats, 1), options.reuse)
+        except Failure:
+            continue  # Its cells stay empty.
+    return row
 
 
-def summarise(pairs: list[Pair], total: int) -> None:
-    ratios = {
-        "times faster to PTX": [b.ptx_ms / a.ptx_ms for a, b in pairs],
-        "times faster to cubin": [(b.ptx_ms + b.ptxas_ms) / (a.ptx_ms + a.ptxas_ms) for a, b in pairs],
-        "of Triton's main loop": [ratio for pair in pairs if (ratio := loop_ratio(*pair))],
-    }
-    print()
-    for name, values in ratios.items():
-        if values:
-            mean = math.prod(values) ** (1 / len(values))
-            print(f"{mean:.2f} {name} (geometric mean; from {min(values):.2f} to {max(values):.2f})")
-    uncompared = f"; {total - len(pairs)} more could not be compared" if len(pairs) < total else ""
-    print(f"{sum(not misses(*pair) for pair in pairs)} of {len(pairs)} kernels meet every goal{uncompared}")
+def summarise(rows: list[Row], timed: bool) -> None:
+    compared = [row for row in rows if row.peers]
+    print(f"\nGeometric means over the {len(compared)} of {len(rows)} that a Triton compiles, each against the better Triton:")
+    for name, ratio in RATIOS.items():
+        if (timed or "faster" not in name) and (values := [value for row in compared if (value := ratio(row))]):
+            print(f"  {geometric_mean(values):.2f} {name} (from {min(values):.2f} to {max(values):.2f})")
+    print(f"  {sum(not misses(row.ours.counts, row.peer_counts) for row in rows)} of {len(rows)} meet every goal for their code")
+    by_compiler = {"dotptx": [row.ours.times for row in rows]}
+    by_compiler |= {f"Triton {name}": [row.peers[name].times for row in rows if name in row.peers] for name in PEERS}
+    for name, times in by_compiler.items():
+        if timed and times:
+            stages = [f"{stage} {geometric_mean(t.stages_ms[stage] for t in times):.0f}" for stage in times[0].stages_ms]
+            stages.append(f"ptxas {geometric_mean(t.ptxas_ms for t in times):.0f}")
+            print(f"  {name}: {', '.join(stages)} ms; at most {math.ceil(max(t.peak_mb for t in times))} MB")
 
 
-def time_emulator(targets: list[int], folder: Path) -> None:
-    size, tile = 1024, 128
-    a, b = np.random.default_rng(0).integers(-1, 2, (2, size, size)).astype(np.float16)
-    for name, array in {"a": a, "b": b, "c": np.zeros_like(a)}.items():
-        np.save(folder / f"{name}.npy", array)
-    expected = a.astype(np.float32) @ b.astype(np.float32)
-    arguments = [*(folder / f"{name}.npy" for name in "abc"), size, size, size]
-    print(f"\nThe emulator on a {size}x{size}x{size} fp16 matmul, in seconds of wall time on {os.cpu_count()} cores:")
-    for cc in targets:
-        command = [DOTPTX, "run", ROOT / "examples/matmul.ttir", "--arch", cc, "--grid", f"{size // tile},{size // tile}"]
-        seconds = []
-        for flags in (["--no-checks"], []):
-            seconds.append(cost(1, *command, *flags, "--out", folder / "out", "--", *arguments)[0]["wall_ms"] / 1000)
-            if not np.array_equal(np.load(folder / "out/c.npy"), expected):
-                raise Failure(f"the product is wrong on sm_{cc}")
-        print(f"  sm_{cc}: {seconds[0]:.1f} without checks, {seconds[1]:.1f} with every check", flush=True)
+def save_record(rows: list[Row]) -> None:
+    """What test/bench holds the compiler to, one line for each kernel and target."""
+    entries = ({"case": r.name, "cc": r.cc, "dotptx": asdict(r.ours.counts), "triton": [*map(asdict, r.peer_counts)]} for r in rows)
+    RECORD.write_text('{"format_version": 1, "rows": [\n' + ",\n".join(map(json.dumps, entries)) + "\n]}\n")
 
 
 def choose_kernels(options: argparse.Namespace) -> list[Kernel]:
     kernels: list[Kernel] = []
-    for name in options.names or DEFAULT_CASES:
+    for name in options.names or CORPUS:
         if name.endswith(".ttir"):
-            kernels.append(Kernel(Path(name).stem, Path(name).read_text(), options.num_warps, options.num_stages))
+            kernels.append(Kernel(Path(name).stem, dict.fromkeys(PEERS, Path(name).read_text()), options.num_warps, options.num_stages))
         elif found := stored_kernels(name):
             kernels += found
         else:
@@ -118,40 +116,52 @@ def choose_kernels(options: argparse.Namespace) -> list[Kernel]:
     return kernels
 
 
-def run(options: argparse.Namespace, scratch: Path) -> None:
-    kernels = [] if options.emulator else choose_kernels(options)
-    if kernels:
-        width = max(len(kernel.name) for kernel in kernels)
-        print(f"{'dotptx/Triton':{width + 4}}  " + "  ".join(heading.rjust(size) for heading, size, _ in COLUMNS))
-        results = {}
-        for kernel in kernels:
-            for cc in options.arch:
-                (folder := (options.keep or scratch) / f"{kernel.name}.{cc}").mkdir(parents=True, exist_ok=True)
-                if pair := compare(kernel, cc, f"{kernel.name:{width}} {cc:3}", folder, options):
-                    results[kernel.name, cc] = pair
-        summarise(list(results.values()), len(kernels) * len(options.arch))
-        if options.json:
-            rows = [{"case": n, "cc": cc, "dotptx": asdict(a), "triton": asdict(b)} for (n, cc), (a, b) in results.items()]
-            options.json.write_text(json.dumps({"format_version": 1, "rows": rows}, indent=1) + "\n")
-    if options.emulator or not options.names:
-        time_emulator(options.arch, scratch)
+def compare(options: argparse.Namespace, scratch: Path) -> None:
+    kernels, rows = choose_kernels(options), []
+    width = max(len(kernel.name) for kernel in kernels)
+    print(f"{'/'.join(['dotptx', *PEERS]):{width + 4}} " + " ".join(heading.rjust(size) for heading, size, _ in COLUMNS))
+    for kernel in kernels:
+        for cc in options.arch:
+            (folder := (options.keep or scratch) / f"{kernel.name}.{cc}").mkdir(parents=True, exist_ok=True)
+            rows.append(measure_row(kernel, cc, folder, options))
+            print_row(rows[-1], width)
+            if options.loop:
+                print_loops(rows[-1])
+    summarise(rows, options.repeats > 0)
+    if options.record:
+        save_record(rows)
+    if options.json:
+        options.json.write_text(json.dumps({"format_version": 2, "rows": [*map(asdict, rows)]}, indent=1) + "\n")
+    if options.plot:
+        extras.plot({name: [ratio(row) for row in rows if row.peers] for name, ratio in RATIOS.items()}, options.plot)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="cases of test/kernels, patterns such as 'matmul_fp*', or .ttir files")
-    parser.add_argument("--arch", type=int, nargs="+", default=[80, 90, 100, 120])
+    parser.add_argument("--arch", type=int, nargs="+", default=TARGETS)
     parser.add_argument("--num-warps", type=int, default=4, help="for .ttir files")
     parser.add_argument("--num-stages", type=int, default=3, help="for .ttir files")
-    parser.add_argument("--repeats", type=int, default=3, help="each time is the least of this many")
+    parser.add_argument("--flags", default="", help="more for dotptx, as in --flags='--enable warp-specialize'")
+    parser.add_argument("--repeats", type=int, default=3, help="our times are the least of this many; 0 if only counts matter")
     parser.add_argument("--reuse", action="store_true", help="take Triton's figures from an earlier run, for tuning")
-    parser.add_argument("--loop", action="store_true", help="count each opcode in the two main loops")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep both compilers' PTX and SASS here")
+    parser.add_argument("--loop", action="store_true", help="count each opcode in the main loops")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep each compiler's PTX and SASS here")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save the figures")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the ratios")
+    parser.add_argument("--record", action="store_true", help=f"rewrite {RECORD.relative_to(ROOT)}")
     parser.add_argument("--emulator", action="store_true", help="time only the emulator")
+    parser.add_argument("--scaling", action="store_true", help="time only kernels of growing size")
+    options = parser.parse_args()
+    everything = not (options.names or options.emulator or options.scaling or options.record)
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            run(parser.parse_args(), Path(scratch))
+            if not (options.emulator or options.scaling):
+                compare(options, Path(scratch))
+            if everything or options.scaling:
+                extras.time_scaling(Path(scratch))
+            if everything or options.emulator:
+                extras.time_emulator(options.arch, Path(scratch))
         except (Failure, OSError) as failure:
             raise SystemExit(f"error: {failure}") from None
 

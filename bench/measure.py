@@ -1,20 +1,22 @@
-"""Measures one kernel on one target, as dotptx and as Triton compile it."""
+"""Measures one kernel on one target, as dotptx and as each Triton compile it."""
 
+import functools
 import hashlib
 import json
 import os
 import re
 import subprocess
 import sys
+import time
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import sass
+from stored import ROOT, Kernel
 
 HERE = Path(__file__).parent
-ROOT = HERE.parent
 DOTPTX = os.environ.get("DOTPTX") or str(ROOT / "build/bin/dotptx")
 PEER_CACHE = ROOT / "build/bench"
 # Each Triton, and what to put on PYTHONPATH to get it.
@@ -26,33 +28,53 @@ class Failure(Exception):
     """Why a kernel could not be measured."""
 
 
-@dataclass(frozen=True)
-class Kernel:
-    name: str
-    ttir: str
-    warps: int
-    stages: int
+@dataclass
+class Counts:
+    """What is the same on every run."""
+
+    shared_bytes: int
+    registers: int
+    spill_bytes: int
+    blocks_per_sm: int
+    specialised: bool
+    notices: list[str]  # ptxas's codes for wgmma that it serialised or repaired.
+    mma: list[str]
+    loop: dict[str, int]  # How often each opcode occurs in the main loop.
+    operand_conflicts: int | None = None  # From the emulator, as is the next.
+    sector_efficiency: float | None = None
+
+    @property
+    def products(self) -> dict[str, int]:
+        """The loop's MMAs, or without tensor cores its FMAs."""
+        return {opcode: count for opcode, count in self.loop.items() if sass.is_product(opcode, bool(self.mma))}
+
+    @property
+    def others(self) -> int:
+        return sum(self.loop.values()) - sum(self.products.values())
+
+    @property
+    def barriers(self) -> int:
+        return sum(count for opcode, count in self.loop.items() if opcode.startswith("BAR"))
+
+
+@dataclass
+class Times:
+    """In CPU milliseconds."""
+
+    cold_ms: float
+    peak_mb: float
+    stages_ms: dict[str, float] = field(default_factory=dict)  # From TTIR to PTX, in a warm process.
+    ptxas_ms: float = 0
+
+    @property
+    def warm_ms(self) -> float:
+        return sum(self.stages_ms.values())
 
 
 @dataclass
 class Figures:
-    ptx_ms: float
-    peak_mb: float
-    shared_bytes: int
-    ptxas_ms: float
-    registers: int
-    spill_bytes: int
-    notices: list[str]  # ptxas's codes for wgmma that it serialised or repaired.
-    mma: list[str]
-    loop: dict[str, int]  # How often each opcode occurs in the main loop.
-
-    @property
-    def loop_length(self) -> int:
-        return sum(self.loop.values())
-
-    @property
-    def loop_mma(self) -> dict[str, int]:
-        return {opcode: count for opcode, count in self.loop.items() if opcode.partition(".")[0].endswith("MMA")}
+    counts: Counts
+    times: Times
 
 
 def call(*words: object) -> subprocess.CompletedProcess[str]:
@@ -73,74 +95,125 @@ def cost(repeats: int, *command: object) -> tuple[dict[str, Any], str]:
 
 
 def ptxas_for(cc: int) -> Path:
-    """Both compilers' PTX goes through the ptxas that dotptx would choose."""
+    """All compilers' PTX goes through the ptxas that dotptx would choose."""
     return ROOT / ".deps/cuda" / ("cuda-13" if cc in (88, 110) else "cuda-12") / "bin/ptxas"
 
 
-def assemble(ptx: Path, cc: int, compile_cost: dict[str, Any]) -> Figures:
-    target = re.findall(r"^\.target (\w+)", ptx.read_text(), re.M)[0]
-    cubin = ptx.with_suffix(".cubin")
-    ptxas_cost, log = cost(1, ptxas_for(cc), "-v", "-arch", target, ptx, "-o", cubin)
+@functools.cache
+def target_facts(cc: int) -> dict[str, Any]:
+    facts: dict[str, Any] = json.loads(call(DOTPTX, "targets", "--arch", cc, "--json").stdout)[0]
+    return facts
+
+
+def blocks_per_sm(ptx: str, cc: int, registers: int, shared_bytes: int) -> int:
+    """As far as registers, shared memory and tensor memory allow."""
+    warps = int(re.findall(r"\.(?:req|max)ntid (\d+)", ptx)[0]) // 32
+    facts, reserved = target_facts(cc), 1024 * (cc >= 80)
+    limits = [4 * (512 // (-(-registers // 8) * 8)) // warps, (facts["shared_bytes"] + reserved) // (shared_bytes + reserved or 1)]
+    limits += [facts["tmem_columns"] // int(columns) for columns in re.findall(r"tcgen05\.alloc.*\], (\d+);", ptx)]
+    return int(min(limits))
+
+
+def emulate(kernel: Kernel, ptx: Path, shared_bytes: int) -> dict[str, Any]:
+    """Operands are all that passes through shared memory before the last product. Rows are PTX lines, given no .loc."""
+    arguments = kernel.write_arguments(ptx.parent)
+    if not arguments:
+        return {}
+    lines = [line for line in ptx.read_text().splitlines() if not re.match(r"\s*\.loc\s", line)]
+    (bare := ptx.with_suffix(".bare.ptx")).write_text("\n".join(lines))
+    flags = ["--shared-bytes", shared_bytes, "--no-checks", "--device", "emulator", "--profile-json", "-"]
+    profile = json.loads(call(DOTPTX, "run", bare, *flags, "--out", ptx.parent / "out", *arguments).stdout)
+    products = [[n for n, line in enumerate(lines, 1) if re.search(word, line)] for word in (r"mma[._]", r"fma\.")]
+    last = max(products[0] or products[1], default=0) if "tt.dot" in kernel.ttir["3.6"] else 0
+    total = profile["total"]
+    return {
+        "operand_conflicts": sum(row["bank_conflicts"] for row in profile["lines"] if row["line"] <= last),
+        "sector_efficiency": round(total["global_bytes"] / (32 * total["global_sectors"]), 2) if total["global_sectors"] else None,
+    }
+
+
+def assemble(kernel: Kernel, ptx: Path, cc: int, shared_bytes: int, times: Times) -> Figures:
+    text, cubin = ptx.read_text(), ptx.with_suffix(".cubin")
+    ptxas_cost, log = cost(1, ptxas_for(cc), "-v", "-arch", re.findall(r"^\.target (\w+)", text, re.M)[0], ptx, "-o", cubin)
+    times.ptxas_ms = ptxas_cost["ms"]
     listing = call(ROOT / ".deps/bin/nvdisasm", "--print-code", "--no-dataflow", cubin).stdout
     ptx.with_suffix(".sass").write_text(listing)
-    return Figures(
-        ptx_ms=compile_cost["ms"],
-        peak_mb=compile_cost["mb"],
-        shared_bytes=compile_cost["shared_bytes"],
-        ptxas_ms=ptxas_cost["ms"],
-        registers=int(re.findall(r"Used (\d+) registers", log)[0]),
+    registers = int(re.findall(r"Used (\d+) registers", log)[0])
+    counts = Counts(
+        shared_bytes=shared_bytes,
+        registers=registers,
         spill_bytes=int(re.findall(r"(\d+) bytes spill stores", log)[0]),
+        blocks_per_sm=blocks_per_sm(text, cc, registers, shared_bytes),
+        specialised="setmaxnreg" in text,
         notices=sorted(set(re.findall(r"\((C75\d\d)\)", log))),
         mma=sass.mma_families(listing),
-        loop=dict(Counter(instruction.opcode for instruction in sass.main_loop(listing))),
+        loop=dict(sorted(Counter(instruction.opcode for instruction in sass.main_loop(listing)).items())),
     )
+    fits = shared_bytes <= target_facts(cc)["shared_bytes"]
+    return Figures(Counts(**asdict(counts) | (emulate(kernel, ptx, shared_bytes) if fits else {})), times)
 
 
-def measure_dotptx(kernel: Kernel, cc: int, folder: Path, repeats: int = 1) -> Figures:
-    """The time is that of the whole process, from its start to the PTX file."""
+def warm_stages(kernel: Kernel, cc: int, repeats: int) -> dict[str, float]:
+    """Explaining runs all of our own passes, so what compiling adds to that is LLVM's."""
+    os.environ.setdefault("DOTPTX_LIBRARY", str(Path(DOTPTX).parents[1] / "lib/libdotptx.so"))
+    sys.path.insert(0, str(ROOT / "python"))
+    import dotptx
+
+    least = []
+    for action in (dotptx.explain, dotptx.compile):
+        spans = []
+        for _ in range(repeats + 1):
+            start = time.process_time()
+            action(kernel.ttir["3.6"], arch=cc, num_warps=kernel.warps, num_stages=kernel.stages, cache=False)
+            spans.append(1000 * (time.process_time() - start))
+        least.append(min(spans))
+    return {"passes": least[0], "LLVM": least[1] - least[0]}
+
+
+def measure_dotptx(kernel: Kernel, cc: int, folder: Path, repeats: int = 0, flags: tuple[str, ...] = ()) -> Figures:
+    """The cold time is that of a whole process, from its start to the PTX file. With no repeats there is no warm one."""
     ttir, ptx, metadata = (folder / name for name in ("kernel.ttir", "dotptx.ptx", "dotptx.json"))
-    ttir.write_text(kernel.ttir)
-    options = ["--arch", cc, "--num-warps", kernel.warps, "--num-stages", kernel.stages, "--no-cache"]
-    compile_cost, _ = cost(repeats, DOTPTX, "compile", ttir, *options, "-o", ptx, "--metadata", metadata)
-    return assemble(ptx, cc, compile_cost | json.loads(metadata.read_text()))
+    ttir.write_text(kernel.ttir["3.6"])
+    options = ["--arch", cc, "--num-warps", kernel.warps, "--num-stages", kernel.stages, "--no-cache", *flags]
+    spent, _ = cost(repeats or 1, DOTPTX, "compile", ttir, *options, "-o", ptx, "--metadata", metadata)
+    times = Times(spent["ms"], spent["mb"], warm_stages(kernel, cc, repeats) if repeats else {})
+    return assemble(kernel, ptx, cc, json.loads(metadata.read_text())["shared_bytes"], times)
 
 
-def measure_triton(kernel: Kernel, cc: int, folder: Path, repeats: int = 1, reuse: bool = False) -> Figures:
+@functools.cache
+def peer_process(release: str) -> subprocess.Popen[str]:
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(PEERS[release])}
+    pipe, command = subprocess.PIPE, [sys.executable, str(HERE / "peer.py")]
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True, env=environment)
+
+
+def ask_peer(release: str, job: dict[str, Any]) -> dict[str, Any]:
+    peer = peer_process(release)
+    assert peer.stdin and peer.stdout
+    print(json.dumps(job), file=peer.stdin, flush=True)
+    answer: dict[str, Any] = json.loads(peer.stdout.readline() or '{"error": "it is not installed"}')
+    if "error" in answer:
+        raise Failure(answer["error"])
+    return answer
+
+
+def measure_triton(release: str, kernel: Kernel, cc: int, folder: Path, repeats: int = 1, reuse: bool = False) -> Figures:
     """With `reuse`, an earlier run's figures and listings will do."""
-    key = hashlib.sha256(repr((kernel.ttir, kernel.warps, kernel.stages, cc)).encode()).hexdigest()[:20]
-    saved, ptx = PEER_CACHE / f"v1-{key}.json", folder / "triton.ptx"
+    if release not in kernel.ttir:
+        raise Failure("this release has dropped what the kernel uses")
+    key = hashlib.sha256(repr((kernel.ttir[release], kernel.warps, kernel.stages, cc)).encode()).hexdigest()[:20]
+    saved, ptx = PEER_CACHE / f"v2-{release}-{key}.json", folder / f"triton{release.replace('.', '')}.ptx"
     if reuse and saved.exists():
         entry = json.loads(saved.read_text())
         for name, text in entry["files"].items():
             (folder / name).write_text(text)
-        return Figures(**entry["figures"])
-    (ttir := folder / "kernel.ttir").write_text(kernel.ttir)
-    done = call(sys.executable, HERE / "peer.py", ttir, ptx, cc, kernel.warps, kernel.stages, repeats)
-    figures = assemble(ptx, cc, json.loads(done.stdout.splitlines()[-1]))
+        return Figures(Counts(**entry["counts"]), Times(**entry["times"]))
+    (ttir := ptx.with_suffix(".ttir")).write_text(kernel.ttir[release])
+    job = {"ttir": str(ttir), "ptx": str(ptx), "cc": cc, "warps": kernel.warps, "stages": kernel.stages, "repeats": repeats}
+    answer = ask_peer(release, job)
+    figures = assemble(kernel, ptx, cc, answer.pop("shared_bytes"), Times(**answer))
     files = {path.name: path.read_text() for path in (ptx, ptx.with_suffix(".sass"))}
     PEER_CACHE.mkdir(parents=True, exist_ok=True)
-    (partial := saved.with_suffix(f".{os.getpid()}")).write_text(json.dumps({"figures": asdict(figures), "files": files}))
+    (partial := saved.with_suffix(f".{os.getpid()}")).write_text(json.dumps(asdict(figures) | {"files": files}))
     partial.replace(saved)
     return figures
-
-
-def loop_ratio(ours: Figures, theirs: Figures) -> float | None:
-    """ptxas may unroll one loop and not the other, so loops of the same MMA are compared per MMA."""
-    if not ours.loop or not theirs.loop:
-        return None
-    ratio = ours.loop_length / theirs.loop_length
-    if ours.loop_mma and ours.loop_mma.keys() == theirs.loop_mma.keys() and not ours.mma[0].startswith("UTC"):
-        return ratio * sum(theirs.loop_mma.values()) / sum(ours.loop_mma.values())
-    return ratio  # The opcode of a tcgen05 MMA does not tell its size.
-
-
-def static_misses(ours: Figures, theirs: Figures) -> list[str]:
-    """The goals for generated code that dotptx does not meet."""
-    ratio = loop_ratio(ours, theirs)
-    goals = {
-        "no tensor-core opcode": theirs.mma and not ours.mma,
-        "spills": ours.spill_bytes and not theirs.spill_bytes,
-        f"ptxas notice {' '.join(ours.notices)}": ours.notices,
-        "main loop over 10% longer": ratio and ratio > 1.1,
-    }
-    return [goal for goal, missed in goals.items() if missed]

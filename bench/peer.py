@@ -1,46 +1,65 @@
-"""Compiles a TTIR file to PTX with Triton, and prints the cost as JSON.
+"""Compiles TTIR files to PTX with Triton. It reads one job a line, and answers each with its cost, both as JSON.
 
-Only the stages from TTIR to PTX are timed: not importing Triton, not parsing, and not ptxas.
+Each job has a forked process, in which Triton is imported but has compiled nothing. Only the stages from TTIR to PTX are
+timed: not importing, not parsing, and not ptxas.
 """
 
 import json
+import os
 import re
 import sys
 import time
 from pathlib import Path
 from typing import Any
 
-import triton
 from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
 from triton.compiler import make_backend
 from triton.compiler.compiler import Language
 
+PTX_VERSION = 87  # Every ptxas involved reads it.
 
-def compile_once(ttir: str, cc: int, warps: int, stages: int) -> tuple[float, str, dict[str, Any]]:
-    backend, context = make_backend(GPUTarget("cuda", cc, 32)), ir.context()
+
+def compile_once(job: dict[str, Any]) -> tuple[dict[str, float], str, dict[str, Any]]:
+    backend, context = make_backend(GPUTarget("cuda", job["cc"], 32)), ir.context()
     ir.load_dialects(context)
     backend.load_dialects(context)
     steps: dict[str, Any] = {}
-    backend.add_stages(steps, backend.parse_options({"num_warps": warps, "num_stages": stages}), Language.TRITON)
-    module = ir.parse_mlir_module(ttir, context)
+    options = backend.parse_options({"num_warps": job["warps"], "num_stages": job["stages"], "ptx_version": PTX_VERSION})
+    backend.add_stages(steps, options, Language.TRITON)
+    module = ir.parse_mlir_module(job["ttir"], context)
     module.context = context
     metadata: dict[str, Any] = {}
     module = steps["ttir"](module, metadata)  # Below sm_90, this turns descriptors into pointers.
-    start = time.process_time()
+    spans = {}
     for step in ("ttgir", "llir", "ptx"):
+        start = time.process_time()
         module = steps[step](module, metadata)
-    return 1000 * (time.process_time() - start), module, metadata
+        spans[step] = 1000 * (time.process_time() - start)
+    return spans, module, metadata
+
+
+def answer(job: dict[str, Any]) -> dict[str, Any]:
+    cold, ptx, metadata = compile_once(job)
+    Path(job["ptx"]).write_text(ptx)
+    peak_kib = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    warm = min([cold, *(compile_once(job)[0] for _ in range(job["repeats"]))], key=lambda spans: sum(spans.values()))
+    return {"cold_ms": sum(cold.values()), "peak_mb": peak_kib * 1024 / 1e6, "stages_ms": warm, "shared_bytes": metadata["shared"]}
 
 
 def main() -> None:
-    ttir, output, *numbers = sys.argv[1:]
-    cc, warps, stages, repeats = map(int, numbers)
-    milliseconds, ptx, metadata = min((compile_once(ttir, cc, warps, stages) for _ in range(repeats)), key=lambda r: r[0])
-    Path(output).write_text(ptx)
-    peak_kib = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-    cost = {"ms": milliseconds, "mb": peak_kib * 1024 / 1e6, "shared_bytes": metadata["shared"], "version": triton.__version__}
-    print(json.dumps(cost))
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # Triton prints as it fails.
+    for line in sys.stdin:
+        child = os.fork()
+        if not child:
+            try:
+                print(json.dumps(answer(json.loads(line))), file=answers, flush=True)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        if os.waitpid(child, 0)[1]:
+            print(json.dumps({"error": "it cannot compile this"}), file=answers, flush=True)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,11 @@ class Instruction:
         return self.family.endswith("MMA")
 
 
+def is_product(opcode: str, has_mma: bool) -> bool:
+    family = opcode.partition(".")[0]
+    return family.endswith("MMA") if has_mma else family in ("FFMA", "DFMA", "FFMA2")
+
+
 def parse(listing: str) -> tuple[list[Instruction], dict[str, int]]:
     """The instructions other than NOP, and the index that each label stands before."""
     instructions: list[Instruction] = []
@@ -51,7 +56,7 @@ def main_loop(listing: str) -> list[Instruction]:
     has_mma = any(instruction.is_mma for instruction in instructions)
 
     def products(loop: range) -> int:
-        return sum(instructions[i].is_mma if has_mma else instructions[i].family in ("FFMA", "DFMA", "FFMA2") for i in loop)
+        return sum(is_product(instructions[i].opcode, has_mma) for i in loop)
 
     candidates = [loop for loop in loops(instructions, labels) if products(loop)]
     innermost = [a for a in candidates if not any(b != a and b.start in a and b.stop <= a.stop for b in candidates)]

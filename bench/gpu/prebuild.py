@@ -18,7 +18,7 @@ sys.path[:0] = SEARCH_PATH
 
 from workloads import WORKLOADS, Workload  # noqa: E402
 
-from measure import DOTPTX, PEER_CACHE, PEERS, Failure, call, ptxas_for  # noqa: E402
+from measure import DOTPTX, PEER_CACHE, PEERS, Failure, call, ptxas_for, target_facts  # noqa: E402
 
 FORMAT_VERSION = 1
 
@@ -46,13 +46,12 @@ def assemble(ptx: Path, cc: int) -> Path:
 
 
 def build_with_dotptx(workload: Workload, ttir: Path, cc: int, flags: list[str], ptx: Path) -> dict[str, Any]:
-    options = ["--arch", cc, "--num-warps", workload.warps, "--num-stages", workload.stages, "--no-cache", *flags]
-    made = json.loads(call(DOTPTX, "compile", ttir, *options, "-o", ptx.with_suffix(".new"), "--metadata", "-").stdout)
+    options = ["--arch", cc, "--num-warps", workload.warps, "--num-stages", workload.stages, "--num-ctas", workload.ctas, *flags]
+    made = json.loads(call(DOTPTX, "compile", ttir, *options, "--no-cache", "-o", ptx.with_suffix(".new"), "--metadata", "-").stdout)
     if not ptx.exists() or ptx.read_text() != ptx.with_suffix(".new").read_text():
         ptx.with_suffix(".new").replace(ptx)
     maps = [param for param in made["params"] if param["kind"] == "tensor_map"]
-    launch = {"kernel": made["kernel"], "threads": made["block"][0], "shared_bytes": made["shared_bytes"], "maps": maps}
-    return launch | {"num_ctas": made.get("num_ctas", 1)}
+    return {"kernel": made["kernel"], "threads": made["block"][0], "shared_bytes": made["shared_bytes"], "maps": maps}
 
 
 def prebuild(out: Path, workloads: list[Workload], cc: int, variants: dict[str, list[str]]) -> None:
@@ -69,11 +68,14 @@ def prebuild(out: Path, workloads: list[Workload], cc: int, variants: dict[str, 
                 elif "error" in (launch := json.loads(ptx.with_suffix(".json").read_text())):
                     raise Failure(launch["error"])
                 label = compiler if compiler in variants else f"Triton {compiler}"
+                if launch["shared_bytes"] > target_facts(cc)["shared_bytes"]:
+                    continue
+
                 cubin = shutil.copy(assemble(ptx, cc), out / f"{workload.name}.{compiler}.cubin")
             except Failure as failure:
                 print(f"{workload.name}: {compiler}: {failure}"[:200])
                 continue
-            about = {name: getattr(workload, name) for name in ("job", "style", "dtype", "config", "args", "tile")}
+            about = {name: getattr(workload, name) for name in ("job", "style", "dtype", "config", "args", "tile", "ctas")}
             entries.append(about | launch | {"compiler": label, "cubin": Path(cubin).name})
     (out / "kernels.json").write_text(json.dumps({"format_version": FORMAT_VERSION, "cc": cc, "kernels": entries}))
     for script in ("throughput.py", "cuda.py"):

@@ -78,7 +78,7 @@ def arguments(entry: Row, values: dict[str, Any]) -> list[Any]:
 
 
 def grid(entry: Row, values: dict[str, Any]) -> tuple[int, int, int]:
-    ctas = entry.get("num_ctas", 1)
+    ctas = entry["ctas"]
     if "length" in values:
         return values["length"] // entry["tile"][0] * ctas, values["heads"], 1
     blocks = -(-values["M"] // entry["tile"][0]) * -(-values["N"] // entry["tile"][1]) * ctas

@@ -9,10 +9,11 @@ import numpy as np
 import triton
 from frontend import make_target, options, source
 from launch import DTYPES, Descriptor, Launch
+from peer import PTX_VERSION
 from workloads import WORKLOADS, Workload
 
 SWIZZLE_BYTES = [0, 32, 64, 128]
-PTX_VERSION = 87  # Every ptxas involved reads it.
+
 
 
 def stand_in(workload: Workload, arg: Any) -> Any:
@@ -26,7 +27,7 @@ def stand_in(workload: Workload, arg: Any) -> Any:
 def build(workload: Workload, cc: int, stem: Path) -> dict[str, Any]:
     args = [stand_in(workload, arg) for arg in workload.args]
     launch = Launch(workload.kernel, args, workload.constexprs, warps=workload.warps, stages=workload.stages)
-    compiled = triton.compile(source(launch), make_target(cc), options(launch) | {"ptx_version": PTX_VERSION})
+    compiled = triton.compile(source(launch), make_target(cc), options(launch) | {"ptx_version": PTX_VERSION, "num_ctas": workload.ctas})
     for kind in ("ttir", "ptx"):
         Path(f"{stem}.{kind}").write_text(compiled.asm[kind])
     made = compiled.metadata

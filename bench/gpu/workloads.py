@@ -87,6 +87,11 @@ class Workload:
     constexprs: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def ctas(self) -> int:
+        """A tile too large for one block is shared by a cluster."""
+        return 2 if self.tile[:2] == PAIRED[:2] else 1
+
+    @property
     def config(self) -> str:
         flags = "".join(f"-{name.lower()}" for name, value in self.constexprs.items() if value is True)
         return f"{'x'.join(map(str, self.tile))}-w{self.warps}-s{self.stages}{flags}"
@@ -117,12 +122,13 @@ def attention(head: int, style: str, tile: tuple[int, int], warps: int, stages: 
     return Workload(f"attention-{head}", style, "fp16", kernel, args, tile, warps, stages, {"BM": bm, "BN": bn, "D": head})
 
 
-WIDE, SQUARE = (128, 256, 64), (128, 128, 64)
+WIDE, SQUARE, PAIRED = (128, 256, 64), (128, 128, 64), (256, 256, 64)
 MATMULS: list[Any] = [
     ("pointers", WIDE, 8, 3), ("pointers", WIDE, 8, 4), ("pointers", SQUARE, 4, 3), ("pointers", (64, 128, 64), 4, 4),
     ("descriptors", WIDE, 8, 3), ("descriptors", WIDE, 8, 4), ("descriptors", SQUARE, 4, 3),
     ("descriptors", (64, 128, 64), 4, 4),
     ("persistent", WIDE, 8, 3), ("persistent", WIDE, 8, 4, True), ("persistent", SQUARE, 4, 5),
+    ("persistent", WIDE, 8, 4), ("persistent", PAIRED, 8, 4), ("descriptors", PAIRED, 8, 4),
 ]  # fmt: skip
 DECODES: list[Any] = [("pointers", (16, 32, 256), 2, 5), ("pointers", (16, 64, 128), 4, 5), ("pointers", (16, 32, 128), 2, 6)]
 ATTENTIONS: list[Any] = [((128, 128), 8, 2), ((128, 128), 8, 3), ((128, 64), 8, 3), ((128, 64), 4, 3), ((64, 64), 4, 3)]

@@ -256,6 +256,7 @@ static Axis of_result(const AxisTable *table, Op op, Value value) {
     for (int bit = 0; bit < bits; bit++)
       axis.step[bit] = exact((int64_t)1 << bit);
     return axis;
+  case OP_PART: return int_attr(op, "value", 0) ? unknown(bits) : rearranged(table, op, bits);
   case OP_BROADCAST:
   case OP_EXPAND_DIMS:
   case OP_RESHAPE:

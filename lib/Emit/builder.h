@@ -13,7 +13,7 @@ typedef struct Scope Scope;
 typedef struct Recipe Recipe;
 typedef struct Node Node;
 
-typedef enum { NODE_OTHER, NODE_CONSTANT, NODE_ADD, NODE_MUL, NODE_BITCAST } NodeKind;
+typedef enum { NODE_OTHER, NODE_CONSTANT, NODE_ADD, NODE_MUL, NODE_QUOTIENT, NODE_BITCAST } NodeKind;
 
 struct Node {
   const Recipe *recipe;

@@ -1,5 +1,6 @@
 // Branches and loops. What crosses an edge does so as separate registers, with narrow values packed.
 #include "Emit/emitter.h"
+#include "IR/rewrite.h"
 
 typedef VEC(Node *) NodeList;
 enum { COUNTERS = 2 }; // For each queue of signals: see signals.c.
@@ -7,6 +8,10 @@ enum { COUNTERS = 2 }; // For each queue of signals: see signals.c.
 static bool is_packed(const Emitter *e, Value value) {
   int bits = ty_bits(ty_of(value));
   return (bits == 8 || bits == 16) && node_count(e, value) * bits >= 32;
+}
+
+static int words_of(const Emitter *e, Value value) {
+  return is_packed(e, value) ? node_count(e, value) * ty_bytes(ty_of(value)) / 4 : node_count(e, value);
 }
 
 static bool is_used_in(Op op, Op signals) {
@@ -37,12 +42,10 @@ static NodeList gather(Emitter *e, Op control, Op source, int first) {
 static void scatter(Emitter *e, Op control, MlirBlock block, int first, Node **nodes) {
   for (int i = first; i < (block.ptr ? argument_count(block) : result_count(control)); i++) {
     Value value = block.ptr ? argument(block, i) : result(control, i);
-    int count = node_count(e, value), used = count;
+    int count = node_count(e, value), used = words_of(e, value);
     Node **values = nodes;
-    if (is_packed(e, value)) {
-      used = count * ty_bytes(ty_of(value)) / 4;
+    if (is_packed(e, value))
       unpack(e->b, (Words){used, TY_I32, nodes}, ty_of(value), count, values = new_nodes(e, count));
-    }
     bind_nodes(e, value, values);
     nodes += used;
   }
@@ -72,6 +75,45 @@ static void emit_if(Emitter *e, Op op) {
   scatter(e, op, (MlirBlock){0}, 0, end_if(e->b, &branch, (int)yielded.count, yielded.at));
 }
 
+static bool only_advances_pointers(Value offset, int *bytes) {
+  FOR_EACH_USE (use, offset) {
+    Op user = user_of(use);
+    if (kind_of(user) == OP_SPLAT || kind_of(user) == OP_MATERIALIZE) {
+      if (!only_advances_pointers(result(user, 0), bytes))
+        return false;
+    } else if (kind_of(user) != OP_ADDPTR || (*bytes && *bytes != pointee_bytes(operand(user, 0)))) {
+      return false;
+    } else {
+      *bytes = pointee_bytes(operand(user, 0));
+    }
+  }
+  return true;
+}
+
+// A distance that split-pointers made is carried in bytes, which saves multiplying it on each trip. Returns
+// the size of an element, or else 1.
+static int carried_scale(Op loop, int index) {
+  Value value = carried_argument(loop, index);
+  Op next = definer(carried_next(loop, index));
+  int bytes = 0;
+  if (is_tensor(value) || ty_of(value) != TY_I64 || is_used(result(loop, index)) ||
+      kind_of(next) != OP_ADDI || is_null(only_user(result(next, 0))))
+    return 1;
+  FOR_EACH_USE (use, value)
+    if (!same_op(user_of(use), next) &&
+        (kind_of(user_of(use)) != OP_SPLAT || !only_advances_pointers(result(user_of(use), 0), &bytes)))
+      return 1;
+  return max_int(bytes, 1);
+}
+
+static Node **rescale(Emitter *e, Op loop, Node **nodes, int count, bool to_bytes) {
+  Node **scaled = copy_nodes(e, count, nodes), **at = scaled;
+  for (int i = 0; i < carried_count(loop); at += words_of(e, result(loop, i++)))
+    if (carried_scale(loop, i) > 1)
+      *at = (to_bytes ? multiply_imm : exact_quotient)(e->b, *at, carried_scale(loop, i));
+  return scaled;
+}
+
 // One test before the loop, and one at its end.
 static void emit_for(Emitter *e, Op op) {
   Builder *b = e->b;
@@ -82,12 +124,13 @@ static void emit_for(Emitter *e, Op op) {
   PUSH(b->arena, first, lower);
   Node *runs = compare(b, less, lower, upper);
   Branch guard = equals(runs, -1) ? (Branch){0} : begin_if(b, runs, true);
-  Loop loop = begin_loop(b, count + 1, first.at);
+  Loop loop = begin_loop(b, count + 1, rescale(e, op, first.at, count + 1, true));
   bind_scalar(e, argument(body_of(op, 0), 0), loop.carried[count]);
-  scatter(e, op, body_of(op, 0), 1, loop.carried);
+  scatter(e, op, body_of(op, 0), 1, rescale(e, op, loop.carried, count, false));
   NodeList next = run_region(e, op, 0, 0);
   PUSH(b->arena, next, add(b, loop.carried[count], scalar_of(e, operand(op, FOR_STEP))));
-  Node **results = end_loop(b, &loop, compare(b, less, next.at[count], upper), count + 1, next.at);
+  Node **results = end_loop(b, &loop, compare(b, less, next.at[count], upper), count + 1,
+                            rescale(e, op, next.at, count + 1, true));
   if (guard.join.ptr) {
     begin_else(b, &guard, count, results);
     results = end_if(b, &guard, count, first.at);

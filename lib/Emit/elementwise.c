@@ -182,6 +182,10 @@ Node **emit_elementwise(Emitter *e, Op op, int count, Node **const *given) {
   if (kind == OP_EXTF || kind == OP_TRUNCF || kind == OP_FP_TO_FP)
     return convert_floats(e, count, given[0], ty_of(operand(op, 0)), to,
                           (int)int_attr(op, "rounding", ROUND_TO_NEAREST));
+  Node **quickly =
+      kind == OP_SITOFP || kind == OP_UITOFP ? convert_small_integers(e, op, count, given[0]) : NULL;
+  if (quickly)
+    return quickly;
   bool widened = needs_widening(e, kind, to);
   if (!widened && ty_bits(to) == 16 && ty_is_float(to) && count > 1 && table[kind].in_pairs)
     return in_pairs(e, kind, to, count, inputs, given);

@@ -70,13 +70,17 @@ static void emit_mma(Emitter *e, Op op) {
 }
 
 static void emit_part(Emitter *e, Op op) {
-  Layout whole = layout_of(e->c, operand(op, 0));
+  Layout whole;
+  if (!get_layout(operand(op, 0), &whole))
+    return; // An index tensor waits for its users.
   uint32_t mask = (uint32_t)int_attr(op, "mask", 0), value = (uint32_t)int_attr(op, "value", 0);
   Node **nodes = new_nodes(e, node_count(e, result(op, 0)));
   for (int reg = 0, taken = 0; reg < layout_registers(&whole); reg++)
     if ((bitmap_apply(&whole.reg, (uint32_t)reg) & mask) == value)
       nodes[taken++] = nodes_of(e, operand(op, 0))[reg];
   bind_nodes(e, result(op, 0), nodes);
+  if (has_attr(op, "now"))
+    compute_now(e, result(op, 0));
 }
 
 static void emit_op(Emitter *e, Op op) {

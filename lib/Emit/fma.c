@@ -42,7 +42,8 @@ void emit_fma(Emitter *e, Op op, const MmaPlan *plan) {
   for (int reg = 0; reg < count; reg++)
     first[reg] = given[reg];
   first[count] = e->thread;
-  Loop loop = begin_loop(b, count + 1, first);
+  bool rolled = step_bits < plan->dot.bits[DIM_K];
+  Loop loop = rolled ? begin_loop(b, count + 1, first) : (Loop){.carried = first};
   Node *thread = loop.carried[count];
   Factor left = load_factor(e, op, plan, MMA_A, thread, sum_ty),
          right = load_factor(e, op, plan, MMA_B, thread, sum_ty);
@@ -57,5 +58,6 @@ void emit_fma(Emitter *e, Op op, const MmaPlan *plan) {
   next[count] = add_imm(b, thread, 1 << thread_bits(e->c));
   Node *more = compare(b, CMP_ULT, next[count],
                        i32(b, (int64_t)1 << (thread_bits(e->c) + plan->dot.bits[DIM_K] - step_bits)));
-  bind_nodes(e, result(op, 0), widened(e, count, end_loop(b, &loop, more, count + 1, next), sum_ty, ty));
+  bind_nodes(e, result(op, 0),
+             widened(e, count, rolled ? end_loop(b, &loop, more, count + 1, next) : next, sum_ty, ty));
 }

@@ -51,6 +51,17 @@ static void write_list(Assembly *code, int first, int count) {
                 first + i, count > 1 && i == count - 1 ? "}" : "");
 }
 
+static void write_address(Assembly *code, const char *constraint, Node *address) {
+  int64_t offset;
+  Node *base = without_constant(address, &offset);
+  if (!base || offset != (int32_t)offset) {
+    base = address;
+    offset = 0;
+  }
+  int first = add_input(code, constraint, base);
+  text_printf(&code->text, "[$%d+$%d]", first, add_input(code, "n", i32(code->b, offset)));
+}
+
 Words predicated_access(Emitter *e, const char *opcode, Node *predicate, Node *address, Words results,
                         Words inputs, Node *last) {
   Builder *b = e->b;
@@ -62,16 +73,10 @@ Words predicated_access(Emitter *e, const char *opcode, Node *predicate, Node *a
     text_printf(&code.text, "@$%d ", add_input(&code, "b", predicate));
   text_printf(&code.text, "%s ", opcode);
   write_list(&code, 0, results.count);
-  int64_t offset;
-  Node *base = without_constant(address, &offset);
-  if (!base || offset != (int32_t)offset) {
-    base = address;
-    offset = 0;
-  }
-  int first = add_input(&code, "l", base);
-  text_printf(&code.text, "%s[$%d+$%d]%s", results.count ? ", " : "", first,
-              add_input(&code, "n", i32(b, offset)), inputs.count ? ", " : "");
-  first = code.operands;
+  text_printf(&code.text, "%s", results.count ? ", " : "");
+  write_address(&code, "l", address);
+  text_printf(&code.text, "%s", inputs.count ? ", " : "");
+  int first = code.operands;
   for (int i = 0; i < inputs.count; i++)
     add_input(&code, constraint_for(inputs.ty), inputs.at[i]);
   write_list(&code, first, inputs.count);
@@ -192,25 +197,38 @@ void emit_store(Emitter *e, Op op) {
   }
 }
 
-// A copy whose mask is off reads no bytes and writes zeros.
+// A copy whose mask is off reads no bytes and writes zeros. NVVM's op says so by a size, which costs ptxas
+// two more instructions than a predicate.
+static void copy_piece(Emitter *e, const char *cache, int bytes, Node *to, Node *from, Node *mask) {
+  Builder *b = e->b;
+  Assembly code = {b, {.arena = b->arena}, {.arena = b->arena}, {0}, 0};
+  text_printf(&code.text, "cp.async.%s.shared.global ", cache);
+  write_address(&code, "r", to);
+  text_printf(&code.text, ", ");
+  write_address(&code, "l", from);
+  text_printf(&code.text, ", %d", bytes);
+  if (!equals(mask, -1)) {
+    need_ptx(e, 75);
+    text_printf(&code.text, ", $%d", add_input(&code, "b", bit_xor(b, mask, always(e))));
+  }
+  text_printf(&code.text, ";");
+  text_printf(&code.constraints, ",~{memory}");
+  effect(b, TY_NONE, assembly(b, text_chars(&code.text), text_chars(&code.constraints), true),
+         (int)code.in.count, code.in.at);
+}
+
 void emit_copy(Emitter *e, Op op) {
   enum { CACHE_ALL_LEVELS = 2 };
-  Builder *b = e->b;
   GlobalAccess access = plan_global_access(e, op);
   BitMap placement = placement_of(operand(op, 0));
   Layout offsets = layout_map(&access.layout, &placement);
   int bytes = access.vector * ty_bytes(ty_of(operand(op, 0)));
   bool skips_l1 = bytes == VECTOR_BYTES && int_attr(op, "cache", 0) != CACHE_ALL_LEVELS;
-  const char *recipe =
-      FORMAT(b, "nvvm.cp.async.shared.global {size = %d : i32, modifier = #nvvm<load_cache_modifier %s>}",
-             bytes, skips_l1 ? "cg" : "ca");
   Guard once = begin_guard(e, is_first_holder(e, &access.layout));
   for (int reg = 0; reg < layout_registers(&access.layout); reg += access.vector) {
     Node *to = swizzled_address(e, view_address(e, operand(op, 0)), &offsets.thread, e->thread,
                                 bitmap_apply(&offsets.reg, (uint32_t)reg));
-    Node *in[] = {pointer_to(b, to, SPACE_SHARED), pointer_to(b, access.addresses[reg], SPACE_GLOBAL),
-                  choose(b, access.masks[reg], i32(b, bytes), i32(b, 0))};
-    effect(b, TY_NONE, recipe, 3 - equals(access.masks[reg], -1), in);
+    copy_piece(e, skips_l1 ? "cg" : "ca", bytes, to, access.addresses[reg], access.masks[reg]);
   }
   end_guard(e, once);
 }

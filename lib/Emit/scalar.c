@@ -65,11 +65,17 @@ Node *multiply(Builder *b, Node *x, Node *y) {
     return y->bits ? x : y;
   if (is_constant(y) && x->kind == NODE_MUL && is_constant(x->in[1]))
     return multiply_imm(b, x->in[0], wrapping_product(x->in[1]->bits, y->bits));
+  if (is_constant(y) && x->kind == NODE_QUOTIENT && y->bits == 1LL << x->in[1]->bits)
+    return x->in[0];
   // Distributing pays where one of the products is a constant or can leave the loop.
   if (x->kind == NODE_ADD && ((is_constant(y) && is_constant(x->in[1])) ||
                               (y->depth < x->depth && min_int(x->in[0]->depth, x->in[1]->depth) < x->depth)))
     return add(b, multiply(b, x->in[0], y), multiply(b, x->in[1], y));
   return binary(b, "llvm.mul", NODE_MUL, x, y);
+}
+
+Node *exact_quotient(Builder *b, Node *x, int64_t power_of_two) {
+  return binary(b, "llvm.ashr", NODE_QUOTIENT, x, like(b, x, log2_of((uint64_t)power_of_two)));
 }
 
 Node *bit_and(Builder *b, Node *x, Node *y) {

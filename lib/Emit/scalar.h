@@ -19,6 +19,7 @@ Ty stored_as(Ty ty); // The type of the nodes that hold such values.
 Node *add(Builder *b, Node *x, Node *y);
 Node *subtract(Builder *b, Node *x, Node *y);
 Node *multiply(Builder *b, Node *x, Node *y);
+Node *exact_quotient(Builder *b, Node *x, int64_t power_of_two);
 Node *without_constant(Node *x, int64_t *removed);
 static inline Node *add_imm(Builder *b, Node *x, int64_t y) { return add(b, x, like(b, x, y)); }
 static inline Node *multiply_imm(Builder *b, Node *x, int64_t y) { return multiply(b, x, like(b, x, y)); }

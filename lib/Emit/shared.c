@@ -10,7 +10,8 @@ Node *view_address(Emitter *e, Value view) {
   if (operand_count(definer(view)) < 2)
     return base;
   return add(e->b, base,
-             multiply_imm(e->b, scalar_of(e, operand(definer(view), 1)), int_attr(alloc, "slot_size", 0)));
+             multiply_imm(e->b, scalar_of(e, operand(definer(view), 1)),
+                          int_attr(alloc, "slot_size", 0) / int_attr(alloc, "slot_unit", 1)));
 }
 
 Node *scratch_address(Emitter *e, Op op) { return add_imm(e->b, e->shared, int_attr(op, "tile.scratch", 0)); }

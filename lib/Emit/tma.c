@@ -177,13 +177,11 @@ static void load_boxes(Emitter *e, Op op, const Boxes *boxes, Node *signal) {
 
 // Every block expects the bytes of a multicast, which the first one issues. In a pair, the first expects
 // both's.
-void emit_tma_load(Emitter *e, Op op) {
+static void start_load(Emitter *e, Op op, Node *signal) {
   Builder *b = e->b;
   Boxes boxes = boxes_of(op);
   bool in_leader = has_attr(definer(operand(op, 2)), "in_leader");
-  Node *enabled = scalar_of(e, operand(op, 3)), *leads = compare(b, CMP_EQ, cluster_rank(e), i32(b, 0));
-  Node *signal = next_signal(e, operand(op, 2), has_attr(op, "more") ? constant(b, TY_I1, 0) : enabled);
-  Election election = begin_one_thread(e, enabled);
+  Node *leads = compare(b, CMP_EQ, cluster_rank(e), i32(b, 0));
   Guard expects = begin_guard(e, in_leader ? leads : always(e));
   effect(b, TY_I64, "nvvm.mbarrier.arrive.expect_tx",
          NODES(pointer_to(b, signal, SPACE_SHARED),
@@ -192,6 +190,23 @@ void emit_tma_load(Emitter *e, Op op) {
   Guard issues = begin_guard(e, has_attr(op, "multicast") ? leads : always(e));
   load_boxes(e, op, &boxes, in_leader ? in_block(e, signal, i32(b, 0)) : signal);
   end_guard(e, issues);
+}
+
+// Loads that share a signal go out together with the last of them, so that one election serves.
+void emit_tma_load(Emitter *e, Op op) {
+  if (has_attr(op, "more"))
+    return;
+  Node *enabled = scalar_of(e, operand(op, 3)), *signal = next_signal(e, operand(op, 2), enabled);
+  Election election = begin_one_thread(e, enabled);
+  OpList group = {0};
+  for (Op load = first_op(block_of(op)); !same_op(load, op); load = next_op(load))
+    if (kind_of(load) == OP_TMA_LOAD && same_value(operand(load, 2), operand(op, 2))) {
+      PUSH(e->c->arena, group, load);
+      group.count = has_attr(load, "more") ? group.count : 0;
+    }
+  PUSH(e->c->arena, group, op);
+  for (size_t i = 0; i < group.count; i++)
+    start_load(e, group.at[i], signal);
   end_one_thread(e, election);
 }
 

@@ -94,6 +94,7 @@ static Node **compute(Emitter *e, Op op, const Layout *layout) {
       nodes[reg] = add_imm(b, first, bitmap_apply(&layout->reg, (uint32_t)reg));
     return nodes;
   }
+  case OP_PART:
   case OP_BROADCAST:
   case OP_EXPAND_DIMS:
   case OP_RESHAPE:

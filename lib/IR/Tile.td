@@ -56,14 +56,18 @@ def UnpackFp4Op : Unary<"unpack_fp4">;
 // A part of a descriptor that TMA does not serve: its base, shape, strides and whether it pads with NaN.
 def FieldOp : Tile_Op<"field", (ins AnyType:$descriptor, I32Attr:$index), (outs AnyType:$result), [Pure]>;
 
-// The elements whose index has `value` in the bits of `mask`, all of which select registers.
-def PartOp : Tile_Op<"part", (ins AnyRankedTensor:$src, I32Attr:$mask, I32Attr:$value), (outs AnyRankedTensor:$result), [Pure]>;
+// The elements whose index has `value` in the bits of `mask`, all of which select registers; of an index
+// tensor, any bits, and `value` is 0. With `now`, they are read here rather than when first needed.
+def PartOp : Tile_Op<"part", (ins AnyRankedTensor:$src, I32Attr:$mask, I32Attr:$value, UnitAttr:$now),
+                     (outs AnyRankedTensor:$result), [Pure]>;
 
 
 //===--- Buffers ---===//
 
 // A slot's size is in bytes, or in columns of tensor memory. plan-memory sets `offset`.
-def AllocOp : Tile_Op<"alloc", (ins I32Attr:$slots, I32Attr:$slot_size, OptionalAttr<I32Attr>:$offset),
+// Views count slots in steps of `slot_unit`, if there is one.
+def AllocOp : Tile_Op<"alloc", (ins I32Attr:$slots, I32Attr:$slot_size, OptionalAttr<I32Attr>:$slot_unit,
+                                    OptionalAttr<I32Attr>:$offset),
                       (outs Res<AnyStaticShapeMemRef, "", [MemAlloc]>:$buffer)>;
 // One slot of a buffer. `placement` has the offset that each bit of an element's index contributes.
 def ViewOp : Tile_Op<"view", (ins AnyStaticShapeMemRef:$buffer, Optional<I32>:$slot, DenseI32ArrayAttr:$placement),

@@ -170,7 +170,8 @@ static int64_t float_bits(MlirAttribute attr) {
 bool constant_bits(Value value, int64_t *bits) {
   Op op = definer(value);
   OpKind kind = kind_of(op);
-  if (kind == OP_SPLAT || kind == OP_BROADCAST || kind == OP_MATERIALIZE || class_of(op) == CLASS_VIEW)
+  if (kind == OP_SPLAT || kind == OP_BROADCAST || kind == OP_PART || kind == OP_MATERIALIZE ||
+      class_of(op) == CLASS_VIEW)
     return constant_bits(operand(op, 0), bits);
   if (kind != OP_CONSTANT)
     return false;
@@ -198,6 +199,11 @@ BitMap source_index_map(Op op) {
     for (int dim = 0; dim < from.rank; dim++)
       order[dim] = mlirDenseI32ArrayGetElement(get_attr(op, "order"), dim);
     return bitmap_transpose(&from, order);
+  }
+  if (kind_of(op) == OP_PART) {
+    BitMap kept = {0};
+    bitmap_push_bits(&kept, low_mask(shape_bits(&from)) & ~(uint32_t)int_attr(op, "mask", 0));
+    return kept;
   }
   uint32_t repeated = 0;
   for (int dim = 0; kind_of(op) == OP_BROADCAST && dim < to.rank; dim++)

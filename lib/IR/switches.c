@@ -16,6 +16,7 @@ static const struct {
     [SWITCH_DOUBLE_ACCUMULATOR] = {"double-accumulator", 0},
     [SWITCH_MULTICAST] = {"multicast", FEAT_WGMMA},
     [SWITCH_TWO_CTA] = {"two-cta", ~0U},
+    [SWITCH_PREFETCH_FRAGMENTS] = {"prefetch-fragments", ~0U},
 };
 
 // Moves `list` to its next name, and returns the length of that, or 0 at the end.

@@ -1,7 +1,7 @@
 // The last resort: each thread sums its own block of the result, reading A and B from shared memory.
 #include "Mma/mma.h"
 
-enum { FMAS_PER_TRIP_BITS = 8, LEAST_STEP_BITS = 2, MOST_STEP_BITS = 4 };
+enum { FMAS_PER_TRIP_BITS = 8, LEAST_STEP_BITS = 2, MOST_STEP_BITS = 4, WHOLE_TRIP_BITS = 10 };
 
 static bool takes_transposed(const MmaPlan *plan, MmaOperand operand) {
   (void)plan;
@@ -17,8 +17,11 @@ static const char *fit(Arena *arena, MmaPlan *plan) {
   plan->n_bits = min_int(bits[DIM_N], max_int((own + 1) / 2, own - bits[DIM_M]));
   plan->m_bits = min_int(bits[DIM_M], own - plan->n_bits);
   int room = FMAS_PER_TRIP_BITS - own;
+  // A dot that is not much longer needs no loop at all, and so no address arithmetic.
+  bool whole = own + bits[DIM_K] <= WHOLE_TRIP_BITS && plan->dot.a == TY_F32 && own >= 4;
   plan->k_run_bits =
-      min_int(bits[DIM_K], room > 0 ? max_int(LEAST_STEP_BITS, min_int(room, MOST_STEP_BITS)) : 0);
+      whole ? bits[DIM_K]
+            : min_int(bits[DIM_K], room > 0 ? max_int(LEAST_STEP_BITS, min_int(room, MOST_STEP_BITS)) : 0);
   return NULL;
 }
 

@@ -16,6 +16,7 @@ typedef struct {
   int scale_block;        // Elements to a scale.
   bool b_rows_contiguous; // B lies in memory with N fastest.
   bool a_from_dot, feeds_dot;
+  bool decoded[2];    // Whether A and B are computed from what was loaded.
   int narrowest_bits; // Of the loaded values from which A and B are computed.
 } Dot;
 

@@ -96,9 +96,13 @@ static const char *fit(Arena *arena, MmaPlan *plan) {
   plan->m_bits = log2_of((uint64_t)plan->form->m);
   plan->n_bits = log2_of((uint64_t)plan->form->n);
   plan->k_run_bits = choose_k_run_bits(plan);
+  // Warps that share an operand each pay for it, and pay more to decode it, or where ldmatrix cannot
+  // transpose it.
+  int dear_b =
+      2 * (dot->decoded[MMA_B] - dot->decoded[MMA_A]) + (dot->b == TY_TF32 && dot->b_rows_contiguous);
   for (int bit = 0; bit < dot->warp_bits; bit++) {
     int m = dot->bits[DIM_M] - plan->warp_bits[DIM_M], n = dot->bits[DIM_N] - plan->warp_bits[DIM_N];
-    bool rows = m > plan->m_bits ? m >= n || n <= plan->n_bits || dot->a_from_dot || dot->feeds_dot
+    bool rows = m > plan->m_bits ? m >= n + dear_b || n <= plan->n_bits || dot->a_from_dot || dot->feeds_dot
                                  : repeats_rows(dot, plan->m_bits);
     plan->warp_bits[plan->warp_bits[DIM_BATCH] < dot->bits[DIM_BATCH] ? DIM_BATCH : rows ? DIM_M : DIM_N]++;
   }

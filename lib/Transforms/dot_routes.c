@@ -45,6 +45,7 @@ static void describe_context(Compile *c, const AxisTable *axes, Op op, Dot *dot)
       if (origin->whole && origin_runs_along(c, axes, origin, value, last - (side == MMA_B)))
         dot->narrowest_bits =
             min_int(dot->narrowest_bits, nibbles ? 4 : ty_bits(ty_of(result(origin->op, 0))));
+      dot->decoded[side] |= origin->whole && !origin->direct && !is_dot(origin->op);
       if (origin->whole && side == MMA_B)
         dot->b_rows_contiguous |= origin_runs_along(c, axes, origin, value, last);
     }

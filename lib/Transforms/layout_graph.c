@@ -46,7 +46,8 @@ static void use(Builder *b, Op user, int index, Port port) {
 static bool makes_index_tensor(const Builder *b, Op op) {
   OpKind kind = kind_of(op);
   bool source = kind == OP_CONSTANT || kind == OP_POISON || kind == OP_SPLAT || kind == OP_MAKE_RANGE;
-  if (!source && kind != OP_BROADCAST && class_of(op) != CLASS_VIEW && class_of(op) != CLASS_ELEMENTWISE)
+  if (!source && kind != OP_BROADCAST && kind != OP_PART && class_of(op) != CLASS_VIEW &&
+      class_of(op) != CLASS_ELEMENTWISE)
     return false;
   for (int i = 0; i < operand_count(op); i++)
     if (map_get(&b->ports, operand(op, i).ptr))

@@ -139,6 +139,8 @@ static void pipeline_loop(Compile *c, Op loop, Attempt *attempt) {
     loop = copy_ahead(c, loop, producers, stages - 1, stages - 1 + spare,
                       refill_place(body, producers, spare && !ring_in_use_later));
     attempt->deepest = max_int(attempt->deepest, stages);
+    if (is_on(c, SWITCH_PREFETCH_FRAGMENTS))
+      loop = prefetch_fragments(c, loop);
   }
   prefetch(c, loop);
 }

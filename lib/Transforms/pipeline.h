@@ -29,6 +29,9 @@ Op last_wait_after(Op op); // Of those that directly follow it; else `op` itself
 // For every copy, TMA load and MMA that has no wait yet.
 void await_the_rest(Compile *c, Op func);
 
+// In fragments.c. For a loop whose copies run ahead; returns the new loop.
+Op prefetch_fragments(Compile *c, Op loop);
+
 // In epilogue.c.
 void tile_epilogues(Compile *c, Op func);
 

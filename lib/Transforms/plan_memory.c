@@ -1,8 +1,10 @@
 // Gives each buffer an offset, first fit by lifetime, and then each op's scratch what room is left.
+#include "Analysis/pressure.h"
 #include "Analysis/scratch.h"
 #include "IR/rewrite.h"
 #include "Mma/mma.h"
 #include "Support/text.h"
+#include "Target/occupancy.h"
 #include "Transforms/passes.h"
 
 enum {
@@ -105,15 +107,31 @@ static void place_buffers(Plan *plan) {
   }
 }
 
+// The most that a block can have without pushing another off its SM.
+static int harmless_bytes(const Plan *plan) {
+  const Compile *c = plan->c;
+  BlockDemand demand = {c->options.num_warps,
+                        (uint32_t)min_int(registers_needed(c->arena, plan->body), MOST_REGISTERS),
+                        (uint32_t)(plan->shared_top + plan->fixed_bytes), (uint32_t)plan->tensor_top};
+  const Multiprocessor *sm = c->options.target->sm;
+  uint32_t share =
+      sm->shared_bytes / (uint32_t)max_int((int)target_occupancy(c->options.target, demand).blocks, 1);
+  return (int)(share / sm->shared_unit * sm->shared_unit -
+               (sm->shared_bytes - c->options.target->shared_bytes));
+}
+
+// Less scratch means more rounds, and so more barriers.
 static void place_scratch(Plan *plan) {
-  int buffers_top = plan->shared_top, limit = (int)plan->c->options.target->shared_bytes - plan->fixed_bytes;
+  int limit = (int)plan->c->options.target->shared_bytes - plan->fixed_bytes, buffers_top = plan->shared_top;
+  int harmless = buffers_top && plan->scratch.count ? harmless_bytes(plan) - plan->fixed_bytes : 0;
   for (size_t i = 0; i < plan->scratch.count; i++) {
     Block *block = &plan->scratch.at[i];
+    int modest = max_int(MODEST_SCRATCH, block->scratch.ample);
     for (block->size = block->scratch.most;; block->size = max_int(block->size / 2, block->scratch.least)) {
       block->offset = first_fit(plan, block);
       int end = block->offset + block->size;
-      if (block->size == block->scratch.least || end <= buffers_top ||
-          (block->size <= max_int(MODEST_SCRATCH, block->scratch.ample) && end <= limit))
+      if (block->size == block->scratch.least || end <= max_int(buffers_top, harmless) ||
+          (block->size <= modest && end <= limit))
         break;
     }
     plan->shared_top = max_int(plan->shared_top, block->offset + block->size);

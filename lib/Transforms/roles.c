@@ -3,14 +3,12 @@
 
 #include "Analysis/access.h"
 #include "Analysis/pressure.h"
-#include "Analysis/scratch.h"
+#include "Target/occupancy.h"
 
 enum {
   REGISTERS_PER_LANE = 2048, // Of an SM, over all its warps.
   REGISTER_STEP = 8,
-  MOST_REGISTERS = 256,
-  LEAST_REGISTERS = 24,
-  RESERVED_SHARED_BYTES = 1024, // For each block.
+  MOST_TRADED = 256,
   MOST_WORKERS = 16,
 };
 
@@ -140,7 +138,7 @@ const char *specialize(Compile *c, Op func, Feeds feeds) {
 
 // ptxas keeps an address for each copy of a trip.
 static int loader_registers(Compile *c, Op fork) {
-  enum { COPY_BYTES = 16, TMA_REGISTERS = 40 };
+  enum { COPY_BYTES = 16 };
   OpList loops = ops_of_kind(c->arena, fork, OP_FOR);
   int most = 0;
   for (size_t i = 0; i < loops.count; i++) {
@@ -151,8 +149,8 @@ static int loader_registers(Compile *c, Op fork) {
                   (COPY_BYTES * WARPGROUP << LANE_BITS);
     most = max_int(most, copies);
   }
-  return most ? LEAST_REGISTERS + (2 * most + 2 * REGISTER_STEP - 1) / REGISTER_STEP * REGISTER_STEP
-              : LEAST_REGISTERS;
+  return most ? FEWEST_REGISTERS + (2 * most + 2 * REGISTER_STEP - 1) / REGISTER_STEP * REGISTER_STEP
+              : FEWEST_REGISTERS;
 }
 
 // ptxas refuses an instruction that would not fit in the registers that the kernel starts with.
@@ -171,12 +169,11 @@ static int least_at_launch(Compile *c, Op func) {
 const char *share_registers(Compile *c, Op func, int shared_bytes, bool thrifty) {
   Op fork = ops_of_kind(c->arena, func, OP_SPECIALIZE).at[0];
   int workers = (int)c->options.num_warps, others = (int)int_attr(fork, "warps", 0);
-  int needed = min_int(registers_needed(c->arena, body_of(func, 0)), MOST_REGISTERS - 3 * REGISTER_STEP);
+  int needed = min_int(registers_needed(c->arena, body_of(func, 0)), MOST_TRADED - 3 * REGISTER_STEP);
   int theirs = loader_registers(c, fork),
-      cap = c->options.max_registers ? (int)c->options.max_registers : MOST_REGISTERS - 1;
-  int room =
-      ((int)c->options.target->shared_bytes + RESERVED_SHARED_BYTES) / (shared_bytes + RESERVED_SHARED_BYTES);
-  int plain_blocks = max_int(min_int(room, REGISTERS_PER_LANE / (workers * needed)), 1);
+      cap = c->options.max_registers ? (int)c->options.max_registers : MOST_REGISTERS;
+  BlockDemand plain = {(uint32_t)workers, (uint32_t)needed, (uint32_t)shared_bytes, 0};
+  int plain_blocks = max_int((int)target_occupancy(c->options.target, plain).blocks, 1);
   for (int blocks = plain_blocks; blocks && (!thrifty || blocks == plain_blocks); blocks--) {
     int at_launch =
         min_int(REGISTERS_PER_LANE / (blocks * (workers + others)), cap) / REGISTER_STEP * REGISTER_STEP;
@@ -185,11 +182,10 @@ const char *share_registers(Compile *c, Op func, int shared_bytes, bool thrifty)
       continue;
     set_int(fork, "launch_registers", at_launch);
     set_int(fork, "registers", theirs);
-    set_int(fork, "worker_registers", min_int(ours, MOST_REGISTERS));
+    set_int(fork, "worker_registers", min_int(ours, MOST_TRADED));
     note_switch(c, SWITCH_WARP_SPECIALIZE, loc_of(fork),
                 "%d more warps load%s, and keep %d registers each so that the others can have %d", others,
-                body_of(fork, ROLE_ISSUER).ptr ? " and issue MMAs" : "", theirs,
-                min_int(ours, MOST_REGISTERS));
+                body_of(fork, ROLE_ISSUER).ptr ? " and issue MMAs" : "", theirs, min_int(ours, MOST_TRADED));
     return NULL;
   }
   return "more warps would leave too few registers, or let fewer blocks share an SM";

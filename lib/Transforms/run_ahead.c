@@ -206,13 +206,13 @@ Op run_one_trip_ahead(Compile *c, Op loop, OpList ops, Op anchor) {
 }
 
 // A rolled loop, so that depth costs no compile time.
-static void fill_ring(const Slice *slice, ValueList state, int distance, int slots) {
+static void fill_ring(const Slice *slice, ValueList state, int distance, int slots, int unit) {
   Cursor at = before(slice->c, slice->loop);
   MlirType i32 = type_of_ty(at.c->context, TY_I32);
   int carried = carried_count(slice->loop);
 
-  Value bounds[] = {create_constant(at, i32, 0), create_constant(at, i32, distance),
-                    create_constant(at, i32, 1)};
+  Value bounds[] = {create_constant(at, i32, 0), create_constant(at, i32, (int64_t)distance * unit),
+                    create_constant(at, i32, unit)};
   Op prologue = create_for(at, FOR_INITS, bounds);
   Op yield = create_effect((Cursor){at.c, body_of(prologue, 0), {0}, at.loc}, OP_YIELD, 0, NULL);
   prologue = add_carried(at.c, prologue, (int)state.count, state.at);
@@ -228,7 +228,7 @@ static void fill_ring(const Slice *slice, ValueList state, int distance, int slo
 }
 
 // Adds counters for the slot to read and the slot to fill, which with a spare slot is the one read last.
-static Value count_slots(Slice *slice, int distance, int slots, Value *to_fill) {
+static Value count_slots(Slice *slice, int distance, int slots, int unit, Value *to_fill) {
   Cursor at = before(slice->c, slice->loop);
   MlirType i32 = type_of_ty(at.c->context, TY_I32);
   int first = carried_count(slice->loop), spare = slots > distance;
@@ -236,12 +236,13 @@ static Value count_slots(Slice *slice, int distance, int slots, Value *to_fill) 
   slice->loop =
       add_carried(at.c, slice->loop, 1 + spare, (Value[]){zero, create_constant(at, i32, distance)});
   Value to_read = carried_argument(slice->loop, first);
-  at = before(at.c, terminator(slice->body));
-  Value next = create_with(at, OP_ADDI, to_read, 1);
+  at = before(at.c, first_op(slice->body));
+  Value next = create_with(at, slots == 2 ? OP_XORI : OP_ADDI, to_read, unit);
   if (slots & (slots - 1))
-    next = create_select(at, create_compare(at, CMP_EQ, next, create_constant(at, i32, slots)), zero, next);
-  else
-    next = create_with(at, OP_ANDI, next, slots - 1);
+    next = create_select(
+        at, create_compare(at, CMP_EQ, next, create_constant(at, i32, (int64_t)slots * unit)), zero, next);
+  else if (slots > 2)
+    next = create_with(at, OP_ANDI, next, (int64_t)(slots - 1) * unit);
   set_carried_next(slice->loop, first, next);
   if (spare)
     set_carried_next(slice->loop, first + 1, to_read);
@@ -259,17 +260,38 @@ static Op place_to_wait(Op loop, Value buffer, Op anchor) {
   return is_null(first_read) ? op : first_read;
 }
 
-// One wait serves all copies, which are one group. Each TMA load has signals of its own.
+typedef struct {
+  Op load, reader, wait;
+} TmaWait;
+
+// Loads that follow one another and are needed at the same place share one signal.
+static void await_tma(Compile *c, Op load, Op reader, int distance, TmaWait *last) {
+  Op own = definer(operand(load, 2));
+  if (same_op(reader, last->reader)) {
+    Value signals = operand(last->wait, 0);
+    mlirOperationSetOperand(load, 2, signals);
+    mlirOperationDestroy(own);
+    set_int(definer(signals), "arrivals", int_attr(definer(signals), "arrivals", 1) + 1);
+    set_flag(last->load, "more");
+  } else {
+    set_int(own, "count", distance > 1 ? 2 << (31 - __builtin_clz((unsigned)distance - 1)) : 1);
+    last->wait = create_effect(before(c, reader), OP_WAIT_SIGNAL, VALUES(result(own, 0)));
+  }
+  append_operand(c, last->wait, buffer_of(operand(load, 0)));
+  last->load = load;
+  last->reader = reader;
+}
+
+// One wait serves all copies, which are one group.
 static void await_ring(Compile *c, Op loop, OpList producers, int distance, Op anchor) {
   Op wait = {0}, drain = {0};
+  TmaWait last_tma = {0};
   for (size_t i = 0; i < producers.count; i++) {
     Op producer = producers.at[i];
     Value buffer = buffer_of(operand(producer, 0));
     Op reader = place_to_wait(loop, buffer, anchor);
     if (kind_of(producer) == OP_TMA_LOAD) {
-      set_int(definer(operand(producer, 2)), "count",
-              distance > 1 ? 2 << (31 - __builtin_clz((unsigned)distance - 1)) : 1);
-      create_effect(before(c, reader), OP_WAIT_SIGNAL, VALUES(operand(producer, 2), buffer));
+      await_tma(c, producer, reader, distance, &last_tma);
       continue;
     }
     if (is_null(wait)) {
@@ -283,19 +305,30 @@ static void await_ring(Compile *c, Op loop, OpList producers, int distance, Op a
   }
 }
 
+// Where threads read a ring, slots are counted in bytes, which ptxas adds to their addresses for nothing.
+static int slot_unit(OpList producers) {
+  int unit = INT32_MAX;
+  for (size_t i = 0; i < producers.count; i++)
+    unit = min_int(unit, (int)int_attr(definer(buffer_of(operand(producers.at[i], 0))), "slot_size", 1));
+  return unit;
+}
+
 Op copy_ahead(Compile *c, Op loop, OpList producers, int distance, int slots, Op anchor) {
   Slice slice = slice_for(c, loop, producers);
-  int carried = carried_count(loop);
+  int carried = carried_count(loop), unit = slots > distance ? 1 : slot_unit(producers);
   for (size_t i = 0; i < producers.count; i++) {
     Value buffer = buffer_of(operand(producers.at[i], 0));
     hoist_buffer(buffer, loop);
+    if (unit > 1)
+      set_int(definer(buffer), "slot_unit", unit);
     set_int(definer(buffer), "slots", slots);
   }
+  await_ring(c, loop, producers, distance, anchor);
   ValueList state = initial_state(&slice);
-  fill_ring(&slice, state, distance, slots);
+  fill_ring(&slice, state, distance, slots, unit);
   carry_state(&slice, state);
-  await_ring(c, slice.loop, producers, distance, anchor);
-  Value to_fill = {0}, to_read = slots > 1 ? count_slots(&slice, distance, slots, &to_fill) : to_fill;
+
+  Value to_fill = {0}, to_read = slots > 1 ? count_slots(&slice, distance, slots, unit, &to_fill) : to_fill;
   for (size_t i = 0; i < producers.count && to_read.ptr; i++) {
     Value buffer = buffer_of(operand(producers.at[i], 0));
     OpList views = ops_of_kind(c->arena, slice.loop, OP_VIEW);

@@ -196,6 +196,8 @@ bool stage(Compile *c, Op module) {
   Op func = kernel_of(module);
   ir_simplify(func);
   AxisTable axes = analyse_axes(c->arena, func);
+  if (load_repeats_once(c, &axes, func))
+    axes = analyse_axes(c->arena, func);
   OpList ops = ops_in(c->arena, func), others = {0};
   Map wishes = {.arena = c->arena};
   StagedDots dots = {0};

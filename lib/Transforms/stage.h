@@ -15,6 +15,7 @@ typedef struct {
 
 typedef VEC(StagedDot) StagedDots;
 
+bool load_repeats_once(Compile *c, const AxisTable *axes, Op func); // Whether it changed anything.
 void find_restarts(Compile *c, StagedDots dots);
 void stage_dots(Compile *c, Op func, StagedDots dots);
 

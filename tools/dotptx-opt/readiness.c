@@ -36,7 +36,7 @@ static const char *waits_for(Op op) {
     return "select-mma";
   if (is_dot(op) || descriptor_access || kind == OP_GATHER || kind == OP_HISTOGRAM)
     return "stage";
-  if (class_of(op) < CLASS_ELEMENTWISE && kind != OP_MATERIALIZE && kind != OP_BROADCAST &&
+  if (class_of(op) < CLASS_ELEMENTWISE && kind != OP_MATERIALIZE && kind != OP_PART && kind != OP_BROADCAST &&
       has_tensor_operand(op, false))
     return "assign-layouts";
   return kind == OP_ALLOC && !has_attr(op, "offset") ? "plan-memory" : NULL;
