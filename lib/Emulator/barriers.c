@@ -37,6 +37,8 @@ static void check_agreement(Warp *warp, const Barrier *barrier, uint32_t id, uin
     emu_fault(warp, lane, "divergent barrier: the warp arrives twice at barrier %u", id);
   else if ((threads ? threads : all) != (barrier->expected ? barrier->expected : all))
     emu_fault(warp, lane, "divergent barrier: warps disagree on how many threads barrier %u awaits", id);
+  else if ((in->mode >= BARRIER_POPC) != (barrier->first->mode >= BARRIER_POPC))
+    emu_fault(warp, lane, "divergent barrier: only some warps reduce at barrier %u", id);
   else if (!threads && !barrier->expected && in != barrier->first &&
            (in->flags & barrier->first->flags & FLAG_ALIGNED))
     emu_fault(warp, lane, "divergent barrier: warps reach barrier %u at different instructions", id);
@@ -49,7 +51,7 @@ static void arrive(Warp *warp, const Instr *in) {
   Block *block = warp->block;
   uint32_t id = (uint32_t)emu_uniform(warp, in->src[0], 32, "the barrier's number");
   uint32_t threads = (uint32_t)emu_uniform(warp, in->src[1], 32, "the thread count");
-  if (id >= NAMED_BARRIERS || threads % LANES) {
+  if (id >= NAMED_BARRIERS || threads % LANES || (!threads && in->mode == BARRIER_ARRIVE)) {
     emu_fault(warp, first_lane(warp->active), "there is no barrier %u for %u threads", id, threads);
     return;
   }

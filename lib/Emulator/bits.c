@@ -102,9 +102,32 @@ LANEWISE(make_mask, ones(amount(in, b)) << amount(in, a))
 LANEWISE(permute, permuted(concatenate(a, b), c))
 LANEWISE(permute_by_mode, permuted(concatenate(a, b), mode_selectors[in->mode][c % 4]))
 
+// Instr.count says whether the predicates are and-ed or or-ed.
+static void look_up_and_test(Warp *warp, const Instr *in) {
+  FOR_EACH_LANE (lane, warp->active) {
+    uint32_t result = (uint32_t)truth_table(in->mode, source(warp, in, 0)[lane], source(warp, in, 1)[lane],
+                                            source(warp, in, 2)[lane]);
+    bool other = source(warp, in, 3)[lane] & 1;
+    destination(warp, in, 0)[lane] = result;
+    destination(warp, in, 1)[lane] = in->count ? result && other : result || other;
+  }
+}
+
 static void decode_amount(Decoder *d) { d->in->mode = ptx_required_choice(d, "wrap clamp"); }
-static void decode_lop3(Decoder *d) { d->in->mode = (uint32_t)ptx_immediate(d, 0, UINT8_MAX); }
 static void decode_bfind(Decoder *d) { d->in->mode = ptx_take(d, "shiftamt"); }
+
+static void decode_lop3(Decoder *d) {
+  int combination = ptx_choice(d, "or and");
+  if (combination >= 0)
+    ptx_second_destination(d);
+  ptx_operands(d, "ttt");
+  d->in->mode = (uint32_t)ptx_immediate(d, 0, UINT8_MAX);
+  if (combination < 0)
+    return;
+  d->in->execute = look_up_and_test;
+  d->in->count = (uint32_t)combination;
+  ptx_operands(d, "p");
+}
 
 static void decode_prmt(Decoder *d) {
   int mode = ptx_choice(d, PERMUTE_MODES);
@@ -120,7 +143,7 @@ const Opcode ptx_bit_opcodes[] = {
     {"xor", LOGICAL, "Ttt", .execute = bitwise_xor},
     {"not", LOGICAL, "Tt", .execute = bitwise_not},
     {"cnot", "b32 b64 b16", "Tt", .execute = logical_not},
-    {"lop3", "b32", "Tttt", .execute = look_up, .decode = decode_lop3},
+    {"lop3", "b32", "T", .execute = look_up, .decode = decode_lop3},
     {"shl", "b32 b64 b16", "Ttu", .execute = shift_left},
     {"shr", "u32 s32 u64 s64 u16 s16 b32 b64 b16", "Ttu", .execute = shift_right},
     {"shf.l", "b32", "Tttu", .execute = funnel_left, .decode = decode_amount},

@@ -41,7 +41,7 @@ static const struct {
 
 // Valid PTX, which gets a better answer than "unknown".
 #define UNMODELLED_OPCODES                                                                                   \
-  "wmma tex tld4 txq suld sust sured suq multimem clusterlaunchcontrol alloca stacksave stackrestore"
+  "wmma tex tld4 txq suld sust sured suq istypep multimem clusterlaunchcontrol alloca stacksave stackrestore"
 #define UNMODELLED_MODIFIERS                                                                                 \
   "sp sp::ordered_metadata b1 ws ashift shift rs im2col im2col::w im2col::w::128 im2col_no_offs"
 

@@ -82,6 +82,7 @@ LANEWISE(multiply_add_high, high_product(in, a, b) + c)
 LANEWISE(multiply_add_saturated, saturate(sign_extend(high_product(in, a, b), 32) + sign_extend(c, 32)))
 LANEWISE(multiply_add_wide, wide_product(in, a, b) + c)
 LANEWISE(multiply_add24, product24(in, a, b) + c)
+LANEWISE(multiply_add24_saturated, saturate(sign_extend(product24(in, a, b), 32) + sign_extend(c, 32)))
 LANEWISE(add_distance, c + (is_less(in->type, a, b) ? b - a : a - b))
 LANEWISE(quotient, divide(in, a, b, false))
 LANEWISE(remainder_of, divide(in, a, b, true))
@@ -157,6 +158,7 @@ const Opcode ptx_integer_opcodes[] = {
     {"mul24.lo", "s32 u32", "Ttt", .execute = multiply24},
     {"mul24.hi", "s32 u32", "Ttt", .execute = multiply24, .mode = 16},
     {"mad24.lo", "s32 u32", "Tttt", .execute = multiply_add24},
+    {"mad24.hi.sat", "s32", "Tttt", .execute = multiply_add24_saturated, .mode = 16},
     {"mad24.hi", "s32 u32", "Tttt", .execute = multiply_add24, .mode = 16},
     {"sad", INTEGERS, "Tttt", .execute = add_distance},
     {"div", INTEGERS, "Ttt", .execute = quotient},

@@ -6,7 +6,7 @@
 #define WRITABLE_SPACES "global shared shared::cta shared::cluster local param param::func"
 #define L2_PRIORITIES "L2::evict_normal L2::evict_first L2::evict_last L2::evict_unchanged"
 
-enum { MAX_ACCESS_BYTES = 32 };
+enum { MAX_ACCESS_BYTES = 32, LINE_BYTES = 128 };
 
 bool emu_locate_lanes(Warp *warp, const Instr *in, bool writes, Place places[LANES]) {
   FOR_EACH_LANE (lane, warp->active) {
@@ -78,6 +78,29 @@ static void store(Warp *warp, const Instr *in) {
     emu_end_strong(warp, places, false);
 }
 
+static void fill(Warp *warp, unsigned lane, Place place, size_t bytes, uint8_t byte) {
+  if (!place.bytes)
+    return;
+  emu_plain_access(warp, lane_bit(lane), place, bytes, ACCESS_WRITE, NULL);
+  memset(place.bytes, byte, bytes);
+}
+
+static void store_zeros(Warp *warp, const Instr *in) {
+  FOR_EACH_LANE (lane, warp->active) {
+    uint64_t bytes = low_bits(source(warp, in, 0)[lane], in->type->bits);
+    if (bytes % 8)
+      emu_fault(warp, lane, "misaligned: st.bulk clears a multiple of 8 bytes");
+    fill(warp, lane, emu_locate_shared(warp, lane, &in->addresses[0], in->space, bytes, 8, true), bytes, 0);
+  }
+}
+
+static void discard(Warp *warp, const Instr *in) {
+  FOR_EACH_LANE (lane, warp->active)
+    fill(warp, lane,
+         emu_locate_operand(warp, lane, &in->addresses[0], SPACE_GLOBAL, LINE_BYTES, LINE_BYTES, true),
+         LINE_BYTES, UNWRITTEN_MEMORY);
+}
+
 // Returns the length of the vector.
 static size_t decode_access(Decoder *d) {
   Instr *in = d->in;
@@ -123,14 +146,31 @@ static void decode_st(Decoder *d) {
   ptx_sources(d, d->in->type, decode_access(d));
 }
 
+static void decode_st_bulk(Decoder *d) {
+  ptx_take(d, "weak");
+  ptx_space(d, "shared::cta");
+  bool is_narrow = ptx_next_is(d, OPERAND_REGISTER) && ptx_peek(d)->symbol->type->bits == 32;
+  d->in->type = emu_type(is_narrow ? "b32" : "b64");
+  ptx_operands(d, "t");
+  ptx_immediate(d, 0, 0);
+}
+
+static void decode_line(Decoder *d) {
+  ptx_take(d, "global");
+  ptx_immediate(d, LINE_BYTES, LINE_BYTES);
+}
+
 LANEWISE(make_policy, 0)
 
 static void decode_createpolicy(Decoder *d) {
-  ptx_take(d, "fractional");
   ptx_required_choice(d, L2_PRIORITIES);
   ptx_take(d, "L2::evict_first L2::evict_unchanged");
-  if (ptx_peek(d))
+  if (ptx_choice(d, "fractional range") == 1) {
+    ptx_take(d, "global");
+    ptx_operands(d, "auu");
+  } else if (ptx_peek(d)) {
     ptx_source(d, emu_type("f32"));
+  }
 }
 
 static void decode_prefetch(Decoder *d) {
@@ -141,7 +181,11 @@ static void decode_prefetch(Decoder *d) {
 const Opcode ptx_memory_opcodes[] = {
     {"ld", STORABLE, .execute = load, .decode = decode_ld},
     {"ldu", STORABLE, .execute = load, .decode = decode_ld},
+    {"st.bulk", NULL, "a", .execute = store_zeros, .decode = decode_st_bulk, .sm = 100},
     {"st", STORABLE, "a", .execute = store, .decode = decode_st},
+    {"discard.L2", NULL, "a", .execute = discard, .decode = decode_line, .sm = 80},
+    {"applypriority.L2::evict_normal", NULL, "a", .execute = emu_do_nothing, .decode = decode_line, .sm = 80},
+    {"createpolicy.cvt.L2", "b64", "Tt", .execute = make_policy, .sm = 80},
     {"createpolicy", "b64", "T", .execute = make_policy, .decode = decode_createpolicy, .sm = 80},
     {"prefetch", NULL, "a", .execute = emu_do_nothing, .decode = decode_prefetch},
     {"prefetchu.L1", NULL, "a", .execute = emu_do_nothing},

@@ -20,7 +20,10 @@ static void shuffle(Warp *warp, const Instr *in) {
     const int others[] = {lane - b, lane + b, lane ^ b, (lane & segment) | (b & ~segment)};
     int other = others[in->mode];
     in_range[lane] = in->mode == SHUFFLE_UP ? other >= bound : other <= bound;
-    values[lane] = source(warp, in, 0)[in_range[lane] ? other : lane];
+    unsigned giver = (unsigned)(in_range[lane] ? other : lane);
+    values[lane] = source(warp, in, 0)[giver];
+    if (!(members(warp, in, (unsigned)lane) & lane_bit(giver))) // The manual leaves the value undefined.
+      memset(&values[lane], UNWRITTEN_REGISTER, sizeof values[lane]);
   }
   emu_write(warp, in->dst[0], values);
   emu_write(warp, in->dst[1], in_range);

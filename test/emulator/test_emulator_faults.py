@@ -132,6 +132,10 @@ FAULTS = {
     "shuffle by too few": (
         "and.b32 %r0, %t, 31; setp.eq.u32 %p0, %r0, 0; @%p0 bra skip; shfl.sync.idx.b32 %r1, %t, 1, 31, «-1¦-2»;"
         "skip: bar.sync 0;", "divergent"),
+    "reduction by some warps": (
+        "@%first_warp bra other; «barrier.sync 0, 128¦barrier.red.or.pred %p0, 0, 128, %first»; ret;"
+        "other: barrier.red.or.pred %p0, 0, 128, %first;", "only some warps reduce"),
+    "arrival without a count": ("mov.u32 %r0, «0¦128»; bar.arrive 1, %r0;", "no barrier 1 for 0 threads"),
     "barrier never full": ("bar.sync 1, «160¦128»;", "deadlock"),
     "mbarrier never full": (f"{INIT} bar.sync 0; «@%first mbarrier.arrive.shared.b64 _, [%s+4096];» {WAIT}", "deadlock"),
     "trap": ("setp.eq.u32 %p0, %t, «77¦777»; @%p0 trap;", "thread (77, 0, 0)"),
