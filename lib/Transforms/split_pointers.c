@@ -1,6 +1,5 @@
 // A tensor that a loop advances by the same amount in every element is its first value plus a scalar.
 // Carrying only the scalar leaves an index tensor, which needs neither a layout nor registers across trips.
-#include "Analysis/signs.h"
 #include "IR/glue.h"
 #include "IR/rewrite.h"
 #include "Transforms/passes.h"
@@ -58,7 +57,6 @@ static Op split_carried(Compile *c, Op loop, int index) {
 }
 
 bool split_pointers(Compile *c, Op module) {
-  mark_natural_dividends(c->arena, kernel_of(module));
   // Inner loops first: each then looks like one uniform increment to the loop around it.
   OpList loops = ops_of_kind(c->arena, module, OP_FOR);
   for (size_t i = loops.count; i--;)

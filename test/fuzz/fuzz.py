@@ -22,6 +22,8 @@ import numpy as np
 ROOT = Path(__file__).parents[2]
 DOTPTX, FUZZER, FOLDER = ROOT / "build/bin/dotptx", ROOT / "build/address/bin/dotptx-fuzz", ROOT / "build/fuzz"
 PTXAS, SMALL_KERNEL = ROOT / ".deps/cuda/cuda-12/bin/ptxas", ROOT / "test/cli/scale.ttir"
+# The static C++ library has its own operator new, so only C's allocations can be matched with their frees.
+ENVIRONMENT = {"ASAN_OPTIONS": "alloc_dealloc_mismatch=0", "LLVM_PROFILE_FILE": os.devnull}
 sys.path[:0] = [str(ROOT / "test")]
 
 
@@ -38,7 +40,8 @@ def ptx_seeds() -> Iterator[bytes]:
     """Between them, the emulator's tests have every instruction."""
     with tempfile.TemporaryDirectory() as folder:
         tests = [
-            ROOT / f"test/emulator/test_emulator_{name}.py" for name in ("scalar", "matrix", "threads", "faults", "clusters")
+            ROOT / f"test/emulator/test_emulator_{name}.py"
+            for name in ("scalar", "matrix", "threads", "faults", "clusters", "rare")
         ]
         output_of(sys.executable, "-m", "pytest", "--basetemp", folder, *tests)
         yield from (path.read_bytes() for path in Path(folder).rglob("*.ptx"))
@@ -121,7 +124,7 @@ def fuzz(reader: str, seconds: int) -> bool:
                "-timeout=60", "-print_final_stats=1", f"-artifact_prefix={FOLDER}/{reader}-", corpus,
                *Path(__file__).parent.glob(f"cases/{reader}")]  # fmt: skip
     with (log := FOLDER / f"{reader}.log").open("w") as file:
-        status = subprocess.run(command, stderr=file, env=os.environ | {"LLVM_PROFILE_FILE": os.devnull}, check=False).returncode
+        status = subprocess.run(command, stderr=file, env=os.environ | ENVIRONMENT, check=False).returncode
     lines = log.read_text(errors="replace").splitlines()
     print(f"{reader}:", "\n".join(lines[-60:]) if status else next(line for line in lines if line.startswith("Done")), flush=True)
     return not status

@@ -20,6 +20,7 @@ DOTS = [("f16", "f32")] * 5 + [("bf16", "f32"), ("bf16", "f32"), ("f32", "f32"),
         ("i8", "i32"), ("f8E4M3FN", "f32"), ("f8E5M2", "f32"), ("f64", "f64")]  # fmt: skip
 SCALED = {"f8E4M3FN": 0, "f8E5M2": 1, "i8": 4}  # Bytes hold two e2m1 each.
 SWITCHES = "overlap-mma overlap-tiles tile-epilogue warp-specialize overlap-softmax double-accumulator multicast two-cta".split()
+SWITCHES += ["prefetch-fragments"]
 MOST_DOTS, MOST_DEPTH, MOST_TRIPS = 3, 2, 6
 
 

@@ -1,4 +1,4 @@
-// RUN: dotptx-opt %s --split-input-file --import=arch=80 --split-pointers | FileCheck %s
+// RUN: dotptx-opt %s --split-input-file --import=arch=80 | FileCheck %s
 
 // A tile's place in a grouped order is never negative, though its way leads past parameters and a subtraction.
 // CHECK-LABEL: @grouped
