@@ -14,6 +14,7 @@ from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_double, c_int, c_int6
 from typing import Any, TypeVar
 
 from . import _errors
+from ._commands import installation
 
 MAX_RANK = 8
 MAX_TENSOR_MAP_RANK = 5
@@ -268,13 +269,6 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "image_kernel_at": (POINTER(ImageKernel), _P, c_size_t),
     "contents_free": (None, _P),
 }
-
-
-def installation() -> str:
-    """The folder with lib/ and bin/: the package's own in a wheel, and build/ in a checkout."""
-    package = os.path.dirname(os.path.abspath(__file__))
-    build = os.path.join(os.path.dirname(os.path.dirname(package)), "build")
-    return package if os.path.isdir(os.path.join(package, "lib")) else build
 
 
 @functools.cache

@@ -9,9 +9,7 @@ import pytest
 
 import dotptx
 
-from ._targets import list_targets
-
-_ARCHS = pytest.StashKey[list[dotptx.Target]]()
+_ARCHS = pytest.StashKey["list[dotptx.Target]"]()
 _FIXTURE = "_dotptx_switch"
 
 
@@ -49,7 +47,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if (spellings := config.getoption("dotptx_arch")) is None:
         return
     try:
-        archs = config.stash[_ARCHS] = list_targets(spellings)
+        archs = config.stash[_ARCHS] = list(dict.fromkeys(dotptx.target(word.strip()) for word in spellings.split(",")))
         # Test modules ask about the GPU as they are imported. They see the first.
         dotptx.triton.enable(archs[0], **_keywords(config))
     except (dotptx.Error, ImportError) as error:

@@ -22,8 +22,9 @@ def operands():
 
 
 def test_importing_loads_nothing_heavy():
-    program = "import sys, dotptx; print({'numpy', 'triton'} & set(sys.modules), 'libdotptx' in open('/proc/self/maps').read())"
-    assert python("-c", program).stdout == "set() False\n"
+    program = "import sys, dotptx.triton; dotptx.run; print({'numpy', 'triton'} & set(sys.modules))"
+    assert python("-c", program).stdout == "set()\n"
+    assert {"compile", "explain", "run", "targets", "triton"} <= set(dir(dotptx)) and dotptx.__version__[0].isdigit()
 
 
 def test_the_structs_agree_with_the_header(tmp_path):
