@@ -4,7 +4,8 @@ ROOT = Path(__file__).parents[2]
 MATMUL = ROOT / "examples/matmul.ttir"
 SCALE = ROOT / "test/cli/scale.ttir"
 STORE = ROOT / "test/cli/store.ptx"
-PTXAS_12, PTXAS_13 = (ROOT / f".deps/cuda/cuda-{release}/bin/ptxas" for release in (12, 13))
+CUDA_12, CUDA_13, LIBRARIES = (ROOT / ".deps/cuda" / name for name in ("cuda-12", "cuda-13", "libraries"))
+PTXAS_12, PTXAS_13 = CUDA_12 / "bin/ptxas", CUDA_13 / "bin/ptxas"
 
 
 def dot_kernel(m, n, k, element="f16"):
@@ -24,3 +25,18 @@ def dot_kernel(m, n, k, element="f16"):
     aligned = "{tt.divisibility = 16 : i32}"
     params = f"%a: !tt.ptr<{element}> {aligned}, %b: !tt.ptr<{element}> {aligned}, %c: !tt.ptr<f32> {aligned}"
     return "\n".join([f"tt.func public @dot({params}) {{", *lines, "tt.return", "}", ""])
+
+
+def script(path, body):
+    """A stand-in for one of NVIDIA's programs. $REAL is set-up's ptxas 13, and $OUT the file after -o."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f'#!/bin/sh\nREAL="{PTXAS_13}"\nfor w; do [ "$last" = -o ] && OUT=$w; last=$w; done\n{body}\n')
+    path.chmod(0o755)
+    return path
+
+
+def counting_ptxas(folder, before=""):
+    """Returns a ptxas, and a function that says how often it has assembled."""
+    calls = folder / "calls"
+    path = script(folder / "ptxas", f'[ -z "$OUT" ] || echo >>"{calls}"\n{before}\nexec "$REAL" "$@"')
+    return path, lambda: len(calls.read_text()) if calls.exists() else 0

@@ -13,7 +13,11 @@ from samples import MATMUL, ROOT, SCALE, STORE
         (["build"], "unknown command 'build'"),
         (["targets", "extra"], "unexpected 'extra'"),
         (["compile"], "FILE"),
-        (["compile", SCALE], "--arch"),
+        (["compile", SCALE], "--arch is needed, because there is no GPU to take it from; the choices are 70, 72, 75, 80"),
+        (["link", "--arch", 80], "FILE"),
+        (["inspect", STORE, "--require", "runs"], "--arch"),
+        (["compile", SCALE, "--arch", 80, "--relocatable"], "--emit cubin"),
+        (["compile", SCALE, "--arch", 80, "--emit", "c", "--name", "a b"], "C identifier"),
         (["compile", SCALE, "--arch"], "--arch needs"),
         (["compile", SCALE, "--arch", 80, "--fast"], "unknown option '--fast'"),
         (["compile", SCALE, "--arch", 80, "--grid", 1], "not an option of `dotptx compile`"),
@@ -38,7 +42,7 @@ def test_wrong_usage_exits_2(shell, words, complaint):
 def test_the_manual_has_every_option(shell):
     manual = (ROOT / "docs/command-line.md").read_text()
     assert "dotptx explain" in shell.ok("--help")
-    for command in ("targets", "explain", "compile", "run"):
+    for command in ("targets", "explain", "compile", "run", "link", "inspect", "doctor"):
         options = [line.split()[0] for line in shell.ok(command, "--help").splitlines() if line.startswith("  -")]
         assert len(options) > 2 and [option for option in options if f"`{option}" not in manual] == []
 

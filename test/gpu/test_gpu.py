@@ -35,6 +35,8 @@ def run_scale(call, *flags, count=100, **env):
 def test_native_means_the_gpu(shell, log):
     (gpu,) = json.loads(shell.ok("targets", "--arch", "native", "--json", MOCK_CUDA_CC=90))
     assert (gpu["target"], gpu["gpu"]) == ("sm_90a", "Mock GPU 0")
+    assert ".target sm_86" in shell.ok("compile", SCALE, MOCK_CUDA_CC=86)
+    assert "0: Mock GPU 0, sm_86" in shell.ok("doctor", MOCK_CUDA_CC=86)
     assert "sm_130" in shell.fails("compile", SCALE, "--arch", "native", MOCK_CUDA_CC=130)
     assert "there is no GPU" in shell.fails("compile", SCALE, "--arch", "native")
 

@@ -1,4 +1,6 @@
+#include "Mma/mma.h"
 #include "Target/compatibility.h"
+#include "Target/occupancy.h"
 #include "expect.h"
 
 static bool means(const char *spelling, const char *name) {
@@ -21,6 +23,12 @@ int main(void) {
     EXPECT(target_parse(target->name) == target);
     EXPECT(target_has(target_best_variant(target), target->features));
     EXPECT(target_has(target, FEAT_TCGEN05) == (target->tmem_columns > 0));
+    // The runtime library has no table of instructions to derive these from.
+    int by_features[MAX_MMA_VERSIONS] = {0}, by_forms[MAX_MMA_VERSIONS] = {0};
+    EXPECT(target_mma_versions(target, by_features) == mma_versions(target, by_forms));
+    EXPECT(memcmp(by_features, by_forms, sizeof by_forms) == 0);
+    EXPECT(target_occupancy(target, (BlockDemand){4, 255, target->shared_bytes, 0}).blocks == 1);
+    EXPECT(target_occupancy(target, (BlockDemand){32, 65, 0, 0}).blocks == 0);
   }
 
   EXPECT(runs_on("sm_80", "120") && !runs_on("sm_80", "75"));
@@ -28,5 +36,9 @@ int main(void) {
   EXPECT(runs_on("sm_100f", "103") && !runs_on("sm_103f", "100") && !runs_on("sm_100f", "101"));
   EXPECT(runs_on("sm_101a", "110") && runs_on("sm_110f", "101"));
   EXPECT(target_renamed(target_parse("110")) == target_parse("101") && !target_renamed(target_parse("100")));
+  EXPECT(release_ptx_version(12000) == 80 && release_ptx_version(12040) == 84 &&
+         release_ptx_version(12060) == 85);
+  EXPECT(release_ptx_version(12090) == 88 && release_ptx_version(13020) == 92);
+  EXPECT(target_occupancy(target_parse("100"), (BlockDemand){4, 32, 0, 256}).blocks == 2);
   return expect_status();
 }
