@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import triton
-from frontend import make_target, options, source
+from frontend import make_target, options, source, ttir
 from launch import DTYPES, Descriptor, Launch
 from peer import PTX_VERSION
 from workloads import WORKLOADS, Workload
@@ -27,9 +27,9 @@ def stand_in(workload: Workload, arg: Any) -> Any:
 def build(workload: Workload, cc: int, stem: Path) -> dict[str, Any]:
     args = [stand_in(workload, arg) for arg in workload.args]
     launch = Launch(workload.kernel, args, workload.constexprs, warps=workload.warps, stages=workload.stages)
+    Path(f"{stem}.ttir").write_text(ttir(launch))
     compiled = triton.compile(source(launch), make_target(cc), options(launch) | {"ptx_version": PTX_VERSION, "num_ctas": workload.ctas})
-    for kind in ("ttir", "ptx"):
-        Path(f"{stem}.{kind}").write_text(compiled.asm[kind])
+    Path(f"{stem}.ptx").write_text(compiled.asm["ptx"])
     made = compiled.metadata
     maps = [{"box": list(it["block_size"]), "swizzle_bytes": SWIZZLE_BYTES[it["swizzle"]]} for it in made.tensordesc_meta or []]
     return {"kernel": made.name, "threads": 32 * made.num_warps, "shared_bytes": made.shared, "maps": maps}

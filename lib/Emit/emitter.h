@@ -75,6 +75,7 @@ void end_one_thread(Emitter *e, Election election);
 
 // roles.c
 Node *cluster_rank(Emitter *e);
+Node *leads_cluster(Emitter *e);
 void emit_barrier_for_all(Emitter *e); // Of every role, in every block that signals this one.
 void emit_specialize(Emitter *e, Op op);
 void wait_for_cluster(Emitter *e);

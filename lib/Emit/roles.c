@@ -5,9 +5,11 @@ Node *cluster_rank(Emitter *e) {
   return cluster_size(e->c) > 1 ? special_register(e, "cluster.ctarank") : i32(e->b, 0);
 }
 
+Node *leads_cluster(Emitter *e) { return compare(e->b, CMP_EQ, cluster_rank(e), i32(e->b, 0)); }
+
 static bool signals_other_blocks(const Emitter *e) {
   for (size_t i = 0; i < e->signals.count; i++)
-    if (has_attr(e->signals.at[i], "everywhere"))
+    if (has_attr(e->signals.at[i], "everywhere") || has_attr(e->signals.at[i], "also_in_leader"))
       return true;
   return false;
 }
@@ -59,8 +61,7 @@ void emit_specialize(Emitter *e, Op op) {
     set_registers(e, op, "registers", "decrease");
   emit_role(e, body_of(op, 0), workers, loaders, always(e));
   if (body_of(op, 1).ptr)
-    emit_role(e, body_of(op, 1), workers + loaders, 1,
-              e->paired ? compare(b, CMP_EQ, cluster_rank(e), i32(b, 0)) : always(e));
+    emit_role(e, body_of(op, 1), workers + loaders, 1, e->paired ? leads_cluster(e) : always(e));
   effect(b, TY_NONE, "nvvm.exit", 0, NULL);
   end_guard(e, others);
   if (trade)

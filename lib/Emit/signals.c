@@ -34,6 +34,13 @@ static Node *take(Emitter *e, Value signals, int which, Node *condition) {
   return taken;
 }
 
+static Node *arrivals(Emitter *e, Op queue) {
+  Node *own = i32(e->b, int_attr(queue, "arrivals", 1));
+  return has_attr(queue, "also_in_leader")
+             ? choose(e->b, leads_cluster(e), multiply_imm(e->b, own, cluster_size(e->c)), own)
+             : own;
+}
+
 // The thread that will signal them sets them up. place-sync puts a barrier before the first wait.
 void start_signals(Emitter *e) {
   Builder *b = e->b;
@@ -46,9 +53,9 @@ void start_signals(Emitter *e) {
     counters[AWAITED] = i32(b, has_attr(e->signals.at[i], "ready") ? period_of(signals) : 0);
     bind_nodes(e, signals, counters);
     for (int j = 0; j < count_of(signals); j++)
-      effect(b, TY_NONE, "nvvm.mbarrier.init",
-             NODES(pointer_to(b, mbarrier(e, signals, i32(b, j)), SPACE_SHARED),
-                   i32(b, int_attr(e->signals.at[i], "arrivals", 1))));
+      effect(
+          b, TY_NONE, "nvvm.mbarrier.init",
+          NODES(pointer_to(b, mbarrier(e, signals, i32(b, j)), SPACE_SHARED), arrivals(e, e->signals.at[i])));
   }
   if (ops_of_kind(b->arena, e->func, OP_TMA_LOAD).count)
     emit_proxy_fence(e);
@@ -89,14 +96,14 @@ Node *in_block(Emitter *e, Node *address, Node *rank) {
               NODES(address, rank));
 }
 
-// One lane arrives for its warp; if the signal goes everywhere, one lane for each block.
+// One lane arrives for its warp, and a second one if the signal also goes to another block.
 void emit_release(Emitter *e, Op op) {
   Builder *b = e->b;
   Op queue = definer(operand(op, 0));
   Node *condition = operand_count(op) > 1 ? scalar_of(e, operand(op, 1)) : always(e);
   Node *address = next_signal(e, operand(op, 0), condition),
        *lane = and_imm(b, e->thread, low_mask(LANE_BITS));
-  bool everywhere = has_attr(queue, "everywhere"), remote = everywhere || has_attr(queue, "in_leader");
+  bool twice = has_attr(queue, "also_in_leader"), remote = twice || has_attr(queue, "in_leader");
   if (has_attr(op, "proxy_fence"))
     emit_proxy_fence(e);
   if (has_attr(op, "tensor_fence"))
@@ -104,9 +111,12 @@ void emit_release(Emitter *e, Op op) {
   if (has_attr(op, "proxy_fence") || has_attr(op, "tensor_fence") || has_attr(op, "warp_sync"))
     effect(b, TY_NONE, "nvvm.bar.warp.sync", NODES(i32(b, -1)));
   if (remote)
-    address = in_block(e, address, and_imm(b, lane, everywhere ? cluster_size(e->c) - 1 : 0));
-  Node *arrives =
-      bit_and(b, condition, compare(b, CMP_ULT, lane, i32(b, everywhere ? cluster_size(e->c) : 1)));
+    address = in_block(e, address,
+                       twice ? choose(b, compare(b, CMP_EQ, lane, i32(b, 1)), cluster_rank(e), i32(b, 0))
+                             : i32(b, 0));
+  Node *arrives = bit_and(
+      b, condition,
+      compare(b, CMP_ULT, lane, twice ? choose(b, leads_cluster(e), i32(b, 1), i32(b, 2)) : i32(b, 1)));
   effect(b, TY_NONE,
          assembly(b, FORMAT(b, "@$0 mbarrier.arrive.shared::%s.b64 _, [$1];", remote ? "cluster" : "cta"),
                   "b,r,~{memory}", true),

@@ -83,6 +83,17 @@ static void issue_all(Emitter *e, Op op, const MmaPlan *plan) {
       }
 }
 
+static void commit(Emitter *e, Op queue, Node *signal) {
+  Builder *b = e->b;
+  Node *in[] = {pointer_to(b, signal, SPACE_SHARED), NULL}; // The second has a bit for each block to tell.
+  if (has_attr(queue, "everywhere"))
+    in[1] = constant(b, TY_I16, low_mask((int)cluster_size(e->c)));
+  if (has_attr(queue, "also_in_leader"))
+    in[1] = resize(b, bit_or(b, pure(b, TY_I32, "llvm.shl", NODES(i32(b, 1), cluster_rank(e))), i32(b, 1)),
+                   TY_I16, false);
+  effect(b, TY_NONE, FORMAT(b, "nvvm.tcgen05.commit {group = %s}", block_group(e)), 1 + (in[1] != NULL), in);
+}
+
 // The signal, if the op has one, arrives when all the MMAs issued so far are done.
 static void issue_and_commit(Emitter *e, Op op, const MmaPlan *plan) {
   Value last = operand(op, operand_count(op) - 1);
@@ -91,10 +102,7 @@ static void issue_and_commit(Emitter *e, Op op, const MmaPlan *plan) {
   if (plan)
     issue_all(e, op, plan);
   if (signal)
-    effect(e->b, TY_NONE, FORMAT(e->b, "nvvm.tcgen05.commit {group = %s}", block_group(e)),
-           1 + has_attr(definer(last), "everywhere"),
-           (Node *[]){pointer_to(e->b, signal, SPACE_SHARED),
-                      constant(e->b, TY_I16, low_mask((int)cluster_size(e->c)))});
+    commit(e, definer(last), signal);
   end_one_thread(e, election);
 }
 

@@ -181,7 +181,7 @@ static void start_load(Emitter *e, Op op, Node *signal) {
   Builder *b = e->b;
   Boxes boxes = boxes_of(op);
   bool in_leader = has_attr(definer(operand(op, 2)), "in_leader");
-  Node *leads = compare(b, CMP_EQ, cluster_rank(e), i32(b, 0));
+  Node *leads = leads_cluster(e);
   Guard expects = begin_guard(e, in_leader ? leads : always(e));
   effect(b, TY_I64, "nvvm.mbarrier.arrive.expect_tx",
          NODES(pointer_to(b, signal, SPACE_SHARED),

@@ -90,9 +90,11 @@ def WaitCopiesOp : Tile_Op<"wait_copies", (ins Variadic<AnyType>:$buffers, I32At
 
 // A queue of `count` mbarriers. Each TMA load or MMA that names it takes the next; each wait, the oldest.
 // A queue between roles has `arrivals`. If it is `ready`, the first `count` waits pass at once. In a cluster,
-// arrivals go to the block's own queue, or `everywhere`, or to the one `in_leader`.
+// arrivals go to the block's own queue, or `everywhere`, or to the first block's: only (`in_leader`) or as well
+// (`also_in_leader`), in which case that one expects those of all blocks.
 def SignalsOp : Tile_Op<"signals", (ins I32Attr:$count, OptionalAttr<I32Attr>:$offset, OptionalAttr<I32Attr>:$arrivals,
-                                        UnitAttr:$ready, UnitAttr:$everywhere, UnitAttr:$in_leader), (outs Index:$signals)>;
+                                        UnitAttr:$ready, UnitAttr:$everywhere, UnitAttr:$in_leader, UnitAttr:$also_in_leader),
+                        (outs Index:$signals)>;
 def CommitMmaOp : Tile_Op<"commit_mma", (ins Index:$signals)>;
 // Tensors among `finished` are computed before the wait, so that they overlap with the work waited for.
 // With `peek`, the signal stays in the queue. Between roles, the result is the slot that the signal stands for.

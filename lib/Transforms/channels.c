@@ -88,12 +88,11 @@ static bool can_share(const Channel *channel, const Group *group) {
 }
 
 static Channel new_channel(Compile *c, const Group *group) {
-  int blocks = (int)cluster_size(c), takers = group->for_issuer ? 1 : (int)c->options.num_warps;
+  int takers = group->for_issuer ? 1 : (int)c->options.num_warps;
   int fillers = copies(group) ? WARPGROUP << LANE_BITS : (int)group->producers.count;
-  Queues queues = create_queues(c, group->feed->loop, group->feed->slots, fillers,
-                                group->multicast ? takers * blocks : takers);
+  Queues queues = create_queues(c, group->feed->loop, group->feed->slots, fillers, takers);
   if (group->multicast || group->paired)
-    set_flag(definer(queues.vacant), "everywhere");
+    set_flag(definer(queues.vacant), group->paired ? "everywhere" : "also_in_leader");
   if (group->paired)
     set_flag(definer(queues.full), "in_leader");
   for (size_t i = 0; i < group->buffers.count; i++) {
