@@ -117,6 +117,12 @@ def test_tritons_own_ptx(emulate, arch):
     assert not is_ours(compiled) and compiled.n_regs > 24
 
 
+def test_the_step_limit(emulate):
+    emulate(80, max_steps=100)
+    with pytest.raises(dotptx.Fault, match="step limit"):
+        check_matmul()
+
+
 def test_launch_hooks(emulate):
     emulate()
     seen, hooks = [], (triton.knobs.runtime.launch_enter_hook, triton.knobs.runtime.launch_exit_hook)
@@ -191,7 +197,7 @@ def test_autotuning_passes_over_what_does_not_fit_and_starts_afresh_for_each_gpu
         assert len(tuned.warmup(a, b, c, 512, 128, 128, grid=(1,))) == fitting
         tuned[(1,)](a, b, c, 512, 128, 128)
         assert (c == a.astype(np.float32) @ b).all()
-        assert sum(times[0] < float("inf") for times in tuned.configs_timings.values()) == fitting
+        assert sum(0 < times[0] < float("inf") for times in tuned.configs_timings.values()) == fitting
     assert tuned.best_config.kwargs == {"STEP": 32}
 
 

@@ -91,6 +91,10 @@ def test_the_environment_variable():
     assert with_variable("sm_75,emulator", program).stdout == "75 True\n"
     assert with_variable("arch=100, device=emulator, compiler=triton", program).stdout == "100 False\n"
     assert with_variable("0", "import triton, dotptx; print(dotptx.triton.settings())").stdout == "None\n"
+    assert (
+        with_variable("1", "import triton, dotptx, os; dotptx.triton.disable(); print(os.getenv('DOTPTX_TRITON'))").stdout
+        == "None\n"
+    )
     assert "DOTPTX_TRITON has no setting 'arc'" in with_variable("arc=90", "import triton").stderr
 
 

@@ -60,6 +60,7 @@ def enable(
     fallback: bool = False,
     strict: bool = False,
     checks: bool = True,
+    max_steps: int = 0,
     fake_cuda: bool = False,
 ) -> None:
     """Sends every Triton kernel through dotptx from now on, those that have run before included.
@@ -71,17 +72,18 @@ def enable(
         fallback: A kernel that dotptx cannot compile goes to Triton with a warning, instead of raising an error.
         strict: A dot that misses its target's best instruction is an error.
         checks: Whether the emulator looks for races, unwritten memory and missing fences.
+        max_steps: The warp instructions after which the emulator takes a block to be stuck, if not 50 million.
         fake_cuda: On the emulator, PyTorch takes "cuda" to mean the CPU, and `torch.cuda` describes `arch`.
     """
     current_release()
-    _switch(
-        choose_settings(arch, device, compiler=compiler, fallback=fallback, strict=strict, checks=checks, fake_cuda=fake_cuda)
-    )
+    emulation: dict[str, Any] = {"checks": checks, "max_steps": max_steps, "fake_cuda": fake_cuda}
+    _switch(choose_settings(arch, device, compiler=compiler, fallback=fallback, strict=strict, **emulation))
 
 
 def disable() -> None:
-    """Gives Triton back its own compiler and driver."""
+    """Gives Triton back its own compiler and driver, also in processes that start from now on."""
     _switch(None)
+    os.environ.pop(VARIABLE, None)
 
 
 @contextlib.contextmanager

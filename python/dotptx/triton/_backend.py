@@ -23,7 +23,7 @@ from ._errors import for_triton, from_assembler
 from ._settings import FallbackWarning, Settings
 
 WARP_SIZE = 32
-_MOST_THREADS = 1024
+MOST_THREADS = 1024
 _LEAST_REGISTERS, _MOST_REGISTERS = 24, 255
 _SCRATCH_ALIGNMENT = 128
 _ASSEMBLER_SECONDS = 3600  # Triton sets no limit, and a busy machine must not fail a program.
@@ -117,8 +117,8 @@ class Backend(CUDABackend):
     def translate_options(self, options: Any) -> Options:
         if options.instrumentation_mode:
             raise CompileError(f"Triton's instrumentation mode {options.instrumentation_mode!r} is not supported")
-        if (threads := options.num_warps * WARP_SIZE) > _MOST_THREADS:
-            raise DoesNotFit(f"the kernel needs {threads} threads, and a block has {_MOST_THREADS}")
+        if (threads := options.num_warps * WARP_SIZE) > MOST_THREADS:
+            raise DoesNotFit(f"the kernel needs {threads} threads, and a block has {MOST_THREADS}")
         return Options(
             num_warps=options.num_warps,
             num_stages=max(options.num_stages, 1),

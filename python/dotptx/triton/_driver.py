@@ -12,15 +12,14 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
 from triton.backends.nvidia.driver import ty_to_cpp
 
-from .._compile import registers_and_stack
-from .._run import Result
+from .._compile import Kernel, registers_and_stack
+from .._run import Pointer, launch
 from .._targets import Target
-from ._backend import WARP_SIZE
+from ._backend import MOST_THREADS, WARP_SIZE
 from ._launcher import Launcher
 
 MULTIPROCESSORS = 4  # Few, so that a persistent kernel takes several tiles even of a small problem.
 _REGISTERS_PER_BLOCK = 65536
-_MOST_THREADS = 1024
 _INSTRUCTION_CLASSES = ("integer", "float", "convert", "move", "control", "warp", "memory", "copy", "mma", "sync")
 
 
@@ -45,8 +44,8 @@ class Event:
 
 
 class Emulator(DriverBase):
-    def __init__(self, target: Target, checks: bool = True) -> None:
-        self.target, self.checks = target, checks
+    def __init__(self, target: Target, **launch_options: Any) -> None:
+        self.target, self._launch_options = target, launch_options
         self.launcher_cls = functools.partial(Launcher, self)
         self.utils = self
         self._instructions: int | None = None
@@ -92,21 +91,18 @@ class Emulator(DriverBase):
     def get_benchmarker(self) -> Callable[..., Any]:
         return self._benchmark
 
-    def _benchmark(self, launch: Callable[[], object], quantiles: Sequence[float] | None = None, **others: object) -> Any:
+    def _benchmark(self, call: Callable[[], object], quantiles: Sequence[float] | None = None, **others: object) -> Any:
         """For the autotuner: one run, at a nanosecond for each instruction, so that it always makes the same choice."""
         self._instructions = 0
         try:
-            launch()
+            call()
             milliseconds = self._instructions * 1e-6
         finally:
             self._instructions = None
         return [milliseconds] * len(quantiles) if quantiles else milliseconds
 
-    @property
-    def is_counting(self) -> bool:
-        return self._instructions is not None
-
-    def count(self, result: Result) -> None:
+    def run(self, kernel: Kernel, grid: Sequence[int], args: Sequence[Any], reachable: Sequence[Pointer] | None) -> None:
+        result = launch(kernel, grid, args, reachable=reachable, profile=self._instructions is not None, **self._launch_options)
         if self._instructions is not None and result.profile:
             self._instructions += sum(result.profile["total"][name] for name in _INSTRUCTION_CLASSES)
 
@@ -127,7 +123,7 @@ class Emulator(DriverBase):
     def load_binary(self, name: str, cubin: bytes, shared_bytes: int, device: int) -> tuple[Module, Module, int, int, int]:
         """The module, the function, registers, spilled words and the most threads, as the CUDA driver would give them."""
         registers, stack_bytes = registers_and_stack(cubin, name)
-        return Module(), Module(), registers, stack_bytes // 4, _MOST_THREADS
+        return Module(), Module(), registers, stack_bytes // 4, MOST_THREADS
 
     def unload_module(self, module: object) -> None:
         pass

@@ -65,7 +65,7 @@ def _emulator(settings: Settings) -> Iterator[contextlib.AbstractContextManager[
     from ._driver import Emulator
 
     assert settings.arch
-    emulator = Emulator(settings.arch, settings.checks)
+    emulator = Emulator(settings.arch, checks=settings.checks, max_steps=settings.max_steps)
     # The default too, so that `reset_active` comes back to the emulator.
     yield from (replaced(driver, name, emulator) for name in ("_active", "_default"))
     # Triton has no hook for new kinds of argument.
@@ -141,6 +141,7 @@ def swap_caches(old: Settings | None, new: Settings | None) -> None:
             _swap(found, vars(found).get("device_caches", {}), old, new)
         elif issubclass(kind, Autotuner):
             _swap(found, vars(found).get("cache", {}), old, new)
+            vars(found).pop("do_bench", None)  # It was the driver's.
         elif issubclass(kind, CompiledKernel) and not isinstance(vars(found).get("module"), int):
             _releases.forget_module(found)
     for name in ("triton_backend", "triton_hash_with_backend"):

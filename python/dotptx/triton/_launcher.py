@@ -17,7 +17,7 @@ from triton.runtime.cache import get_cache_manager
 from .._compile import Kernel, Param, load_ptx
 from .._errors import Error
 from .._memory import Spans, View, live_allocations, view_of
-from .._run import Pointer, TensorMap, launch
+from .._run import Pointer, TensorMap
 from . import _releases
 from ._arrays import as_tensor
 from ._backend import TENSOR_MAP_TYPES
@@ -162,9 +162,8 @@ class Launcher:
         scratch = self._scratch(metadata.global_scratch_size, metadata.global_scratch_align, grid, stream)
         values = [_scalar(kind, value, param) if kind else value for (kind, value), param in zip(flat, kernel.params)]
         values += [_pointer("scratch", scratch), None]
-        emulator = self.emulator
         reachable = _allocations_pointed_at(values) if getattr(metadata, "dotptx_uses_addresses", False) else None
-        emulator.count(launch(kernel, grid, values, checks=emulator.checks, profile=emulator.is_counting, reachable=reachable))
+        self.emulator.run(kernel, grid, values, reachable)
 
     def __call__(self, x: int, y: int, z: int, stream: int, function: Any, packed: Any, about: Any, *rest: Any) -> None:
         on_entry, on_exit, *args = rest

@@ -32,6 +32,7 @@ class Settings:
     fallback: bool = False
     strict: bool = False
     checks: bool = True
+    max_steps: int = 0
     fake_cuda: bool = False
 
     @property
@@ -63,7 +64,7 @@ def _require_gpu(wanted: Target | None) -> None:
         raise NoDevice(f"the GPU is an {there}, not an {wanted}")
 
 
-def choose_settings(arch: Arch | None = None, device: str = "auto", trust_gpu: bool = False, **others: Any) -> Settings:
+def choose_settings(arch: Arch | None = None, device: str = "auto", *, trust_gpu: bool = False, **others: Any) -> Settings:
     """With `trust_gpu`, device="gpu" is not checked: a worker that only compiles needs none."""
     c.choose("device", device, c.DEVICES)
     c.choose("compiler", others.get("compiler", "dotptx"), _COMPILERS)
@@ -79,6 +80,16 @@ def choose_settings(arch: Arch | None = None, device: str = "auto", trust_gpu: b
     return Settings(wanted or target(_DEFAULT_ARCH), "emulator", **others)
 
 
+def _read_value(name: str, given: str, default: object) -> object:
+    if not isinstance(default, int):
+        return given
+    try:
+        return _TRUTH[given.lower()] if isinstance(default, bool) else int(given)
+    except (KeyError, ValueError):
+        wanted = "1 or 0" if isinstance(default, bool) else "a number"
+        raise ValueError(f"{name} in {VARIABLE} must be {wanted}, not {given!r}") from None
+
+
 def read_variable(value: str) -> dict[str, Any] | None:
     """The keywords that "1", "sm_100" or "arch=100,fallback=1" stand for; None for "0"."""
     if (on := _TRUTH.get(value.strip().lower())) is not None:
@@ -91,7 +102,5 @@ def read_variable(value: str) -> dict[str, Any] | None:
             name, given = (name, "1") if name in defaults else ("device" if name in c.DEVICES else "arch", name)
         if name not in defaults:
             raise ValueError(f"{VARIABLE} has no setting {name!r}, only {', '.join(defaults)}")
-        if isinstance(defaults[name], bool) and given.lower() not in _TRUTH:
-            raise ValueError(f"{name} in {VARIABLE} must be 1 or 0, not {given!r}")
-        keywords[name] = _TRUTH[given.lower()] if isinstance(defaults[name], bool) else given
+        keywords[name] = _read_value(name, given, defaults[name])
     return keywords
