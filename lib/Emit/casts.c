@@ -133,6 +133,13 @@ static Node *f32_to_bf16_in_software(Builder *b, Node *x, int rounding) {
   return halves[1];
 }
 
+// Rounds to odd, after which rounding to a narrower type gives what one rounding would have.
+static Node *f64_to_odd_f32(Builder *b, Node *x) {
+  Node *cut = pure(b, TY_F32, intrinsic(b, "llvm.nvvm.d2f.rz", 1), NODES(x));
+  Node *inexact = compare(b, CMP_ONE, pure(b, TY_F64, "llvm.fpext", NODES(cut)), x);
+  return bitcast(b, bit_or(b, bitcast(b, cut, TY_I32), resize(b, inexact, TY_I32, false)), TY_F32);
+}
+
 static Node *convert_one(Emitter *e, Node *x, Ty to, int rounding) {
   Builder *b = e->b;
   Ty from = (Ty)x->type;
@@ -142,8 +149,10 @@ static Node *convert_one(Emitter *e, Node *x, Ty to, int rounding) {
     return convert_one(e, bf16_to_f32(b, x), to, rounding);
   if (ty_bits(to) > ty_bits(from))
     return pure(b, to, "llvm.fpext", NODES(x));
-  if (from == TY_F16 || (from == TY_F64 && to != TY_F32 && (to == TY_BF16 || rounding == ROUND_TO_ZERO)))
+  if (from == TY_F16)
     return convert_one(e, convert_one(e, x, TY_F32, rounding), to, rounding);
+  if (from == TY_F64 && to != TY_F32 && (to == TY_BF16 || rounding == ROUND_TO_ZERO))
+    return convert_one(e, f64_to_odd_f32(b, x), to, rounding);
   if (to == TY_BF16 && (rounding == ROUND_TO_ZERO || !has_feature(e, FEAT_BF16)))
     return f32_to_bf16_in_software(b, x, rounding);
   if (rounding == ROUND_TO_NEAREST)
@@ -160,12 +169,12 @@ Node **convert_floats(Emitter *e, int count, Node **values, Ty from, Ty to, int 
     return values;
   if (ty_is_fp8(from))
     return convert_floats(e, count, fp8_to_f16(e, count, values, from), TY_F16, to, rounding);
-  if (ty_is_fp8(to))
-    return f32_to_fp8(e, count, convert_floats(e, count, values, from, TY_F32, rounding), to, rounding);
   Node **converted = new_nodes(e, count);
   for (int i = 0; i < count; i++)
-    converted[i] = convert_one(e, values[i], to, rounding);
-  return converted;
+    converted[i] = ty_is_fp8(to) && from == TY_F64
+                       ? f64_to_odd_f32(e->b, values[i])
+                       : convert_one(e, values[i], ty_is_fp8(to) ? TY_F32 : to, rounding);
+  return ty_is_fp8(to) ? f32_to_fp8(e, count, converted, to, rounding) : converted;
 }
 
 // Eight e2m1 in a word. prmt looks up four magnitudes at a time, since its selector is four nibbles.

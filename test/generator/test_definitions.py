@@ -62,3 +62,9 @@ def test_a_scale_of_nan_spoils_its_row_and_the_least_scale_is_not_zero(target):
     scales[1, 0], scales[2] = 255, 0
     got = run(target, write, ("f8E4M3FN", np.ones((128, 64), ml_dtypes.float8_e4m3fn)), ("i8", scales.view(np.int8)))
     np.testing.assert_array_equal(got[:4, 0], [128, np.nan, 64, 128])
+
+
+def test_f64_is_rounded_once_to_bf16(target):
+    """By way of f32 these would first become ties."""
+    got = run(target, lambda b, x: b.cast("arith.truncf", x, "bf16"), ("f64", [2**25 + 2**17 + 1, 2**25 + 3 * 2**17 - 1] * 4))
+    np.testing.assert_array_equal(got, [2**25 + 2**18] * 8)
