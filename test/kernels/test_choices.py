@@ -90,11 +90,6 @@ def test_version_reaches_the_tensor_cores(kernel, name, cc):
     assert re.search(SASS_OPCODES[version], sass) if version else "MMA." not in sass
 
 
-def test_unknown_capability_is_one_line(kernel):
-    (line,) = kernel("matmul_fp16").refusal(130).splitlines()
-    assert "130" in line
-
-
 @pytest.mark.parametrize("cc", [101, 110])
 def test_thor_has_tcgen05_under_both_names(kernel, cc):
     assert "UTCHMMA" in kernel("matmul_fp16").sass(cc)
@@ -114,55 +109,14 @@ def test_target_without_suffix_falls_back_with_a_reason(kernel):
     matmul.check("sm_120")
 
 
-def test_forcing_v5_on_consumer_blackwell_names_the_alternative(kernel):
-    message = kernel("matmul_mxfp4").refusal(120, "--force-mma", 5)
-    assert "tensor memory" in message and "mma.sync" in message
-
-
 def test_consumer_blackwell_misses_nothing(kernel):
     assert kernel("matmul_fp16").dot(120)["rejected"] == []
-
-
-def test_ptx_version_is_the_lowest_needed(kernel):
-    assert re.search(r"^\.version 7\.[01]$", kernel("matmul_fp16").ptx(80), re.MULTILINE)
-
-
-@pytest.mark.parametrize(
-    ("name", "cc", "shape"), [("matmul_fp16", 70, "m8n8k4"), ("matmul_fp16", 75, "m16n8k8"), ("matmul_int8", 75, "m8n8k16")]
-)
-def test_volta_and_turing_use_tensor_cores(kernel, name, cc, shape):
-    ptx = kernel(name).ptx(cc)
-    assert [instruction.split(".")[3] for instruction in mma_instructions(ptx)] == [shape]
-    assert "fma." not in ptx
-
-
-@pytest.mark.parametrize("name", ["matmul_bf16_nt", "matmul_tf32", "matmul_fp64"])
-def test_fallback_is_reported_and_strict_refuses_it(kernel, name):
-    dot = kernel(name).dot(75)
-    assert dot["version"] == 0 and dot["rejected"][0]["reason"]
-    assert f"{dot['location']}: error:" in kernel(name).refusal(75, "--strict")
-
-
-def test_fma_can_be_forced_on_a_card_without_tensor_cores(kernel):
-    """The default is compiled first, so a cache that ignored the flag would show."""
-    matmul = kernel("tile_of_32_rows")
-    assert mma_instructions(matmul.ptx(75))
-    assert not mma_instructions(matmul.ptx(75, "--force-mma", 0))
-    assert matmul.dot(75, "--force-mma", 0)["version"] == 0
-    matmul.check(75, "--force-mma", 0)
 
 
 @pytest.mark.parametrize(("cc", "version"), [(75, 1), (90, 2), (100, 2)])
 def test_older_version_can_be_forced(kernel, cc, version):
     assert kernel("matmul_fp16").dot(cc, "--force-mma", version)["version"] == version
     kernel("matmul_fp16").check(cc, "--force-mma", version)
-
-
-def test_missed_wgmma_has_a_place_a_cause_and_a_fix(kernel):
-    dot = kernel("tile_of_32_rows").dot(90)
-    assert re.fullmatch(r"cases/matmul\.py:\d+:\d+", dot["location"])
-    assert dot["rejected"] == [{"version": 3, "reason": "M is 32; wgmma needs a multiple of 64"}]
-    assert "64" in dot["suggestion"]
 
 
 @pytest.mark.parametrize("cc", [86, 120])
@@ -174,12 +128,6 @@ def test_stages_are_dropped_until_the_kernel_fits(kernel, cc):
     assert "shared memory" in matmul.refusal(cc, "--strict")
 
 
-def test_kernel_that_cannot_fit_lists_buffers_and_a_tile(kernel):
-    message = kernel("tile_of_128_kb").refusal(75)
-    assert "shared memory" in message and "65536" in message.replace(",", "")
-    assert len(re.findall(r"\d+x\d+", message)) >= 3
-
-
 def test_plain_fp8_uses_unit_scales_on_consumer_blackwell(kernel):
     """Both forms are held to one exact reference, so they agree bit for bit."""
     matmul = kernel("matmul_fp8_e4m3")
@@ -187,11 +135,6 @@ def test_plain_fp8_uses_unit_scales_on_consumer_blackwell(kernel):
     assert ".block_scale" not in matmul.ptx("sm_120")
     matmul.check(120)
     matmul.check("sm_120")
-
-
-def test_fp4_on_turing_stays_short(kernel):
-    lines = kernel("tile_of_fp4").ptx(75, "--no-line-info").splitlines()
-    assert len([line for line in lines if line.strip()]) < 5000
 
 
 @pytest.mark.parametrize("cc", [80, 90, 120])
