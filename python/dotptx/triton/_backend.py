@@ -194,9 +194,10 @@ class Backend(CUDABackend):
             metadata["dotptx_ptx"] = str(source)
         if metadata.get("compiler", self.settings.compiler) == "triton":
             return super().make_cubin(source, metadata, options, capability)
+        fusion = [] if options.enable_fp_fusion else ["--fmad=false"]
         assembler = Assembler(
             ptxas=get_ptxas(capability).path,
-            flags=(options.ptx_options or "").split() + ([] if options.enable_fp_fusion else ["--fmad=false"]),
+            flags=[*_releases.current_release().ptxas_flags, *fusion, *(options.ptx_options or "").split()],
             optimize=not knobs.nvidia.disable_ptxas_opt,
             line_info=not knobs.compilation.disable_line_info,
             timeout_seconds=_ASSEMBLER_SECONDS,

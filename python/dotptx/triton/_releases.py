@@ -10,14 +10,11 @@ from typing import Any
 class Release:
     # The attributes of a host descriptor that follow its base, shape and strides where there is no tensor map.
     descriptor_flags: tuple[str, ...]
+    ptxas_flags: tuple[str, ...] = ()  # With which the release works round a fault in the ptxas that it ships.
 
 
-_RELEASES = {
-    "3.6": Release(descriptor_flags=("padding",)),
-    "3.7": Release(descriptor_flags=("padding", "round_f32_to_tf32")),
-    "3.8": Release(descriptor_flags=("padding", "round_f32_to_tf32")),
-    "3.9": Release(descriptor_flags=("padding", "round_f32_to_tf32")),
-}
+_SINCE_3_7 = Release(descriptor_flags=("padding", "round_f32_to_tf32"), ptxas_flags=("--regAllocOptLevel=2",))
+_RELEASES = {"3.6": Release(descriptor_flags=("padding",)), "3.7": _SINCE_3_7, "3.8": _SINCE_3_7, "3.9": _SINCE_3_7}
 SUPPORTED_RELEASES = tuple(_RELEASES)
 
 
