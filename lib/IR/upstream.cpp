@@ -83,15 +83,25 @@ namespace {
 struct Inliner {
   SymbolTable symbols;
   DenseMap<Operation *, bool> finished; // False while a function's own calls are being inlined.
-  int64_t budget = 1 << 20;             // Ops to copy; nested calls can grow exponentially.
+  int64_t ops = 0;                      // Read or copied; nested calls can grow exponentially.
 
-  explicit Inliner(Operation *module) : symbols(module) {}
+  explicit Inliner(Operation *module) : symbols(module) {
+    module->walk([&](Operation *) { ops++; });
+  }
+
+  LogicalResult checkSize(Operation *op) const {
+    constexpr int64_t mostOps = 200000;
+    if (ops <= mostOps)
+      return success();
+    return emitError(op->getLoc(), "the kernel is too large: the limit is ")
+           << mostOps << " ops, with those of every call";
+  }
 
   bool finish(tt::FuncOp func) {
     if (!finished.try_emplace(func, false).second)
       return true;
     SmallVector<tt::CallOp> calls;
-    if (!ir_structure_control_flow(wrap(func.getOperation())))
+    if (failed(checkSize(func)) || !ir_structure_control_flow(wrap(func.getOperation())))
       return false;
     func.walk([&](tt::CallOp call) { calls.push_back(call); });
     bool done = llvm::all_of(calls, [&](tt::CallOp call) { return succeeded(expand(call)); });
@@ -113,10 +123,10 @@ struct Inliner {
     for (Operation &op : callee.front().without_terminator())
       builder.clone(op, copies)->walk([&](Operation *copy) {
         copy->setLoc(CallSiteLoc::get(copy->getLoc(), call.getLoc()));
-        budget--;
+        ops++;
       });
-    if (budget < 0)
-      return call.emitError("the kernel is too large once its calls are inlined");
+    if (failed(checkSize(call)))
+      return failure();
     for (auto [result, value] : llvm::zip(call.getResults(), callee.front().back().getOperands()))
       result.replaceAllUsesWith(copies.lookup(value));
     call.erase();

@@ -30,7 +30,30 @@ static void rewrite(const LayoutGraph *graph, Offers chosen) {
   }
 }
 
+// Each element that a thread computes becomes an instruction or more, and LLVM's time and memory follow their
+// number.
+static bool check_size(Compile *c, Op func) {
+  enum { MOST_ELEMENTS = 500000 };
+  OpList ops = ops_in(c->arena, func);
+  int64_t elements = 0;
+  for (size_t i = 0; i < ops.count; i++) {
+    Op op = ops.at[i];
+    if (result_count(op) && is_tensor(result(op, 0)) && class_of(op) != CLASS_VIEW &&
+        kind_of(op) != OP_BROADCAST && kind_of(op) != OP_SPLAT && kind_of(op) != OP_CONSTANT)
+      elements += (int64_t)1 << max_int(index_bits_of(result(op, 0)) - thread_bits(c), 0);
+    if (elements > MOST_ELEMENTS)
+      return fail(
+          c, FAIL_DOES_NOT_FIT, loc_of(op),
+          "the kernel is too large: the limit is %d elements for each thread, summed over its ops; use "
+          "smaller tiles, more warps or less unrolling",
+          MOST_ELEMENTS);
+  }
+  return true;
+}
+
 bool assign_layouts(Compile *c, Op module) {
+  if (!check_size(c, kernel_of(module)))
+    return false;
   LayoutGraph graph = build_layout_graph(c, kernel_of(module));
   rewrite(&graph, solve_layouts(&graph).chosen);
   reswizzle_buffers(c, kernel_of(module));
