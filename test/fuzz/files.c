@@ -13,10 +13,6 @@ static const char *as_string(Arena *arena, Bytes input) {
   return arena_string(arena, input.data, input.size);
 }
 
-static bool same_bytes(Bytes one, Bytes other) {
-  return one.size == other.size && (!one.size || memcmp(one.data, other.data, one.size) == 0);
-}
-
 // What is saved again must read back the same.
 void read_npy(Arena *arena, Bytes input) {
   NpyArray array, again;

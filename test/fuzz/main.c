@@ -28,6 +28,21 @@ int LLVMFuzzerInitialize(const int *count, char ***words) {
   exit(2);
 }
 
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed) {
+  if ((chosen != read_ptx && chosen != read_ttir) || seed % 4 == 0)
+    return LLVMFuzzerMutate(data, size, capacity);
+  Arena arena = {0};
+  Bytes edited = edit_words(&arena, (Bytes){(char *)data, size}, seed);
+  if (edited.size && edited.size <= capacity) {
+    size = edited.size;
+    memcpy(data, edited.data, size);
+  }
+  arena_free(&arena);
+  return size;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   Arena arena = {0};
   chosen(&arena, (Bytes){(char *)data, size});

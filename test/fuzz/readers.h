@@ -12,4 +12,10 @@ void read_cache_entry(Arena *arena, Bytes input);
 void read_target(Arena *arena, Bytes input);
 void read_log(Arena *arena, Bytes input);
 
+Bytes edit_words(Arena *arena, Bytes text, unsigned seed);
+
+static inline bool same_bytes(Bytes one, Bytes other) {
+  return one.size == other.size && (!one.size || memcmp(one.data, other.data, one.size) == 0);
+}
+
 #endif

@@ -9,6 +9,7 @@ void read_ttir(Arena *arena, Bytes input) {
   (void)arena;
   dotptx_options options = {
       .size = sizeof options, .target = targets[input.size % COUNT_OF(targets)], .no_cache = true};
+  options.emit = input.size % 4 ? DOTPTX_EMIT_NVVM : DOTPTX_EMIT_PTX; // LLVM takes most of the time.
   dotptx_compiler *compiler = dotptx_compiler_create();
   dotptx_kernel *kernel = NULL;
   dotptx_error *error = dotptx_compile(compiler, input.data, input.size, &options, &kernel);

@@ -5,12 +5,13 @@ import multiprocessing
 import random
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 import numpy as np
 
 from .arguments import ELEMENTS, SCALARS, contents, is_input, wide_contents
 from .ir import Kernel
-from .library import Error, Library
+from .library import PATH, Error, Library
 
 TIME_LIMIT_S = 300
 M_PERTURB = -6  # Has glibc spoil freed memory, which shows handles to ops that MLIR has erased.
@@ -75,8 +76,8 @@ def compare(changed: dict[str, tuple[np.ndarray, np.ndarray]], expected: dict[st
 
 
 class Checker:
-    def __init__(self) -> None:
-        self.library = Library()
+    def __init__(self, path: Path = PATH) -> None:
+        self.library = Library(path)
         self.start()
 
     def start(self) -> None:

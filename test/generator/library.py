@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-PATH = os.environ.get("DOTPTX_LIBRARY") or str(Path(__file__).parents[2] / "build/lib/libdotptx.so")
+PATH = Path(os.environ.get("DOTPTX_LIBRARY") or Path(__file__).parents[2] / "build/lib/libdotptx.so")
 ARG_INTEGER, ARG_BUFFER = 1, 4
 ERROR_KINDS = {1: "bad input", 2: "unsupported", 3: "does not fit", 4: "assembler", 5: "internal", 7: "fault"}
 
@@ -47,8 +47,8 @@ def to_arg(name: str, value: np.ndarray | int) -> Arg:
 
 
 class Library:
-    def __init__(self) -> None:
-        self.c = ctypes.CDLL(PATH)
+    def __init__(self, path: Path = PATH) -> None:
+        self.c = ctypes.CDLL(str(path))
         for name in ("compiler_create", "compile", "assemble", "run"):
             getattr(self.c, f"dotptx_{name}").restype = c_void_p
         self.c.dotptx_error_message.restype = c_char_p

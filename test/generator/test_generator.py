@@ -1,6 +1,7 @@
 """A slice of the generator, the kernels that it has found wrong before, and its own parts."""
 
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from .check import GENERATIONS, Checker, targets_of
 from .evaluate import Undefined, evaluate
 from .generate import Writer, generate
 from .ir import Kernel, Type
+from .planted import find
 from .shrink import shrink
 
 SEEDS, BATCH = 120, 20
@@ -49,6 +51,10 @@ def test_one_wrong_element_is_noticed(checker):
     name = next(name for name in expected if name.startswith("out"))
     expected[name][12345] += 1
     assert checker.check(kernel, expected, "sm_80", assembles=False).message.startswith(f"1 in {name}")
+
+
+def test_a_fault_planted_in_the_compiler_is_found():
+    assert re.search("data race|unwritten memory", find("a conversion lacks its barrier"))
 
 
 def test_a_crash_is_a_verdict_and_the_next_check_works(checker):

@@ -1,0 +1,96 @@
+"""Plants faults in the compiler, one at a time, and shows that the generator finds each.
+
+A fault is one edit to a copy of one file. It is compiled and linked with the ordinary build's own commands.
+"""
+
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from .check import Checker, targets_of
+from .generate import generate
+
+ROOT = Path(__file__).parents[2]
+MOST_SEEDS = 2000
+# The file under lib/, the right text, and the wrong one.
+FAULTS = {
+    "a wide access ignores its mask": ("Analysis/access.c", "if (basis & access->steady && ", "if (basis && "),
+    "a wide access may be half aligned": ("Analysis/access.c", "< 2 * bytes)", "< bytes)"),
+    "no dividend is negative": ("Analysis/signs.c", " && !is_doubted(&signs, operand(op, 0)))", ")"),
+    "<= is taken for < in a mask": ("Analysis/axis.c", "return bits_within_block(y, x,", "return bits_within_block(x, y,"),
+    "a shuffle crosses warps": (
+        "Layout/layout.c",
+        "int bit = LANE_BITS; bit < from->thread",
+        "int bit = LANE_BITS + 1; bit < from->thread",
+    ),
+    "a scan forgets to reverse": ("Emit/reduce.c", "!= 0) != scan->reverse)", "!= 0))"),
+    "a conversion lacks its barrier": ("Emit/convert.c", "    emit_barrier(e);\n    part = load", "    part = load"),
+    "an atomic is done by every holder": ("Emit/atomics.c", "is_first_holder(e, &access.layout)", "always(e)"),
+    "a wrong stride in a descriptor": (
+        "Emit/matrix_descriptor.c",
+        "stride = swizzled ? next_rows",
+        "stride = swizzled ? 2 * next_rows",
+    ),
+    "a pointer keeps its first value": (
+        "Transforms/split_pointers.c",
+        "set_carried_next(loop, added, next)",
+        "set_carried_next(loop, added, distance)",
+    ),
+    "one copy too many is left in flight": ("Transforms/run_ahead.c", '"pending", distance - 1)', '"pending", distance)'),
+    "a buffer dies at its last use's start": (
+        "Transforms/plan_memory.c",
+        "a->first <= b->last && b->first <= a->last",
+        "a->first < b->last && b->first < a->last",
+    ),
+    "no proxy fences": ("Transforms/place_sync.c", "  if (need.proxy_fence)\n", "  if (false)\n"),
+}
+
+
+def build_with(fault: str, folder: Path) -> Path:
+    name, right, wrong = FAULTS[fault]
+    source = ROOT / "lib" / name
+    if right not in (text := source.read_text()):
+        raise LookupError(f"lib/{name} no longer has {right!r}")
+    (edited := folder / source.name).write_text(text.replace(right, wrong, 1))
+    listing = subprocess.check_output(["ninja", "-t", "commands", "dotptx_shared"], cwd=ROOT / "build", text=True)
+    commands = [shlex.split(line.removeprefix(": && ").removesuffix(" && :")) for line in listing.splitlines()]
+    compiling = next(words for words in commands if words[-1] == str(source))
+    linking = next(words for words in commands if "-shared" in words)
+    own_object, library = compiling[compiling.index("-o") + 1], folder / "libdotptx.so"
+    changes = {str(source): edited, own_object: folder / "edited.o", f"{own_object}.d": folder / "edited.d"}
+    changes[linking[linking.index("-o") + 1]] = library
+    for words in ([*compiling, "-w"], linking):
+        subprocess.run([changes.get(word, word) for word in words], cwd=ROOT / "build", check=True)
+    return library
+
+
+def find(fault: str) -> str | None:
+    """Says how the first seed fails that passes without the fault."""
+    with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:  # From there the library finds NVIDIA's files.
+        faulty, sound = Checker(build_with(fault, Path(folder))), Checker()
+        try:
+            for seed in range(MOST_SEEDS):
+                kernel, expected = generate(seed)
+                for target in targets_of(seed):
+                    verdict = faulty.check(kernel, expected, target, assembles=False)
+                    if verdict.is_failure and not sound.check(kernel, expected, target, assembles=False).is_failure:
+                        return f"seed {seed}, {target}: {verdict.kind}: {verdict.message.splitlines()[0]}"
+        finally:
+            faulty.stop()
+            sound.stop()
+    return None
+
+
+def main() -> int:
+    missed = 0
+    for fault in sys.argv[1:] or FAULTS:
+        found = find(fault)
+        print(f"{fault}: {found or 'MISSED'}", flush=True)
+        missed += not found
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
