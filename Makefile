@@ -1,7 +1,7 @@
 # A few lines over CMake. Each target first fetches what it lacks: see docs/setup.md.
 PREFIX ?= /usr/local
 WITH_DEPS = third_party/with-deps
-.PHONY: all demo test generate sanitize fuzz lint bench gpu-kit wheel test-wheel install clean
+.PHONY: all demo test generate sanitize fuzz lint bench gpu-bench gpu-kit wheel test-wheel install clean
 .NOTPARALLEL:
 
 all:
@@ -37,10 +37,17 @@ lint: all
 	@$(WITH_DEPS) .ci/lint
 
 bench: all
-	@third_party/setup.sh test
-	@$(WITH_DEPS) python bench/bench.py
+	@third_party/setup.sh test bench
+	@$(WITH_DEPS) python bench/bench.py --json build/bench.json --plot build/bench.png
 	@DOTPTX_CACHE_DIR=build/bench-cache DOTPTX_CACHE_SIZE=16M build/test/api/library examples/matmul.ttir
 	@$(WITH_DEPS) python bench/jit.py
+	@if build/bin/dotptx targets --arch native >/dev/null 2>&1; then \
+	  $(WITH_DEPS) python bench/gpu/prebuild.py build/gpu-bench --arch native && python3 build/gpu-bench/throughput.py; \
+	else echo "There is no GPU, so no throughput; 'make gpu-bench' prepares that part for another machine."; fi
+
+gpu-bench: all
+	@third_party/setup.sh test bench
+	@$(WITH_DEPS) python bench/gpu/prebuild.py build/gpu-bench --arch $(or $(ARCH),90)
 
 gpu-kit: all
 	@third_party/setup.sh demo

@@ -100,7 +100,7 @@ def ptxas_for(cc: int) -> Path:
 
 
 @functools.cache
-def target_facts(cc: int) -> dict[str, Any]:
+def target_facts(cc: int | str) -> dict[str, Any]:
     facts: dict[str, Any] = json.loads(call(DOTPTX, "targets", "--arch", cc, "--json").stdout)[0]
     return facts
 

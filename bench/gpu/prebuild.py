@@ -25,8 +25,7 @@ FORMAT_VERSION = 1
 
 def build_with_triton(release: str, workloads: list[Workload], cc: int) -> Path:
     """Triton's output depends on the kernels' source alone, so it is kept between runs."""
-    sources = [HERE / "workloads.py", *(HERE.parents[1] / f"test/kernels/cases/{name}.py" for name in ("attention", "matmul"))]
-    kernels = "".join(path.read_text().partition("@dataclass")[0] for path in sources)
+    kernels = "".join(sorted({workload.kernel.src for workload in WORKLOADS}))
     folder = PEER_CACHE / f"gpu-{release}-{cc}-{hashlib.sha256(kernels.encode()).hexdigest()[:12]}"
     folder.mkdir(parents=True, exist_ok=True)
     for workload in workloads:
@@ -87,13 +86,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("patterns", nargs="*", default=["*"], help="of names such as matmul.fp16.pointers.128x256x64-w8-s3")
-    parser.add_argument("--arch", type=int, default=90, help="9.0 or later, since descriptors are passed as tensor maps")
+    parser.add_argument("--arch", default="90", help="such as 80, 100 or native")
     parser.add_argument("--variant", action="append", default=[], metavar="NAME=FLAGS", help="also dotptx with these flags")
     options = parser.parse_args()
     variants = {"dotptx": []} | {name: shlex.split(flags) for name, _, flags in (it.partition("=") for it in options.variant)}
     chosen = [it for it in WORKLOADS if any(fnmatch.fnmatch(it.name, pattern) for pattern in options.patterns)]
     try:
-        prebuild(options.out, chosen, options.arch, variants)
+        cc = target_facts(options.arch)["compute_capability"]
+        # Without TMA, the compilers pass descriptors in different ways.
+        prebuild(options.out, [it for it in chosen if cc >= 90 or it.style == "pointers"], cc, variants)
     except (Failure, OSError) as failure:
         raise SystemExit(f"error: {failure}") from None
 

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define UNPROVEN UINT32_MAX
+
 static const struct {
   const char *name;
   uint32_t proven_with; // The features of the targets on which it is on by default.
@@ -11,12 +13,12 @@ static const struct {
     [SWITCH_OVERLAP_MMA] = {"overlap-mma", 0},
     [SWITCH_OVERLAP_TILES] = {"overlap-tiles", 0},
     [SWITCH_TILE_EPILOGUE] = {"tile-epilogue", 0},
-    [SWITCH_WARP_SPECIALIZE] = {"warp-specialize", FEAT_WGMMA},
-    [SWITCH_OVERLAP_SOFTMAX] = {"overlap-softmax", FEAT_WGMMA},
+    [SWITCH_WARP_SPECIALIZE] = {"warp-specialize", UNPROVEN},
+    [SWITCH_OVERLAP_SOFTMAX] = {"overlap-softmax", UNPROVEN},
     [SWITCH_DOUBLE_ACCUMULATOR] = {"double-accumulator", 0},
-    [SWITCH_MULTICAST] = {"multicast", FEAT_WGMMA},
-    [SWITCH_TWO_CTA] = {"two-cta", ~0U},
-    [SWITCH_PREFETCH_FRAGMENTS] = {"prefetch-fragments", ~0U},
+    [SWITCH_MULTICAST] = {"multicast", UNPROVEN},
+    [SWITCH_TWO_CTA] = {"two-cta", UNPROVEN},
+    [SWITCH_PREFETCH_FRAGMENTS] = {"prefetch-fragments", UNPROVEN},
 };
 
 // Moves `list` to its next name, and returns the length of that, or 0 at the end.

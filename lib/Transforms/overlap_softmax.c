@@ -43,7 +43,7 @@ static bool find_tail(Compile *c, Rotation *r) {
     if (same_op(op, definer(slot)) || same_op(op, r->last) ||
         (takes_slot && (kind_of(op) == OP_RELEASE || same_op(only_user(result(op, 0)), r->last))))
       PUSH(c->arena, r->tail, op);
-    else if (takes_slot || (comes_before(r->last, op) && (!is_pure(op) || region_count(op))))
+    else if (takes_slot || (comes_before(r->last, op) && !is_pure(op)))
       return false;
   }
   return same_op(parent_of(definer(slot)), r->loop) && comes_before(r->first, definer(slot));

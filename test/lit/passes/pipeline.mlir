@@ -2,7 +2,7 @@
 // DEFINE: %{opt} = dotptx-opt %S/../Inputs/matmul.mlir
 // DEFINE: %{passes} = --split-pointers --select-mma --stage --assign-layouts --pipeline
 // RUN: %{opt} --import='arch=80 num-stages=4' %{passes} | FileCheck %s --check-prefixes=CHECK,AMPERE
-// RUN: %{opt} --import='arch=90 num-stages=4 disable=warp-specialize' %{passes} | FileCheck %s --check-prefixes=CHECK,HOPPER
+// RUN: %{opt} --import='arch=90 num-stages=4' %{passes} | FileCheck %s --check-prefixes=CHECK,HOPPER
 
 // AMPERE-COUNT-2: tile.alloc {{.*}}slots = 3
 // HOPPER-COUNT-2: tile.alloc {{.*}}slots = 4

@@ -1,6 +1,6 @@
 // wgmma reads the ring itself, after a proxy fence, and one group stays in flight into the next trip.
-// RUN: dotptx-opt %S/../Inputs/matmul.mlir --lower-to-nvvm='arch=90 disable=warp-specialize' | FileCheck %s --check-prefix=NVVM
-// RUN: dotptx compile %S/../Inputs/matmul.mlir --arch 90 --disable warp-specialize | FileCheck %s --check-prefix=PTX --implicit-check-not=ldmatrix --implicit-check-not=mma.sync
+// RUN: dotptx-opt %S/../Inputs/matmul.mlir --lower-to-nvvm=arch=90 | FileCheck %s --check-prefix=NVVM
+// RUN: dotptx compile %S/../Inputs/matmul.mlir --arch 90 | FileCheck %s --check-prefix=PTX --implicit-check-not=ldmatrix --implicit-check-not=mma.sync
 
 // NVVM: nvvm.fence.proxy
 // NVVM: llvm.inline_asm {{.*}}wgmma.mma_async
