@@ -75,7 +75,7 @@ def _launch_metadata(kernel: Kernel, options: Any) -> dict[str, Any]:
         "tensordesc_meta": [_describe_tensor_map(param) for param in kernel.params if param.kind == "tensor_map"],
         "compiler": "dotptx",
         "dotptx_target": kernel.target.name,
-        "dotptx_warps": kernel.num_warps,
+        "dotptx_warps": options.num_warps,
         "dotptx_stages": kernel.num_stages,
         "dotptx_notes": list(map(str, kernel.notes)),
     }
