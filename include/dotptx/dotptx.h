@@ -111,7 +111,7 @@ void dotptx_compiler_free(dotptx_compiler *compiler);
 // How PTX becomes a cubin.
 typedef struct {
   size_t size;           // sizeof(dotptx_assembler_options)
-  const char *providers; // Any of "ptxas,nvjitlink,nvptxcompiler,driver". By default all, in that order.
+  const char *providers; // Any of "ptxas,nvptxcompiler,nvjitlink,driver". By default all, in that order.
   bool fail_on_spill;
   bool no_optimize;
   bool line_info;           // Keeps the PTX's source lines in the cubin, for profilers.
@@ -142,7 +142,7 @@ typedef struct {
   bool strict;            // Every fallback is an error.
   bool no_cache;
   bool no_line_info; // Leaves .loc and .file out of the PTX.
-  // If set, hears of each decision as "file:line:col: remark: ...".
+  // If set, hears of each decision as "file:line:col: remark: ...", one at a time but on any thread.
   void (*remark)(void *context, const char *message);
   void *remark_context;
   uint32_t num_ctas;            // Blocks that share one program, as a cluster along x. 1 by default.

@@ -21,10 +21,13 @@ static const char *image_ptx(Arena *arena, const dotptx_kernel *kernel) {
 }
 
 dotptx_error *kernel_assemble(Arena *arena, dotptx_compiler *compiler, const dotptx_kernel *kernel,
-                              const Target *target, Assembled *out) {
+                              const Target *gpu, Assembled *out) {
   if (kernel->emit != DOTPTX_EMIT_PTX)
     return error_new(DOTPTX_BAD_INPUT, "only PTX can be assembled");
-  Assembly assembly = {&compiler->toolchain, target, &kernel->assembler, kernel->no_cache};
+  // A driver that is handed the PTX itself makes better code than its linker does.
+  Assembly assembly = {&compiler->toolchain, gpu ? gpu : target_row(kernel->data.info.target),
+                       &kernel->assembler, kernel->no_cache,
+                       .whole_program_only = gpu && !kernel->assembler.providers};
   return assemble_ptx(arena, &assembly, image_ptx(arena, kernel), kernel->source_name, out);
 }
 
@@ -75,8 +78,7 @@ static dotptx_binary *binary_of(Bytes bytes, Part *parts, size_t count, bool kee
 dotptx_error *dotptx_assemble(dotptx_compiler *compiler, const dotptx_kernel *kernel, dotptx_binary **out) {
   Arena arena = {0};
   Part part = {.kernel = kernel};
-  dotptx_error *error =
-      kernel_assemble(&arena, compiler, kernel, target_row(kernel->data.info.target), &part.cubin);
+  dotptx_error *error = kernel_assemble(&arena, compiler, kernel, NULL, &part.cubin);
   if (!error)
     *out = binary_of(part.cubin.bytes, &part, 1, kernel->assembler.keep_log);
   arena_free(&arena);
@@ -93,9 +95,9 @@ dotptx_error *dotptx_link(dotptx_compiler *compiler, const dotptx_link_input *in
   dotptx_error *error = READ_OPTIONS(dotptx_link_options, &options, given);
   if (!error && !(error = assembler_options_copy(&arena, options.assembler, &assembler)) &&
       !(error = dotptx_target_find(options.target, &target)))
-    error = assemble_link(&arena,
-                          &(Assembly){&compiler->toolchain, target_row(target), &assembler, options.no_cache},
-                          inputs, count, &part.cubin);
+    error = assemble_link(
+        &arena, &(Assembly){&compiler->toolchain, target_row(target), &assembler, options.no_cache, false},
+        inputs, count, &part.cubin);
   if (!error)
     *out = binary_of(part.cubin.bytes, &part, 1, assembler.keep_log);
   arena_free(&arena);
@@ -140,7 +142,7 @@ static void do_task(void *context, size_t index) {
   if (!task->error && task->kernel->assembler.relocatable)
     task->error = error_new(DOTPTX_BAD_INPUT, "a fat binary cannot be relocatable");
   if (!task->error && !task->is_fallback)
-    task->error = kernel_assemble(&task->arena, build->compiler, task->kernel, task->target, &task->cubin);
+    task->error = kernel_assemble(&task->arena, build->compiler, task->kernel, NULL, &task->cubin);
 }
 
 // The first target's, unless only some fail: those are then named, because leaving them out is the user's

@@ -11,8 +11,9 @@ static Strings find_libraries(dotptx_compiler *compiler, const Pipeline *pipelin
     libraries.count++;
   if (libraries.count)
     return libraries;
-  libraries = toolkit_find(&compiler->toolchain.toolkit, TOOL_LIBDEVICE);
-  libraries.count = libraries.count > 0;
+  const char *libdevice = toolkit_at(&compiler->toolchain.toolkit, TOOL_LIBDEVICE, 0);
+  if (libdevice)
+    PUSH(pipeline->compile.arena, libraries, libdevice);
   return libraries;
 }
 

@@ -65,10 +65,11 @@ static const dotptx_provider *describe_provider(Arena *arena, Toolchain *toolcha
 static void find_providers(Survey *survey, Toolchain *toolchain) {
   Arena *arena = &survey->arena;
   for (size_t kind = 0; kind < PROVIDER_KINDS; kind++) {
-    Providers found = providers_find(arena, &toolchain->toolkit, provider_kinds[kind]);
-    for (size_t i = 0; i < found.count; i++)
-      PUSH(arena, survey->providers, describe_provider(arena, toolchain, &found.at[i]));
-    if (found.count)
+    size_t count = 0;
+    for (Provider found; provider_at(arena, &toolchain->toolkit, provider_kinds[kind], count, &found);
+         count++)
+      PUSH(arena, survey->providers, describe_provider(arena, toolchain, &found));
+    if (count)
       continue;
     dotptx_provider missing = {.name = provider_kinds[kind]->name,
                                .problem = provider_missing(arena, &toolchain->toolkit, provider_kinds[kind])};

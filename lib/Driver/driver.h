@@ -49,9 +49,9 @@ dotptx_error *assembler_options_copy(Arena *arena, const dotptx_assembler_option
                                      dotptx_assembler_options *out);
 dotptx_error *register_limit_check(uint32_t registers);
 
-// binary.c
+// binary.c. For a launch, `gpu` is the target of the device; otherwise it is NULL.
 dotptx_error *kernel_assemble(Arena *arena, dotptx_compiler *compiler, const dotptx_kernel *kernel,
-                              const Target *target, Assembled *out);
+                              const Target *gpu, Assembled *out);
 
 // What a binary holds of one kernel, or the result of a link.
 typedef struct {

@@ -47,9 +47,9 @@ static void write_summary(Json *json, const dotptx_usage *usage, uint32_t dynami
 }
 
 static void write_cubin(Json *json, const Part *part) {
-  const dotptx_usage *own = NULL;
-  for (size_t i = 0; i < part->usages.count; i++)
-    if (!own || (part->kernel && strcmp(part->usages.at[i].kernel, part->kernel->data.info.name) == 0))
+  const dotptx_usage *own = part->usages.count ? part->usages.at : NULL;
+  for (size_t i = 1; part->kernel && i < part->usages.count; i++)
+    if (strcmp(part->usages.at[i].kernel, part->kernel->data.info.name) == 0)
       own = &part->usages.at[i];
   if (own)
     write_summary(json, own, part->kernel ? part->kernel->data.info.shared_bytes : 0);
@@ -60,8 +60,9 @@ static void write_cubin(Json *json, const Part *part) {
   write_figures(json, own ? own : &(dotptx_usage){0});
   write_strings(json, "notices", part->cubin.notices);
   json_close(json, '}');
-  if (part->kernel && part->usages.count == 1)
-    return;
+}
+
+static void write_each_kernel(Json *json, const Part *part) {
   json_open(json, "kernels", '[');
   for (size_t i = 0; i < part->usages.count; i++) {
     json_open(json, NULL, '{');
@@ -83,6 +84,8 @@ static void write_part(Json *json, const Part *part) {
     json_bool(json, "deferred", true);
   else if (part->cubin.target)
     write_cubin(json, part);
+  if (!part->kernel || part->usages.count > 1)
+    write_each_kernel(json, part);
   if (part->fallback) {
     json_open(json, "fallback_ptx", '{');
     write_kernel(json, part->fallback);

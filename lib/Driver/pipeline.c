@@ -1,7 +1,9 @@
 #include "Driver/pipeline.h"
 
 #include "Driver/input.h"
+#include "Driver/limits.h"
 #include "IR/glue.h"
+#include "Support/parallel.h"
 #include "Transforms/passes.h"
 
 #include <mlir-c/Diagnostics.h>
@@ -110,6 +112,32 @@ const char *pipeline_print(const Pipeline *pipeline) {
   return text_chars(&text);
 }
 
+// Those after the first, which inlines.
+static bool run_later_passes(void *data) {
+  Pipeline *pipeline = data;
+  for (size_t i = 1; i < pass_count; i++) {
+    if (i + 1 == pass_count && (pipeline->options.keep_ir || pipeline->options.emit == DOTPTX_EMIT_TILE))
+      pipeline->tile_ir = pipeline_print(pipeline);
+    if (!passes[i].run(&pipeline->compile, pipeline->module))
+      return false;
+  }
+  return true;
+}
+
+// Analyses and the emitter recurse along chains of values, so a long kernel needs more stack than a caller
+// has.
+static bool run_passes(Pipeline *pipeline) {
+  enum { OPS_FOR_ANY_STACK = 1000, BASE_STACK_BYTES = 8 << 20, STACK_BYTES_PER_OP = 2048 };
+  Compile *c = &pipeline->compile;
+  size_t ops;
+  if (!check_op_count(c, pipeline->module, &ops) || !passes[0].run(c, pipeline->module) ||
+      !check_op_count(c, pipeline->module, &ops) || !check_thread_work(c, pipeline->module))
+    return false;
+  return ops <= OPS_FOR_ANY_STACK
+             ? run_later_passes(pipeline)
+             : call_with_stack(BASE_STACK_BYTES + STACK_BYTES_PER_OP * ops, run_later_passes, pipeline);
+}
+
 dotptx_error *pipeline_run_passes(Pipeline *pipeline) {
   static const dotptx_error_kind kinds[] = {[0] = DOTPTX_BAD_INPUT, // Reported by MLIR, not through fail().
                                             [FAIL_BAD_INPUT] = DOTPTX_BAD_INPUT,
@@ -117,13 +145,7 @@ dotptx_error *pipeline_run_passes(Pipeline *pipeline) {
                                             [FAIL_DOES_NOT_FIT] = DOTPTX_DOES_NOT_FIT,
                                             [FAIL_TOOLCHAIN] = DOTPTX_TOOLCHAIN,
                                             [FAIL_INTERNAL] = DOTPTX_INTERNAL};
-  for (size_t i = 0; i < pass_count; i++) {
-    if (i + 1 == pass_count && (pipeline->options.keep_ir || pipeline->options.emit == DOTPTX_EMIT_TILE))
-      pipeline->tile_ir = pipeline_print(pipeline);
-    if (!passes[i].run(&pipeline->compile, pipeline->module))
-      return pipeline_error(pipeline, kinds[pipeline->compile.failure]);
-  }
-  return NULL;
+  return run_passes(pipeline) ? NULL : pipeline_error(pipeline, kinds[pipeline->compile.failure]);
 }
 
 dotptx_kernel_info pipeline_kernel_info(const Pipeline *pipeline, Arena *arena) {

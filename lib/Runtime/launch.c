@@ -137,6 +137,8 @@ typedef struct {
 static const char *bind_tensor_map(const Binding *b, const Tensor *tensor) {
   if (!tensor->type || tensor->rank < 1 || tensor->rank > DOTPTX_MAX_TENSOR_MAP_RANK)
     return REFUSE(b, "needs an element type and 1 to %d dimensions", DOTPTX_MAX_TENSOR_MAP_RANK);
+  if (tensor->strides[tensor->rank - 1] != 1)
+    return "is a tensor map, so its last stride must be 1";
   EmuTensorMapArgs *map = NEW(b->launch->arena, EmuTensorMapArgs, 1);
   enum { L2_PROMOTION_128B = 2, FILL_WITH_NAN = 1 };
   *map = (EmuTensorMapArgs){.data_type = tensor->type->tensor_map_type,
@@ -192,8 +194,6 @@ static const char *bind_described_map(const Binding *b) {
     stride *= arg->shape[i];
   }
   const char *problem = bind_tensor_map(b, &tensor);
-  if (!problem && tensor.strides[arg->rank - 1] != 1)
-    return "is a tensor map, so its last stride must be 1";
   return problem ? problem : bind_buffer(b);
 }
 

@@ -14,7 +14,8 @@ typedef struct {
 void *arena_alloc(Arena *arena, size_t bytes);
 void *arena_copy(Arena *arena, const void *data, size_t bytes);
 char *arena_string(Arena *arena, const char *text, size_t length);
-char *arena_format(Arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
+char *arena_format(Arena *arena, const char *format, ...)
+    __attribute__((format(printf, 2, 3), returns_nonnull));
 char *arena_vformat(Arena *arena, const char *format, va_list args) __attribute__((format(printf, 2, 0)));
 void arena_adopt(Arena *arena, void *memory); // It came from malloc, and is now freed with the arena.
 void arena_free(Arena *arena);

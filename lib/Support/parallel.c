@@ -13,6 +13,15 @@ typedef struct {
   void *context;
 } Loop;
 
+static bool start_thread(pthread_t *thread, size_t stack_bytes, void *(*run)(void *), void *data) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, stack_bytes);
+  int error = pthread_create(thread, &attributes, run, data);
+  pthread_attr_destroy(&attributes);
+  return !error;
+}
+
 static void *take_turns(void *data) {
   Loop *loop = data;
   for (size_t index; (index = atomic_fetch_add(&loop->next, 1)) < loop->count;)
@@ -24,16 +33,33 @@ void parallel_for(size_t count, void (*work)(void *context, size_t index), void 
   cpu_set_t allowed;
   size_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (size_t)CPU_COUNT(&allowed) : 1;
   Loop loop = {.count = count, .work = work, .context = context};
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, STACK_BYTES);
   pthread_t helpers[MAX_HELPERS];
   size_t started = 0;
   while (started + 1 < count && started + 1 < cores && started < MAX_HELPERS &&
-         pthread_create(&helpers[started], &attributes, take_turns, &loop) == 0)
+         start_thread(&helpers[started], STACK_BYTES, take_turns, &loop))
     started++;
-  pthread_attr_destroy(&attributes);
   take_turns(&loop);
   while (started)
     pthread_join(helpers[--started], NULL);
+}
+
+typedef struct {
+  bool (*work)(void *context);
+  void *context;
+  bool result;
+} Call;
+
+static void *make_call(void *data) {
+  Call *call = data;
+  call->result = call->work(call->context);
+  return NULL;
+}
+
+bool call_with_stack(size_t bytes, bool (*work)(void *context), void *context) {
+  Call call = {work, context, false};
+  pthread_t thread;
+  if (!start_thread(&thread, bytes, make_call, &call))
+    return work(context);
+  pthread_join(thread, NULL);
+  return call.result;
 }

@@ -57,7 +57,7 @@ dotptx_error *assembler_options_check(const dotptx_assembler_options *options) {
   for (size_t i = 0; i < names.count && !error; i++)
     if (!kind_named(names.at[i]))
       error = error_new(DOTPTX_BAD_INPUT,
-                        "unknown provider '%s'; they are ptxas, nvjitlink, nvptxcompiler and driver",
+                        "unknown provider '%s'; they are ptxas, nvptxcompiler, nvjitlink and driver",
                         names.at[i]);
   arena_free(&arena);
   return error;
@@ -186,6 +186,11 @@ static dotptx_error *describe_result(Arena *arena, const Assembly *assembly, Ass
   if (caution)
     toolchain_warn(assembly->toolchain,
                    arena_format(arena, "%s: %s", result->provider.path, log_notices(arena, caution).at[0]));
+  if (strstr(result->log, "'setmaxnreg' ignored to maintain compatibility across"))
+    toolchain_warn(
+        assembly->toolchain,
+        "this kernel moves registers between its warps, which relocatable code cannot, so it will be slower; "
+        "assemble it whole with ptxas or nvptxcompiler, or disable warp-specialize");
   LoggedUsage spills;
   if (assembly->options->fail_on_spill && spiller && log_read_usage(arena, result->log, spiller, &spills))
     return error_new(
@@ -242,23 +247,17 @@ static bool offer(Search *search, const Provider *provider, const Target *target
   return true;
 }
 
-static Providers copies_to_try(Search *search, const ProviderKind *kind) {
+// The caller's own ptxas comes before those that the search finds, unless the user has named some.
+static bool next_copy(Search *search, const ProviderKind *kind, size_t index, Provider *out) {
   Toolkit *toolkit = &search->assembly->toolchain->toolkit;
-  Providers copies = {0}, found = providers_find(search->arena, toolkit, kind);
-  char preferred[PATH_MAX] = "";
-  const char *wanted = kind->tool == TOOL_PTXAS && !toolkit_is_chosen(TOOL_PTXAS)
-                           ? search->assembly->options->preferred_ptxas
-                           : NULL;
-  if (wanted && realpath(wanted, preferred))
-    PUSH(search->arena, copies,
-         provider_at_path(search->arena, toolkit, kind, copy_string(search->arena, preferred)));
-  for (size_t i = 0; i < found.count; i++)
-    if (strcmp(found.at[i].path, preferred) != 0)
-      PUSH(search->arena, copies, found.at[i]);
-  if (!copies.count)
-    text_printf(&search->reasons, "\n  %s", provider_missing(search->arena, toolkit, kind));
-  search->found += copies.count;
-  return copies;
+  const char *wanted = search->assembly->options->preferred_ptxas;
+  char preferred[PATH_MAX];
+  if (kind->tool == TOOL_PTXAS && wanted && !toolkit_is_chosen(TOOL_PTXAS) && realpath(wanted, preferred) &&
+      index-- == 0) {
+    *out = provider_at_path(search->arena, toolkit, kind, copy_string(search->arena, preferred));
+    return true;
+  }
+  return provider_at(search->arena, toolkit, kind, index, out);
 }
 
 static bool is_suited(Search *search, const Provider *provider) {
@@ -275,15 +274,23 @@ static bool is_suited(Search *search, const Provider *provider) {
 
 // Thor has two names. Every copy of a kind is offered the one that was asked for before any gets the other.
 static bool offer_to_kind(Search *search, const ProviderKind *kind, Assembled *out, dotptx_error **error) {
-  Providers copies = copies_to_try(search, kind), suited = {0};
-  for (size_t i = 0; i < copies.count; i++)
-    if (is_suited(search, &copies.at[i]))
-      PUSH(search->arena, suited, copies.at[i]);
-  const Target *names[] = {search->assembly->target, target_renamed(search->assembly->target)};
-  for (size_t name = 0; name < COUNT_OF(names) && names[name]; name++)
-    for (size_t i = 0; i < suited.count; i++)
-      if (offer(search, &suited.at[i], names[name], out, error))
-        return true;
+  const Target *target = search->assembly->target, *renamed = target_renamed(target);
+  VEC(Provider) suited = {0};
+  size_t count = 0;
+  for (Provider provider; next_copy(search, kind, count, &provider); count++) {
+    search->found++;
+    if (!is_suited(search, &provider))
+      continue;
+    if (offer(search, &provider, target, out, error))
+      return true;
+    PUSH(search->arena, suited, provider);
+  }
+  for (size_t i = 0; renamed && i < suited.count; i++)
+    if (offer(search, &suited.at[i], renamed, out, error))
+      return true;
+  if (!count)
+    text_printf(&search->reasons, "\n  %s",
+                provider_missing(search->arena, &search->assembly->toolchain->toolkit, kind));
   return false;
 }
 
@@ -292,7 +299,8 @@ static dotptx_error *offer_to_all(Search *search, Assembled *out) {
   Kinds kinds = kinds_to_try(search->arena, search->assembly->options);
   dotptx_error *error = NULL;
   for (size_t i = 0; i < kinds.count; i++)
-    if (offer_to_kind(search, kinds.at[i], out, &error))
+    if (!(kinds.at[i]->only_links && search->assembly->whole_program_only) &&
+        offer_to_kind(search, kinds.at[i], out, &error))
       return error;
   const Target *target = search->assembly->target;
   const char *job = search->is_link ? "link" : "assemble", *reasons = text_chars(&search->reasons);

@@ -11,6 +11,7 @@ typedef struct {
   const Target *target;
   const dotptx_assembler_options *options; // Never NULL.
   bool no_cache;
+  bool whole_program_only; // Leaves out the providers that only link.
 } Assembly;
 
 typedef struct {

@@ -3,6 +3,7 @@
 #include "Support/text.h"
 #include "Toolchain/build_id.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { MEMORY_LIMIT_BYTES = 4 << 20 }; // The disk is only a little slower, so this need not hold much.
@@ -102,10 +103,12 @@ static void settle_in_memory(Cache *cache, CacheNode *node, Bytes encoded) {
     memcpy(copy, encoded.data, encoded.size);
   pthread_mutex_lock(&cache->mutex);
   node->encoded = (Bytes){copy, copy ? encoded.size : 0};
+  CacheNode **own = link_to(cache, &node->hash);
+  assert(*own == node);
   if (copy)
-    make_newest(cache, link_to(cache, &node->hash));
+    make_newest(cache, own);
   else
-    drop(link_to(cache, &node->hash));
+    drop(own);
   size_t total = 0; // The newest stays whatever its size, for those who have waited for it.
   for (CacheNode **link = &cache->newest; *link;) {
     total += sizeof **link + (*link)->encoded.size;

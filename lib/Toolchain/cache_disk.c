@@ -180,15 +180,15 @@ static int by_recency(const void *one, const void *other) {
 
 static void list_files(Arena *arena, const char *path, StoredFiles *files) {
   DIR *folder = opendir(path);
-  for (const struct dirent *item; folder && (item = readdir(folder));) {
+  if (!folder)
+    return;
+  for (const struct dirent *item; (item = readdir(folder));) {
+    const char *file = arena_format(arena, "%s/%s", path, item->d_name);
     struct stat status;
-    if (fstatat(dirfd(folder), item->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode))
-      PUSH(arena, *files,
-           (Stored){arena_format(arena, "%s/%s", path, item->d_name), status.st_mtim,
-                    (uint64_t)status.st_size});
+    if (lstat(file, &status) == 0 && S_ISREG(status.st_mode))
+      PUSH(arena, *files, (Stored){file, status.st_mtim, (uint64_t)status.st_size});
   }
-  if (folder)
-    closedir(folder);
+  closedir(folder);
 }
 
 // Removes the least recently used files, those that killed writers have left included.

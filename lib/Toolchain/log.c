@@ -45,7 +45,7 @@ static const char *const summaries[] = {
     [DOTPTX_BAD_PTX] = "refused the PTX",
     [DOTPTX_BAD_FLAG] = "refused a flag",
     [DOTPTX_UNRESOLVED_SYMBOL] = "found an unresolved symbol",
-    [DOTPTX_OUT_OF_REGISTERS] = "ran out of registers",
+    [DOTPTX_OUT_OF_REGISTERS] = "ran out of registers, and no spilling would make it fit",
     [DOTPTX_SPILLED] = "spilled registers",
     [DOTPTX_ASSEMBLER_CRASHED] = "failed for a reason of its own",
 };

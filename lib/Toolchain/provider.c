@@ -5,14 +5,13 @@
 #include <unistd.h>
 
 // A separate program comes first: it alone can be stopped, and cannot take its caller down or leak into it.
-const ProviderKind *const provider_kinds[PROVIDER_KINDS] = {&provider_ptxas, &provider_nvjitlink,
-                                                            &provider_nvptxcompiler, &provider_driver};
+// Those that only link come last, because some kernels are slower for it.
+const ProviderKind *const provider_kinds[PROVIDER_KINDS] = {&provider_ptxas, &provider_nvptxcompiler,
+                                                            &provider_nvjitlink, &provider_driver};
 
 static const char *linker_beside(Arena *arena, Toolkit *toolkit, const char *ptxas) {
-  if (toolkit_is_chosen(TOOL_NVLINK)) {
-    Strings chosen = toolkit_find(toolkit, TOOL_NVLINK);
-    return chosen.count ? chosen.at[0] : NULL;
-  }
+  if (toolkit_is_chosen(TOOL_NVLINK))
+    return toolkit_at(toolkit, TOOL_NVLINK, 0);
   const char *path = arena_format(arena, "%.*s/nvlink", (int)(strrchr(ptxas, '/') - ptxas), ptxas);
   return access(path, X_OK) == 0 ? path : NULL;
 }
@@ -21,17 +20,13 @@ Provider provider_at_path(Arena *arena, Toolkit *toolkit, const ProviderKind *ki
   return (Provider){kind, path, kind->tool == TOOL_PTXAS ? linker_beside(arena, toolkit, path) : NULL};
 }
 
-Providers providers_find(Arena *arena, Toolkit *toolkit, const ProviderKind *kind) {
-  Providers found = {0};
-  if (kind->tool == TOOL_COUNT) {
-    if (!cuda_driver()->absent)
-      PUSH(arena, found, (Provider){kind, cuda_driver()->path, NULL});
-    return found;
-  }
-  Strings copies = toolkit_find(toolkit, kind->tool);
-  for (size_t i = 0; i < copies.count; i++)
-    PUSH(arena, found, provider_at_path(arena, toolkit, kind, copies.at[i]));
-  return found;
+bool provider_at(Arena *arena, Toolkit *toolkit, const ProviderKind *kind, size_t index, Provider *out) {
+  const char *path = kind->tool != TOOL_COUNT         ? toolkit_at(toolkit, kind->tool, index)
+                     : index || cuda_driver()->absent ? NULL
+                                                      : cuda_driver()->path;
+  if (path)
+    *out = provider_at_path(arena, toolkit, kind, path);
+  return path;
 }
 
 const char *provider_missing(Arena *arena, const Toolkit *toolkit, const ProviderKind *kind) {

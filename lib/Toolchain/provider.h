@@ -40,6 +40,7 @@ struct ProviderKind {
   const char *name;
   Tool tool; // TOOL_COUNT for the driver, which is not searched for.
   bool makes_relocatable;
+  bool only_links; // It assembles even a whole program as relocatable code, in which setmaxnreg is ignored.
   bool runs_in_process; // It is then never handed a target that it does not know: some do not survive that.
   ProviderFacts (*ask)(Arena *arena, const Provider *provider, Supervisor *supervisor);
   Run (*assemble)(Arena *arena, const Provider *provider, const Job *job);
@@ -51,8 +52,8 @@ extern const ProviderKind provider_ptxas, provider_nvjitlink, provider_nvptxcomp
 enum { PROVIDER_KINDS = 4 };
 extern const ProviderKind *const provider_kinds[PROVIDER_KINDS]; // In the default order.
 
-typedef VEC(Provider) Providers;
-Providers providers_find(Arena *arena, Toolkit *toolkit, const ProviderKind *kind);
+// The copies of a kind, the preferred one first. Returns false past the last.
+bool provider_at(Arena *arena, Toolkit *toolkit, const ProviderKind *kind, size_t index, Provider *out);
 const char *provider_missing(Arena *arena, const Toolkit *toolkit, const ProviderKind *kind);
 Provider provider_at_path(Arena *arena, Toolkit *toolkit, const ProviderKind *kind, const char *path);
 bool provider_links(const Provider *provider);

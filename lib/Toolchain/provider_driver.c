@@ -89,6 +89,7 @@ static Run link_inputs(Arena *arena, const Provider *provider, const Job *job) {
 
 const ProviderKind provider_driver = {.name = "driver",
                                       .tool = TOOL_COUNT,
+                                      .only_links = true,
                                       .runs_in_process = true,
                                       .ask = ask,
                                       .assemble = link_inputs,

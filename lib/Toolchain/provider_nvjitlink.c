@@ -79,6 +79,7 @@ static Run link_inputs(Arena *arena, const Provider *provider, const Job *job) {
 
 const ProviderKind provider_nvjitlink = {.name = "nvjitlink",
                                          .tool = TOOL_NVJITLINK,
+                                         .only_links = true,
                                          .runs_in_process = true,
                                          .ask = ask,
                                          .assemble = link_inputs,

@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <limits.h>
 #include <link.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -103,22 +104,40 @@ static const char *explicit_roots(const Toolkit *toolkit) {
   return roots && *roots ? roots : NULL;
 }
 
-static Strings find_roots(Arena *arena, const Toolkit *toolkit, ToolKind kind) {
-  if (explicit_roots(toolkit))
-    return split_list(arena, explicit_roots(toolkit), ':');
-  Strings roots = {0};
+enum {
+  STEP_CHOSEN_FILES,
+  STEP_CHOSEN_ROOTS,
+  STEP_HOMES,
+  STEP_SET_UP,
+  STEP_PATHS,
+  STEP_WHEELS,
+  STEP_USUAL,
+  STEPS
+};
+
+static Strings roots_of_step(Arena *arena, const Toolkit *toolkit, ToolKind kind, size_t step) {
   static const char *const homes[] = {"CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"};
-  for (size_t i = 0; i < COUNT_OF(homes); i++)
-    add_variable(arena, &roots, homes[i], "");
-  // Set-up's own copies. CUDA 12 sorts first, and its cubins load under more drivers.
-  const char *prefix = install_prefix(arena);
-  add_matches(arena, &roots, prefix, "libexec/dotptx/*");
-  add_variable(arena, &roots, kind == LIBRARY ? "LD_LIBRARY_PATH" : "PATH", "/.");
-  if (kind != PROGRAM)
-    add_variable(arena, &roots, "PATH", "/..");
-  add_wheels(arena, &roots, prefix);
-  add_variable(arena, &roots, "CONDA_PREFIX", "");
-  add_matches(arena, &roots, "/", "{usr/local/cuda*,opt/cuda*,usr/lib/cuda}");
+  Strings roots = {0};
+  switch (step) {
+  case STEP_CHOSEN_ROOTS: return split_list(arena, explicit_roots(toolkit), ':');
+  case STEP_HOMES:
+    for (size_t i = 0; i < COUNT_OF(homes); i++)
+      add_variable(arena, &roots, homes[i], "");
+    break;
+  case STEP_SET_UP: // CUDA 12 sorts first, and its cubins load under more drivers.
+    add_matches(arena, &roots, install_prefix(arena), "libexec/dotptx/*");
+    break;
+  case STEP_PATHS:
+    add_variable(arena, &roots, kind == LIBRARY ? "LD_LIBRARY_PATH" : "PATH", "/.");
+    if (kind != PROGRAM)
+      add_variable(arena, &roots, "PATH", "/..");
+    break;
+  case STEP_WHEELS: add_wheels(arena, &roots, install_prefix(arena)); break;
+  case STEP_USUAL:
+    add_variable(arena, &roots, "CONDA_PREFIX", "");
+    add_matches(arena, &roots, "/", "{usr/local/cuda*,opt/cuda*,usr/lib/cuda}");
+    break;
+  }
   return roots;
 }
 
@@ -135,26 +154,39 @@ static void consider(Toolkit *toolkit, Tool tool, const char *path) {
   PUSH(&toolkit->arena, *copies, copy_string(&toolkit->arena, resolved));
 }
 
-static void search(Toolkit *toolkit, Tool tool) {
+// Returns the next step. What the user has chosen ends the search.
+static size_t take_step(Toolkit *toolkit, Tool tool, size_t step) {
   Arena arena = {0};
-  Strings candidates = list_variable(&arena, tools[tool].variable);
-  Strings roots = candidates.count ? (Strings){0} : find_roots(&arena, toolkit, tools[tool].kind);
+  Strings candidates = step == STEP_CHOSEN_FILES ? list_variable(&arena, tools[tool].variable) : (Strings){0};
+  Strings roots = roots_of_step(&arena, toolkit, tools[tool].kind, step);
+  bool is_last = step <= STEP_CHOSEN_ROOTS && (candidates.count || roots.count);
   const char *pattern = arena_format(&arena, "%s%s", folders[tools[tool].kind], tools[tool].files);
   for (size_t i = 0; i < roots.count; i++)
     add_matches(&arena, &candidates, roots.at[i], pattern);
   for (size_t i = 0; i < candidates.count; i++)
     consider(toolkit, tool, candidates.at[i]);
   arena_free(&arena);
+  return is_last ? STEPS : step + 1;
 }
 
-Strings toolkit_find(Toolkit *toolkit, Tool tool) {
+static Strings search_up_to(Toolkit *toolkit, Tool tool, size_t index) {
   pthread_mutex_lock(&toolkit->mutex);
+  size_t *step = &toolkit->steps_taken[tool];
   if (!toolkit->copies[tool].count)
-    search(toolkit, tool);
+    *step = 0; // It may have been installed since.
+  while (toolkit->copies[tool].count <= index && *step < STEPS)
+    *step = take_step(toolkit, tool, *step);
   Strings copies = toolkit->copies[tool];
   pthread_mutex_unlock(&toolkit->mutex);
   return copies;
 }
+
+const char *toolkit_at(Toolkit *toolkit, Tool tool, size_t index) {
+  Strings copies = search_up_to(toolkit, tool, index);
+  return index < copies.count ? copies.at[index] : NULL;
+}
+
+Strings toolkit_find(Toolkit *toolkit, Tool tool) { return search_up_to(toolkit, tool, SIZE_MAX); }
 
 void toolkit_free(Toolkit *toolkit) { arena_free(&toolkit->arena); }
 

@@ -23,12 +23,14 @@ typedef struct {
   pthread_mutex_t mutex;
   Arena arena;
   Strings copies[TOOL_COUNT];
+  size_t steps_taken[TOOL_COUNT];
 } Toolkit;
 
 void toolkit_free(Toolkit *toolkit);
 
-// Every copy of a tool, the preferred one first. The list never changes once it has an item.
-Strings toolkit_find(Toolkit *toolkit, Tool tool);
+// The copies of a tool, the preferred one first; NULL past the last. The search goes only as far as it must.
+const char *toolkit_at(Toolkit *toolkit, Tool tool, size_t index);
+Strings toolkit_find(Toolkit *toolkit, Tool tool); // All of them.
 // Whether the user has named the very file, through its variable.
 bool toolkit_is_chosen(Tool tool);
 // Says that there is none, and what to do about it.

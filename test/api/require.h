@@ -12,6 +12,12 @@ __attribute__((noreturn)) static inline void fail_at(int line, const char *what)
   exit(1);
 }
 
+static inline void require_done_at(int line, const dotptx_error *error) {
+  if (error)
+    fail_at(line, dotptx_error_message(error));
+}
+
+// A kind of 0 asks for no error.
 static inline void require_error_at(int line, dotptx_error *error, dotptx_error_kind kind,
                                     const char *words) {
   if (error ? dotptx_error_get_kind(error) != kind || !strstr(dotptx_error_message(error), words) : kind)
@@ -21,7 +27,7 @@ static inline void require_error_at(int line, dotptx_error *error, dotptx_error_
 
 #define REQUIRE(condition) ((condition) ? (void)0 : fail_at(__LINE__, #condition))
 #define REQUIRE_ERROR(call, kind, words) require_error_at(__LINE__, call, kind, words)
-#define REQUIRE_DONE(call) require_error_at(__LINE__, call, (dotptx_error_kind)0, "")
+#define REQUIRE_DONE(call) require_done_at(__LINE__, call)
 
 // A text file of up to a megabyte. The caller frees it.
 static inline char *read_text(const char *path) {

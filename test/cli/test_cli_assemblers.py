@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from samples import CUDA_12, CUDA_13, LIBRARIES, MATMUL, PTXAS_12, PTXAS_13, SCALE, STORE, script
+from samples import CUDA_12, CUDA_13, LIBRARIES, MATMUL, PTXAS_12, PTXAS_13, ROOT, SCALE, STORE, script
 
 TO_CUBIN = ("-o", "k.cubin", "--metadata", "k.json")
 EARLIER = b"an earlier result"
@@ -54,9 +54,16 @@ class TestSearch:
         assert assemble(shell, arch=70, CUDA_HOME=CUDA_13)["ptxas"]["path"] == str(PTXAS_12.resolve())
 
     def test_a_library_serves_where_no_ptxas_does(self, shell):
-        assert assemble(shell, "--cuda-path", LIBRARIES)["ptxas"]["provider"] == "nvjitlink"
-        assert assemble(shell, "--cuda-path", f"{CUDA_12}:{LIBRARIES}", arch=88)["ptxas"]["provider"] == "nvjitlink"
-        assert assemble(shell, "--cuda-path", LIBRARIES, "--relocatable")["ptxas"]["provider"] == "nvptxcompiler"
+        assert assemble(shell, "--cuda-path", LIBRARIES)["ptxas"]["provider"] == "nvptxcompiler"
+        assert assemble(shell, DOTPTX_NVJITLINK=LIBRARIES / "lib/libnvJitLink.so.13")["ptxas"]["provider"] == "nvjitlink"
+        assert assemble(shell, "--cuda-path", f"{CUDA_12}:{LIBRARIES}", arch=88)["ptxas"]["provider"] == "nvptxcompiler"
+        assert assemble(shell, "--provider", "nvjitlink,nvptxcompiler", "--relocatable")["ptxas"]["provider"] == "nvptxcompiler"
+
+    def test_a_provider_that_only_links_warns_of_what_that_costs(self, shell):
+        source = ROOT / "test/lit/Inputs/descriptors.mlir"
+        words = ["compile", source, "--arch", 90, "--enable", "warp-specialize", *TO_CUBIN]
+        assert b"warning: this kernel moves registers" in shell.call(*words, "--provider", "nvjitlink").stderr
+        shell.ok(*words, "--provider", "nvptxcompiler")
 
     def test_each_that_is_passed_over_says_why(self, shell):
         message = shell.fails("compile", SCALE, "--arch", 70, *TO_CUBIN, "--cuda-path", f"{CUDA_13}:{LIBRARIES}")

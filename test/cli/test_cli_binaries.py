@@ -57,6 +57,7 @@ def test_no_target_is_left_out_in_silence(shell):
     assert "needs CUDA 12" in shell.fails("compile", SCALE, "--arch", "portable", "-o", "k.fatbin", DOTPTX_PTXAS=PTXAS_13)
     done = shell.call("compile", MATMUL, "--arch", 90, "--force-mma", 3, "-o", "k.fatbin")
     assert done.returncode == 0 and b"warning: the fat binary has no PTX" in done.stderr
+    assert b"never portable" in shell.call("compile", SCALE, "--arch", "portable", "-o", "k.cubin").stderr
     shell.ok("compile", MATMUL, "--arch", 90, "--strict", "-o", "k.fatbin")
 
 

@@ -124,6 +124,25 @@ def sparse(name, megabytes, start=b""):
     return write
 
 
+def chain(length, elements=128):
+    """Writes scale.ttir with that many products, each of which needs the last."""
+    products = "".join(f"%v{i + 1} = arith.mulf %v{i}, %factors : tensor<128xf32>\n" for i in range(length))
+    text = SCALE.read_text().replace("%values, %factors", f"%v{length}, %factors").replace("%values", "%v0")
+    text = text.replace("%scaled =", products + "%scaled =")
+    return lambda shell: shell.write("k", text.replace("<128x", f"<{elements}x").replace("128 :", f"{elements} :"))
+
+
+def test_a_long_chain_of_values_needs_no_large_stack(shell):
+    chain(30_000)(shell)
+    subprocess.run(
+        [shell.program, "explain", "k", "--arch", "80"],
+        cwd=shell.folder,
+        env=shell.env,
+        check=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_STACK, (1 << 20, 1 << 20)),
+    )
+
+
 RUN = ["run", SCALE, "--arch", 80]
 LIMITS = {
     "ttir": (sparse("k", 17), ["compile", "k", "--arch", 80], "16 MiB"),
@@ -131,6 +150,9 @@ LIMITS = {
     "binary": (sparse("k", 100_000), ["inspect", "k"], "256 MiB"),
     "endless": (None, ["compile", "/dev/zero", "--arch", 80], "16 MiB"),
     "nesting": (lambda shell: shell.write("k", "module {" * 100_000), ["compile", "k", "--arch", 80], "limit is 200"),
+    "ops": (chain(250_000), ["compile", "k", "--arch", 80], "limit is 50000"),
+    "tensor": (chain(1, 1 << 30), ["compile", "k", "--arch", 80], "1048576 elements"),
+    "work": (chain(5000, 1 << 14), ["compile", "k", "--arch", 80], "limit of 500000"),
     "grid": (None, [*RUN, "--grid", "1,65536", "--", "null", "null", 1, 0], "65535"),
     "emulated-grid": (None, [*RUN, "--grid", "2147483647,65535,65535", "--", "null", "null", 1, 0], "limit is 16777216"),
     "zeros": (None, [*RUN, "--grid", 1, "--", f"zeros:{17 << 30}", "null", 1, 0], "16 GiB"),

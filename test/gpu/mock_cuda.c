@@ -273,7 +273,7 @@ typedef struct {
   char *logs[2]; // For information, and for errors.
 } Link;
 
-#define NVJITLINK(link, name, parameters) ((int(*) parameters)dlsym((link)->library, "nvJitLink" name))
+#define NVJITLINK(link, name, ...) ((int (*)(__VA_ARGS__))dlsym((link)->library, "nvJitLink" name))
 
 int cuLinkCreate_v2(unsigned count, const int *options, void **values, Link **state) {
   const char *path = getenv("MOCK_CUDA_LINKER");
@@ -296,12 +296,12 @@ int cuLinkCreate_v2(unsigned count, const int *options, void **values, Link **st
     else if (options[i] >= 11 && options[i] <= 13 && value)
       PUSH(&link->arena, words, (const char *[]){"-g", "-Xptxas=-v", "-lineinfo"}[options[i] - 11]);
   }
-  return NVJITLINK(link, "Create", (void **, size_t, const char **))(&link->handle, words.count, words.at);
+  return NVJITLINK(link, "Create", void **, size_t, const char **)(&link->handle, words.count, words.at);
 }
 
 static int with_logs(Link *link, int error) {
-  NVJITLINK(link, "GetInfoLog", (void *, char *))(link->handle, link->logs[0]);
-  NVJITLINK(link, "GetErrorLog", (void *, char *))(link->handle, link->logs[1]);
+  NVJITLINK(link, "GetInfoLog", void *, char *)(link->handle, link->logs[0]);
+  NVJITLINK(link, "GetErrorLog", void *, char *)(link->handle, link->logs[1]);
   return error ? INVALID_PTX : SUCCESS;
 }
 
@@ -309,22 +309,22 @@ int cuLinkAddData_v2(Link *link, int type, const void *data, size_t size, const 
                      const int *options, void **values) {
   if (count || options || values)
     return INVALID_VALUE;
-  return with_logs(link, NVJITLINK(link, "AddData", (void *, int, const void *, size_t, const char *))(
-                             link->handle, type + 1, data, size, name));
+  return with_logs(link, NVJITLINK(link, "AddData", void *, int, const void *, size_t,
+                                   const char *)(link->handle, type + 1, data, size, name));
 }
 
 int cuLinkComplete(Link *link, void **cubin, size_t *size) {
-  int error = with_logs(link, NVJITLINK(link, "Complete", (void *))(link->handle));
+  int error = with_logs(link, NVJITLINK(link, "Complete", void *)(link->handle));
   if (!error) {
-    NVJITLINK(link, "GetLinkedCubinSize", (void *, size_t *))(link->handle, size);
-    NVJITLINK(link, "GetLinkedCubin", (void *, void *))(link->handle,
-                                                        *cubin = arena_alloc(&link->arena, *size));
+    NVJITLINK(link, "GetLinkedCubinSize", void *, size_t *)(link->handle, size);
+    NVJITLINK(link, "GetLinkedCubin", void *, void *)(link->handle,
+                                                      *cubin = arena_alloc(&link->arena, *size));
   }
   return error;
 }
 
 int cuLinkDestroy(Link *link) {
-  NVJITLINK(link, "Destroy", (void **))(&link->handle);
+  NVJITLINK(link, "Destroy", void **)(&link->handle);
   arena_free(&link->arena);
   free(link);
   return SUCCESS;

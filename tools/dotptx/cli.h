@@ -67,6 +67,7 @@ void print_help(const Cli *cli);
 // common.c. Those that return a Status have printed any error.
 Status refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
 Status misuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void print_warning(void *context, const char *message);
 Status check(dotptx_error *error);                         // Frees it.
 Status check_about(const char *path, dotptx_error *error); // Gives the message that place, if it has none.
 const char *bare_message(const dotptx_error *error);       // Without "dotptx: error: ".

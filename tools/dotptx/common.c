@@ -32,6 +32,11 @@ Status misuse(const char *format, ...) {
   return STATUS_USAGE;
 }
 
+void print_warning(void *context, const char *message) {
+  (void)context;
+  (void)fprintf(stderr, "dotptx: warning: %s\n", message);
+}
+
 static void print_message(void *context, const char *message) {
   (void)context;
   size_t length = strlen(message);
@@ -129,8 +134,6 @@ Status read_input(Cli *cli, const char *path, Bytes *out) {
 }
 
 Status open_input(Cli *cli) {
-  static const char *const names[] = {
-      [INPUT_TTIR] = "Triton IR", [INPUT_PTX] = "PTX", [INPUT_BINARY] = "a binary"};
   if (!cli->files.count)
     return misuse("a FILE is needed");
   const char *path = cli->files.at[0];
@@ -145,7 +148,10 @@ Status open_input(Cli *cli) {
                                   cli->input == INPUT_BINARY ? cli->source_flag : NULL};
   for (size_t i = 0; i < COUNT_OF(unsuited); i++)
     if (unsuited[i])
-      return misuse("%s does not apply to %s", unsuited[i], names[cli->input]);
+      return misuse("%s does not apply to %s", unsuited[i],
+                    cli->input == INPUT_TTIR  ? "Triton IR"
+                    : cli->input == INPUT_PTX ? "PTX"
+                                              : "a binary");
   cli->options.source_name = strcmp(path, "-") == 0 ? "<stdin>" : path;
   cli->options.remark = cli->remarks ? print_message : NULL;
   if (cli->input == INPUT_TTIR || cli->arch)

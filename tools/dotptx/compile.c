@@ -116,6 +116,8 @@ Status command_compile(Cli *cli) {
     return misuse("PTX can only become a cubin or a fat binary");
   if (cli->assembler.relocatable && cli->output != OUTPUT_CUBIN)
     return misuse("--relocatable needs --emit cubin");
+  if (cli->output == OUTPUT_CUBIN && cli->arch && strcasecmp(cli->arch, "portable") == 0)
+    print_warning(NULL, "a cubin is never portable, and this one runs on Turing alone; use --emit fatbin");
   return wants_fatbin(cli) ? compile_fatbin(cli) : compile_one(cli);
 }
 

@@ -117,7 +117,7 @@ static const Flag flags[] = {
     {"--no-optimize", NULL, SWITCH, ASSEMBLES, AT(assembler.no_optimize), "assemble with -O0"},
     {"--ptxas-flag", "FLAG", WORDS, ASSEMBLES, AT(ptxas_flags), "one more word for ptxas; may be repeated"},
     {"--provider", "NAME[,NAME...]", NAMES, ASSEMBLES, AT(assembler.providers),
-     "ptxas, nvjitlink, nvptxcompiler or driver (default all)"},
+     "ptxas, nvptxcompiler, nvjitlink or driver (default all)"},
     {"--assembler-timeout", "SECONDS", POSITIVE, ASSEMBLES, AT(assembler.timeout_seconds),
      "stop a ptxas or nvlink that takes longer"},
     {"--cuda-path", "DIR[:DIR...]", STRING, WRITES_CODE | RUN | DOCTOR, AT(compiler_options.cuda_path),

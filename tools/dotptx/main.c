@@ -47,11 +47,6 @@ static void catch_signals(void) {
   (void)signal(SIGXFSZ, SIG_IGN);
 }
 
-static void print_warning(void *context, const char *message) {
-  (void)context;
-  (void)fprintf(stderr, "dotptx: warning: %s\n", message);
-}
-
 static Status perform(Cli *cli) {
   static Status (*const commands[COMMAND_COUNT])(Cli *) = {
       [COMMAND_TARGETS] = command_targets, [COMMAND_EXPLAIN] = command_explain,
