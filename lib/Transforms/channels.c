@@ -50,6 +50,13 @@ void give_slot(Value buffer, Op within, Value slot) {
 
 static bool copies(const Group *group) { return kind_of(group->producers.at[0]) == OP_COPY; }
 
+// Workers wait for a whole group at once, so the loader must not have an inner loop to get through first.
+bool is_close(Op first, Op last) {
+  while (!same_op(first, last) && class_of(first) != CLASS_CONTROL)
+    first = next_op(first);
+  return same_op(first, last);
+}
+
 static Groups group_by_mma(Compile *c, const Feed *feed) {
   Groups groups = {0};
   for (size_t i = 0; i < feed->producers.count; i++) {
@@ -59,7 +66,8 @@ static Groups group_by_mma(Compile *c, const Feed *feed) {
     while (!is_null(mma) && kind_of(mma) != OP_MMA)
       mma = next_op(mma);
     size_t number = 0;
-    while (number < groups.count && !same_op(groups.at[number].mma, mma))
+    while (number < groups.count &&
+           !(same_op(groups.at[number].mma, mma) && is_close(groups.at[number].producers.at[0], producer)))
       number++;
     if (number == groups.count)
       PUSH(c->arena, groups, (Group){.feed = feed, .mma = mma, .first_reader = reader});

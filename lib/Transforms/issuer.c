@@ -34,7 +34,8 @@ static Op only_clearing(Op loop, Op mma) {
 
 Op mma_for_issuer(Compile *c, const Feed *feed) {
   OpList mmas = ops_of_kind(c->arena, feed->loop, OP_MMA), reads = ops_of_kind(c->arena, feed->loop, OP_READ);
-  if (mmas.count != 1 || reads.count || feed->producers.count != 2)
+  if (mmas.count != 1 || reads.count || feed->producers.count != 2 ||
+      !is_close(feed->producers.at[0], feed->producers.at[1]))
     return (Op){0};
   Op mma = mmas.at[0];
   bool able = completion_of(mma) == DONE_AT_SIGNAL && same_op(parent_of(mma), feed->loop) &&

@@ -39,6 +39,23 @@ static bool shared_seed(const LayoutNode *node, int threads, bool block, Layout 
   return true;
 }
 
+// Lanes write a vector of a row each. They can then read what lay across those rows without conflicts.
+static bool rows_seed(const LayoutNode *node, int threads, Layout *layout) {
+  Value view = operand(node->op, 0);
+  Shape shape = shape_of(view);
+  BitMap placement = placement_of(view), stored = order_in_buffer(&placement), order = {0};
+  int vector_bits = log2_of((uint64_t)(VECTOR_BYTES / ty_bytes(ty_of(view))));
+  if (kind_of(node->op) != OP_WRITE || shape.rank != 2 || node->bits < threads + vector_bits)
+    return false;
+  for (; order.bits < vector_bits; order.bits++)
+    order.image[order.bits] = stored.image[order.bits];
+  bitmap_push_bits(&order, shape_dim_mask(&shape, (stored.image[0] & shape_dim_mask(&shape, 0)) != 0) &
+                               ~bitmap_span(&order));
+  bitmap_push_bits(&order, low_mask(node->bits) & ~bitmap_span(&order));
+  *layout = layout_blocked(&order, vector_bits, 0, 0, threads);
+  return true;
+}
+
 // Beyond one line of memory, the threads go to other rows first, so that fewer of them have to combine.
 static Layout combining_seed(const LayoutNode *node, int threads) {
   int bytes = ty_bytes(ty_of(operand(node->op, 0))),
@@ -70,6 +87,8 @@ bool seed_layout(const LayoutGraph *graph, const LayoutNode *node, SeedKind kind
       *layout = combining_seed(node, threads);
     return combines;
   }
+  if (kind == SEED_SHARED_ROWS)
+    return is_shared_access(node) && rows_seed(node, threads, layout);
   if (kind != SEED_DEFAULT)
     return is_shared_access(node) && shared_seed(node, threads, kind == SEED_SHARED_BLOCK, layout);
   BitMap order = bitmap_identity(node->bits);

@@ -41,6 +41,7 @@ typedef struct {
 Queues create_queues(Compile *c, Op inside, int slots, int fillers, int takers);
 Value wait_for_slot(Cursor at, Value signals, ValueList buffers);
 void give_slot(Value buffer, Op within, Value slot); // To every view there that has none.
+bool is_close(Op first, Op last);                    // Whether two loads may share a channel.
 void open_channels(Compile *c, Feeds feeds);
 void sink_releases(Compile *c, Op func); // Once every MMA has its wait.
 

@@ -56,6 +56,22 @@ static Op split_carried(Compile *c, Op loop, int index) {
   return remove_carried(c, loop, index);
 }
 
+// What a loop adds to a carried value on each trip, or null.
+static Value step_of(Op loop, int index) {
+  Op next = definer(carried_next(loop, index));
+  bool counts = kind_of(next) == OP_ADDI && same_value(operand(next, 0), carried_argument(loop, index));
+  return counts ? operand(next, 1) : (Value){0};
+}
+
+// Operands often advance alike, and one distance then serves both.
+static void merge_twins(Op loop) {
+  for (int i = 0; i < carried_count(loop); i++)
+    for (int j = 0; j < i && step_of(loop, i).ptr; j++)
+      if (same_value(step_of(loop, i), step_of(loop, j)) &&
+          same_value(operand(loop, FOR_INITS + i), operand(loop, FOR_INITS + j)))
+        mlirValueReplaceAllUsesOfWith(carried_argument(loop, i), carried_argument(loop, j));
+}
+
 bool split_pointers(Compile *c, Op module) {
   // Inner loops first: each then looks like one uniform increment to the loop around it.
   OpList loops = ops_of_kind(c->arena, module, OP_FOR);
@@ -63,5 +79,8 @@ bool split_pointers(Compile *c, Op module) {
     for (int index = carried_count(loops.at[i]); index--;)
       loops.at[i] = split_carried(c, loops.at[i], index);
   ir_simplify(module);
+  loops = ops_of_kind(c->arena, module, OP_FOR);
+  for (size_t i = 0; i < loops.count; i++)
+    merge_twins(loops.at[i]);
   return true;
 }

@@ -36,9 +36,15 @@ static Value written_to(Cursor at, Value value, Space space, const BitMap *place
   return view;
 }
 
-// A value from outside the loop is written once, before it.
+// A value from outside the loop is written once, before it. Dots that follow on from one another, as the
+// passes of tf32x3 do, have theirs written together, behind one barrier.
 static Cursor place_to_write(Compile *c, Value value, Op dot) {
-  return before(c, ancestor_in(defining_block(value), dot));
+  Op place = ancestor_in(defining_block(value), dot), earlier = definer(operand(dot, MMA_ACC));
+  bool chained = same_op(place, dot) && kind_of(earlier) == OP_MMA &&
+                 same_block(block_of(earlier), block_of(dot)) &&
+                 mlirLocationEqual(loc_of(earlier), loc_of(dot)) && !is_null(definer(value)) &&
+                 comes_before(definer(value), earlier);
+  return before(c, chained ? earlier : place);
 }
 
 // A view of the buffer that `value` was read from, if the MMA can read that itself.
