@@ -296,7 +296,7 @@ typedef struct {
   size_t target_count;
 } dotptx_provider;
 
-// In the order in which they are tried; NULL past the last. This starts or loads the provider, to ask it.
+// In the order in which they are tried; NULL past the last. The first call starts or loads each, to ask it.
 const dotptx_provider *dotptx_provider_at(dotptx_compiler *compiler, size_t index);
 
 // Anything else that a compile may need.

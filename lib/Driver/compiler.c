@@ -91,20 +91,23 @@ static void find_components(Survey *survey, Toolchain *toolchain) {
        (dotptx_component){"cache", disk_folder(disk, arena), disk_check(disk, arena)});
 }
 
-const dotptx_provider *dotptx_provider_at(dotptx_compiler *compiler, size_t index) {
+static const Survey *surveyed(dotptx_compiler *compiler) {
   Survey *survey = &compiler->survey;
   pthread_mutex_lock(&survey->mutex);
-  if (!survey->providers.count)
+  if (!survey->providers.count) {
     find_providers(survey, &compiler->toolchain);
+    find_components(survey, &compiler->toolchain);
+  }
   pthread_mutex_unlock(&survey->mutex);
+  return survey;
+}
+
+const dotptx_provider *dotptx_provider_at(dotptx_compiler *compiler, size_t index) {
+  const Survey *survey = surveyed(compiler);
   return index < survey->providers.count ? survey->providers.at[index] : NULL;
 }
 
 const dotptx_component *dotptx_component_at(dotptx_compiler *compiler, size_t index) {
-  Survey *survey = &compiler->survey;
-  pthread_mutex_lock(&survey->mutex);
-  if (!survey->components.count)
-    find_components(survey, &compiler->toolchain);
-  pthread_mutex_unlock(&survey->mutex);
+  const Survey *survey = surveyed(compiler);
   return index < survey->components.count ? &survey->components.at[index] : NULL;
 }

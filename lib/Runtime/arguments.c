@@ -51,9 +51,10 @@ static const char *open_file(Arguments *arguments, const char *path, ArgumentFil
   out->path = path;
   Bytes contents = {0};
   int error = file_read(arguments->arena, path, max_buffer_bytes - arguments->bytes, &contents);
-  const char *problem = error == EFBIG ? over_limit
-                        : error        ? strerror(error)
-                                       : npy_parse(arguments->arena, contents, &out->array);
+  if (error)
+    return arena_format(arguments->arena, "cannot read '%s': %s", path,
+                        error == EFBIG ? over_limit : strerror(error));
+  const char *problem = npy_parse(arguments->arena, contents, &out->array);
   arguments->bytes += contents.size;
   if (problem)
     return arena_format(arguments->arena, "cannot read '%s': %s", path, problem);

@@ -72,6 +72,18 @@ const char *release_caution(ProviderFacts facts, const Target *target) {
              : NULL;
 }
 
+ProviderFacts library_facts(Arena *arena, const char *path, const char *function) {
+  void *library = library_open(path);
+  if (!library)
+    return (ProviderFacts){.problem = arena_format(arena, "cannot be loaded: %s", dlerror())};
+  int (*get_release)(unsigned *, unsigned *) = (int (*)(unsigned *, unsigned *))dlsym(library, function);
+  unsigned major, minor;
+  if (!get_release || get_release(&major, &minor) != 0)
+    return (ProviderFacts){
+        .problem = arena_format(arena, "has no %s, so it is too old or another library", function)};
+  return (ProviderFacts){.release = 1000 * major + 10 * minor};
+}
+
 Bytes fetch_sized(Arena *arena, void *handle, int (*get_size)(void *, size_t *), int (*get)(void *, void *)) {
   size_t size = 0;
   if (!handle || get_size(handle, &size) != 0)

@@ -66,6 +66,8 @@ const char *release_name(Arena *arena, ProviderFacts facts); // "12.9.86"
 const char *release_defect(ProviderFacts facts);             // Why it must not be used at all, or NULL.
 const char *release_caution(ProviderFacts facts, const Target *target); // A fault to be told of, or NULL.
 
+// Loads a library, and calls the function that gives its major and minor release.
+ProviderFacts library_facts(Arena *arena, const char *path, const char *function);
 // Reads something that a library hands over by two calls: one for its size, and one for its bytes.
 Bytes fetch_sized(Arena *arena, void *handle, int (*get_size)(void *, size_t *), int (*get)(void *, void *));
 

@@ -13,29 +13,22 @@
   X(nvJitLinkGetErrorLogSize, void *handle, size_t *size)                                                    \
   X(nvJitLinkGetErrorLog, void *handle, void *log)                                                           \
   X(nvJitLinkGetInfoLogSize, void *handle, size_t *size)                                                     \
-  X(nvJitLinkGetInfoLog, void *handle, void *log)                                                            \
-  X(nvJitLinkVersion, unsigned *major, unsigned *minor)
+  X(nvJitLinkGetInfoLog, void *handle, void *log)
 enum { INPUT_CUBIN = 1, INPUT_PTX = 2, FIRST_WITH_NO_CACHE = 12080 };
 
 typedef struct {
   FUNCTIONS(DECLARE_FUNCTION)
 } Api;
 
-static ProviderFacts load(Arena *arena, const Provider *provider, Api *api) {
-  void *library = library_open(provider->path);
-  if (!library)
-    return (ProviderFacts){.problem = arena_format(arena, "cannot be loaded: %s", dlerror())};
+static bool load(void *library, Api *api) {
   bool complete = true;
   FUNCTIONS(LOAD_FUNCTION)
-  unsigned major, minor;
-  if (!complete || api->nvJitLinkVersion(&major, &minor) != 0)
-    return (ProviderFacts){.problem = "is not nvJitLink 12.3 or later"};
-  return (ProviderFacts){.release = 1000 * major + 10 * minor};
+  return complete;
 }
 
 static ProviderFacts ask(Arena *arena, const Provider *provider, Supervisor *supervisor) {
   (void)supervisor;
-  return load(arena, provider, &(Api){0});
+  return library_facts(arena, provider->path, "nvJitLinkVersion");
 }
 
 static Strings options_for(Arena *arena, const Job *job, uint32_t release) {
@@ -53,10 +46,10 @@ static Strings options_for(Arena *arena, const Job *job, uint32_t release) {
 
 static Run link_inputs(Arena *arena, const Provider *provider, const Job *job) {
   Api api;
-  ProviderFacts facts = load(arena, provider, &api);
-  if (facts.problem)
-    return run_ended(RUN_UNSUITED, arena, "%s", facts.problem);
-  Strings options = options_for(arena, job, facts.release);
+  void *library = library_open(provider->path);
+  if (!library || !load(library, &api))
+    return run_ended(RUN_UNSUITED, arena, "lacks some of its functions");
+  Strings options = options_for(arena, job, ask(arena, provider, NULL).release);
   void *handle = NULL;
   int error = api.nvJitLinkCreate(&handle, (uint32_t)options.count, options.at);
   for (size_t i = 0; i < job->input_count && !error; i++) {

@@ -4,7 +4,6 @@
 
 // The part of nvPTXCompiler.h that is used here.
 #define FUNCTIONS(X)                                                                                         \
-  X(nvPTXCompilerGetVersion, unsigned *major, unsigned *minor)                                               \
   X(nvPTXCompilerCreate, void **handle, size_t length, const char *ptx)                                      \
   X(nvPTXCompilerDestroy, void **handle)                                                                     \
   X(nvPTXCompilerCompile, void *handle, int count, const char *const *options)                               \
@@ -19,28 +18,22 @@ typedef struct {
   FUNCTIONS(DECLARE_FUNCTION)
 } Api;
 
-static ProviderFacts load(Arena *arena, const Provider *provider, Api *api) {
-  void *library = library_open(provider->path);
-  if (!library)
-    return (ProviderFacts){.problem = arena_format(arena, "cannot be loaded: %s", dlerror())};
+static bool load(void *library, Api *api) {
   bool complete = true;
   FUNCTIONS(LOAD_FUNCTION)
-  unsigned major, minor;
-  if (!complete || api->nvPTXCompilerGetVersion(&major, &minor) != 0)
-    return (ProviderFacts){.problem = "is not nvptxcompiler"};
-  return (ProviderFacts){.release = 1000 * major + 10 * minor};
+  return complete;
 }
 
 static ProviderFacts ask(Arena *arena, const Provider *provider, Supervisor *supervisor) {
   (void)supervisor;
-  return load(arena, provider, &(Api){0});
+  return library_facts(arena, provider->path, "nvPTXCompilerGetVersion");
 }
 
 static Run assemble(Arena *arena, const Provider *provider, const Job *job) {
   Api api;
-  ProviderFacts facts = load(arena, provider, &api);
-  if (facts.problem)
-    return run_ended(RUN_UNSUITED, arena, "%s", facts.problem);
+  void *library = library_open(provider->path);
+  if (!library || !load(library, &api))
+    return run_ended(RUN_UNSUITED, arena, "lacks some of its functions");
   Strings options = ptxas_flags(arena, job->options);
   PUSH(arena, options, arena_format(arena, "-arch=%s", job->target->name));
   void *handle = NULL;
