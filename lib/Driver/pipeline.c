@@ -1,8 +1,8 @@
 #include "Driver/pipeline.h"
 
 #include "Driver/input.h"
-#include "Driver/limits.h"
 #include "IR/glue.h"
+#include "IR/ops.h"
 #include "Support/parallel.h"
 #include "Transforms/passes.h"
 
@@ -129,10 +129,9 @@ static bool run_later_passes(void *data) {
 static bool run_passes(Pipeline *pipeline) {
   enum { OPS_FOR_ANY_STACK = 1000, BASE_STACK_BYTES = 8 << 20, STACK_BYTES_PER_OP = 2048 };
   Compile *c = &pipeline->compile;
-  size_t ops;
-  if (!check_op_count(c, pipeline->module, &ops) || !passes[0].run(c, pipeline->module) ||
-      !check_op_count(c, pipeline->module, &ops) || !check_thread_work(c, pipeline->module))
+  if (!passes[0].run(c, pipeline->module))
     return false;
+  size_t ops = ops_in(c->arena, pipeline->module).count;
   return ops <= OPS_FOR_ANY_STACK
              ? run_later_passes(pipeline)
              : call_with_stack(BASE_STACK_BYTES + STACK_BYTES_PER_OP * ops, run_later_passes, pipeline);
