@@ -159,6 +159,21 @@ def test_warmup_asm_and_registers(emulate):
 
 
 @triton.jit
+def squares(x, n):
+    tile = tl.arange(0, 128)[:, None] * 128 + tl.arange(0, 128)[None, :]
+    for _ in tl.range(n, warp_specialize=True):
+        a = tl.load(x + tile)
+        tl.store(x + tile, tl.dot(a, a).to(tl.float16))
+
+
+def test_maxnreg_that_is_meant_for_specialised_warps(emulate):
+    emulate(100)
+    compiled = squares[(1,)](x := np.eye(128, dtype=np.float16) * 2, 2, maxnreg=32)
+    assert (x == np.eye(128) * 16).all() and compiled.metadata.num_warps == 4
+    assert compiled.n_regs > 32 and "maxnreg is ignored" in compiled.metadata.dotptx_notes[-1]
+
+
+@triton.jit
 def multiply_add(x):
     tl.store(x, tl.load(x) * tl.load(x + 1) + tl.load(x + 2))
 

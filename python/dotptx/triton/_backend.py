@@ -15,7 +15,7 @@ from triton._C.libtriton import ir, passes
 from triton.backends.nvidia.compiler import CUDABackend, get_ptxas
 
 from .. import _library
-from .._compile import Assembler, Kernel, Options, Param, assemble, compile
+from .._compile import Assembler, Kernel, Note, Options, Param, assemble, compile
 from .._errors import CompileError, DoesNotFit, Error
 from .._targets import Target, target
 from . import _releases
@@ -136,6 +136,11 @@ class Backend(CUDABackend):
     def _compile(self, module: Any, ttir: str, options: Any, capability: int) -> Kernel:
         there, keywords = self.choose_target(capability), vars(self.translate_options(options))
         kernel = compile(ttir, there, **keywords)
+        if options.maxnreg and there.tmem_columns and "tt.warp_specialize" in ttir and kernel.num_warps == options.num_warps:
+            # Triton would add warps, and maxnreg is their average: those that compute would get far more.
+            keywords = keywords | {"max_registers": None}
+            kernel = compile(ttir, there, **keywords)
+            kernel.notes += (Note("", "maxnreg is ignored, because it is meant for specialised warps and the kernel has none"),)
         if all(param.kind != "descriptor" for param in kernel.params):
             return kernel
         # The launcher passes descriptors that have no tensor map in a form of its own, and does so for all or none.
