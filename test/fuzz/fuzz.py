@@ -121,7 +121,8 @@ def fuzz(reader: str, seconds: int) -> bool:
             (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
     (dictionary := FOLDER / f"{reader}.dict").write_text("".join(f'"{word}"\n' for word in sorted(words_in(*sources))))
     command = [FUZZER, f"--reader={reader}", f"-max_total_time={seconds}", f"-max_len={longest}", f"-dict={dictionary}",
-               "-timeout=60", "-mutate_depth=2", "-print_final_stats=1", f"-artifact_prefix={FOLDER}/{reader}-", corpus]  # fmt: skip
+               "-timeout=60", "-mutate_depth=2", "-print_final_stats=1",
+               f"-artifact_prefix={FOLDER}/{reader}-", corpus]  # fmt: skip
     with (log := FOLDER / f"{reader}.log").open("w") as file:
         status = subprocess.run(command, stderr=file, env=os.environ | ENVIRONMENT, check=False).returncode
     lines = log.read_text(errors="replace").splitlines()

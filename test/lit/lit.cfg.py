@@ -18,5 +18,5 @@ config.test_exec_root = str(build / "test/lit")
 folders = [build / "bin", root / ".deps/bin", root / ".deps/llvm/bin", os.environ["PATH"]]
 config.environment["PATH"] = os.pathsep.join(map(str, folders))
 config.environment["DOTPTX_CACHE_DIR"] = str(build / "test/cache")
-config.environment |= {name: os.environ[name] for name in ["LLVM_PROFILE_FILE", "ASAN_OPTIONS", "UBSAN_OPTIONS"] if name in os.environ}
+config.environment |= {name: value for name, value in os.environ.items() if name.endswith(("SAN_OPTIONS", "_PROFILE_FILE"))}
 config.substitutions.append(("%examples", str(root / "examples")))
