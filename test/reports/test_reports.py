@@ -119,10 +119,15 @@ def test_08_of_several_assemblers_one_that_knows_the_target_is_taken(kernel, mon
 
 def test_09_ptx_has_the_lowest_version_that_will_do(kernel, tmp_path):
     """jax-ml/jax#25344"""
-    (path := tmp_path / "k.ptx").write_text(kernel("matmul_fp16").ptx(80))
-    assert re.search(r"^\.version 7\.[01]$", path.read_text(), re.MULTILINE)
-    for ptxas in (PTXAS_12, PTXAS_13):
-        subprocess.run([ptxas, "-arch=sm_80", path, "-o", os.devnull], check=True)
+
+    def assembles(ptxas, text):
+        (path := tmp_path / "k.ptx").write_text(text)
+        return subprocess.run([ptxas, "-arch=sm_80", path, "-o", os.devnull], capture_output=True).returncode == 0
+
+    ptx = kernel("matmul_fp16").ptx(80)
+    minor = int(re.search(r"^\.version 7\.(\d)$", ptx, re.MULTILINE)[1])
+    earlier = ptx.replace(f".version 7.{minor}", f".version 7.{minor - 1}" if minor else ".version 6.5")
+    assert assembles(PTXAS_12, ptx) and assembles(PTXAS_13, ptx) and not assembles(PTXAS_12, earlier)
 
 
 @pytest.mark.parametrize(("cc", "shape"), [(70, "m8n8k4"), (75, "m16n8k8")])

@@ -6,7 +6,9 @@
 
 // AMPERE-COUNT-2: tile.alloc {{.*}}slots = 3
 // HOPPER-COUNT-2: tile.alloc {{.*}}slots = 4
-// CHECK: scf.for %{{.*}} to %c3_i32
+// Three trips run ahead. A ring that threads read counts its slots in bytes.
+// AMPERE: scf.for %{{.*}} to %c49152_i32 step %c16384_i32
+// HOPPER: scf.for %{{.*}} to %c3_i32
 // CHECK-COUNT-2: tile.copy
 // CHECK: tile.commit_copies
 // CHECK: scf.for %{{.*}} to %arg3

@@ -5,8 +5,8 @@
 // RUN: %{opt} --import='arch=86 num-stages=6' %{early} --pipeline=remarks --plan-memory 2>&1 | FileCheck %s
 // CHECK: remark: num_stages lowered from 6 to 4 to fit: 6 stages need 163840 bytes of shared memory and sm_86 has 101376
 // CHECK: tile.shared_bytes = 98304 : i32, tile.stages = 4
-// CHECK: tile.alloc {offset = 0 : i32, slot_size = 16384 : i32, slots = 3 : i32}
-// CHECK: tile.alloc {offset = 49152 : i32, slot_size = 16384 : i32, slots = 3 : i32}
+// CHECK: tile.alloc {offset = 0 : i32, slot_size = 16384 : i32, slot_unit = 16384 : i32, slots = 3 : i32}
+// CHECK: tile.alloc {offset = 49152 : i32, slot_size = 16384 : i32, slot_unit = 16384 : i32, slots = 3 : i32}
 
 // RUN: not %{opt} --import='arch=86 num-stages=6' %{early} --pipeline=strict 2>&1 | FileCheck %s --check-prefix=STRICT
 // STRICT: error: 6 stages need 163840 bytes of shared memory and sm_86 has 101376; strict mode refuses to use fewer
