@@ -39,10 +39,10 @@ FAULTS = {
         "set_carried_next(loop, added, distance)",
     ),
     "one copy too many is left in flight": ("Transforms/run_ahead.c", '"pending", distance - 1)', '"pending", distance)'),
-    "a buffer dies at its last use's start": (
+    "scratch overlaps live buffers": (
         "Transforms/plan_memory.c",
-        "a->first <= b->last && b->first <= a->last",
-        "a->first < b->last && b->first < a->last",
+        "a->first <= b->last &&",
+        "a->size && a->first < a->last && a->first <= b->last &&",
     ),
     "no proxy fences": ("Transforms/place_sync.c", "  if (need.proxy_fence)\n", "  if (false)\n"),
 }
