@@ -177,9 +177,10 @@ static void take_turn(Warp *warp) {
         report_divergence(warp);
       return;
     }
-    run_lanes(warp, choose_lanes(warp, ready), last_step);
+    uint32_t stop = choose_lanes(warp, ready), chosen = warp->lanes;
+    run_lanes(warp, stop, last_step);
     if (cluster->steps >= last_step) { // The other lanes get a turn too: these may be waiting for them.
-      emu_yield(warp);
+      warp->yielded |= chosen;         // Those that have just branched away too.
       cluster->progressed = true;
       last_step = cluster->steps + length;
     }

@@ -198,6 +198,13 @@ def test_step_limit_can_be_raised(shell):
     kernel.run(shell, "--max-steps", 70000)
 
 
-@pytest.mark.parametrize("body", ["again: bra again;", "again: ld.volatile.global.b32 %r0, [%x]; bra again;"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "again: bra again;",
+        "again: ld.volatile.global.b32 %r0, [%x]; bra again;",
+        "@%first bra out; again: bra again; out:",  # Every turn ends as the lanes branch.
+    ],
+)
 def test_endless_kernels_stop(shell, body):
     assert "step limit" in Kernel(body, grid=5, x=X).fault(shell, "--max-steps", 100000)
