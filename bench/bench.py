@@ -62,8 +62,13 @@ RATIOS: dict[str, Callable[[Row], float | None]] = {
 def print_row(row: Row, width: int) -> None:
     measured = [row.ours, *(row.peers.get(release) for release in PEERS)]
     values = ([cell(f) if f else None for f in measured] for _, _, cell in COLUMNS)
-    cells = ("/".join("-" if it is None else str(it) for it in column).rjust(size) for column, (_, size, _) in zip(values, COLUMNS))
-    print(f"{row.name:{width}} {row.cc:3} {' '.join(cells)}  {'; '.join(misses(row.ours.counts, row.peer_counts))}".rstrip(), flush=True)
+    cells = (
+        "/".join("-" if it is None else str(it) for it in column).rjust(size) for column, (_, size, _) in zip(values, COLUMNS)
+    )
+    print(
+        f"{row.name:{width}} {row.cc:3} {' '.join(cells)}  {'; '.join(misses(row.ours.counts, row.peer_counts))}".rstrip(),
+        flush=True,
+    )
 
 
 def print_loops(row: Row) -> None:
@@ -100,7 +105,9 @@ def summarise(rows: list[Row], timed: bool) -> None:
 
 def save_record(rows: list[Row]) -> None:
     """What test/bench holds the compiler to, one line for each kernel and target."""
-    entries = ({"case": r.name, "cc": r.cc, "dotptx": asdict(r.ours.counts), "triton": [*map(asdict, r.peer_counts)]} for r in rows)
+    entries = (
+        {"case": r.name, "cc": r.cc, "dotptx": asdict(r.ours.counts), "triton": [*map(asdict, r.peer_counts)]} for r in rows
+    )
     RECORD.write_text('{"format_version": 1, "rows": [\n' + ",\n".join(map(json.dumps, entries)) + "\n]}\n")
 
 
@@ -108,7 +115,9 @@ def choose_kernels(options: argparse.Namespace) -> list[Kernel]:
     kernels: list[Kernel] = []
     for name in options.names or CORPUS:
         if name.endswith(".ttir"):
-            kernels.append(Kernel(Path(name).stem, dict.fromkeys(PEERS, Path(name).read_text()), options.num_warps, options.num_stages))
+            kernels.append(
+                Kernel(Path(name).stem, dict.fromkeys(PEERS, Path(name).read_text()), options.num_warps, options.num_stages)
+            )
         elif found := stored_kernels(name):
             kernels += found
         else:

@@ -10,7 +10,8 @@ from stored import ROOT
 
 TILE, POINTERS = "tensor<64x64xf32>", "tensor<64x64x!tt.ptr<f16>>"
 HALVES, ROW, COLUMN = "tensor<64x64xf16>", "tensor<64xf32>", "tensor<64x1xf32>"
-START = f"""tt.func public @long(%p: !tt.ptr<f16> {{tt.divisibility = 16 : i32}}, %q: !tt.ptr<f16> {{tt.divisibility = 16 : i32}}, %n: i32) {{
+START = f"""tt.func public @long(%p: !tt.ptr<f16> {{tt.divisibility = 16 : i32}},
+%q: !tt.ptr<f16> {{tt.divisibility = 16 : i32}}, %n: i32) {{
 %zero = arith.constant 0 : i32
 %one = arith.constant 1 : i32
 %step = arith.constant dense<4096> : tensor<64x64xi32>
@@ -38,7 +39,8 @@ STEPS = {
     "dots": f"""%t@ = arith.truncf %x@ : {TILE} to {HALVES}
 %x# = tt.dot %t@, %h, %x@ : {HALVES} * {HALVES} -> {TILE}
 """,
-    "loops of dots": f"""%l@:2 = scf.for %i@ = %zero to %n step %one iter_args(%s@ = %x@, %at@ = %in) -> ({TILE}, {POINTERS}) : i32 {{
+    "loops of dots": f"""%l@:2 = scf.for %i@ = %zero to %n step %one
+    iter_args(%s@ = %x@, %at@ = %in) -> ({TILE}, {POINTERS}) : i32 {{
   %y@ = tt.load %at@ : {POINTERS}
   %d@ = tt.dot %y@, %y@, %s@ : {HALVES} * {HALVES} -> {TILE}
   %next@ = tt.addptr %at@, %step : {POINTERS}, tensor<64x64xi32>
@@ -94,6 +96,10 @@ def plot(ratios: dict[str, list[float | None]], path: Path) -> None:
         axes.plot(known := [value for value in values if value], [place] * len(known), "|", markersize=18)
     axes.axvline(1, color="grey")
     axes.set_yticks(range(len(ratios)), list(ratios))
-    axes.set(xscale="log", xlabel="dotptx beside the better Triton; one mark for each kernel and target", ylim=(len(ratios) - 0.5, -0.5))
+    axes.set(
+        xscale="log",
+        xlabel="dotptx beside the better Triton; one mark for each kernel and target",
+        ylim=(len(ratios) - 0.5, -0.5),
+    )
     axes.xaxis.set_major_formatter("{x:g}")
     figure.savefig(path)

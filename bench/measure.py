@@ -109,7 +109,10 @@ def blocks_per_sm(ptx: str, cc: int, registers: int, shared_bytes: int) -> int:
     """As far as registers, shared memory and tensor memory allow."""
     warps = int(re.findall(r"\.(?:req|max)ntid (\d+)", ptx)[0]) // 32
     facts, reserved = target_facts(cc), 1024 * (cc >= 80)
-    limits = [4 * (512 // (-(-registers // 8) * 8)) // warps, (facts["shared_bytes"] + reserved) // (shared_bytes + reserved or 1)]
+    limits = [
+        4 * (512 // (-(-registers // 8) * 8)) // warps,
+        (facts["shared_bytes"] + reserved) // (shared_bytes + reserved or 1),
+    ]
     limits += [facts["tmem_columns"] // int(columns) for columns in re.findall(r"tcgen05\.alloc.*\], (\d+);", ptx)]
     return int(min(limits))
 
@@ -128,7 +131,9 @@ def emulate(kernel: Kernel, ptx: Path, shared_bytes: int) -> dict[str, Any]:
     total = profile["total"]
     return {
         "operand_conflicts": sum(row["bank_conflicts"] for row in profile["lines"] if row["line"] <= last),
-        "sector_efficiency": round(total["global_bytes"] / (32 * total["global_sectors"]), 2) if total["global_sectors"] else None,
+        "sector_efficiency": round(total["global_bytes"] / (32 * total["global_sectors"]), 2)
+        if total["global_sectors"]
+        else None,
     }
 
 

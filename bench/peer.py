@@ -44,7 +44,12 @@ def answer(job: dict[str, Any]) -> dict[str, Any]:
     Path(job["ptx"]).write_text(ptx)
     peak_kib = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
     warm = min([cold, *(compile_once(job)[0] for _ in range(job["repeats"]))], key=lambda spans: sum(spans.values()))
-    return {"cold_ms": sum(cold.values()), "peak_mb": peak_kib * 1024 / 1e6, "stages_ms": warm, "shared_bytes": metadata["shared"]}
+    return {
+        "cold_ms": sum(cold.values()),
+        "peak_mb": peak_kib * 1024 / 1e6,
+        "stages_ms": warm,
+        "shared_bytes": metadata["shared"],
+    }
 
 
 def main() -> None:

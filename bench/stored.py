@@ -42,6 +42,8 @@ def stored_kernels(pattern: str) -> list[Kernel]:
     cases, fixtures = importlib.import_module("cases").CASES, importlib.import_module("fixtures")
     launches = {name: cases[name].build() for name in fnmatch.filter(cases, pattern) if "3.6" in cases[name].releases}
     return [
-        Kernel(name, {release: fixtures.ttir(cases[name], it, release) for release in cases[name].releases}, it.warps, it.stages, it)
+        Kernel(
+            name, {release: fixtures.ttir(cases[name], it, release) for release in cases[name].releases}, it.warps, it.stages, it
+        )
         for name, it in launches.items()
     ]

@@ -46,7 +46,9 @@ def assemble(ptx: Path, cc: int) -> Path:
 
 def build_with_dotptx(workload: Workload, ttir: Path, cc: int, flags: list[str], ptx: Path) -> dict[str, Any]:
     options = ["--arch", cc, "--num-warps", workload.warps, "--num-stages", workload.stages, "--num-ctas", workload.ctas, *flags]
-    made = json.loads(call(DOTPTX, "compile", ttir, *options, "--no-cache", "-o", ptx.with_suffix(".new"), "--metadata", "-").stdout)
+    made = json.loads(
+        call(DOTPTX, "compile", ttir, *options, "--no-cache", "-o", ptx.with_suffix(".new"), "--metadata", "-").stdout
+    )
     if not ptx.exists() or ptx.read_text() != ptx.with_suffix(".new").read_text():
         ptx.with_suffix(".new").replace(ptx)
     maps = [param for param in made["params"] if param["kind"] == "tensor_map"]

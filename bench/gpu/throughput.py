@@ -177,7 +177,9 @@ def main() -> None:
     for job, dtype in dict.fromkeys((entry["job"], entry["dtype"]) for entry in entries):
         for shape in SHAPES[job]:
             if any(fnmatch.fnmatch(f"{job}.{dtype}.{shape[1]}", pattern) for pattern in options.patterns):
-                rows += measure(job, dtype, shape, [it for it in entries if (it["job"], it["dtype"]) == (job, dtype)], options.rounds)
+                rows += measure(
+                    job, dtype, shape, [it for it in entries if (it["job"], it["dtype"]) == (job, dtype)], options.rounds
+                )
                 report = {"format_version": 1, "gpu": gpu, "torch": torch.__version__, "rows": rows}
                 (options.out / "throughput.json").write_text(json.dumps(report).replace("}, {", "},\n{") + "\n")
     print(gpu)

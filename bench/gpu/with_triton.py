@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 import triton
+from workloads import WORKLOADS, Workload
+
 from frontend import make_target, options, source, ttir
 from launch import DTYPES, Descriptor, Launch
 from peer import PTX_VERSION
-from workloads import WORKLOADS, Workload
 
 SWIZZLE_BYTES = [0, 32, 64, 128]
-
 
 
 def stand_in(workload: Workload, arg: Any) -> Any:
@@ -28,7 +28,9 @@ def build(workload: Workload, cc: int, stem: Path) -> dict[str, Any]:
     args = [stand_in(workload, arg) for arg in workload.args]
     launch = Launch(workload.kernel, args, workload.constexprs, warps=workload.warps, stages=workload.stages)
     Path(f"{stem}.ttir").write_text(ttir(launch))
-    compiled = triton.compile(source(launch), make_target(cc), options(launch) | {"ptx_version": PTX_VERSION, "num_ctas": workload.ctas})
+    compiled = triton.compile(
+        source(launch), make_target(cc), options(launch) | {"ptx_version": PTX_VERSION, "num_ctas": workload.ctas}
+    )
     Path(f"{stem}.ptx").write_text(compiled.asm["ptx"])
     made = compiled.metadata
     maps = [{"box": list(it["block_size"]), "swizzle_bytes": SWIZZLE_BYTES[it["swizzle"]]} for it in made.tensordesc_meta or []]

@@ -146,14 +146,14 @@ int access_cost(const Access *access, const Layout *layout) {
 Value pointer_root(Value pointer) {
   for (;;) {
     Op op = definer(pointer), owner = mlirBlockGetParentOperation(defining_block(pointer));
-    if (is_null(op) && kind_of(owner) == OP_FUNC)
-      return pointer;
     if (is_null(op) && kind_of(owner) == OP_FOR && carried_index(owner, pointer) >= 0)
       pointer = operand(owner, FOR_INITS + carried_index(owner, pointer));
+    else if (kind_of(op) == OP_FOR)
+      pointer = operand(op, FOR_INITS + (int)mlirOpResultGetResultNumber(pointer));
     else if ((is_pure(op) || kind_of(op) == OP_MAKE_TENSOR_DESCRIPTOR) && operand_count(op) &&
              kind_of(op) != OP_SELECT)
       pointer = operand(op, 0);
     else
-      return (Value){0};
+      return pointer;
   }
 }

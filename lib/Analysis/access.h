@@ -25,7 +25,8 @@ BitMap access_order(const Access *access);     // The index bits, nearest in mem
 Layout access_coalesced_layout(const Access *access, int thread_bits);
 // Instructions and 32-byte sectors, per warp; negative if no instruction fits.
 int access_cost(const Access *access, const Layout *layout);
-// The kernel parameter that a pointer or descriptor derives from, or null if that is not clear.
+// The kernel parameter that a pointer or descriptor derives from; or, where that is not clear, the
+// choice or the load that does.
 Value pointer_root(Value pointer);
 
 #endif

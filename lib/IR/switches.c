@@ -4,21 +4,20 @@
 
 #include <string.h>
 
-#define UNPROVEN UINT32_MAX
-
+// What only a GPU can show to be a gain stays off until one has.
 static const struct {
   const char *name;
-  uint32_t proven_with; // The features of the targets on which it is on by default.
+  bool by_default;
 } switches[SWITCH_COUNT] = {
-    [SWITCH_OVERLAP_MMA] = {"overlap-mma", 0},
-    [SWITCH_OVERLAP_TILES] = {"overlap-tiles", 0},
-    [SWITCH_TILE_EPILOGUE] = {"tile-epilogue", 0},
-    [SWITCH_WARP_SPECIALIZE] = {"warp-specialize", UNPROVEN},
-    [SWITCH_OVERLAP_SOFTMAX] = {"overlap-softmax", UNPROVEN},
-    [SWITCH_DOUBLE_ACCUMULATOR] = {"double-accumulator", 0},
-    [SWITCH_MULTICAST] = {"multicast", UNPROVEN},
-    [SWITCH_TWO_CTA] = {"two-cta", UNPROVEN},
-    [SWITCH_PREFETCH_FRAGMENTS] = {"prefetch-fragments", UNPROVEN},
+    [SWITCH_OVERLAP_MMA] = {"overlap-mma", true},
+    [SWITCH_OVERLAP_TILES] = {"overlap-tiles", true},
+    [SWITCH_TILE_EPILOGUE] = {"tile-epilogue", true},
+    [SWITCH_WARP_SPECIALIZE] = {"warp-specialize", false},
+    [SWITCH_OVERLAP_SOFTMAX] = {"overlap-softmax", false},
+    [SWITCH_DOUBLE_ACCUMULATOR] = {"double-accumulator", true},
+    [SWITCH_MULTICAST] = {"multicast", false},
+    [SWITCH_TWO_CTA] = {"two-cta", false},
+    [SWITCH_PREFETCH_FRAGMENTS] = {"prefetch-fragments", false},
 };
 
 // Moves `list` to its next name, and returns the length of that, or 0 at the end.
@@ -64,11 +63,10 @@ bool check_switches(Compile *c, MlirLocation loc) {
   return check_list(c, loc, c->options.enable) && check_list(c, loc, c->options.disable);
 }
 
-Setting setting_of(const Compile *c, Switch which) {
-  return is_listed(c->options.disable, which)                         ? SET_OFF
-         : is_listed(c->options.enable, which)                        ? SET_ON
-         : target_has(c->options.target, switches[which].proven_with) ? SET_AUTO
-                                                                      : SET_UNPROVEN;
+bool is_disabled(const Compile *c, Switch which) { return is_listed(c->options.disable, which); }
+
+bool is_on(const Compile *c, Switch which) {
+  return switches[which].by_default ? !is_disabled(c, which) : is_listed(c->options.enable, which);
 }
 
 void note_switch(Compile *c, Switch which, MlirLocation loc, const char *format, ...) {

@@ -249,13 +249,34 @@ static bool await_with_ring(Compile *c, Op loop, Value buffer) {
   return true;
 }
 
+// Whether `op`, or an op inside it, may change what `load` reads, or let another block do so.
+static bool endangers(Op op, Op load) {
+  if ((synchronises(op) && kind_of(op) != OP_GRID_DEPENDENCY_WAIT) ||
+      same_value(parameter_written(op), parameter_read(load)))
+    return true;
+  for (int region = 0; region < region_count(op); region++)
+    FOR_EACH_OP (inner, body_of(op, region))
+      if (endangers(inner, load))
+        return true;
+  return false;
+}
+
+// The op before which a load must have finished.
+static Op deadline_of(Op load) {
+  Op reader = next_to_touch(next_op(load), buffer_of(operand(load, 0))), op = next_op(load);
+  while (!same_op(op, reader) && !endangers(op, load))
+    op = next_op(op);
+  return op;
+}
+
 // A wait for all copies that comes in time serves this one too.
 static void await_copy(Compile *c, Op copy) {
   Value buffer = buffer_of(operand(copy, 0));
-  Op reader = next_to_touch(next_op(copy), buffer), wait = next_op(copy);
+  Op reader = deadline_of(copy), wait = next_op(copy);
+  bool in_danger = endangers(reader, copy);
   while (!same_op(wait, reader) && !(kind_of(wait) == OP_WAIT_COPIES && has_attr(wait, "tile.all")))
     wait = next_op(wait);
-  if (same_op(wait, reader) && await_with_ring(c, reader, buffer))
+  if (same_op(wait, reader) && !in_danger && await_with_ring(c, reader, buffer))
     return;
   if (same_op(wait, reader)) {
     create_effect(before(c, reader), OP_COMMIT_COPIES, 0, NULL);
@@ -264,6 +285,8 @@ static void await_copy(Compile *c, Op copy) {
     set_flag(wait, "tile.all");
   }
   append_operand(c, wait, buffer);
+  if (in_danger && kind_of(next_op(wait)) != OP_SYNC) // Another thread may be the one to write.
+    create_effect(after(c, wait), OP_SYNC, 0, NULL);
 }
 
 // Groups finish in order, so a wait for a later one may already have covered this one. ptxas sees only the
@@ -289,8 +312,7 @@ void await_the_rest(Compile *c, Op func) {
       await_copy(c, op);
     } else if (kind_of(op) == OP_TMA_LOAD && needs_wait(op)) {
       Value buffer = buffer_of(operand(op, 0));
-      create_effect(before(c, next_to_touch(next_op(op), buffer)), OP_WAIT_SIGNAL,
-                    VALUES(operand(op, 2), buffer));
+      create_effect(before(c, deadline_of(op)), OP_WAIT_SIGNAL, VALUES(operand(op, 2), buffer));
     } else if (completion_of(op) != DONE_AT_ISSUE && needs_wait(op)) {
       await_mma(c, op);
     }

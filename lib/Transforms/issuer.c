@@ -39,8 +39,8 @@ Op mma_for_issuer(Compile *c, const Feed *feed) {
     return (Op){0};
   Op mma = mmas.at[0];
   bool able = completion_of(mma) == DONE_AT_SIGNAL && same_op(parent_of(mma), feed->loop) &&
-              operand_count(mma) == MMA_ACC + 1 && is_fed(feed, operand(mma, MMA_A)) &&
-              is_fed(feed, operand(mma, MMA_B)) &&
+              operand_count(mma) == MMA_ACC + 1 && !has_attr(mma, "overwrite") &&
+              is_fed(feed, operand(mma, MMA_A)) && is_fed(feed, operand(mma, MMA_B)) &&
               !same_value(buffer_of(operand(mma, MMA_A)), buffer_of(operand(mma, MMA_B))) &&
               !is_null(only_clearing(feed->loop, mma));
   return able ? mma : (Op){0};

@@ -49,18 +49,26 @@ static bool find_tail(Compile *c, Rotation *r) {
   return same_op(parent_of(definer(slot)), r->loop) && comes_before(r->first, definer(slot));
 }
 
+// Whether a trip changes the buffer, or reads an accumulator, before the last trip's tail would be issued.
+static bool is_needed_early(const Rotation *r, Value buffer, bool is_accumulator) {
+  for (Op op = first_op(body_of(r->loop, 0)); !same_op(op, next_op(r->first)); op = next_op(op))
+    if (is_accumulator ? touches(op, buffer) : overwrites(op, buffer))
+      return true;
+  return false;
+}
+
 static bool find_inputs(Compile *c, Rotation *r) {
   for (int i = 0; i < operand_count(r->last); i++) {
     Value value = operand(r->last, i);
     if (is_tensor(value))
       PUSH(c->arena, r->inputs, value);
     else if (!defined_by(value, OP_VIEW) ||
-             (operand_count(definer(value)) > 1 && !is_listed(r->tail, definer(value))))
+             (operand_count(definer(value)) > 1 && !is_listed(r->tail, definer(value))) ||
+             is_needed_early(r, buffer_of(value), i == MMA_ACC))
       return false;
   }
   if (!result_count(r->last))
-    return !is_defined_in(r->loop, buffer_of(operand(r->last, MMA_ACC))) &&
-           !touches(r->first, buffer_of(operand(r->last, MMA_ACC)));
+    return !is_defined_in(r->loop, buffer_of(operand(r->last, MMA_ACC)));
   if (!same_op(only_user(result(r->last, 0)), terminator(body_of(r->loop, 0))))
     return false;
   r->accumulator = use_index(mlirValueGetFirstUse(result(r->last, 0)));

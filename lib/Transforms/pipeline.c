@@ -13,8 +13,7 @@ enum { MOST_PREFETCH_LOADS = 16, MOST_PREFETCH_BYTES = 128, MOST_STAGES = 64 };
 typedef struct {
   int limit;   // On every loop's stages.
   int deepest; // Of the loops that copy ahead.
-  bool overlap_tiles, specialize;
-  bool thrifty;         // Nobody asked for specialisation, so it is done only where it is likely to pay.
+  bool tile_epilogues, overlap_tiles, wants_roles, specialize;
   const char *obstacle; // To specialisation.
 } Attempt;
 
@@ -162,7 +161,7 @@ static Feeds find_feeds(Compile *c, Op func, Attempt *attempt, OpKind kind) {
     int stages = min_int(stages_asked(c, loop), attempt->limit);
     OpList producers = only_of_kind(c, able_to_run_ahead(c, loop, false, false), kind);
     bool spare = is_read_asynchronously(c, loop, producers);
-    if (stages < 2 || !producers.count || (attempt->thrifty && !spare))
+    if (stages < 2 || !producers.count)
       continue;
     PUSH(c->arena, feeds, (Feed){loop, producers, max_int(stages - 1 + spare, 2)});
     attempt->deepest = max_int(attempt->deepest, stages);
@@ -174,7 +173,8 @@ static const char *give_roles(Compile *c, Op func, Attempt *attempt) {
   Feeds feeds = find_feeds(c, func, attempt, OP_TMA_LOAD);
   if (!feeds.count)
     feeds = find_feeds(c, func, attempt, OP_COPY);
-  const char *obstacle = feeds.count ? specialize(c, func, feeds) : "no loop has loads that can run ahead";
+  const char *obstacle =
+      feeds.count ? specialize(c, func, feeds) : "there is no loop with loads that can run ahead";
   OpList loops = ops_of_kind(c->arena, func, OP_FOR);
   for (size_t i = loops.count; !obstacle && is_on(c, SWITCH_OVERLAP_SOFTMAX) && i--;)
     overlap_softmax(c, loops.at[i]);
@@ -184,6 +184,9 @@ static const char *give_roles(Compile *c, Op func, Attempt *attempt) {
 // Whether the result fits.
 static bool pipeline_kernel(Compile *c, Op func, Attempt *attempt, int *bytes) {
   attempt->deepest = 0;
+  if (attempt->tile_epilogues)
+    tile_epilogues(c, func);
+
   if (attempt->specialize && (attempt->obstacle = give_roles(c, func, attempt)))
     return false;
   OpList loops = ops_of_kind(c->arena, func, OP_FOR);
@@ -194,7 +197,7 @@ static bool pipeline_kernel(Compile *c, Op func, Attempt *attempt, int *bytes) {
   remove_dead_code(c, func);
   if (!memory_fits(c, func, bytes))
     return false;
-  return !attempt->specialize || !(attempt->obstacle = share_registers(c, func, *bytes, attempt->thrifty));
+  return !attempt->specialize || !(attempt->obstacle = share_registers(c, func, *bytes));
 }
 
 static bool fits(const Compile *c, Op func, Attempt *attempt, int *bytes) {
@@ -206,39 +209,37 @@ static bool fits(const Compile *c, Op func, Attempt *attempt, int *bytes) {
   return it_fits;
 }
 
-// Specialising, or overlapping tiles, keeps the rings alive while an epilogue could otherwise use their
-// memory.
+// Each of these keeps buffers alive while others could otherwise use their memory.
 static bool fits_somehow(Compile *c, Op func, Attempt *attempt, int *bytes) {
-  attempt->specialize = !attempt->obstacle;
+  attempt->tile_epilogues = is_on(c, SWITCH_TILE_EPILOGUE) && ops_of_kind(c->arena, func, OP_TMA_STORE).count;
+  attempt->specialize = attempt->wants_roles && !attempt->obstacle;
   if (attempt->specialize && fits(c, func, attempt, bytes))
     return true;
   attempt->specialize = false;
   if (attempt->overlap_tiles && fits(c, func, attempt, bytes))
     return true;
   attempt->overlap_tiles = false;
+  if (attempt->tile_epilogues && fits(c, func, attempt, bytes))
+    return true;
+  attempt->tile_epilogues = false;
   return fits(c, func, attempt, bytes);
 }
 
 static Attempt first_attempt(Compile *c, Op func) {
-  Attempt attempt = {.limit = MOST_STAGES};
-  Setting setting = setting_of(c, SWITCH_WARP_SPECIALIZE);
+  Attempt attempt = {.limit = MOST_STAGES, .wants_roles = is_on(c, SWITCH_WARP_SPECIALIZE)};
   OpList loops = ops_of_kind(c->arena, func, OP_FOR);
   for (size_t i = 0; i < loops.count; i++) {
     attempt.overlap_tiles |= has_attr(loops.at[i], "tt.flatten") && is_on(c, SWITCH_OVERLAP_TILES);
-    setting = setting != SET_OFF && has_attr(loops.at[i], "tt.warp_specialize") ? SET_ON : setting;
+    attempt.wants_roles |=
+        has_attr(loops.at[i], "tt.warp_specialize") && !is_disabled(c, SWITCH_WARP_SPECIALIZE);
   }
-  attempt.thrifty = setting != SET_ON;
-  if (setting < SET_AUTO || !loops.count)
-    attempt.obstacle = "there is no loop";
-  else if (!target_has(c->options.target, FEAT_TRADE_REGISTERS))
+  if (!target_has(c->options.target, FEAT_TRADE_REGISTERS))
     attempt.obstacle = "this target cannot move registers between warps";
   return attempt;
 }
 
 bool pipeline(Compile *c, Op module) {
   Op func = kernel_of(module);
-  if (is_on(c, SWITCH_TILE_EPILOGUE))
-    tile_epilogues(c, func);
   Attempt attempt = first_attempt(c, func);
   int bytes;
   bool done = fits_somehow(c, func, &attempt, &bytes);
@@ -257,7 +258,7 @@ bool pipeline(Compile *c, Op module) {
     note(c, loc_of(func),
          "num_stages lowered from %d to %d to fit: %d stages need %d bytes of shared memory and %s has %u",
          asked, attempt.limit, asked, wanted_bytes, target->name, target->shared_bytes);
-  if (!attempt.specialize && !attempt.thrifty)
+  if (attempt.wants_roles && !attempt.specialize)
     note_switch(c, SWITCH_WARP_SPECIALIZE, loc_of(func), "not done: %s",
                 attempt.obstacle ? attempt.obstacle
                                  : "its rings would not fit beside the kernel's other buffers");

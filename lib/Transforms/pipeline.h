@@ -10,8 +10,7 @@
 // body. NULL if it can be issued on an earlier trip, or else why not.
 const char *why_not_ahead(Compile *c, Op loop, Op producer);
 bool synchronises(Op op); // With other threads, so that loads cannot pass it.
-// The kernel parameter through which `op` reads or writes global memory; null if there is none, or it is
-// unclear.
+// The pointer_root through which `op` reads or writes global memory, or null if it does not.
 Value parameter_read(Op op);
 Value parameter_written(Op op);
 // Copies fill rings `distance` trips ahead; the refill goes before `anchor`. Returns the new loop.

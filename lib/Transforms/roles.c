@@ -166,7 +166,8 @@ static int least_at_launch(Compile *c, Op func) {
   return most + BESIDE_OPERANDS;
 }
 
-const char *share_registers(Compile *c, Op func, int shared_bytes, bool thrifty) {
+// As many blocks share an SM as still leave the workers what they need.
+const char *share_registers(Compile *c, Op func, int shared_bytes) {
   Op fork = ops_of_kind(c->arena, func, OP_SPECIALIZE).at[0];
   int workers = (int)c->options.num_warps, others = (int)int_attr(fork, "warps", 0);
   int needed = min_int(registers_needed(c->arena, body_of(func, 0)), MOST_TRADED - 3 * REGISTER_STEP);
@@ -174,11 +175,11 @@ const char *share_registers(Compile *c, Op func, int shared_bytes, bool thrifty)
       cap = c->options.max_registers ? (int)c->options.max_registers : MOST_REGISTERS;
   BlockDemand plain = {(uint32_t)workers, (uint32_t)needed, (uint32_t)shared_bytes, 0};
   int plain_blocks = max_int((int)target_occupancy(c->options.target, plain).blocks, 1);
-  for (int blocks = plain_blocks; blocks && (!thrifty || blocks == plain_blocks); blocks--) {
+  for (int blocks = plain_blocks; blocks; blocks--) {
     int at_launch =
         min_int(REGISTERS_PER_LANE / (blocks * (workers + others)), cap) / REGISTER_STEP * REGISTER_STEP;
     int ours = (at_launch + (at_launch - theirs) * others / workers) / REGISTER_STEP * REGISTER_STEP;
-    if (at_launch < max_int(theirs, least_at_launch(c, func)) || (ours < needed && (blocks > 1 || thrifty)))
+    if (at_launch < max_int(theirs, least_at_launch(c, func)) || (ours < needed && blocks > 1))
       continue;
     set_int(fork, "launch_registers", at_launch);
     set_int(fork, "registers", theirs);
@@ -188,5 +189,5 @@ const char *share_registers(Compile *c, Op func, int shared_bytes, bool thrifty)
                 body_of(fork, ROLE_ISSUER).ptr ? " and issue MMAs" : "", theirs, min_int(ours, MOST_TRADED));
     return NULL;
   }
-  return "more warps would leave too few registers, or let fewer blocks share an SM";
+  return "more warps would leave too few registers";
 }

@@ -30,8 +30,7 @@ static inline Op assign_role(Op op, Role role) {
 
 // In roles.c. Both return NULL, or else why the kernel cannot be specialised; it is then ruined.
 const char *specialize(Compile *c, Op func, Feeds feeds);
-// Once the kernel's memory is known. With `thrifty`, it refuses to let fewer blocks share an SM.
-const char *share_registers(Compile *c, Op func, int shared_bytes, bool thrifty);
+const char *share_registers(Compile *c, Op func, int shared_bytes); // Once the memory is known.
 
 // In channels.c.
 typedef struct {

@@ -122,13 +122,13 @@ static void stage_tma_load(Compile *c, Op op) {
   mlirOperationDestroy(op);
 }
 
-// Whether anything in the kernel could observe the stored data, or tell another block about it.
+// Whether anything in the kernel could observe or overwrite the stored data, or tell another block about it.
 static bool is_observed(Op store, OpList ops) {
   for (size_t i = 0; i < ops.count; i++) {
     OpKind kind = kind_of(ops.at[i]);
     if (kind == OP_BARRIER || (kind >= OP_ATOMIC_CAS && kind <= OP_ATOMIC_STORE))
       return true;
-    if ((kind == OP_LOAD || kind == OP_DESCRIPTOR_LOAD) &&
+    if ((kind == OP_LOAD || kind == OP_DESCRIPTOR_LOAD || kind == OP_STORE) &&
         same_value(pointer_root(operand(ops.at[i], 0)), pointer_root(operand(store, 0))))
       return true;
   }
@@ -142,8 +142,10 @@ static void stage_tma_store(Compile *c, Op op, Op func) {
   Op store = create_effect(at, OP_TMA_STORE, VALUES(view, operand(op, 0)));
   append_indices(c, store, op, 2);
   copy_attr(op, store, "kind");
-  if (is_observed(op, ops_in(c->arena, func)))
+  if (is_observed(op, ops_in(c->arena, func))) {
     set_flag(store, "complete");
+    create_effect(at, OP_SYNC, 0, NULL); // Only the thread that issues it sees it end.
+  }
   mlirOperationDestroy(op);
 }
 

@@ -107,7 +107,7 @@ static Value stage_factor(Compile *c, const StagedDot *dot, MmaOperand which, bo
 static Value stage_accumulator(Cursor at, Value acc, bool *overwrite) {
   Op source = definer(acc);
   if (kind_of(source) == OP_READ && space_of(operand(source, 0)) == SPACE_TENSOR &&
-      !is_null(only_user(acc)) && same_block(block_of(source), at.block))
+      !has_attr(source, "tile.kept") && !is_null(only_user(acc)) && same_block(block_of(source), at.block))
     return operand(source, 0);
   BitMap placement = tensor_placement(acc, MMA_ACC);
   *overwrite = is_zero(acc);
@@ -128,8 +128,11 @@ static void read_in_branches(Compile *c, Value value, Value view) {
   MlirBlock block = defining_block(value);
   for (MlirOpOperand use = mlirValueGetFirstUse(value); use.ptr;) {
     MlirBlock branch = branch_around(block, user_of(use));
-    if (branch.ptr)
-      replace_uses_in(branch, value, create_read(before(c, first_user_in(branch, value)), view));
+    if (branch.ptr) {
+      Value read = create_read(before(c, first_user_in(branch, value)), view);
+      set_flag(definer(read), "tile.kept"); // Others read the same buffer, so no dot may add to it.
+      replace_uses_in(branch, value, read);
+    }
     use = branch.ptr ? mlirValueGetFirstUse(value) : mlirOpOperandGetNextUse(use);
   }
 }

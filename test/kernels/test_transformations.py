@@ -17,7 +17,8 @@ APPLIES = [
     ("overlap-tiles", "matmul_persistent", 80, [], None),
     *(("tile-epilogue", f"persistent_descriptors-128-208-{halves}", 90, [], None) for halves in (False, True)),
     ("tile-epilogue", "persistent_descriptors-128-208-False", 120, [], None),
-    *(("warp-specialize", name, cc, [], "setmaxnreg") for name in ("matmul_fp16_big_tile", "matmul_tma_host") for cc in (90, 100)),
+    *(("warp-specialize", name, cc, [], "setmaxnreg") for name in ("matmul_fp16_big_tile", "matmul_tma_host")
+      for cc in (90, 100)),
     *(("warp-specialize", name, 120, [], "setmaxnreg") for name in ("matmul_tma_device", "persistent_descriptors-128-208-False")),
     *(("warp-specialize", name, cc, [], "setmaxnreg") for name in ("matmul_persistent", "matmul_mxfp8") for cc in (90, 100)),
     *(("overlap-softmax", "attention_causal_descriptors", cc, ROLES, None) for cc in (90, 100)),
@@ -41,7 +42,9 @@ class Subject:
         (folder / "kernel.ttir").write_text(self.ttir)
 
     def command(self, verb, *flags, status=0):
-        return harness.dotptx(verb, self.folder / "kernel.ttir", *harness.compile_options(self.launch, self.cc), *flags, status=status)
+        return harness.dotptx(
+            verb, self.folder / "kernel.ttir", *harness.compile_options(self.launch, self.cc), *flags, status=status
+        )
 
     def explained(self, *flags):
         return self.command("explain", *flags).stdout
@@ -95,7 +98,9 @@ def test_says_why_it_does_not_specialise(name, cc, reason, tmp_path):
 
 
 @pytest.mark.parametrize("blocks", [2, 8])
-@pytest.mark.parametrize("name", ["matmul_fp16", "matmul_split_k", "matmul_mxfp4", "attention_causal", "layer_norm", "grouped_matmul"])
+@pytest.mark.parametrize(
+    "name", ["matmul_fp16", "matmul_split_k", "matmul_mxfp4", "attention_causal", "layer_norm", "grouped_matmul"]
+)
 def test_any_kernel_runs_as_a_cluster(name, blocks, tmp_path):
     subject = Subject(next(full for full in CASES if full.partition("-")[0] == name), 90, tmp_path)
     assert f"{blocks} blocks" in subject.explained("--num-ctas", blocks)
