@@ -91,7 +91,8 @@ def main() -> None:
     parser.add_argument("--arch", default="90", help="such as 80, 100 or native")
     parser.add_argument("--variant", action="append", default=[], metavar="NAME=FLAGS", help="also dotptx with these flags")
     options = parser.parse_args()
-    variants = {"dotptx": []} | {name: shlex.split(flags) for name, _, flags in (it.partition("=") for it in options.variant)}
+    variants: dict[str, list[str]] = {"dotptx": []}
+    variants |= {name: shlex.split(flags) for name, _, flags in (it.partition("=") for it in options.variant)}
     chosen = [it for it in WORKLOADS if any(fnmatch.fnmatch(it.name, pattern) for pattern in options.patterns)]
     try:
         cc = target_facts(options.arch)["compute_capability"]
