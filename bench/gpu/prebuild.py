@@ -21,6 +21,7 @@ from workloads import WORKLOADS, Workload  # noqa: E402
 from measure import DOTPTX, PEER_CACHE, PEERS, Failure, call, ptxas_for, target_facts  # noqa: E402
 
 FORMAT_VERSION = 1
+OFF_BY_DEFAULT = "warp-specialize,overlap-softmax,multicast,two-cta,prefetch-fragments"
 
 
 def build_with_triton(release: str, workloads: list[Workload], cc: int) -> Path:
@@ -91,7 +92,7 @@ def main() -> None:
     parser.add_argument("--arch", default="90", help="such as 80, 100 or native")
     parser.add_argument("--variant", action="append", default=[], metavar="NAME=FLAGS", help="also dotptx with these flags")
     options = parser.parse_args()
-    variants: dict[str, list[str]] = {"dotptx": []}
+    variants: dict[str, list[str]] = {"dotptx": [], "dotptx-all": ["--enable", OFF_BY_DEFAULT]}
     variants |= {name: shlex.split(flags) for name, _, flags in (it.partition("=") for it in options.variant)}
     chosen = [it for it in WORKLOADS if any(fnmatch.fnmatch(it.name, pattern) for pattern in options.patterns)]
     try:

@@ -16,6 +16,6 @@ TARGETS = [row["target"] for row in json.loads(subprocess.check_output([DOTPTX, 
 def test_assembles(shell, name, target):
     (kernel,) = stored_kernels(name)
     options = ["--arch", target, "--num-warps", kernel.warps, "--num-stages", kernel.stages, "--emit", "cubin"]
-    printed = shell.ok("compile", "-", *options, "-o", "k.cubin", "--metadata", "-", stdin=kernel.ttir.encode())
+    printed = shell.ok("compile", "-", *options, "-o", "k.cubin", "--metadata", "-", stdin=kernel.ttir["3.6"].encode())
     assert json.loads(printed)["ptxas"]["target"] == target
     assert json.loads(printed)["ptxas"]["notices"] == []
