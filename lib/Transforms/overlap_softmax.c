@@ -107,7 +107,8 @@ static ValueList run_first_head(Cursor at, const Rotation *r) {
   FOR_EACH_OP (op, body)
     if (!is_listed(r->tail, op) && !is_null(next_op(op)))
       clone_op(at, op, &mapping);
-  ValueList state = {0};
+  size_t count = (size_t)carried_count(r->loop) + r->inputs.count;
+  ValueList state = {NEW(at.c->arena, Value, count + 1), 0, count + 1};
   for (int i = 0; i < carried_count(r->loop); i++)
     PUSH(at.c->arena, state,
          i == r->accumulator ? operand(r->loop, FOR_INITS + i) : mapped(&mapping, carried_next(r->loop, i)));
@@ -175,10 +176,10 @@ static void postpone_users(Compile *c, Op mma) {
     mlirOperationMoveBefore(ops.at[i], terminator(block_of(mma)));
 }
 
-void overlap_softmax(Compile *c, Op loop) {
+bool overlap_softmax(Compile *c, Op loop) {
   Rotation r = {.loop = loop, .accumulator = -1};
   if (!plan_rotation(c, &r))
-    return;
+    return false;
   note_switch(c, SWITCH_OVERLAP_SOFTMAX, loc_of(r.last), "this dot runs during the next trip's softmax");
   hoist_operands(&r);
   int carried = carried_count(loop);
@@ -205,4 +206,5 @@ void overlap_softmax(Compile *c, Op loop) {
   for (size_t i = r.tail.count; i--;)
     mlirOperationDestroy(r.tail.at[i]);
   postpone_users(c, early);
+  return true;
 }

@@ -14,6 +14,7 @@ typedef struct {
   int limit;   // On every loop's stages.
   int deepest; // Of the loops that copy ahead.
   bool tile_epilogues, overlap_tiles, wants_roles, specialize;
+  bool if_it_pays;      // Nobody asked for roles, so they must be of the kind that has been timed.
   const char *obstacle; // To specialisation.
 } Attempt;
 
@@ -176,9 +177,10 @@ static const char *give_roles(Compile *c, Op func, Attempt *attempt) {
   const char *obstacle =
       feeds.count ? specialize(c, func, feeds) : "there is no loop with loads that can run ahead";
   OpList loops = ops_of_kind(c->arena, func, OP_FOR);
-  for (size_t i = loops.count; !obstacle && is_on(c, SWITCH_OVERLAP_SOFTMAX) && i--;)
-    overlap_softmax(c, loops.at[i]);
-  return obstacle;
+  bool overlaps = false, wanted = attempt->if_it_pays || is_on(c, SWITCH_OVERLAP_SOFTMAX);
+  for (size_t i = loops.count; !obstacle && wanted && i--;)
+    overlaps |= overlap_softmax(c, loops.at[i]);
+  return obstacle || overlaps || !attempt->if_it_pays ? obstacle : "there is no softmax to overlap";
 }
 
 // Whether the result fits.
@@ -197,6 +199,10 @@ static bool pipeline_kernel(Compile *c, Op func, Attempt *attempt, int *bytes) {
   remove_dead_code(c, func);
   if (!memory_fits(c, func, bytes))
     return false;
+  if (attempt->specialize && attempt->if_it_pays && blocks_without_roles(c, func, *bytes) > 1) {
+    attempt->obstacle = "a second block on the SM overlaps as much";
+    return false;
+  }
   return !attempt->specialize || !(attempt->obstacle = share_registers(c, func, *bytes));
 }
 
@@ -212,7 +218,7 @@ static bool fits(const Compile *c, Op func, Attempt *attempt, int *bytes) {
 // Each of these keeps buffers alive while others could otherwise use their memory.
 static bool fits_somehow(Compile *c, Op func, Attempt *attempt, int *bytes) {
   attempt->tile_epilogues = is_on(c, SWITCH_TILE_EPILOGUE) && ops_of_kind(c->arena, func, OP_TMA_STORE).count;
-  attempt->specialize = attempt->wants_roles && !attempt->obstacle;
+  attempt->specialize = (attempt->wants_roles || attempt->if_it_pays) && !attempt->obstacle;
   if (attempt->specialize && fits(c, func, attempt, bytes))
     return true;
   attempt->specialize = false;
@@ -225,6 +231,14 @@ static bool fits_somehow(Compile *c, Op func, Attempt *attempt, int *bytes) {
   return fits(c, func, attempt, bytes);
 }
 
+// On Hopper, roles make attention with two warpgroups faster, and do nothing for a matmul.
+static bool roles_may_pay(Compile *c, Op func) {
+  return target_has(c->options.target, FEAT_WGMMA) && c->options.num_warps == 2 * WARPGROUP &&
+         cluster_size(c) == 1 && !c->options.max_registers && !is_disabled(c, SWITCH_WARP_SPECIALIZE) &&
+         !is_disabled(c, SWITCH_OVERLAP_SOFTMAX) && ops_of_kind(c->arena, func, OP_REDUCE).count &&
+         ops_of_kind(c->arena, func, OP_MMA).count > 1;
+}
+
 static Attempt first_attempt(Compile *c, Op func) {
   Attempt attempt = {.limit = MOST_STAGES, .wants_roles = is_on(c, SWITCH_WARP_SPECIALIZE)};
   OpList loops = ops_of_kind(c->arena, func, OP_FOR);
@@ -235,6 +249,7 @@ static Attempt first_attempt(Compile *c, Op func) {
   }
   if (!target_has(c->options.target, FEAT_TRADE_REGISTERS))
     attempt.obstacle = "this target cannot move registers between warps";
+  attempt.if_it_pays = !attempt.wants_roles && roles_may_pay(c, func);
   return attempt;
 }
 

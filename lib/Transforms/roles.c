@@ -166,16 +166,23 @@ static int least_at_launch(Compile *c, Op func) {
   return most + BESIDE_OPERANDS;
 }
 
+static int workers_need(Compile *c, Op func) {
+  return min_int(registers_needed(c->arena, body_of(func, 0)), MOST_TRADED - 3 * REGISTER_STEP);
+}
+
+int blocks_without_roles(Compile *c, Op func, int shared_bytes) {
+  BlockDemand plain = {c->options.num_warps, (uint32_t)workers_need(c, func), (uint32_t)shared_bytes, 0};
+  return max_int((int)target_occupancy(c->options.target, plain).blocks, 1);
+}
+
 // As many blocks share an SM as still leave the workers what they need.
 const char *share_registers(Compile *c, Op func, int shared_bytes) {
   Op fork = ops_of_kind(c->arena, func, OP_SPECIALIZE).at[0];
   int workers = (int)c->options.num_warps, others = (int)int_attr(fork, "warps", 0);
-  int needed = min_int(registers_needed(c->arena, body_of(func, 0)), MOST_TRADED - 3 * REGISTER_STEP);
+  int needed = workers_need(c, func);
   int theirs = loader_registers(c, fork),
       cap = c->options.max_registers ? (int)c->options.max_registers : MOST_REGISTERS;
-  BlockDemand plain = {(uint32_t)workers, (uint32_t)needed, (uint32_t)shared_bytes, 0};
-  int plain_blocks = max_int((int)target_occupancy(c->options.target, plain).blocks, 1);
-  for (int blocks = plain_blocks; blocks; blocks--) {
+  for (int blocks = blocks_without_roles(c, func, shared_bytes); blocks; blocks--) {
     int at_launch =
         min_int(REGISTERS_PER_LANE / (blocks * (workers + others)), cap) / REGISTER_STEP * REGISTER_STEP;
     int ours = (at_launch + (at_launch - theirs) * others / workers) / REGISTER_STEP * REGISTER_STEP;

@@ -32,6 +32,8 @@ static inline Op assign_role(Op op, Role role) {
 const char *specialize(Compile *c, Op func, Feeds feeds);
 const char *share_registers(Compile *c, Op func, int shared_bytes); // Once the memory is known.
 
+int blocks_without_roles(Compile *c, Op func, int shared_bytes); // On one SM.
+
 // In channels.c.
 typedef struct {
   Value full, vacant;
@@ -50,6 +52,6 @@ bool pair_blocks(Compile *c, const Feed *feed, Op mma);
 void hand_to_issuer(Compile *c, const Feed *feed, Op mma);
 
 // In overlap_softmax.c.
-void overlap_softmax(Compile *c, Op loop);
+bool overlap_softmax(Compile *c, Op loop); // False if the loop is not of that kind.
 
 #endif

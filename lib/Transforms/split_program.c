@@ -205,7 +205,7 @@ static Value slice_control(Splitter *s, Value value, int dim) {
 }
 
 static Value slice(Splitter *s, Value value, int dim) {
-  if (dim == WHOLE)
+  if (dim < 0)
     return value;
   Value known = {map_find(&s->slices, &(Key){value.ptr, dim}, sizeof(Key))};
   Op op = owner_of(value);

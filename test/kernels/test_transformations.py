@@ -77,8 +77,15 @@ def test_the_source_can_ask_for_roles(cc, tmp_path):
     assert (json.loads(metadata.stdout)["num_warps"], json.loads(metadata.stdout)["block"]) == (8, [256, 1, 1])
 
 
+def test_attention_on_hopper_gets_roles_unasked(tmp_path):
+    subject = Subject("attention_head-128-fp16-128x64-8", 90, tmp_path)
+    assert "warp-specialize" in subject.explained() and "overlap-softmax" in subject.explained()
+    for name in ("warp-specialize", "overlap-softmax"):
+        assert "warp-specialize" not in subject.explained("--disable", name)
+
+
 @pytest.mark.parametrize("cc", [90, 100, 120])
-def test_what_no_gpu_has_timed_is_off_by_default(cc, tmp_path):
+def test_what_has_shown_no_gain_is_off_by_default(cc, tmp_path):
     said = Subject("persistent_descriptors-256-208-False", cc, tmp_path).explained(*PAIR)
     assert not any(name in said for name in ("warp-specialize", "multicast", "two-cta", "prefetch-fragments"))
 
