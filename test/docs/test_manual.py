@@ -29,6 +29,8 @@ CHANGES = [
     (r"python3? -m (generator\S*).*", r"python -c 'import \1'"),  # The same.
     (r"python test/kernels/fixtures\.py.*", "env PYTHONPATH=test/kernels python -c 'import fixtures'"),  # It rewrites the tests.
     (r"^pytest(?= --dotptx)", "pytest -p dotptx.pytest_plugin -c /dev/null --rootdir mine mine"),  # The reader's tests, not ours.
+    (r"^cd \$TRITON.*", "true"),  # Other people's suites stay outside the repository.
+    (r".*\$DOTPTX/(\S*other_suites\.py).*", r"python \1 --help"),  # The same.
     (r",fake_cuda=1", ""),  # That needs PyTorch.
     (r"^tar xf dotptx-gpu-kit.*/(\w+\.py).*", r"test -f test/gpu/\1"),  # test/gpu runs the kit, with a few of its cases.
     (r"^(?=dotptx .*(--device gpu|--arch native))", MOCK_GPU),

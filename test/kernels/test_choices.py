@@ -138,7 +138,7 @@ def test_plain_fp8_uses_unit_scales_on_consumer_blackwell(kernel):
 
 
 @pytest.mark.parametrize("cc", [80, 90, 120])
-@pytest.mark.parametrize("name", [name for name in CASES if name.startswith(("attention_causal", "attention_head"))])
+@pytest.mark.parametrize("name", [name for name in CASES if name.partition("-")[0] in ("attention_causal", "attention_head")])
 def test_attention_keeps_its_probabilities_in_registers(kernel, name, cc):
     """Between one product and the next there is a softmax, but no store to shared memory."""
     ptx = kernel(name).ptx(cc)

@@ -97,5 +97,5 @@ def test_torch_compile(workers, tmp_path, monkeypatch):
 
 def test_inductors_matmul_template():
     a, b = whole_numbers(256, 128), whole_numbers(128, 256)
-    options = {"max_autotune_gemm": True, "max_autotune_gemm_backends": "TRITON", "force_disable_caches": True}
+    options = {"max_autotune_gemm": True, "max_autotune_gemm_backends": "TRITON"}
     assert torch.equal(torch.compile(lambda a, b: (a @ b).relu(), options=options)(a, b), (a @ b).relu())
