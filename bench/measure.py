@@ -22,6 +22,7 @@ PEER_CACHE = ROOT / "build/bench"
 # Each Triton, and what to put on PYTHONPATH to get it.
 PEERS = {"3.6": [], "3.9": [str(ROOT / ".deps/triton-newest")]}
 TIME_LIMIT_S = 240
+NEWEST_PTX_OF_CUDA_12 = 8.8
 
 
 class Failure(Exception):
@@ -96,7 +97,8 @@ def cost(repeats: int, *command: object) -> tuple[dict[str, Any], str]:
 
 def ptxas_for(cc: int) -> Path:
     """All compilers' PTX goes through the ptxas that dotptx would choose."""
-    return ROOT / ".deps/cuda" / ("cuda-13" if cc in (88, 110) else "cuda-12") / "bin/ptxas"
+    too_new = float(target_facts(cc)["min_ptx_version"]) > NEWEST_PTX_OF_CUDA_12
+    return ROOT / ".deps/cuda" / ("cuda-13" if too_new else "cuda-12") / "bin/ptxas"
 
 
 @functools.cache

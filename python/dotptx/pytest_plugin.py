@@ -35,7 +35,7 @@ class _EachArch:
 
     @pytest.fixture(scope="session", autouse=True, name=_FIXTURE)
     def switch(self, request: pytest.FixtureRequest) -> Iterator[None]:
-        """Of the session, so that pytest runs all the tests of one GPU before those of the next."""
+        """Its scope is the whole run, so that pytest runs all the tests of one GPU before those of the next."""
         with dotptx.triton.enabled(getattr(request, "param", request.config.stash[_ARCHS][0]), **_keywords(request.config)):
             yield
 

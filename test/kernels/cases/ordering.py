@@ -66,15 +66,15 @@ def ordered(rng, shape):
 
 
 @jit
-def large_stores_kernel(c, count, N: tl.constexpr):
+def large_stores_kernel(a, c, count, N: tl.constexpr):
     tiles = tl.make_tensor_descriptor(c, [4 * N, N], [N, 1], [N, N])
     for step in range(count):
-        tiles.store([2 * step * N, 0], offsets2(N, N).to(tl.float32))
-        tiles.store([(2 * step + 1) * N, 0], -offsets2(N, N).to(tl.float32))
+        tiles.store([2 * step * N, 0], load_dense(a, (N, N)))
+        tiles.store([(2 * step + 1) * N, 0], -load_dense(a + N * N, (N, N)))
 
 
 @case(targets=(90, 120))
 def large_stores(rng):
     """On 12.x there is no room for a buffer for each."""
     tile = np.arange(128 * 128.0).reshape(128, 128)
-    return launch(large_stores_kernel, out([tile, -tile] * 2, "fp32"), 2, N=128)
+    return launch(large_stores_kernel, typed([tile, tile], "fp32"), out([tile, -tile] * 2, "fp32"), 2, N=128)
