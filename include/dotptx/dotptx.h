@@ -66,6 +66,9 @@ typedef struct dotptx_target {
   bool is_default;                        // What the bare capability means.
   bool in_portable_fatbin;                // Together these serve every GPU.
   const struct dotptx_target *other_name; // The same target as another CUDA release numbers it, or NULL.
+  bool has_tma;
+  uint32_t reserved_shared_bytes; // What the driver keeps for each block, beside `shared_bytes`.
+  uint32_t max_warps_per_sm;
 } dotptx_target;
 
 const dotptx_target *dotptx_target_at(size_t index); // NULL past the last.

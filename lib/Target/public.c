@@ -23,7 +23,10 @@ static void describe_targets(void) {
         .min_ptx_version = row->min_ptx,
         .is_default = target_best_variant(row) == row,
         .in_portable_fatbin = target_in_portable_fatbin(row),
-        .other_name = target_renamed(row) ? &public_targets[target_renamed(row) - targets] : NULL};
+        .other_name = target_renamed(row) ? &public_targets[target_renamed(row) - targets] : NULL,
+        .has_tma = target_has(row, FEAT_TMA),
+        .reserved_shared_bytes = row->sm->shared_bytes - row->shared_bytes,
+        .max_warps_per_sm = row->sm->warps};
   }
 }
 

@@ -56,6 +56,12 @@ def test_versions_of_each_generation(shell):
     assert all(name in shell.ok("targets") for name in versions)
 
 
+def test_resources_of_a_target(shell):
+    rows = json.loads(shell.ok("targets", "--arch", "75,86,90", "--json"))
+    facts = [(row["has_tma"], row["reserved_shared_bytes"], row["max_warps_per_sm"]) for row in rows]
+    assert facts == [(False, 0, 32), (False, 1024, 48), (True, 1024, 64)]
+
+
 @pytest.mark.parametrize(
     ("spelling", "target"), [("12.0", "sm_120a"), ("SM_120F", "sm_120f"), ("sm_120", "sm_120"), ("Portable", "sm_75")]
 )

@@ -33,6 +33,9 @@ static Status print_json(Cli *cli) {
     json_bool(&json, "default", target->is_default);
     json_integer(&json, "shared_bytes", target->shared_bytes);
     json_integer(&json, "tmem_columns", target->tmem_columns);
+    json_integer(&json, "reserved_shared_bytes", target->reserved_shared_bytes);
+    json_integer(&json, "max_warps_per_sm", target->max_warps_per_sm);
+    json_bool(&json, "has_tma", target->has_tma);
     json_string(&json, "min_ptx_version", ptx_version_name(cli->arena, target->min_ptx_version));
     json_string(&json, "products", target->products);
     const char *gpu;
