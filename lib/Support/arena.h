@@ -34,6 +34,13 @@ void arena_free(Arena *arena);
                                                sizeof *(vec).at),                                            \
    (vec).at[(vec).count] = (__VA_ARGS__), (void)(vec).count++)
 
+// Over a VEC that does not grow meanwhile: copies of its items, or pointers to them.
+#define FOR_EACH(item, vec)                                                                                  \
+  for (__typeof__(*(vec).at) *item##_at = (vec).at, item;                                                    \
+       item##_at && item##_at < (vec).at + (vec).count && ((item) = *item##_at, 1); item##_at++)
+#define FOR_EACH_AT(item, vec)                                                                               \
+  for (__typeof__(*(vec).at) *item = (vec).at; (item) && (item) < (vec).at + (vec).count; (item)++)
+
 void *arena_grow(Arena *arena, void *items, size_t count, size_t *capacity, size_t item_bytes);
 
 #endif
