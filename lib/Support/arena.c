@@ -19,9 +19,12 @@ typedef struct Adopted {
 struct ArenaChunk {
   ArenaChunk *next;
   size_t used, size;
+  size_t total; // The sizes of this chunk and all after it.
   Adopted *adopted;
   alignas(max_align_t) char bytes[];
 };
+
+size_t arena_bytes(const Arena *arena) { return arena->chunks ? arena->chunks->total : 0; }
 
 void *arena_alloc(Arena *arena, size_t bytes) {
   bytes = (bytes + GRAIN - 1) / GRAIN * GRAIN;
@@ -31,7 +34,7 @@ void *arena_alloc(Arena *arena, size_t bytes) {
     chunk = malloc(sizeof *chunk + size);
     if (!chunk)
       abort();
-    *chunk = (ArenaChunk){.next = arena->chunks, .size = size};
+    *chunk = (ArenaChunk){.next = arena->chunks, .size = size, .total = arena_bytes(arena) + size};
     arena->chunks = chunk;
   }
   chunk->used += bytes;

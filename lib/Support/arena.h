@@ -18,6 +18,7 @@ char *arena_format(Arena *arena, const char *format, ...)
     __attribute__((format(printf, 2, 3), returns_nonnull));
 char *arena_vformat(Arena *arena, const char *format, va_list args) __attribute__((format(printf, 2, 0)));
 void arena_adopt(Arena *arena, void *memory); // It came from malloc, and is now freed with the arena.
+size_t arena_bytes(const Arena *arena);       // That it has taken from malloc, without what it has adopted.
 void arena_free(Arena *arena);
 
 #define NEW(arena, type, count) ((type *)arena_alloc(arena, sizeof(type) * (size_t)(count)))
