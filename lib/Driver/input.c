@@ -7,6 +7,22 @@
 
 #include <dotptx/dotptx.h>
 
+// A copy with spaces in comments and inside strings, where a kernel's own names may say anything.
+static const char *code_of(Arena *arena, const char *text) {
+  char *code = arena_string(arena, text, strlen(text));
+  for (char *at = code; (at = strpbrk(at, "/\""));) {
+    if (has_prefix(at, "//")) {
+      while (*at && *at != '\n')
+        *at++ = ' ';
+    } else if (*at++ == '"') {
+      for (bool is_escaped = false; *at && *at != '\n' && (is_escaped || *at != '"'); *at++ = ' ')
+        is_escaped = !is_escaped && *at == '\\';
+      at += *at == '"';
+    }
+  }
+  return code;
+}
+
 // MLIR's parser recurses, so text that is nested without end would overflow the stack.
 static bool is_nested_too_deeply(const char *text) {
   enum { MAX_DEPTH = 200 };
@@ -20,7 +36,7 @@ static bool is_nested_too_deeply(const char *text) {
   return depth > MAX_DEPTH;
 }
 
-// Returns why MLIR's parser would crash on the text, or NULL.
+// Returns why MLIR's parser would crash on the text, or NULL. The text comes from code_of.
 static const char *find_parser_hazard(const char *text) {
   enum { MAX_RESULT_DIGITS = 5 };
   if (is_nested_too_deeply(text))
@@ -60,45 +76,29 @@ static const char *name_binary(Bytes file) {
   return NULL;
 }
 
-// Outside comments and strings, where a kernel's own names may say anything.
-static bool has_code(const char *text, const char *word) {
-  for (const char *at = text; *at; at++) {
-    if (*at == *word && has_prefix(at, word))
-      return true;
-    if (*at == '"')
-      at += strcspn(at + 1, "\"\n") + 1;
-    else if (has_prefix(at, "//"))
-      at = strchrnul(at, '\n');
-    if (!*at)
-      break;
-  }
-  return false;
-}
-
-static bool is_ttgir(const char *text) {
-  return (strstr(text, "#ttg.") && has_code(text, "#ttg.")) ||
-         (strstr(text, "#triton_gpu.") && has_code(text, "#triton_gpu.")) ||
-         strstr(text, "\"ttg.threads-per-warp\" =");
+static bool is_ttgir(const char *text, const char *code) {
+  return strstr(code, "#ttg.") || strstr(code, "#triton_gpu.") || strstr(text, "\"ttg.threads-per-warp\" =");
 }
 
 static const char dump_header[] = "// -----// IR Dump";
 
 // A log of Triton's passes holds the kernel many times over. This keeps the last that is still Triton IR, and
 // empties the lines of the rest, so that places in messages stay true.
-static void keep_one_dump(char *text) {
+static void keep_one_dump(Arena *arena, char *text) {
   char *start = NULL, *end = NULL;
   for (char *dump = strstr(text, dump_header), *next; dump; dump = next) {
     if ((next = strstr(dump + 1, dump_header)))
       *next = '\0';
-    if (!start || (strstr(dump, "tt.func") && !is_ttgir(dump) && !strstr(dump, "llvm.func"))) {
+    if (!start ||
+        (strstr(dump, "tt.func") && !is_ttgir(dump, code_of(arena, dump)) && !strstr(dump, "llvm.func"))) {
       start = dump;
       end = strchr(dump, '\0');
     }
     if (next)
       *next = *dump_header;
   }
-  if (!start ||
-      (start != text && has_code(text, "tt.func") && strstr(text, "tt.func") < strstr(text, dump_header)))
+  if (!start || (start != text && strstr(code_of(arena, text), "tt.func") &&
+                 strstr(text, "tt.func") < strstr(text, dump_header)))
     return;
   char *kept = text;
   for (const char *at = text; at < end; at++)
@@ -119,11 +119,12 @@ const char *input_prepare(Arena *arena, Bytes given, Bytes *out) {
     return "this is a binary file, not Triton IR; pass the kernel's .ttir file";
   if (!text.chars[strspn(text.chars, " \t\n")])
     return "the file is empty";
-  keep_one_dump(text.chars);
+  keep_one_dump(arena, text.chars);
   *out = bytes_of(text.chars);
-  if (is_ttgir(text.chars))
+  const char *code = code_of(arena, text.chars);
+  if (is_ttgir(text.chars, code))
     return "this is TTGIR, in which Triton has chosen the layouts already; pass the kernel's .ttir file, or its asm[\"ttir\"]";
-  return find_parser_hazard(text.chars);
+  return find_parser_hazard(code);
 }
 
 static bool has_line(const char *text, const char *start) {
@@ -150,7 +151,9 @@ const char *input_mistaken_for(Arena *arena, const char *text) {
                {"{\"", "this is JSON, not Triton IR; Triton keeps the .ttir file beside its .json"}};
   if (ptx_outline(arena, text).version)
     return "this is PTX, not Triton IR; it can be loaded as PTX, to be assembled or run";
-  for (size_t i = 0; i < COUNT_OF(signs) && !has_code(text, "tt.func"); i++)
+  if (strstr(code_of(arena, text), "tt.func"))
+    return NULL;
+  for (size_t i = 0; i < COUNT_OF(signs); i++)
     if (has_line(text, signs[i].line))
       return signs[i].message;
   return NULL;

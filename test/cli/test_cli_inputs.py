@@ -36,6 +36,7 @@ FORMS = {
         "a warning from Python\n"
         + "".join(HEADER.format("Pass") + text for text in (SCALE.read_text(), MATMUL.read_text(), TTGIR))
     ),
+    "open-brackets-in-names": lambda shell: MATMUL.read_text().replace('"matmul.py"', f'"{"(" * 300}array<index>.py"'),
     "comments-of-ttgir": lambda shell: "// Triton gives it #ttg.blocked later.\n" + MATMUL.read_text(),
     "non-ascii-locations": lambda shell: (
         MATMUL.read_text().replace("matmul.py", "/données/矩阵 #ttg.py").replace('loc("M"', 'loc("é"')
@@ -150,6 +151,11 @@ LIMITS = {
     "binary": (sparse("k", 100_000), ["inspect", "k"], "256 MiB"),
     "endless": (None, ["compile", "/dev/zero", "--arch", 80], "16 MiB"),
     "nesting": (lambda shell: shell.write("k", "module {" * 100_000), ["compile", "k", "--arch", 80], "limit is 200"),
+    "nesting-among-strings": (
+        lambda shell: shell.write("k", "module attributes {a = " + '["\\"]", // ]\n' * 100_000),
+        ["compile", "k", "--arch", 80],
+        "limit is 200",
+    ),
     "ops": (chain(250_000), ["compile", "k", "--arch", 80], "limit is 200000"),
     "tensor": (chain(1, 1 << 30), ["compile", "k", "--arch", 80], "1048576 elements"),
     "work": (chain(5000, 1 << 14), ["compile", "k", "--arch", 80], "limit is 500000"),
