@@ -39,10 +39,14 @@ bool is_fatbin(Bytes file) {
 // Several kernels in one image each have their own.
 static void attach_launch_data(Arena *arena, Image *image, const Map *kernels, Bytes text) {
   LaunchData *data = NEW(arena, LaunchData, 1);
-  if (!launch_data_read(arena, text, data) || ptx_refusal(arch_parse(data->info.target->name), image->arch))
+  if (!launch_data_read(arena, text, data))
     return;
+  // Somebody's PTX keeps its own target beside the cubin that was made of it for a later GPU.
+  Arch described = arch_parse(data->info.target->name);
+  bool is_related = !ptx_refusal(described, image->arch) ||
+                    (image->kind == DOTPTX_IMAGE_PTX && !ptx_refusal(image->arch, described));
   ImageKernel *kernel = map_find(kernels, data->info.name, strlen(data->info.name));
-  if (kernel)
+  if (kernel && is_related)
     kernel->launch = data;
 }
 

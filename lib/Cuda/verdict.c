@@ -60,7 +60,8 @@ static const char *explain_refusals(Arena *arena, const ImageFile *file, Arch gp
 // The target that the kernel was written for, which may be older than the one that it was assembled for.
 static Arch written_for(const Image *image) {
   const LaunchData *launch = image->kernels.count ? image->kernels.at[0].launch : NULL;
-  return launch ? arch_parse(launch->info.target->name) : image->arch;
+  Arch described = launch ? arch_parse(launch->info.target->name) : image->arch;
+  return ptx_refusal(described, image->arch) ? image->arch : described;
 }
 
 Verdict images_judge(Arena *arena, const ImageFile *file, Arch gpu) {

@@ -45,9 +45,11 @@ def test_cuobjdump_lists_the_images(shell, bundler):
 
 def test_portable_is_optimal_on_every_gpu_and_runs_on_later_ones(shell):
     shell.ok("compile", SCALE, "--arch", "portable", "-o", "k.fatbin")
-    chips = [target["target"] for target in json.loads(shell.ok("targets", "--json"))]
-    assert set(verdicts(shell, "k.fatbin", *chips)) == {"optimal"}
-    assert verdicts(shell, "k.fatbin", 61, "sm_122", 130, "20.0") == ["unsupported", "recompile", "recompile", "recompile"]
+    rows = json.loads(shell.ok("targets", "--json"))
+    assert set(verdicts(shell, "k.fatbin", *(row["target"] for row in rows))) == {"optimal"}
+    newest = rows[-1]["compute_capability"]
+    unknown = [61, f"sm_{newest + 1}", newest + 10, "99.0"]
+    assert verdicts(shell, "k.fatbin", *unknown) == ["unsupported", "recompile", "recompile", "recompile"]
 
 
 def test_no_target_is_left_out_in_silence(shell):
@@ -62,27 +64,24 @@ def test_no_target_is_left_out_in_silence(shell):
 
 
 def test_inspect_agrees_with_nvlink(shell):
-    every = [target["target"] for target in json.loads(shell.ok("targets", "--json"))]
-    gpus = [target for target in every if not re.fullmatch(r"sm_(7[02]|101.?)", target)]  # Those that nvlink 13 knows.
+    gpus = json.loads(shell.ok("doctor", "--json", DOTPTX_PTXAS=PTXAS_13))["providers"][0]["targets"]
 
     def compare(job):
         ptxas, version, target = job
         name = f"{target}-{version}"
         shell.write(f"{name}.ptx", f".version {version}\n.target {target}\n.address_size 64\n.visible .entry k() {{ ret; }}\n")
-        if tool(shell, ptxas, "-c", "-arch", target, f"{name}.ptx", "-o", f"{name}.cubin").returncode:
-            return 0
+        assert tool(shell, ptxas, "-c", "-arch", target, f"{name}.ptx", "-o", f"{name}.cubin").returncode == 0
         report = inspect(shell, f"{name}.cubin", *gpus)
         assert report["images"][0]["target"] == target
         for gpu, verdict in zip(gpus, report["verdicts"]):
             links = tool(shell, CUDA_13 / "bin/nvlink", "-arch", gpu, f"{name}.cubin", "-o", f"{name}.out").returncode == 0
             assert links == (verdict["verdict"] != "unsupported"), (target, version, verdict)
-        return len(gpus)
 
     # CUDA 12 marks targets in other ways, and has Thor's old name.
-    jobs = [(PTXAS_13, "9.0", target) for target in every]
+    jobs = [(PTXAS_13, "9.0", target) for target in gpus]
     jobs += [(PTXAS_12, "8.8", f"sm_{name}") for name in ("80", "90a", "100f", "100a", "101a")]
     with ThreadPoolExecutor(2) as pool:
-        assert sum(pool.map(compare, jobs)) == (len(gpus) + 5) * len(gpus)
+        assert len(list(pool.map(compare, jobs))) > 20
 
 
 @pytest.mark.parametrize(
@@ -154,3 +153,9 @@ def test_a_fat_binary_runs_from_its_own_launch_data(shell):
     assert "needs PTX that runs on sm_70" in shell.fails("run", "k.fatbin", "--arch", 70, *launch)
     assert "only machine code" in shell.fails("run", "k.cubin", *launch)
     assert "does not apply to a binary" in shell.fails("run", "k.fatbin", "--num-warps", 8, *launch, status=2)
+
+
+def test_ptx_bundled_for_a_later_gpu_can_still_be_launched(shell):
+    shell.ok("compile", STORE, "--arch", 86, "-o", "k.fatbin")
+    shell.ok("run", "k.fatbin", "--grid", 1, "--", "zeros:24", 1, 1, 1)
+    assert "older chip" not in shell.ok("inspect", "k.fatbin", "--arch", 75)
