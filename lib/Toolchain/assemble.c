@@ -232,7 +232,8 @@ static bool offer(Search *search, const Provider *provider, const Target *target
   Run run = try_provider(search->arena, assembly, &attempt);
   if (run.end == RUN_UNSUITED ||
       (run.end == RUN_REFUSED && log_classify(run.log).kind == DOTPTX_ASSEMBLER_MISMATCH)) {
-    const char *why = run.trouble ? run.trouble : log_excerpt(search->arena, run.log) + strlen("\n  ");
+    const char *why = run.trouble ? run.trouble : log_excerpt(search->arena, run.log);
+    why = *why ? why + strspn(why, "\n ") : log_classify(run.log).summary;
     text_printf(&search->reasons, "\n  %s: %.*s", tool_path(search, provider), (int)strcspn(why, "\n"), why);
     return false;
   }

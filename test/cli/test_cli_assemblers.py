@@ -211,6 +211,7 @@ class TestTrouble:
             ("mkdir d; touch d/litter; kill -KILL $$", "signal 9"),
             ('"$REAL" "$@"; kill -SEGV $$', "signal 11"),
             ("head -c 5000 /dev/urandom; exit 3", "failed for a reason of its own"),
+            ("echo 'ptxas info    : it is newer than toolkit'; exit 1", "is of the wrong release"),
             ("yes", "printed more than"),
             ("echo fine", "wrote no output"),
             ('echo rubbish >"$OUT"', "it is not a cubin"),
