@@ -20,7 +20,7 @@ void cache_key_add(CacheKey *key, const void *data, size_t size) {
 }
 
 void cache_key_add_string(CacheKey *key, const char *string) {
-  cache_key_add(key, string, string ? strlen(string) : 0);
+  cache_key_add(key, string, string ? strlen(string) + 1 : 0);
 }
 
 void cache_key_init(CacheKey *key, const char *kind) {

@@ -92,7 +92,7 @@ class Usage:
 @dataclass(frozen=True)
 class Binary:
     data: bytes
-    usage: tuple[Usage, ...]
+    usage: dict[str, Usage]  # By kernel.
     log: str
 
 
@@ -117,6 +117,7 @@ def _names(names: Sequence[str]) -> bytes | None:
 
 
 def _pack_assembler(assembler: Assembler) -> Any:
+    flags = c.strings(assembler.flags)
     packed = c.AssemblerOptions(
         size=ctypes.sizeof(c.AssemblerOptions),
         providers=_names(assembler.providers),
@@ -125,8 +126,8 @@ def _pack_assembler(assembler: Assembler) -> Any:
         line_info=assembler.line_info,
         debug_info=assembler.debug_info,
         keep_log=True,
-        flags=c.strings(assembler.flags),
-        flag_count=len(assembler.flags),
+        flags=flags,
+        flag_count=len(flags) - 1,
         timeout_seconds=assembler.timeout_seconds or 0,
         preferred_ptxas=c.encode(assembler.ptxas),
     )
@@ -168,7 +169,7 @@ def _make_binary(function: Any, *arguments: object) -> Binary:
     binary = c.create(function, c.compiler(), *arguments, free=library.dotptx_binary_free)
     return Binary(
         ctypes.string_at(library.dotptx_binary_data(binary), library.dotptx_binary_size(binary)),
-        tuple(c.to_record(Usage, usage) for usage in c.items(library.dotptx_binary_usage, binary)),
+        {c.decode(usage.kernel): c.to_record(Usage, usage) for usage in c.items(library.dotptx_binary_usage, binary)},
         c.decode(library.dotptx_binary_log(binary) or b""),
     )
 
@@ -218,7 +219,7 @@ class Kernel:
 
     @property
     def usage(self) -> Usage:
-        return self._binary.usage[0]
+        return self._binary.usage[self.name]
 
     @property
     def log(self) -> str:

@@ -52,6 +52,11 @@ Target = _struct(
     tmem_columns=c_uint32,
     min_ptx_version=c_uint32,
     is_default=c_bool,
+    in_portable_fatbin=c_bool,
+    other_name=c_void_p,
+    has_tma=c_bool,
+    reserved_shared_bytes=c_uint32,
+    max_warps_per_sm=c_uint32,
 )
 CompilerOptions = _struct(
     "dotptx_compiler_options",
@@ -297,9 +302,9 @@ def encode(text: str | None) -> bytes | None:
     return None if text is None else text.encode(errors="surrogateescape")
 
 
-def strings(words: Iterable[str | os.PathLike[str]]) -> Any:
-    """A C array, with NULL after the last."""
-    encoded = list(map(os.fsencode, words))
+def strings(words: Iterable[str | os.PathLike[str]] | os.PathLike[str]) -> Any:
+    """A C array, with NULL after the last. A lone string or path is one word."""
+    encoded = list(map(os.fsencode, [words] if isinstance(words, str | os.PathLike) else words))
     return (c_char_p * (len(encoded) + 1))(*encoded)
 
 

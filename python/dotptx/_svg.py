@@ -34,7 +34,9 @@ def _colour(thread: int) -> str:
 
 
 def _label(x: int, y: int, text: str) -> str:
-    return f'<text x="{x}" y="{y}">{html.escape(text)}</text>'
+    """XML has no way to write most control characters, nor the bytes of a path that are no UTF-8."""
+    printable = "".join(letter if letter.isprintable() else "?" for letter in text)
+    return f'<text x="{x}" y="{y}">{html.escape(printable)}</text>'
 
 
 def _runs(operand: Operand, rows: int, columns: int) -> Iterator[str]:

@@ -22,6 +22,9 @@ class Target:
     tmem_columns: int
     min_ptx_version: int  # Times ten.
     is_default: bool  # What the bare capability means.
+    has_tma: bool = False
+    reserved_shared_bytes: int = 0  # What the driver keeps for each block.
+    max_warps_per_sm: int = 0
 
     def __str__(self) -> str:
         return self.name

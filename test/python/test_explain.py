@@ -77,6 +77,11 @@ def test_a_notebook_gets_a_table_with_the_text_escaped():
     assert "<b>&.py" in "".join(ElementTree.fromstring(explanation.svg()._repr_svg_()).itertext())
 
 
+def test_the_drawing_is_xml_whatever_a_path_holds():
+    text = (ROOT / "examples/matmul.ttir").read_text().replace('"matmul.py"', r'"a\1B\FF.py"')
+    assert "a??.py" in "".join(ElementTree.fromstring(dotptx.explain(text, arch=80).svg().encode()).itertext())
+
+
 def test_the_drawing_is_the_manuals_figure(tmp_path):
     """Of the accumulator of m16n8k16, lane l holds columns 2 (l % 4) and the next, of rows l / 4 and l / 4 + 8."""
     explanation = dotptx.explain(matmul, *POINTERS, 16, 16, 8, 16, num_warps=1, arch=80)

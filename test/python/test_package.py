@@ -140,3 +140,25 @@ def test_threads_agree():
 def test_a_fat_binary():
     fatbin = dotptx.compile_fatbin(MATMUL, [80, 90])
     assert fatbin.startswith(bytes.fromhex("50ed55ba")) and fatbin == dotptx.compile_fatbin(MATMUL, "80,90")
+
+
+def test_usage_is_that_of_the_kernel_named():
+    ptx = """.version 7.0
+    .target sm_80
+    .address_size 64
+    .visible .entry bare() { ret; }
+    .visible .entry sharing() { .shared .align 4 .b8 tile[256]; st.volatile.shared.u32 [tile], 1; ret; }
+    """
+    assert [dotptx.load_ptx(ptx, kernel_name=name).usage.shared_bytes for name in ("bare", "sharing")] == [0, 256]
+
+
+def test_a_lone_flag_is_not_split_into_letters():
+    one, listed = (dotptx.compile(MATMUL, 80, assembler=dotptx.Assembler(flags=flags)) for flags in ("-O1", ["-O1"]))
+    assert one.cubin == listed.cubin
+
+
+def test_a_refused_kernel_name_does_not_reach_other_compiles():
+    text = "tt.func public @named() { tt.return }"
+    with pytest.raises(dotptx.CompileError):
+        dotptx.compile(text, 80, kernel_name="")
+    assert dotptx.compile(text, 80).name == "named"

@@ -52,5 +52,6 @@ def test_fake_cuda(emulate):
     with torch.cuda.device(x.device):
         add[(1,)](x, y, out, 16, 16)
     assert out.is_cuda and out.sum() == 32 and torch.cuda.get_device_capability() == (12, 0)
+    assert torch.cuda.get_device_properties(0).max_threads_per_multi_processor == 1536
     dotptx.triton.disable()
     assert not out.is_cuda and torch.cuda.is_available() == before

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from ._backend import WARP_SIZE
 from ._driver import MULTIPROCESSORS, Emulator, Event
 from ._install import replaced
 
@@ -83,12 +84,12 @@ def _description(emulator: Emulator) -> dict[str, Any]:
         major=major,
         minor=minor,
         multi_processor_count=MULTIPROCESSORS,
-        warp_size=32,
+        warp_size=WARP_SIZE,
         shared_memory_per_block=48 * 1024,
         shared_memory_per_block_optin=target.shared_bytes,
-        shared_memory_per_multiprocessor=target.shared_bytes + 1024,
+        shared_memory_per_multiprocessor=target.shared_bytes + target.reserved_shared_bytes,
         regs_per_multiprocessor=65536,
-        max_threads_per_multi_processor=2048,
+        max_threads_per_multi_processor=target.max_warps_per_sm * WARP_SIZE,
         total_memory=16 << 30,
     )
     answers = {
