@@ -59,6 +59,13 @@ void emu_submit(Pending *pending, Moment moment) {
     emu_finish_until(cluster, moment);
 }
 
+void emu_submit_copy_of(Warp *warp, unsigned lane, Moment moment, const void *payload, size_t bytes,
+                        void (*finish)(Warp *, const Pending *)) {
+  Pending *pending = emu_new_pending(warp, lane, bytes, finish);
+  memcpy(pending->payload, payload, bytes);
+  emu_submit(pending, moment);
+}
+
 bool emu_finish_next_signal(Cluster *cluster, const Mbarrier *mbarrier) {
   for (Timeline *timeline = cluster->timelines; timeline < cluster->timelines + cluster->timeline_count;
        timeline++) {

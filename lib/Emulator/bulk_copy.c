@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { PIECE = 16, TENSOR_ALIGN = 128, GATHERED_ROWS = 4 };
+enum { TENSOR_ALIGN = 128, GATHERED_ROWS = 4 };
 
 typedef struct {
   bool stores, gathers;

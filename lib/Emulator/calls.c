@@ -1,7 +1,7 @@
 // Calls and returns. Each function has one set of registers and one place in local memory, so none may
 // recurse.
 #include "Emulator/decoder.h"
-#include "Emulator/machine.h"
+#include "Emulator/memory.h"
 
 static uint8_t *local_at(Warp *warp, unsigned lane, Slot slot) {
   return emu_locate(warp, lane, SPACE_LOCAL, slot.address, slot.bytes, 1, false).bytes;

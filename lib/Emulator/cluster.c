@@ -67,6 +67,10 @@ void emu_free_cluster(Cluster *cluster) {
   arena_free(&arena);
 }
 
+size_t emu_cluster_bytes(const Cluster *cluster) {
+  return arena_bytes(&cluster->arena) + cluster->pending_bytes;
+}
+
 static void start_warp(Block *block, unsigned index) {
   const EmuModule *module = block->launch->module;
   Cluster *cluster = block->cluster;
@@ -91,8 +95,7 @@ static void start_warp(Block *block, unsigned index) {
   memset(warp->local, UNWRITTEN_MEMORY, local_bytes(module));
   if (warp->uses)
     memset(warp->uses, 0, module->register_count * sizeof *warp->uses);
-  for (size_t i = 0; i < module->constants.count; i++) {
-    Constant constant = module->constants.at[i];
+  FOR_EACH (constant, module->constants) {
     for (unsigned lane = 0; lane < LANES; lane++)
       warp->regs[constant.reg][lane] =
           constant.value + (constant.is_shared_address ? block->rank << RANK_SHIFT : 0);
@@ -129,7 +132,7 @@ void emu_start_cluster(Cluster *cluster, uint64_t index) {
   emu_drop_pending(cluster);
   cluster->index = index;
   cluster->random = cluster->launch->options.seed * 0x2545F4914F6CDD1D + index;
-  cluster->steps = cluster->polling_steps = cluster->flag_clocks_used = cluster->barrier.phase = 0;
+  cluster->steps = cluster->excused_steps = cluster->flag_clocks_used = cluster->barrier.phase = 0;
   cluster->idle_rounds = 0;
   cluster->fault = NULL;
   cluster->live_warps = cluster->warp_count;

@@ -43,8 +43,8 @@ LANEWISE(rank_of_address, (uint32_t)a >> RANK_SHIFT)
 static void decode_space(Decoder *d) { ptx_space(d, "shared::cluster"); }
 
 const Opcode ptx_cluster_opcodes[] = {
-    {"mapa", "u32 u64", "Ttu", .execute = map_address, .decode = decode_space, .sm = 90},
-    {"getctarank", "u32 u64", "Ut", .execute = rank_of_address, .decode = decode_space, .sm = 90},
+    {"mapa", "u32 u64", "Ttu", .execute = map_address, .decode = decode_space, .sm = SM_CLUSTERS},
+    {"getctarank", "u32 u64", "Ut", .execute = rank_of_address, .decode = decode_space, .sm = SM_CLUSTERS},
     {0},
 };
 
@@ -103,9 +103,9 @@ static void decode_wait(Decoder *d) {
 }
 
 const Opcode ptx_cluster_sync_opcodes[] = {
-    {"barrier.cluster.arrive", .execute = arrive, .decode = decode_arrive, .sm = 90,
+    {"barrier.cluster.arrive", .execute = arrive, .decode = decode_arrive, .sm = SM_CLUSTERS,
      .convergence = CONVERGE_LIVE},
-    {"barrier.cluster.wait", .execute = wait_for_cluster, .decode = decode_wait, .sm = 90,
+    {"barrier.cluster.wait", .execute = wait_for_cluster, .decode = decode_wait, .sm = SM_CLUSTERS,
      .convergence = CONVERGE_LIVE},
     {0},
 };

@@ -21,9 +21,7 @@ static bool holds(const Instr *in, uint64_t a, uint64_t b) {
     double x = to_number(in, a), y = to_number(in, b);
     return in->mode & (x < y ? LESS : x == y ? EQUAL : x > y ? GREATER : UNORDERED);
   }
-  uint64_t bias = in->from->kind == KIND_SIGNED ? UINT64_C(1) << 63 : 0;
-  a = extend(in->from, a) ^ bias, b = extend(in->from, b) ^ bias;
-  return in->mode & (a < b ? LESS : a == b ? EQUAL : GREATER);
+  return in->mode & (is_less(in->from, a, b) ? LESS : is_less(in->from, b, a) ? GREATER : EQUAL);
 }
 
 static bool combine(const Instr *in, bool result, uint64_t predicate) {

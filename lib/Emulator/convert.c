@@ -61,11 +61,7 @@ static uint64_t float_from_integer(const Instr *in, uint64_t value) {
 }
 
 static uint64_t float_from_float(const Instr *in, uint64_t bits) {
-  double value = read_float(in, bits);
-  if (in->flags & FLAG_SAT)
-    value = value > 1 ? 1 : value > 0 ? value : 0;
-  if ((in->flags & FLAG_RELU) && value <= 0)
-    value = 0;
+  double value = clamped_result(in, read_float(in, bits));
   uint64_t result = emu_encode_float(in->type, value, in->rounding, in->flags & FLAG_SATFINITE);
   return (in->flags & FLAG_FTZ) && type_is_f32(in->type) ? emu_flush_subnormal(in->type, result) : result;
 }
@@ -106,8 +102,8 @@ static void decode_scalar_rounding(Decoder *d) {
 }
 
 static void decode_limits(Decoder *d) {
-  if (ptx_take_flag(d, "relu", FLAG_RELU) + ptx_take_flag(d, "satfinite", FLAG_SATFINITE))
-    ptx_need_sm(d, 80);
+  ptx_take_flag(d, "relu", FLAG_RELU);
+  ptx_take_flag(d, "satfinite", FLAG_SATFINITE);
 }
 
 static void decode_scalar(Decoder *d) {
@@ -150,10 +146,10 @@ static const PairForm pair_forms[] = {
     {"f16x2 bf16x2", "f32", "rn rz", 80, 0},
     {"e4m3x2 e5m2x2", "f32 f16x2", "rn", 89, 0},
     {"f16x2", "e4m3x2 e5m2x2", "rn", 89, 0},
-    {NARROW_PAIRS, "f32 f16x2 bf16x2", "rn", 100, FEATURE_NARROW_TYPES},
-    {"f16x2 bf16x2", NARROW_PAIRS, "rn", 100, FEATURE_NARROW_TYPES},
-    {"ue8m0x2", "f32 bf16x2", "rz rp", 100, FEATURE_NARROW_TYPES},
-    {"bf16x2", "ue8m0x2", "rn", 100, FEATURE_NARROW_TYPES},
+    {NARROW_PAIRS, "f32 f16x2 bf16x2", "rn", 0, FEATURE_NARROW_TYPES},
+    {"f16x2 bf16x2", NARROW_PAIRS, "rn", 0, FEATURE_NARROW_TYPES},
+    {"ue8m0x2", "f32 bf16x2", "rz rp", 0, FEATURE_NARROW_TYPES},
+    {"bf16x2", "ue8m0x2", "rn", 0, FEATURE_NARROW_TYPES},
 };
 
 static void decode_pair(Decoder *d) {

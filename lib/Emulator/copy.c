@@ -1,6 +1,6 @@
 // cp.async, and the groups of every kind of copy.
 #include "Emulator/decoder.h"
-#include "Emulator/machine.h"
+#include "Emulator/memory.h"
 
 enum { BY_SIZE, BY_PREDICATE }; // What a copy's source operand says. Instr.count is the size of the copy.
 
@@ -51,9 +51,7 @@ static void start_copy(Warp *warp, const Instr *in) {
   }
   emu_count_accesses(warp, to, warp->active, in->count);
   emu_count_accesses(warp, from, reading, in->count);
-  Pending *pending = emu_new_pending(warp, first_lane(warp->active), sizeof copy, finish_copy);
-  memcpy(pending->payload, &copy, sizeof copy);
-  emu_submit(pending, moment);
+  emu_submit_copy_of(warp, first_lane(warp->active), moment, &copy, sizeof copy, finish_copy);
 }
 
 static void wait_all(Warp *warp, const Instr *in) {
@@ -63,9 +61,7 @@ static void wait_all(Warp *warp, const Instr *in) {
 
 static void wait_for_bulk_writes(Warp *warp, const Instr *in) {
   emu_wait_group(warp, in);
-  uint32_t *written = &warp->clock.fenced[emu_timeline(warp, STREAM_BULK_STORE)],
-           epoch = emu_awaited_epoch(warp, in);
-  *written = epoch > *written ? epoch : *written;
+  raise_to(&warp->clock.fenced[emu_timeline(warp, STREAM_BULK_STORE)], emu_awaited_epoch(warp, in));
 }
 
 enum { COUNTED_ALREADY, ADDS_ARRIVAL };

@@ -1,6 +1,5 @@
 // Finds an instruction's row, and hands out its modifiers.
 #include "Emulator/decoder.h"
-#include "Support/text.h"
 
 #include <stdlib.h>
 
@@ -34,9 +33,26 @@ static const struct {
     {ptx_wgmma_sync_opcodes, EMU_COUNT_SYNC},
     {ptx_tensor_memory_opcodes, EMU_COUNT_MEMORY},
     {ptx_tensor_sync_opcodes, EMU_COUNT_SYNC},
-    {ptx_tcgen05_opcodes, EMU_COUNT_MMA},
+    {ptx_tcgen05_mma_opcodes, EMU_COUNT_MMA},
+    {ptx_tcgen05_copy_opcodes, EMU_COUNT_COPY},
     {ptx_cluster_opcodes, EMU_COUNT_MOVE},
     {ptx_warpgroup_opcodes, EMU_COUNT_CONTROL},
+};
+
+// Modifiers that came later than some of the instructions which take them.
+static const struct {
+  const char *opcodes, *modifiers; // NULL is every opcode.
+  unsigned sm;
+} later_modifiers[] = {
+    {NULL, "L2::64B L2::128B", 75},
+    {"cvt", "u4 s4", 75},
+    {NULL, "L2::256B L2::cache_hint " L2_PRIORITIES, 80},
+    {"cvt", "relu satfinite", 80},
+    {"fma", "relu", 80},
+    {NULL, "cluster shared::cluster", SM_CLUSTERS},
+    {"mbarrier", "relaxed", 90},
+    {"prefetch", "tensormap", 90},
+    {"min max", "relu", 90},
 };
 
 // Valid PTX, which gets a better answer than "unknown".
@@ -52,11 +68,7 @@ void ptx_reject(Decoder *d, const char *format, ...) {
   va_end(args);
 }
 
-void ptx_need_sm(Decoder *d, unsigned sm) {
-  const PtxTarget *target = &d->loader->module->target;
-  if (target->sm < sm)
-    ptx_reject(d, "this needs sm_%u or later, and the target is %s", sm, target->name);
-}
+void ptx_need_sm(Decoder *d, unsigned sm) { ptx_require_sm(d->loader, d->opcode, d->in->opcode, sm); }
 
 void ptx_need_feature(Decoder *d, uint32_t feature) {
   const PtxTarget *target = &d->loader->module->target;
@@ -130,8 +142,6 @@ Space ptx_space(Decoder *d, const char *list) {
   for (Space space = SPACE_GLOBAL; name && space < COUNT_OF(spellings); space++)
     if (ptx_listed(name, spellings[space]))
       d->in->space = space;
-  if (name && strcmp(name, "shared::cluster") == 0)
-    ptx_need_sm(d, 90);
   if (name ? strcmp(name, "shared::cluster") == 0 : ptx_listed("shared::cluster", list))
     d->in->flags |= FLAG_REMOTE;
   return d->in->space;
@@ -139,10 +149,7 @@ Space ptx_space(Decoder *d, const char *list) {
 
 void ptx_ordering(Decoder *d, const char *list) {
   const char *ordering = take_listed(d, list);
-  if (ptx_take(d, "cluster"))
-    ptx_need_sm(d, 90);
-  else
-    ptx_take(d, "cta gpu sys");
+  ptx_take(d, "cta cluster gpu sys");
   if (!ordering || strcmp(ordering, "weak") == 0)
     return;
   d->in->flags |= FLAG_STRONG | (ptx_listed(ordering, "acquire acq_rel sc") ? FLAG_ACQUIRE : 0) |
@@ -239,6 +246,22 @@ static void read_operands(Decoder *d) {
   ptx_expect(loader, ";");
 }
 
+static void check_modifiers(Decoder *d) {
+  for (size_t i = 0; i < d->modifier_count; i++)
+    if (!d->taken[i])
+      ptx_error(d->loader, d->modifiers[i], "%s: unknown or misplaced modifier '.%s'", d->in->opcode,
+                d->modifiers[i].text);
+  for (size_t row = 0; row < COUNT_OF(later_modifiers); row++) {
+    const char *opcodes = later_modifiers[row].opcodes;
+    if (later_modifiers[row].sm <= d->loader->module->target.sm ||
+        (opcodes && !ptx_listed(d->opcode.text, opcodes)))
+      continue;
+    for (size_t i = 0; i < d->modifier_count; i++)
+      if (ptx_listed(d->modifiers[i].text, later_modifiers[row].modifiers))
+        ptx_need_sm(d, later_modifiers[row].sm);
+  }
+}
+
 static void decode_row(Decoder *d, const Opcode *row) {
   Instr *in = d->in;
   in->execute = row->execute;
@@ -250,10 +273,7 @@ static void decode_row(Decoder *d, const Opcode *row) {
   ptx_operands(d, row->operands ? row->operands : "");
   if (row->decode)
     row->decode(d);
-  for (size_t i = 0; i < d->modifier_count; i++)
-    if (!d->taken[i])
-      ptx_error(d->loader, d->modifiers[i], "%s: unknown or misplaced modifier '.%s'", in->opcode,
-                d->modifiers[i].text);
+  check_modifiers(d);
   if (ptx_peek(d))
     ptx_error(d->loader, ptx_peek(d)->token, "%s: too many operands", in->opcode);
 }
@@ -274,10 +294,11 @@ void ptx_append(Loader *loader, Instr in) {
 
 void ptx_parse_instruction(Loader *loader, Token opcode, const Operand *guard) {
   Instr in = {.line = opcode.line, .column = opcode.column};
-  Decoder d = {.loader = loader, .in = &in, .opcode = opcode};
+  Decoder d = {.loader = loader, .in = &in, .opcode = opcode, .operands = loader->operands};
   read_modifiers(&d);
   refuse_unmodelled(&d);
   read_operands(&d);
+  loader->operands = (Operands){.at = d.operands.at, .capacity = d.operands.capacity};
   if (guard && (guard->kind != OPERAND_REGISTER || guard->symbol->type->kind != KIND_PREDICATE)) {
     ptx_error(loader, guard->token, "'%s' is not a predicate register", guard->token.text);
   } else if (guard) {

@@ -5,6 +5,8 @@
 
 #include "Emulator/loader.h"
 
+#define L2_PRIORITIES "L2::evict_normal L2::evict_first L2::evict_last L2::evict_unchanged"
+
 enum { MAX_MODIFIERS = 24 };
 
 typedef struct {
@@ -13,7 +15,7 @@ typedef struct {
   Token opcode, modifiers[MAX_MODIFIERS];
   bool taken[MAX_MODIFIERS];
   size_t modifier_count;
-  VEC(Operand) operands;
+  Operands operands;
   size_t next_operand;
   VEC(Reg) dst, src;
   bool allows_wider; // Registers may be wider than the type, as for ld, st and cvt.
@@ -41,9 +43,9 @@ extern const Opcode ptx_integer_opcodes[], ptx_bit_opcodes[], ptx_float_opcodes[
     ptx_memory_opcodes[], ptx_atomic_opcodes[], ptx_barrier_opcodes[], ptx_mbarrier_opcodes[],
     ptx_copy_opcodes[], ptx_copy_sync_opcodes[], ptx_bulk_opcodes[], ptx_tensor_map_opcodes[],
     ptx_matrix_move_opcodes[], ptx_mma_opcodes[], ptx_wgmma_opcodes[], ptx_wgmma_sync_opcodes[],
-    ptx_tensor_memory_opcodes[], ptx_tensor_sync_opcodes[], ptx_tcgen05_opcodes[], ptx_fence_opcodes[],
-    ptx_tensor_map_fence_opcodes[], ptx_cluster_opcodes[], ptx_cluster_sync_opcodes[],
-    ptx_warpgroup_opcodes[];
+    ptx_tensor_memory_opcodes[], ptx_tensor_sync_opcodes[], ptx_tcgen05_mma_opcodes[],
+    ptx_tcgen05_copy_opcodes[], ptx_fence_opcodes[], ptx_tensor_map_fence_opcodes[], ptx_cluster_opcodes[],
+    ptx_cluster_sync_opcodes[], ptx_warpgroup_opcodes[];
 
 void ptx_reject(Decoder *d, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void ptx_need_sm(Decoder *d, unsigned sm);
@@ -59,7 +61,7 @@ const Type *ptx_type(Decoder *d, const char *list);
 Space ptx_space(Decoder *d, const char *list);   // Also sets Instr.space; generic if none is present.
 void ptx_ordering(Decoder *d, const char *list); // Takes a scope and one of the listed orderings.
 void ptx_shape(Decoder *d, unsigned *m, unsigned *n, unsigned *k);
-bool ptx_cache_hint(Decoder *d); // If true, the last operand is a cache policy, and is taken.
+void ptx_cache_hint(Decoder *d); // If there is one, this takes the last operand too: the cache policy.
 
 // ---- Operands, from left to right. Registers are appended to Instr.dst and Instr.src.
 const Operand *ptx_peek(const Decoder *d); // NULL after the last.
@@ -80,7 +82,6 @@ void ptx_operands(Decoder *d, const char *letters);
 
 // ---- Decoders that several families share.
 void ptx_decode_wait_group(Decoder *d);
-void ptx_decode_cta_group(Decoder *d);
 void ptx_decode_multicast(Decoder *d); // Optional. Its mask must be the next operand, and the last source.
 
 // Appends an instruction that the text does not spell out.

@@ -164,14 +164,12 @@ void ptx_tensor_address(Decoder *d, size_t coordinates) {
     add_vector(d, &operand->items[1], emu_type("s32"), coordinates, ptx_add_source);
 }
 
-bool ptx_cache_hint(Decoder *d) {
+void ptx_cache_hint(Decoder *d) {
   if (!ptx_take(d, "L2::cache_hint"))
-    return false;
-  ptx_need_sm(d, 80);
+    return;
   const Operand *policy = ptx_peek(d) ? &d->operands.at[--d->operands.count] : ptx_operand(d);
   if (policy->kind != OPERAND_NUMBER && !register_fits(d, policy, emu_type("b64")))
     refuse(d, policy, "a cache policy");
-  return true;
 }
 
 void ptx_operands(Decoder *d, const char *letters) {

@@ -91,11 +91,7 @@ static uint64_t compute_element(const Warp *warp, const Instr *in, unsigned lane
   for (unsigned i = 0; i < in->src_count && i < COUNT_OF(x); i++)
     x[i] = emu_decode_float(i + 1 < in->src_count ? in->from : in->type,
                             flushed(in, source(warp, in, i)[lane] >> shift));
-  double result = evaluate(in, x);
-  if (in->flags & FLAG_SAT)
-    result = result > 1 ? 1 : result > 0 ? result : 0;
-  if ((in->flags & FLAG_RELU) && result <= 0)
-    result = 0;
+  double result = clamped_result(in, evaluate(in, x));
   return flushed(in, emu_encode_float(in->type, result, in->rounding, false)) << shift;
 }
 
@@ -188,8 +184,8 @@ static void decode_arithmetic(Decoder *d) {
   decode_rounding(d, in->mode == FUSED);
   if (ptx_listed(type->name, "f32 f16 f16x2"))
     ptx_take_flag(d, "sat", FLAG_SAT);
-  if (type->bits == 16 && in->mode == FUSED && ptx_take_flag(d, "relu", FLAG_RELU))
-    ptx_need_sm(d, 80);
+  if (type->bits == 16 && in->mode == FUSED)
+    ptx_take_flag(d, "relu", FLAG_RELU);
   ptx_destination(d, type);
   for (int i = in->mode == FUSED ? 2 : 1; i > 0; i--)
     ptx_source(d, in->from);

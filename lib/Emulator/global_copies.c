@@ -1,6 +1,6 @@
 // The global side of asynchronous copies. Global memory is too large to shadow, so a block keeps only the
 // spans that its own copies touch, until every warp knows them to be over.
-#include "Emulator/machine.h"
+#include "Emulator/memory.h"
 
 #include <inttypes.h>
 

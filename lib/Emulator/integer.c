@@ -11,11 +11,6 @@ static uint64_t saturate(int64_t value) {
   return (uint64_t)(value < INT32_MIN ? INT32_MIN : value > INT32_MAX ? INT32_MAX : value);
 }
 
-static bool is_less(const Type *type, uint64_t a, uint64_t b) {
-  a = extend(type, a), b = extend(type, b);
-  return type->kind == KIND_SIGNED ? (int64_t)a < (int64_t)b : a < b;
-}
-
 static uint64_t wide_product(const Instr *in, uint64_t a, uint64_t b) {
   return extend(in->type, a) * extend(in->type, b);
 }
@@ -119,8 +114,8 @@ static void carries_in(Decoder *d) {
 }
 
 static void decode_relu(Decoder *d) {
-  if (d->in->type->kind == KIND_SIGNED && type_bits(d->in->type) == 32 && ptx_take_flag(d, "relu", FLAG_RELU))
-    ptx_need_sm(d, 90);
+  if (d->in->type->kind == KIND_SIGNED && type_bits(d->in->type) == 32)
+    ptx_take_flag(d, "relu", FLAG_RELU);
 }
 
 static void decode_dp4a(Decoder *d) {

@@ -41,8 +41,8 @@ static const char *place_clusters(Arena *arena, const EmuLaunch *request, Launch
   launch->is_explicit_cluster = size[0];
   if (!size[0] && launch->kernel->needs_cluster)
     return "it has .explicitcluster, and nothing gives the size of a cluster";
-  if (size[0] && launch->module->target.sm < 90)
-    return "clusters need sm_90 or later";
+  if (size[0] && launch->module->target.sm < SM_CLUSTERS)
+    return arena_format(arena, "clusters need sm_%d or later", SM_CLUSTERS);
   if (required[0] && memcmp(required, size, sizeof launch->cluster) != 0)
     return arena_format(arena, "it needs clusters of %u x %u x %u blocks", required[0], required[1],
                         required[2]);
@@ -130,8 +130,7 @@ static const char *place_regions(Arena *arena, const EmuLaunch *request, Launch 
     regions[launch->region_count++] = (Region){buffer->name ? buffer->name : "a buffer", buffer->address,
                                                buffer->data, buffer->bytes, false};
   }
-  for (size_t i = 0; i < module->variables.count; i++) {
-    const Variable *variable = &module->variables.at[i];
+  FOR_EACH_AT (variable, module->variables) {
     uint8_t *data = variable->initial ? arena_copy(arena, variable->initial, variable->bytes)
                                       : arena_alloc(arena, variable->bytes);
     regions[launch->region_count++] =
@@ -146,9 +145,9 @@ static const char *place_regions(Arena *arena, const EmuLaunch *request, Launch 
 
 static const char *prepare(Arena *arena, const EmuLaunch *request, Launch *launch) {
   const EmuModule *module = launch->module;
-  for (size_t i = 0; i < module->kernels.count; i++)
-    if (request->kernel == &module->kernels.at[i]->kernel)
-      launch->kernel = module->kernels.at[i];
+  FOR_EACH (function, module->kernels)
+    if (request->kernel == &function->kernel)
+      launch->kernel = function;
   if (!launch->kernel)
     return "it is not in this module";
   const char *problem = check_shape(arena, request);

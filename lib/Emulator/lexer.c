@@ -1,8 +1,11 @@
 #include "Emulator/loader.h"
 
 #include <errno.h>
-#include <math.h>
 #include <stdlib.h>
+
+#define DIGITS "0123456789"
+
+enum { MAX_LOADER_BYTES = 512 << 20 };
 
 void ptx_error(Loader *loader, Token where, const char *format, ...) {
   if (!loader->error) {
@@ -14,6 +17,13 @@ void ptx_error(Loader *loader, Token where, const char *format, ...) {
                                  where.column, message);
   }
   loader->token = (Token){.kind = TOKEN_END, .text = ""};
+}
+
+void ptx_require_sm(Loader *loader, Token where, const char *subject, unsigned sm) {
+  const PtxTarget *target = &loader->module->target;
+  if (target->sm < sm)
+    ptx_error(loader, where, "%s: this needs sm_%u or later, and the target is %s", subject, sm,
+              target->name);
 }
 
 void ptx_expected(Loader *loader, const char *what) {
@@ -76,31 +86,26 @@ static const char *text_since(Loader *loader, const char *start) {
   return arena_string(loader->scratch, start, (size_t)(loader->at - start));
 }
 
-// Returns the end of the number. strtod would obey the host program's locale.
-static const char *read_decimal_fraction(const char *text, Token *token) {
-  long double digits = 0;
-  long exponent = 0;
-  for (bool fraction = false; is_digit(*text) || (*text == '.' && !fraction); text++) {
-    if (*text == '.') {
-      fraction = true;
-    } else {
-      digits = digits * 10 + (*text - '0');
-      exponent -= fraction;
-    }
-  }
-  if (is_one_of(*text, "eE")) {
+// strtod obeys the host program's locale, so it gets the digits without their point.
+static bool read_decimal_fraction(Arena *arena, Token *token) {
+  const char *whole = token->text, *point = whole + strspn(whole, DIGITS),
+             *fraction = point + (*point == '.');
+  int places = (int)strspn(fraction, DIGITS);
+  const char *rest = fraction + places;
+  long long exponent = 0;
+  if (is_one_of(*rest, "eE") && is_digit(rest[1 + is_one_of(rest[1], "+-")])) {
     char *end;
-    long written = strtol(text + 1, &end, 10);
-    exponent += written > 9999 ? 9999 : written < -9999 ? -9999 : written;
-    text = end;
+    exponent = strtoll(rest + 1, &end, 10);
+    rest = end;
   }
-  long double scale = powl(10, (long double)labs(exponent));
+  exponent = (exponent < INT32_MIN ? INT32_MIN : exponent) - places;
   token->kind = TOKEN_DOUBLE;
-  token->value = double_bits((double)(exponent < 0 ? digits / scale : digits * scale));
-  return text;
+  token->value = double_bits(strtod(
+      arena_format(arena, "%.*s%.*se%lld", (int)(point - whole), whole, places, fraction, exponent), NULL));
+  return !*rest;
 }
 
-static bool read_number(Token *token) {
+static bool read_number(Arena *arena, Token *token) {
   const char *text = token->text;
   char prefix = text[0] == '0' ? text[1] : '\0', *end;
   errno = 0;
@@ -110,7 +115,7 @@ static bool read_number(Token *token) {
     return !*end && end - text == (token->kind == TOKEN_FLOAT ? 10 : 18);
   }
   if (!is_one_of(prefix, "xX") && strpbrk(text, ".eE"))
-    return !*read_decimal_fraction(text, token);
+    return read_decimal_fraction(arena, token);
   token->kind = TOKEN_INTEGER;
   token->value = is_one_of(prefix, "bB") ? strtoull(text + 2, &end, 2) : strtoull(text, &end, 0);
   return !errno && (!*end || strcmp(end, "U") == 0);
@@ -123,7 +128,7 @@ static void scan_number(Loader *loader, Token *token) {
          (!is_hex && is_one_of(peek(loader, 0), "+-") && is_one_of(loader->at[-1], "eE")))
     loader->at++;
   token->text = text_since(loader, start);
-  if (!read_number(token))
+  if (!read_number(loader->scratch, token))
     ptx_error(loader, *token, "'%.60s' is not a number", token->text);
 }
 
@@ -183,6 +188,10 @@ static Token scan(Loader *loader) {
 
 Token ptx_next(Loader *loader) {
   Token current = loader->token;
+  if (arena_bytes(loader->arena) + arena_bytes(loader->scratch) - loader->bytes_before > MAX_LOADER_BYTES)
+    ptx_error(loader, current,
+              "the module is too large: the limit on the memory that loading it takes is %d MiB",
+              MAX_LOADER_BYTES >> 20);
   if (!loader->error) {
     Token next = scan(loader);
     if (!loader->error)

@@ -1,10 +1,9 @@
 // ld and st, and the hints that go with them. Instr.count is the bytes that each thread moves.
 #include "Emulator/decoder.h"
-#include "Emulator/machine.h"
+#include "Emulator/memory.h"
 
 #define STORABLE "b32 b64 b16 b8 u32 u64 u16 u8 s32 s64 s16 s8 f32 f64 b128"
 #define WRITABLE_SPACES "global shared shared::cta shared::cluster local param param::func"
-#define L2_PRIORITIES "L2::evict_normal L2::evict_first L2::evict_last L2::evict_unchanged"
 
 enum { MAX_ACCESS_BYTES = 32, LINE_BYTES = 128 };
 
@@ -109,11 +108,12 @@ static size_t decode_access(Decoder *d) {
   if (in->count > MAX_ACCESS_BYTES ||
       (in->count == MAX_ACCESS_BYTES && in->space != SPACE_GLOBAL && in->space != SPACE_GENERIC))
     ptx_reject(d, "the vector is too long");
-  if (in->count == MAX_ACCESS_BYTES)
+  if (in->count == MAX_ACCESS_BYTES) {
     ptx_need_sm(d, 100);
+    ptx_take(d, L2_PRIORITIES);
+  }
   ptx_take(d, "mmio");
   ptx_take(d, "L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last L1::no_allocate");
-  ptx_take(d, L2_PRIORITIES);
   ptx_cache_hint(d);
   d->allows_wider = true;
   return length;

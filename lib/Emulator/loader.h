@@ -5,6 +5,7 @@
 
 #include "Emulator/module.h"
 #include "Support/map.h"
+#include "Support/text.h"
 
 typedef enum {
   TOKEN_END,
@@ -48,7 +49,7 @@ typedef struct {
 
 typedef struct Scope {
   struct Scope *parent;
-  Map symbols;
+  Map symbols, ranges; // A range such as %r<9> is kept under its prefix, which may be a register too.
 } Scope;
 
 typedef enum {
@@ -71,6 +72,7 @@ typedef struct Operand {
   struct Operand *items;
   size_t count;
 } Operand;
+typedef VEC(Operand) Operands;
 
 typedef struct {
   Token name;
@@ -88,6 +90,7 @@ typedef struct {
 
 typedef struct {
   Arena *arena, *scratch; // What the module keeps, and what it does not.
+  size_t bytes_before;    // What the caller already had in the first.
   const char *error;
   const char *at, *end, *line_start;
   uint32_t line;
@@ -100,6 +103,7 @@ typedef struct {
   VEC(size_t) dynamic_shared_uses; // Indices of constants.
   uint32_t dynamic_shared_align;
   uint64_t variables_end, variable_bytes;
+  Operands operands; // Empty. Its room serves one instruction after another.
   VEC(LabelUse) label_uses;
   VEC(const Call *) calls;
   uint32_t source_file, source_line, source_column;
@@ -107,6 +111,7 @@ typedef struct {
 
 // ---- lexer.c
 void ptx_error(Loader *loader, Token where, const char *format, ...) __attribute__((format(printf, 3, 4)));
+void ptx_require_sm(Loader *loader, Token where, const char *subject, unsigned sm);
 void ptx_expected(Loader *loader, const char *what);
 Token ptx_next(Loader *loader);
 bool ptx_at(const Loader *loader, const char *text); // A mark such as "{", or a directive such as ".reg".
@@ -116,7 +121,7 @@ Token ptx_expect_kind(Loader *loader, TokenKind kind, const char *what);
 uint32_t ptx_expect_count(Loader *loader, const char *what); // An integer below 2^31.
 
 // ---- operands.c
-Symbol *ptx_declare(Loader *loader, Token name, Symbol symbol);
+void ptx_declare(Loader *loader, Token name, Symbol symbol);
 Symbol *ptx_lookup(Loader *loader, Scope *scope, const char *name);
 Reg ptx_new_register(Loader *loader);
 Reg ptx_constant(Loader *loader, uint64_t value);

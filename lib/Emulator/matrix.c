@@ -2,7 +2,7 @@
 
 #include "Emulator/decoder.h"
 
-enum { PIECE = 16, TILE_COLUMNS = 8, TILE_ROWS = 4 };
+enum { TILE_COLUMNS = 8, TILE_ROWS = 4 };
 
 void emu_tabulate_elements(Arena *arena, Launch *launch) {
   for (const Type *type = emu_types; type < emu_types + TYPE_COUNT; type++) {
@@ -101,6 +101,10 @@ void emu_write_accumulator(Warp *warp, const Reg *regs, const Type *type, size_t
   }
 }
 
+void emu_refuse_descriptor(Warp *warp, unsigned lane, uint64_t descriptor, const char *problem) {
+  emu_fault(warp, lane, "bad matrix descriptor 0x%016llx: %s", (unsigned long long)descriptor, problem);
+}
+
 bool emu_read_descriptor(Warp *warp, unsigned lane, uint64_t descriptor, uint32_t width_bytes,
                          uint32_t atom_bytes, SharedMatrix *matrix) {
   matrix->owner = warp->block;
@@ -111,11 +115,9 @@ bool emu_read_descriptor(Warp *warp, unsigned lane, uint64_t descriptor, uint32_
   matrix->swizzle = make_swizzle(width_bytes, atom_bytes);
   matrix->swizzle.first_line = (uint32_t)bit_field(descriptor, 49, 3);
   if (bit_field(descriptor, 14, 2) || bit_field(descriptor, 30, 2) || bit_field(descriptor, 52, 9))
-    emu_fault(warp, lane, "bad matrix descriptor 0x%016llx: reserved bits are set",
-              (unsigned long long)descriptor);
+    emu_refuse_descriptor(warp, lane, descriptor, "reserved bits are set");
   else if (matrix->swizzle.first_line && width_bytes == PIECE)
-    emu_fault(warp, lane, "bad matrix descriptor 0x%016llx: a base offset needs a swizzle",
-              (unsigned long long)descriptor);
+    emu_refuse_descriptor(warp, lane, descriptor, "a base offset needs a swizzle");
   return !warp->cluster->fault;
 }
 

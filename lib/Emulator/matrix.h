@@ -3,7 +3,7 @@
 #ifndef DOTPTX_EMULATOR_MATRIX_H
 #define DOTPTX_EMULATOR_MATRIX_H
 
-#include "Emulator/machine.h"
+#include "Emulator/memory.h"
 
 // ---- Elements. Doubles hold every element and every product exactly.
 
@@ -62,6 +62,8 @@ void emu_write_accumulator(Warp *warp, const Reg *regs, const Type *type, size_t
 
 // ---- Shared memory.
 
+enum { PIECE = 16 }; // The bytes that no swizzle separates.
+
 // Within each line of 128 bytes, atoms change places by the number of the line.
 typedef struct {
   uint32_t atom_bytes, patterns, first_line;
@@ -88,6 +90,7 @@ typedef struct {
   uint32_t first_row, rows, depth;
 } SharedMatrix;
 
+void emu_refuse_descriptor(Warp *warp, unsigned lane, uint64_t descriptor, const char *problem);
 // Fills in the fields that the descriptors of wgmma and tcgen05 have in common. Returns false after a fault.
 bool emu_read_descriptor(Warp *warp, unsigned lane, uint64_t descriptor, uint32_t width_bytes,
                          uint32_t atom_bytes, SharedMatrix *matrix);

@@ -1,7 +1,7 @@
 // ldmatrix, stmatrix and movmatrix. Lane r gives the address of row r, of 16 bytes; Instr.count is the rows
 // in all.
 #include "Emulator/decoder.h"
-#include "Emulator/machine.h"
+#include "Emulator/memory.h"
 
 enum { ROW_BYTES = 16 };
 typedef enum { HALVES, BYTES_16X16, BYTES_16X8 } Shape;
@@ -31,8 +31,8 @@ static void rows_to_registers(Warp *warp, const Instr *in, const uint8_t *rows) 
 }
 
 static bool locate_rows(Warp *warp, const Instr *in, bool writes, Place places[LANES]) {
-  // Turing looks at the addresses that it does not need, too.
-  unsigned checked = warp->block->launch->module->target.sm <= 75 ? LANES : in->count;
+  unsigned checked =
+      warp->block->launch->module->target.features & FEATURE_CHECKS_UNUSED_ROWS ? LANES : in->count;
   for (unsigned row = 0; row < checked; row++)
     places[row] = emu_locate_shared(warp, row, &in->addresses[0], in->space, ROW_BYTES, ROW_BYTES, writes);
   if (warp->cluster->fault)

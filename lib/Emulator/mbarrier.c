@@ -1,6 +1,6 @@
 // mbarriers. Their state is kept beside shared memory, since the manual leaves their bits opaque.
 #include "Emulator/decoder.h"
-#include "Emulator/machine.h"
+#include "Emulator/memory.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 // From an address in any state space to host memory.
-#include "Emulator/machine.h"
+#include "Emulator/memory.h"
 
 #include <inttypes.h>
 

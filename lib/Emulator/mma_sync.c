@@ -20,23 +20,38 @@ typedef struct {
   bool a_is_column_major, b_is_row_major;
 } Form;
 
-static const struct {
+typedef struct {
   const char *elements, *accumulators;
   unsigned m, k, sm;
   Kind kind;
-} shapes[] = {
-    {"f16", "f16 f32", 8, 4, 70, NO_KIND},       {"f16", "f16 f32", 16, 8, 75, NO_KIND},
-    {"f16", "f16 f32", 16, 16, 80, NO_KIND},     {"bf16", "f32", 16, 8, 80, NO_KIND},
-    {"bf16", "f32", 16, 16, 80, NO_KIND},        {"tf32", "f32", 16, 4, 80, NO_KIND},
-    {"tf32", "f32", 16, 8, 80, NO_KIND},         {"f64", "f64", 8, 4, 80, NO_KIND},
-    {"f64", "f64", 16, 4, 90, NO_KIND},          {"f64", "f64", 16, 8, 90, NO_KIND},
-    {"f64", "f64", 16, 16, 90, NO_KIND},         {"s8 u8", "s32", 8, 16, 75, NO_KIND},
-    {"s8 u8", "s32", 16, 16, 80, NO_KIND},       {"s8 u8", "s32", 16, 32, 80, NO_KIND},
-    {"s4 u4", "s32", 8, 32, 75, NO_KIND},        {"s4 u4", "s32", 16, 32, 80, NO_KIND},
-    {"s4 u4", "s32", 16, 64, 80, NO_KIND},       {F8, "f16 f32", 16, 16, 89, NO_KIND},
-    {F8, "f16 f32", 16, 32, 89, NO_KIND},        {F8F6F4, "f16 f32", 16, 32, 100, F8F6F4_KIND},
-    {F8F6F4, "f32", 16, 32, 120, MXF8F6F4_KIND}, {"e2m1", "f32", 16, 64, 120, MXF4_KIND},
-    {"e2m1", "f32", 16, 64, 120, MXF4NVF4_KIND},
+  uint32_t features;
+} Shape;
+
+static const Shape shapes[] = {
+    {"f16", "f16 f32", 8, 4, .sm = 70},
+    {"f16", "f16 f32", 16, 8, .sm = 75},
+    {"f16", "f16 f32", 16, 16, .sm = 80},
+    {"bf16", "f32", 16, 8, .sm = 80},
+    {"bf16", "f32", 16, 16, .sm = 80},
+    {"tf32", "f32", 16, 4, .sm = 80},
+    {"tf32", "f32", 16, 8, .sm = 80},
+    {"f64", "f64", 8, 4, .sm = 80},
+    {"f64", "f64", 16, 4, .sm = 90},
+    {"f64", "f64", 16, 8, .sm = 90},
+    {"f64", "f64", 16, 16, .sm = 90},
+    {"s8 u8", "s32", 8, 16, .sm = 75},
+    {"s8 u8", "s32", 16, 16, .sm = 80},
+    {"s8 u8", "s32", 16, 32, .sm = 80},
+    {"s4 u4", "s32", 8, 32, .sm = 75},
+    {"s4 u4", "s32", 16, 32, .sm = 80},
+    {"s4 u4", "s32", 16, 64, .sm = 80},
+    {F8, "f16 f32", 16, 16, .sm = 89},
+    {F8, "f16 f32", 16, 32, .sm = 89},
+    {F8, "f16 f32", 16, 32, .kind = F8F6F4_KIND, .features = FEATURE_NARROW_TYPES},
+    {F8F6F4, "f16 f32", 16, 32, .kind = F8F6F4_KIND, .features = FEATURE_MMA_KINDS},
+    {F8F6F4, "f32", 16, 32, .kind = MXF8F6F4_KIND, .features = FEATURE_MMA_KINDS},
+    {"e2m1", "f32", 16, 64, .kind = MXF4_KIND, .features = FEATURE_MMA_KINDS},
+    {"e2m1", "f32", 16, 64, .kind = MXF4NVF4_KIND, .features = FEATURE_MMA_KINDS},
 };
 
 // The column is groupID; threadID_in_group picks a register's worth of rows, and further registers go on
@@ -172,14 +187,12 @@ static bool is_quad_pair_form(const Form *form) { return form->m == 8 && type_is
 
 static void check_shape(Decoder *d, const Form *form, Kind kind) {
   bool c_fits = form->c == form->d || (is_quad_pair_form(form) && type_is(form->c, "f16"));
-  for (size_t i = 0; i < COUNT_OF(shapes); i++) {
-    if (shapes[i].kind == kind && shapes[i].m == form->m && form->n == 8 && shapes[i].k == form->k &&
-        c_fits && ptx_listed(form->a->name, shapes[i].elements) &&
-        ptx_listed(form->b->name, shapes[i].elements) && ptx_listed(form->d->name, shapes[i].accumulators)) {
-      ptx_need_sm(d, shapes[i].sm);
-      bool is_fp8 = form->a->bits == 8 && form->b->bits == 8;
-      if (kind != NO_KIND)
-        ptx_need_feature(d, kind == F8F6F4_KIND && is_fp8 ? FEATURE_NARROW_TYPES : FEATURE_MMA_KINDS);
+  for (const Shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++) {
+    if (shape->kind == kind && shape->m == form->m && form->n == 8 && shape->k == form->k && c_fits &&
+        ptx_listed(form->a->name, shape->elements) && ptx_listed(form->b->name, shape->elements) &&
+        ptx_listed(form->d->name, shape->accumulators)) {
+      ptx_need_sm(d, shape->sm);
+      ptx_need_feature(d, shape->features);
       return;
     }
   }

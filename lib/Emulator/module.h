@@ -7,6 +7,9 @@
 
 // ---- Targets.
 
+// What the manual gives to "sm_N or higher" is tested by number. All else is a feature of a target's row.
+enum { SM_CLUSTERS = 90 };
+
 typedef enum {
   FEATURE_SUFFIXED = 1 << 0, // What every `a` and `f` target has: setmaxnreg, tensormap.replace.
   FEATURE_WGMMA = 1 << 1,
@@ -17,6 +20,7 @@ typedef enum {
   FEATURE_SCALE_INPUT_D = 1 << 6,
   FEATURE_MMA_KINDS = 1 << 7, // .kind and .block_scale on mma.sync.
   FEATURE_REDUX_F32 = 1 << 8,
+  FEATURE_CHECKS_UNUSED_ROWS = 1 << 9, // ldmatrix needs a valid address from every lane.
 } Feature;
 
 typedef struct {
@@ -83,11 +87,10 @@ typedef enum {
   FLAG_TRANSPOSE = 1 << 14,
   FLAG_PACK = 1 << 15,
   FLAG_ALIGNED = 1 << 16,
-  FLAG_COPIES_REGISTERS = 1 << 17, // A mov.
-  FLAG_WGMMA = 1 << 18,
-  FLAG_REMOTE = 1 << 19,    // May reach the shared memory of other blocks.
-  FLAG_MULTICAST = 1 << 20, // The last source is a mask of blocks.
-  FLAG_PAIRED = 1 << 21,    // .cta_group::2
+  FLAG_WGMMA = 1 << 17,
+  FLAG_REMOTE = 1 << 18,    // May reach the shared memory of other blocks.
+  FLAG_MULTICAST = 1 << 19, // The last source is a mask of blocks.
+  FLAG_PAIRED = 1 << 20,    // .cta_group::2
 } InstrFlag;
 
 typedef struct Warp Warp;
@@ -179,8 +182,13 @@ struct EmuModule {
   bool uses_matrices, uses_wgmma, uses_tensor_memory;
 };
 
+typedef struct {
+  unsigned number, sm;
+  const Type *type;
+} Special;
+
 // Returns false unless `name`, such as "%tid.x", is a special register.
-bool ptx_find_special(const char *name, unsigned *special, const Type **type);
+bool ptx_find_special(const char *name, Special *special);
 
 // NULL if the instruction has no source location.
 const char *emu_source_file(const EmuModule *module, const Instr *in);

@@ -1,6 +1,6 @@
 // mov, and conversions between state spaces.
 #include "Emulator/decoder.h"
-#include "Emulator/machine.h"
+#include "Emulator/memory.h"
 
 #define SPACES "global shared shared::cta shared::cluster local const param param::entry"
 
@@ -24,10 +24,23 @@ static uint64_t window(Space space) {
   return space == SPACE_GLOBAL || space == SPACE_CONST ? 0 : (uint64_t)space << WINDOW_SHIFT;
 }
 
+static bool is_in_space(Warp *warp, const Instr *in, uint64_t address) {
+  uint64_t space = address >> WINDOW_SHIFT;
+  if (!space) {
+    const Region *region = emu_region_at(warp->block, address);
+    space =
+        region && region->is_const && address - region->address < region->bytes ? SPACE_CONST : SPACE_GLOBAL;
+  }
+  if (space == SPACE_SHARED && !(in->flags & FLAG_REMOTE) &&
+      (uint32_t)address >> RANK_SHIFT != warp->block->rank)
+    return false;
+  return space == in->space || (space == SPACE_PARAM && in->space == SPACE_GLOBAL);
+}
+
 LANEWISE(move, a)
 LANEWISE(to_generic, window(in->space) + (in->space == SPACE_SHARED ? (uint32_t)a : a))
 LANEWISE(from_generic, a - window(in->space))
-LANEWISE(is_in_space, (a ^ window(in->space)) >> WINDOW_SHIFT == 0)
+LANEWISE(test_space, is_in_space(warp, in, a))
 
 static void decode_side(Decoder *d, void (*add)(Decoder *, const Type *, size_t)) {
   const Type *type = d->in->type;
@@ -44,7 +57,6 @@ static void decode_side(Decoder *d, void (*add)(Decoder *, const Type *, size_t)
 
 static void decode_mov(Decoder *d) {
   Instr *in = d->in;
-  in->flags |= FLAG_COPIES_REGISTERS;
   in->mode = type_bits(in->type);
   decode_side(d, ptx_destinations);
   decode_side(d, ptx_sources);
@@ -60,6 +72,6 @@ const Opcode ptx_move_opcodes[] = {
     {"mov", "b32 b64 b16 pred u32 u64 u16 s32 s64 s16 f32 f64 b128", .decode = decode_mov},
     {"cvta.to", "u64", "Tt", .execute = from_generic, .decode = decode_space},
     {"cvta", "u64", "Tt", .execute = to_generic, .decode = decode_space},
-    {"isspacep", NULL, "Pl", .execute = is_in_space, .decode = decode_space},
+    {"isspacep", NULL, "Pl", .execute = test_space, .decode = decode_space},
     {0},
 };

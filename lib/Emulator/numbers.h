@@ -55,6 +55,10 @@ static inline int64_t sign_extend(uint64_t value, unsigned bits) {
 static inline uint64_t extend(const Type *type, uint64_t value) {
   return type->kind == KIND_SIGNED ? (uint64_t)sign_extend(value, type->bits) : low_bits(value, type->bits);
 }
+static inline bool is_less(const Type *type, uint64_t a, uint64_t b) {
+  a = extend(type, a), b = extend(type, b);
+  return type->kind == KIND_SIGNED ? (int64_t)a < (int64_t)b : a < b;
+}
 static inline uint64_t bit_field(uint64_t value, unsigned first, unsigned bits) {
   return first < 64 ? low_bits(value >> first, bits) : 0;
 }

@@ -5,26 +5,15 @@
 
 enum { MAX_REGISTERS = 1 << 18, MAX_NESTING = 2 };
 
-// A range such as %r<9> is kept under its prefix and a '<', since %r may be a register too.
-static const char *range_key(Loader *loader, const char *name, size_t length) {
-  return arena_format(loader->scratch, "%.*s<", (int)length, name);
+static Symbol *add_symbol(Loader *loader, Map *map, const char *name, Symbol symbol) {
+  return *map_slot(map, name, strlen(name)) = arena_copy(loader->scratch, &symbol, sizeof symbol);
 }
 
-static Symbol *find_here(const Scope *scope, const char *name) {
-  return map_find(&scope->symbols, name, strlen(name));
-}
-
-static Symbol *add_symbol(Loader *loader, Scope *scope, const char *name, Symbol symbol) {
-  Symbol *added = arena_copy(loader->scratch, &symbol, sizeof symbol);
-  *map_slot(&scope->symbols, name, strlen(name)) = added;
-  return added;
-}
-
-Symbol *ptx_declare(Loader *loader, Token name, Symbol symbol) {
-  const char *key = symbol.kind == SYMBOL_RANGE ? range_key(loader, name.text, strlen(name.text)) : name.text;
-  if (find_here(loader->scope, key))
+void ptx_declare(Loader *loader, Token name, Symbol symbol) {
+  Map *map = symbol.kind == SYMBOL_RANGE ? &loader->scope->ranges : &loader->scope->symbols;
+  if (map_find(map, name.text, strlen(name.text)))
     ptx_error(loader, name, "'%s' is declared twice", name.text);
-  return add_symbol(loader, loader->scope, key, symbol);
+  add_symbol(loader, map, name.text, symbol);
 }
 
 static Symbol *find_in_ranges(Loader *loader, Scope *scope, const char *name) {
@@ -32,16 +21,17 @@ static Symbol *find_in_ranges(Loader *loader, Scope *scope, const char *name) {
   for (size_t split = length;
        split > 1 && length - split < 10 && name[split - 1] >= '0' && name[split - 1] <= '9';) {
     split--;
-    const Symbol *range = find_here(scope, range_key(loader, name, split));
+    const Symbol *range = map_find(&scope->ranges, name, split);
     if (range && strtoull(name + split, NULL, 10) < range->size)
-      return add_symbol(loader, scope, name, (Symbol){.kind = SYMBOL_REGISTER, .type = range->type});
+      return add_symbol(loader, &scope->symbols, name,
+                        (Symbol){.kind = SYMBOL_REGISTER, .type = range->type});
   }
   return NULL;
 }
 
 Symbol *ptx_lookup(Loader *loader, Scope *scope, const char *name) {
   for (; scope; scope = scope->parent) {
-    Symbol *symbol = find_here(scope, name);
+    Symbol *symbol = map_find(&scope->symbols, name, strlen(name));
     if (!symbol)
       symbol = find_in_ranges(loader, scope, name);
     if (symbol)
@@ -127,16 +117,16 @@ static int64_t parse_offset(Loader *loader) {
   return (int64_t)sum;
 }
 
-static Symbol *find_special(Loader *loader, const char *name) {
-  Symbol *known = map_find(&loader->specials, name, strlen(name));
-  Symbol symbol = {.kind = SYMBOL_REGISTER, .is_read_only = true};
-  unsigned special;
-  if (known || !ptx_find_special(name, &special, &symbol.type))
+static Symbol *find_special(Loader *loader, Token name) {
+  Symbol *known = map_find(&loader->specials, name.text, strlen(name.text));
+  Special special;
+  if (known || !ptx_find_special(name.text, &special))
     return known;
-  symbol.reg = ptx_new_register(loader);
-  PUSH(loader->arena, loader->module->specials, (SpecialUse){symbol.reg, special});
-  return *map_slot(&loader->specials, name, strlen(name)) =
-             arena_copy(loader->scratch, &symbol, sizeof symbol);
+  ptx_require_sm(loader, name, name.text, special.sm);
+  Symbol symbol = {
+      .kind = SYMBOL_REGISTER, .type = special.type, .reg = ptx_new_register(loader), .is_read_only = true};
+  PUSH(loader->arena, loader->module->specials, (SpecialUse){symbol.reg, special.number});
+  return add_symbol(loader, &loader->specials, name.text, symbol);
 }
 
 static Operand parse_name(Loader *loader) {
@@ -153,7 +143,7 @@ static Operand parse_name(Loader *loader) {
   }
   Symbol *symbol = ptx_lookup(loader, loader->scope, name);
   if (!symbol)
-    symbol = find_special(loader, name);
+    symbol = find_special(loader, operand.token);
   if (!symbol || symbol->kind == SYMBOL_LABEL)
     return operand;
   operand.symbol = symbol;
@@ -172,7 +162,7 @@ static Operand parse_nested(Loader *loader, unsigned depth);
 
 static Operand parse_group(Loader *loader, OperandKind kind, const char *closer, unsigned depth) {
   Operand group = {.kind = kind, .token = ptx_next(loader)};
-  VEC(Operand) items = {0};
+  Operands items = {0};
   if (kind != OPERAND_LIST || !ptx_at(loader, closer)) {
     do {
       Operand item = parse_nested(loader, depth + 1);

@@ -28,8 +28,6 @@ bool emu_knows(const Warp *warp, Moment moment) {
           warp->cluster->timelines[moment.timeline].own >= moment.epoch);
 }
 
-static void raise_to(uint32_t *epoch, uint32_t least) { *epoch = *epoch > least ? *epoch : least; }
-
 size_t emu_clock_bytes(const Cluster *cluster) { return 2 * sizeof(uint32_t) * cluster->max_timelines; }
 
 void emu_clear_clock(const Cluster *cluster, Clock *clock) {

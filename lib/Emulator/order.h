@@ -80,6 +80,8 @@ typedef struct {
   uint32_t epoch;
 } Use;
 
+static inline void raise_to(uint32_t *epoch, uint32_t least) { *epoch = *epoch > least ? *epoch : least; }
+
 // ---- order.c
 
 uint32_t emu_timeline(const Warp *warp, Stream stream);
@@ -105,6 +107,9 @@ void emu_proxy_fence(Warp *warp);
 Pending *emu_new_pending(Warp *warp, unsigned lane, size_t payload_bytes,
                          void (*finish)(Warp *, const Pending *));
 void emu_submit(Pending *pending, Moment moment);
+// Both steps at once, for a payload that is ready.
+void emu_submit_copy_of(Warp *warp, unsigned lane, Moment moment, const void *payload, size_t bytes,
+                        void (*finish)(Warp *, const Pending *));
 void emu_finish_until(Cluster *cluster, Moment moment);
 bool emu_finish_next_signal(Cluster *cluster, const Mbarrier *mbarrier); // False if nothing will signal it.
 void emu_drop_pending(Cluster *cluster);

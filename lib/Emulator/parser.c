@@ -5,7 +5,8 @@ enum { MAX_SCOPE_DEPTH = 200 };
 
 static void open_scope(Loader *loader) {
   Scope *scope = NEW(loader->scratch, Scope, 1);
-  *scope = (Scope){.parent = loader->scope, .symbols = {.arena = loader->scratch}};
+  *scope =
+      (Scope){.parent = loader->scope, .symbols.arena = loader->scratch, .ranges.arena = loader->scratch};
   loader->scope = scope;
 }
 
@@ -28,7 +29,7 @@ static void parse_loc(Loader *loader) {
 static void parse_file(Loader *loader) {
   uint32_t line = loader->token.line;
   SourceFile file = {.index = ptx_expect_count(loader, "a file's number")};
-  file.name = arena_format(loader->arena, "%s", ptx_expect_kind(loader, TOKEN_STRING, "a file's name").text);
+  file.name = copy_string(loader->arena, ptx_expect_kind(loader, TOKEN_STRING, "a file's name").text);
   if (loader->token.kind == TOKEN_STRING) // The first string was its directory.
     file.name = arena_format(loader->arena, "%s/%s", file.name, ptx_next(loader).text);
   PUSH(loader->arena, loader->module->files, file);
@@ -116,8 +117,7 @@ static Token parse_body(Loader *loader, unsigned depth) {
 }
 
 static void resolve_labels(Loader *loader) {
-  for (size_t i = 0; i < loader->label_uses.count; i++) {
-    const LabelUse *use = &loader->label_uses.at[i];
+  FOR_EACH_AT (use, loader->label_uses) {
     const Symbol *label = ptx_lookup(loader, use->scope, use->name.text);
     if (label && label->kind == SYMBOL_LABEL)
       *use->target = (uint32_t)label->address;
@@ -143,8 +143,8 @@ static bool accept_cluster_directive(Loader *loader, Function *function) {
     function->needs_cluster = true;
   else
     return false;
-  if (loader->module->target.sm < 90)
-    ptx_error(loader, directive, "clusters need sm_90 or later, and the target is %s",
+  if (loader->module->target.sm < SM_CLUSTERS)
+    ptx_error(loader, directive, "clusters need sm_%d or later, and the target is %s", SM_CLUSTERS,
               loader->module->target.name);
   return true;
 }
@@ -193,7 +193,7 @@ static void parse_function(Loader *loader, bool is_kernel) {
   if (!is_kernel)
     parse_params(loader, &header.results);
   Token name = ptx_expect_kind(loader, TOKEN_NAME, "a function's name");
-  header.name = arena_format(loader->arena, "%s", name.text);
+  header.name = copy_string(loader->arena, name.text);
   parse_params(loader, &header.params);
   parse_function_directives(loader, &header);
   Scope *params = loader->scope;
@@ -220,7 +220,7 @@ static void parse_header(Loader *loader) {
   ptx_expect_kind(loader, TOKEN_DOUBLE, "a version such as 8.0");
   ptx_expect(loader, ".target");
   Token name = ptx_expect_kind(loader, TOKEN_NAME, "a target such as sm_80");
-  if (!ptx_find_target(arena_format(loader->arena, "%s", name.text), &loader->module->target))
+  if (!ptx_find_target(copy_string(loader->arena, name.text), &loader->module->target))
     ptx_error(loader, name, "unknown target '%s'", name.text);
   while (ptx_accept(loader, ",")) {
     Token option = ptx_expect_kind(loader, TOKEN_NAME, "a target option");
@@ -257,10 +257,9 @@ static void finish_module(Loader *loader) {
   if (!module->kernels.count)
     ptx_expected(loader, "a kernel (.entry)");
   module->dynamic_shared_start = (uint32_t)round_up(module->static_shared_end, loader->dynamic_shared_align);
-  for (size_t i = 0; i < loader->dynamic_shared_uses.count; i++)
-    module->constants.at[loader->dynamic_shared_uses.at[i]].value += module->dynamic_shared_start;
-  for (size_t i = 0; i < module->kernels.count; i++) {
-    Function *function = module->kernels.at[i];
+  FOR_EACH (index, loader->dynamic_shared_uses)
+    module->constants.at[index].value += module->dynamic_shared_start;
+  FOR_EACH (function, module->kernels) {
     function->kernel.name = function->name;
     function->kernel.params = function->described.at;
     function->kernel.param_count = function->described.count;
@@ -285,7 +284,7 @@ const EmuModule *emu_load(Arena *arena, const char *file, const char *ptx, size_
   if (starts_with(ptx, end, byte_order_mark))
     ptx += strlen(byte_order_mark);
   EmuModule *module = NEW(arena, EmuModule, 1);
-  *module = (EmuModule){.file = arena_format(arena, "%s", file),
+  *module = (EmuModule){.file = copy_string(arena, file),
                         .from_triton = is_from_triton(ptx, end),
                         .register_count = REG_SINK + 2, // A .b128 may be thrown away too.
                         .static_shared_end = SHARED_START,
@@ -293,6 +292,7 @@ const EmuModule *emu_load(Arena *arena, const char *file, const char *ptx, size_
   Arena scratch = {0};
   Loader loader = {.arena = arena,
                    .scratch = &scratch,
+                   .bytes_before = arena_bytes(arena),
                    .at = ptx,
                    .end = end,
                    .line_start = ptx,

@@ -1,7 +1,8 @@
 // A kernel's printf. Its format is never passed to the host's unchecked.
-#include "Emulator/machine.h"
+#include "Emulator/memory.h"
 
 enum { MAX_STRING_BYTES = 1 << 16, MAX_WIDTH_DIGITS = 3 };
+enum { MAX_ARGUMENTS = 32 }; // As in CUDA, which prints any further conversion as it is written.
 
 const char *emu_read_string(Warp *warp, unsigned lane, Arena *arena, uint64_t address) {
   if (!address)
@@ -65,7 +66,7 @@ uint32_t emu_format(Warp *warp, unsigned lane, Text *text, uint64_t format_addre
     if (*size == '.')
       size = skip_digits(size + 1);
     const char *conversion = size + strspn(size, "hlz");
-    if (!*conversion || !strchr("diouxXcspeEfFgGaA", *conversion)) {
+    if (count == MAX_ARGUMENTS || !*conversion || !strchr("diouxXcspeEfFgGaA", *conversion)) {
       text_append(text, format, 1);
       format += format[1] == '%' ? 2 : 1;
       continue;

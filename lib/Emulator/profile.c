@@ -1,5 +1,5 @@
 // Counts what memory accesses cost, and sums all counters by source line.
-#include "Emulator/machine.h"
+#include "Emulator/memory.h"
 #include "Support/json.h"
 
 #include <inttypes.h>
@@ -95,8 +95,8 @@ void emu_collect_lines(Arena *arena, const EmuModule *module, Counts *counts, Em
   size_t count = 0;
   for (size_t pc = 0; pc < module->code.count; pc++) {
     const Instr *in = &module->code.at[pc];
-    const char *file = emu_source_file(module, in);
     if (counts[pc][in->counter]) {
+      const char *file = emu_source_file(module, in);
       lines[count] = (EmuLine){.file = file ? file : module->file, .line = file ? in->source_line : in->line};
       add_counts(lines[count++].counts, counts[pc]);
     }

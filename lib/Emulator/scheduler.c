@@ -157,6 +157,11 @@ static void report_divergence(Warp *warp) {
   }
 }
 
+static bool is_past_step_limit(const Cluster *cluster) {
+  return (cluster->steps - cluster->excused_steps) / cluster->launch->cluster_blocks >
+         cluster->launch->options.max_steps;
+}
+
 static void take_turn(Warp *warp) {
   Cluster *cluster = warp->cluster;
   uint64_t length =
@@ -183,7 +188,13 @@ static void take_turn(Warp *warp) {
       warp->yielded |= chosen;         // Those that have just branched away too.
       cluster->progressed = true;
       last_step = cluster->steps + length;
+      if (!cluster->fault && cluster->live_warps && is_past_step_limit(cluster))
+        emu_stop_at_step_limit(cluster);
     }
+    if (emu_cluster_bytes(cluster) > cluster->room)
+      emu_fault(warp, 0,
+                "memory limit: emulating and checking this takes more than %d MiB on one host thread",
+                MAX_WORKER_BYTES >> 20);
   }
 }
 
@@ -238,14 +249,12 @@ ClusterState emu_run_round(Cluster *cluster) {
     emu_check_cluster_end(cluster);
   if (cluster->fault || !cluster->live_warps)
     return CLUSTER_DONE;
-  if (!cluster->progressed && cluster->polls_memory) {
-    cluster->polling_steps += cluster->steps - steps;
+  if (!cluster->progressed && cluster->polls_memory)
     return CLUSTER_WAITING;
-  }
   cluster->idle_rounds = cluster->progressed ? 0 : cluster->idle_rounds + 1;
   if (cluster->idle_rounds > (cluster->steps == steps ? 0 : POLLS_BEFORE_DEADLOCK))
     report_deadlock(cluster);
-  else if ((cluster->steps - cluster->polling_steps) / launch->cluster_blocks > launch->options.max_steps)
+  else if (is_past_step_limit(cluster))
     emu_stop_at_step_limit(cluster);
   return cluster->fault ? CLUSTER_DONE : CLUSTER_BUSY;
 }

@@ -31,48 +31,47 @@ static const struct {
   const char *name, *type;
   bool has_axes;
   Quantity quantity;
-  unsigned argument;
+  unsigned argument, sm;
 } specials[] = {
-    {"%tid", "u32", true, THREAD_ID, 0},
-    {"%ntid", "u32", true, BLOCK_SIZE, 0},
-    {"%ctaid", "u32", true, BLOCK_ID, 0},
-    {"%nctaid", "u32", true, GRID_SIZE, 0},
-    {"%clusterid", "u32", true, CLUSTER_ID, 0},
-    {"%nclusterid", "u32", true, CLUSTER_COUNT, 0},
-    {"%cluster_ctaid", "u32", true, ID_IN_CLUSTER, 0},
-    {"%cluster_nctaid", "u32", true, CLUSTER_SIZE, 0},
-    {"%cluster_ctarank", "u32", false, RANK, 0},
-    {"%cluster_nctarank", "u32", false, RANK_COUNT, 0},
-    {"%is_explicit_cluster", "pred", false, IS_EXPLICIT_CLUSTER, 0},
-    {"%laneid", "u32", false, LANE_ID, 0},
-    {"%warpid", "u32", false, WARP_ID, 0},
-    {"%nwarpid", "u32", false, FIXED, 64},
-    {"%smid", "u32", false, SM_ID, 0},
-    {"%nsmid", "u32", false, FIXED, MULTIPROCESSORS},
-    {"%gridid", "u64", false, FIXED, 1},
-    {"%lanemask_eq", "u32", false, LANE_MASK, SELF},
-    {"%lanemask_lt", "u32", false, LANE_MASK, BELOW},
-    {"%lanemask_le", "u32", false, LANE_MASK, BELOW | SELF},
-    {"%lanemask_gt", "u32", false, LANE_MASK, ABOVE},
-    {"%lanemask_ge", "u32", false, LANE_MASK, ABOVE | SELF},
-    {"%dynamic_smem_size", "u32", false, DYNAMIC_SHARED, 0},
-    {"%total_smem_size", "u32", false, TOTAL_SHARED, 0},
-    {"%clock", "u32", false, CLOCK, 0},
-    {"%clock_hi", "u32", false, CLOCK, 32},
-    {"%clock64", "u64", false, CLOCK, 0},
-    {"%globaltimer", "u64", false, CLOCK, 0},
-    {"%globaltimer_lo", "u32", false, CLOCK, 0},
-    {"%globaltimer_hi", "u32", false, CLOCK, 32},
+    {"%tid", "u32", true, THREAD_ID, 0, 0},
+    {"%ntid", "u32", true, BLOCK_SIZE, 0, 0},
+    {"%ctaid", "u32", true, BLOCK_ID, 0, 0},
+    {"%nctaid", "u32", true, GRID_SIZE, 0, 0},
+    {"%clusterid", "u32", true, CLUSTER_ID, 0, SM_CLUSTERS},
+    {"%nclusterid", "u32", true, CLUSTER_COUNT, 0, SM_CLUSTERS},
+    {"%cluster_ctaid", "u32", true, ID_IN_CLUSTER, 0, SM_CLUSTERS},
+    {"%cluster_nctaid", "u32", true, CLUSTER_SIZE, 0, SM_CLUSTERS},
+    {"%cluster_ctarank", "u32", false, RANK, 0, SM_CLUSTERS},
+    {"%cluster_nctarank", "u32", false, RANK_COUNT, 0, SM_CLUSTERS},
+    {"%is_explicit_cluster", "pred", false, IS_EXPLICIT_CLUSTER, 0, SM_CLUSTERS},
+    {"%laneid", "u32", false, LANE_ID, 0, 0},
+    {"%warpid", "u32", false, WARP_ID, 0, 0},
+    {"%nwarpid", "u32", false, FIXED, 64, 0},
+    {"%smid", "u32", false, SM_ID, 0, 0},
+    {"%nsmid", "u32", false, FIXED, MULTIPROCESSORS, 0},
+    {"%gridid", "u64", false, FIXED, 1, 0},
+    {"%lanemask_eq", "u32", false, LANE_MASK, SELF, 0},
+    {"%lanemask_lt", "u32", false, LANE_MASK, BELOW, 0},
+    {"%lanemask_le", "u32", false, LANE_MASK, BELOW | SELF, 0},
+    {"%lanemask_gt", "u32", false, LANE_MASK, ABOVE, 0},
+    {"%lanemask_ge", "u32", false, LANE_MASK, ABOVE | SELF, 0},
+    {"%dynamic_smem_size", "u32", false, DYNAMIC_SHARED, 0, 0},
+    {"%total_smem_size", "u32", false, TOTAL_SHARED, 0, 0},
+    {"%clock", "u32", false, CLOCK, 0, 0},
+    {"%clock_hi", "u32", false, CLOCK, 32, 0},
+    {"%clock64", "u64", false, CLOCK, 0, 0},
+    {"%globaltimer", "u64", false, CLOCK, 0, 0},
+    {"%globaltimer_lo", "u32", false, CLOCK, 0, 0},
+    {"%globaltimer_hi", "u32", false, CLOCK, 32, 0},
 };
 
-bool ptx_find_special(const char *name, unsigned *special, const Type **type) {
+bool ptx_find_special(const char *name, Special *special) {
   static const char *const axes[] = {".x", ".y", ".z"};
   for (unsigned i = 0; i < COUNT_OF(specials) * 3; i++) {
     size_t length = strlen(specials[i / 3].name);
     if (strncmp(name, specials[i / 3].name, length) == 0 &&
         strcmp(name + length, specials[i / 3].has_axes ? axes[i % 3] : "") == 0) {
-      *special = i;
-      *type = emu_type(specials[i / 3].type);
+      *special = (Special){i, specials[i / 3].sm, emu_type(specials[i / 3].type)};
       return true;
     }
   }
@@ -120,8 +119,7 @@ static uint64_t special_value(const Warp *warp, unsigned lane, unsigned special)
 
 void emu_set_specials(Warp *warp, bool only_clocks) {
   const EmuModule *module = warp->block->launch->module;
-  for (size_t i = 0; i < module->specials.count; i++) {
-    SpecialUse use = module->specials.at[i];
+  FOR_EACH (use, module->specials) {
     if (!only_clocks || specials[use.special / 3].quantity == CLOCK)
       for (unsigned lane = 0; lane < LANES; lane++)
         warp->regs[use.reg][lane] = special_value(warp, lane, use.special);

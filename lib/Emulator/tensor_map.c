@@ -5,7 +5,7 @@
 
 _Static_assert(sizeof(TensorMap) <= EMU_TENSOR_MAP_BYTES, "a tensor map must fit its bytes");
 
-enum { MAP_ALIGN = 64, MAX_BOX = 256, SWIZZLE_128B = 3 };
+enum { MAP_ALIGN = 64, MAX_BOX = 256, SWIZZLE_128B = 3, MAX_WRITTEN_MAPS = 16384 };
 
 static const char *const element_types[] = {"u8",  "u16", "u32", "s32",  "u64",  "s64", "f16",
                                             "f32", "f32", "f64", "bf16", "tf32", "tf32"};
@@ -77,9 +77,9 @@ const char *emu_encode_tensor_map(const EmuTensorMapArgs *args, uint8_t bytes[EM
 // ---- Fences. A map that the block has written needs a release, and then an acquire, before a copy uses it.
 
 static WrittenMap *find_written(Block *block, uint64_t address) {
-  for (size_t i = 0; i < block->written_maps.count; i++)
-    if (block->written_maps.at[i].address == address)
-      return &block->written_maps.at[i];
+  FOR_EACH_AT (written, block->written_maps)
+    if (written->address == address)
+      return written;
   return NULL;
 }
 
@@ -89,6 +89,9 @@ static void note_written(Warp *warp, Place place, bool released) {
   WrittenMap *known = find_written(warp->block, place.address);
   if (known)
     *known = written;
+  else if (warp->block->written_maps.count == MAX_WRITTEN_MAPS)
+    emu_fault(warp, first_lane(warp->active), "a block that writes more than %d tensor maps is not modelled",
+              MAX_WRITTEN_MAPS);
   else
     PUSH(&warp->cluster->arena, warp->block->written_maps, written);
   place.bytes[offsetof(TensorMap, unreleased)] = !released;
@@ -96,8 +99,7 @@ static void note_written(Warp *warp, Place place, bool released) {
 
 static void release_maps(Warp *warp, const Instr *in) {
   (void)in;
-  for (size_t i = 0; i < warp->block->written_maps.count; i++) {
-    WrittenMap *written = &warp->block->written_maps.at[i];
+  FOR_EACH_AT (written, warp->block->written_maps) {
     uint8_t *unreleased = &written->bytes[offsetof(TensorMap, unreleased)];
     if (*unreleased && emu_knows(warp, written->moment)) {
       *unreleased = false;

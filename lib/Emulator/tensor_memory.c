@@ -1,26 +1,6 @@
 // Tensor memory: its allocation, loads and stores, and the waits and fences of tcgen05. Loads and stores take
 // effect as they are issued; the checks treat them as unfinished until the warp has waited.
-#include "Emulator/decoder.h"
-#include "Emulator/machine.h"
-
-enum { COLUMN_UNIT = 32, WARP_LANES = TMEM_LANES / 4 };
-
-static uint32_t units_of(uint32_t column, uint32_t columns) {
-  uint32_t first = column / COLUMN_UNIT, last = (column + columns - 1) / COLUMN_UNIT;
-  return (uint32_t)low_bits(UINT32_MAX, last - first + 1) << first;
-}
-
-bool emu_access_cells(Warp *warp, Block *owner, Access access, uint32_t lane, uint32_t column,
-                      uint32_t columns) {
-  TensorMemory *tensor = &owner->tensor;
-  if (lane >= TMEM_LANES || column + columns > TMEM_COLUMNS ||
-      (units_of(column, columns) & ~tensor->allocated))
-    emu_fault(warp, first_lane(access.lanes),
-              "out of bounds: lane %u, columns %u to %u of tensor memory%s are not all allocated", lane,
-              column, column + columns - 1, emu_of_block(warp, owner));
-  emu_access(warp, &tensor->shadow, access, (size_t)lane * TMEM_COLUMNS + column, columns);
-  return !warp->cluster->fault;
-}
+#include "Emulator/tcgen05.h"
 
 // ---- Allocation. Columns are handed out from the top, so that code which takes its address to be zero
 // fails.
@@ -130,10 +110,6 @@ static void relinquish(Warp *warp, const Instr *in) {
 #define SHAPES "32x32b 16x32bx2 16x64b 16x128b 16x256b"
 typedef enum { SHAPE_32X32, SHAPE_16X32X2, SHAPE_16X64, SHAPE_16X128, SHAPE_16X256 } Shape;
 
-typedef struct {
-  uint32_t lane, column;
-} Cell;
-
 // From CuTe's copy traits. Packing doubles every column.
 static Cell cell_of(const Instr *in, uint32_t thread, uint32_t reg) {
   Cell cell = {thread, reg};
@@ -152,14 +128,13 @@ static Cell cell_of(const Instr *in, uint32_t thread, uint32_t reg) {
 
 static bool access_fragment(Warp *warp, const Instr *in, bool writes, Cell *origin) {
   emu_uniform(warp, in->addresses[0].base, 32, "the address");
-  uint32_t address = (uint32_t)address_of(warp, &in->addresses[0], 0),
-           lanes = in->mode == SHAPE_32X32 ? 32 : 16;
-  *origin = (Cell){address >> 16, address & UINT16_MAX};
-  uint32_t own = warp->index % 4 * WARP_LANES;
-  if (origin->lane < own || origin->lane + lanes > own + WARP_LANES || origin->lane % lanes)
+  *origin = cell_at(warp, 0, 0);
+  uint32_t lanes = in->mode == SHAPE_32X32 ? 32 : 16;
+  uint32_t own = warp->index % 4 * GROUP_LANES;
+  if (origin->lane < own || origin->lane + lanes > own + GROUP_LANES || origin->lane % lanes)
     emu_fault(warp, 0,
               "out of bounds: warp %u can reach lanes %u to %u of tensor memory, and this starts at lane %u",
-              warp->index, own, own + WARP_LANES - 1, origin->lane);
+              warp->index, own, own + GROUP_LANES - 1, origin->lane);
   Access access = {emu_issue(warp, writes ? STREAM_TMEM_STORE : STREAM_TMEM_LOAD), ALL_LANES,
                    writes ? ACCESS_WRITE : ACCESS_READ};
   uint32_t columns = (writes ? in->src_count : in->dst_count) * (in->flags & FLAG_PACK ? 2 : 1) *
@@ -244,17 +219,6 @@ static void commit(Warp *warp, const Instr *in) {
 }
 
 // ---- Decoding.
-
-void ptx_decode_cta_group(Decoder *d) {
-  d->loader->module->uses_tensor_memory = true;
-  uint32_t group = 1 + ptx_required_choice(d, "cta_group::1 cta_group::2"),
-           *kept = &d->loader->function->cta_group;
-  if (*kept && *kept != group)
-    ptx_reject(d, "every tcgen05 instruction of a kernel must have the same .cta_group");
-  *kept = group;
-  if (group == 2)
-    d->in->flags |= FLAG_PAIRED;
-}
 
 static void decode_alloc(Decoder *d) {
   ptx_decode_cta_group(d);

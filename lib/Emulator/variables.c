@@ -3,6 +3,7 @@
 
 enum {
   MAX_VARIABLE_BYTES = 1 << 28, // Of all global and constant variables together.
+  MAX_DIMENSIONS = 16,
   MAX_ALIGN = 1 << 16,
   MAX_SHARED_BYTES = 1 << 20,
   VARIABLE_GAP = 1 << 20
@@ -18,6 +19,8 @@ typedef struct {
   Token name;
   uint64_t bytes; // Zero for an array of unstated length.
   bool is_array;
+  size_t dimension_count; // A vector counts as one more.
+  uint32_t lengths[MAX_DIMENSIONS + 1];
 } Declarator;
 
 static uint32_t parse_alignment(Loader *loader) {
@@ -64,7 +67,12 @@ static Declarator parse_declarator(Loader *loader, const Attributes *attributes)
                            .bytes = (uint64_t)type_bytes(attributes->type) * attributes->vector};
   while (ptx_accept(loader, "[")) {
     declarator.is_array = true;
-    declarator.bytes *= ptx_at(loader, "]") ? 0 : ptx_expect_count(loader, "an array's length");
+    uint32_t length = ptx_at(loader, "]") ? 0 : ptx_expect_count(loader, "an array's length");
+    declarator.bytes *= length;
+    if (declarator.dimension_count < MAX_DIMENSIONS)
+      declarator.lengths[declarator.dimension_count++] = length;
+    else
+      ptx_error(loader, declarator.name, "an array may have at most %d dimensions", MAX_DIMENSIONS);
     ptx_expect(loader, "]");
     if (declarator.bytes > MAX_VARIABLE_BYTES) {
       ptx_error(loader, declarator.name, "'%s' is too large: the limit is %d MiB", declarator.name.text,
@@ -72,6 +80,8 @@ static Declarator parse_declarator(Loader *loader, const Attributes *attributes)
       declarator.bytes = 0;
     }
   }
+  if (attributes->vector > 1)
+    declarator.lengths[declarator.dimension_count++] = attributes->vector;
   return declarator;
 }
 
@@ -124,40 +134,61 @@ static uint64_t parse_initial_value(Loader *loader, const Type *type) {
   return 0;
 }
 
-// Nested braces are flattened, so only the last row of a table may be short.
-static uint8_t *parse_initializer(Loader *loader, const Type *type, Declarator *declarator) {
-  VEC(uint64_t) values = {0};
-  size_t depth = 0, size = type_bytes(type);
-  do {
-    while (ptx_accept(loader, "{"))
-      depth++;
-    uint64_t value = parse_initial_value(loader, type);
-    PUSH(loader->scratch, values, value);
-    while (depth && ptx_accept(loader, "}"))
-      depth--;
-  } while (depth && ptx_accept(loader, ","));
-  if (depth)
-    ptx_expected(loader, "',' or '}'");
-  if (!declarator->bytes)
-    declarator->bytes = values.count * size;
-  if (values.count * size > declarator->bytes || size > sizeof(uint64_t)) {
-    ptx_error(loader, declarator->name, "the initial values do not fit '%s'", declarator->name.text);
-    return NULL;
-  }
-  uint8_t *bytes = arena_alloc(loader->arena, declarator->bytes);
-  for (size_t i = 0; i < values.count; i++)
-    memcpy(bytes + i * size, &values.at[i], size);
-  return bytes;
+typedef struct {
+  uint64_t index, bits;
+} Element;
+
+// The elements that a pair of braces stands for, inside `depth` others. Too many count as just over the
+// limit.
+static uint64_t row_length(const Declarator *declarator, size_t depth) {
+  uint64_t length = 1;
+  for (size_t i = depth; i < declarator->dimension_count && length <= MAX_VARIABLE_BYTES; i++)
+    length *= declarator->lengths[i];
+  return length > MAX_VARIABLE_BYTES ? MAX_VARIABLE_BYTES + 1 : length ? length : 1;
 }
 
-static uint64_t add_global(Loader *loader, Space space, const Type *type, Declarator *declarator) {
-  Variable variable = {.name = arena_format(loader->arena, "%s", declarator->name.text),
-                       .address = loader->variables_end,
-                       .is_const = space == SPACE_CONST};
+static void count_variable(Loader *loader, const Declarator *declarator) {
   loader->variable_bytes += declarator->bytes;
   if (loader->variable_bytes > MAX_VARIABLE_BYTES)
     ptx_error(loader, declarator->name, "the variables are too large together: the limit is %d MiB",
               MAX_VARIABLE_BYTES >> 20);
+}
+
+// As in C, zeros complete a row that is short. An array of unstated length gets its size here.
+static uint8_t *parse_initializer(Loader *loader, const Type *type, Declarator *declarator) {
+  VEC(Element) elements = {0};
+  uint64_t count = 0, size = type_bytes(type);
+  size_t depth = 0;
+  do {
+    while (ptx_accept(loader, "{"))
+      depth++;
+    Element element = {count++, parse_initial_value(loader, type)};
+    PUSH(loader->scratch, elements, element);
+    while (depth && ptx_accept(loader, "}"))
+      if (--depth)
+        count = round_up(count, row_length(declarator, depth));
+  } while (depth && ptx_accept(loader, ","));
+  if (depth)
+    ptx_expected(loader, "',' or '}'");
+  if (!declarator->bytes) {
+    declarator->bytes = round_up(count, row_length(declarator, 1)) * size;
+    count_variable(loader, declarator);
+  }
+  if (count * size > declarator->bytes || size > sizeof(uint64_t))
+    ptx_error(loader, declarator->name, "the initial values do not fit '%s'", declarator->name.text);
+  if (loader->error)
+    return NULL;
+  uint8_t *bytes = arena_alloc(loader->arena, declarator->bytes);
+  FOR_EACH (element, elements)
+    memcpy(bytes + element.index * size, &element.bits, size);
+  return bytes;
+}
+
+static uint64_t add_global(Loader *loader, Space space, const Type *type, Declarator *declarator) {
+  Variable variable = {.name = copy_string(loader->arena, declarator->name.text),
+                       .address = loader->variables_end,
+                       .is_const = space == SPACE_CONST};
+  count_variable(loader, declarator);
   if (ptx_accept(loader, "="))
     variable.initial = parse_initializer(loader, type, declarator);
   variable.bytes = declarator->bytes;
@@ -199,7 +230,7 @@ static EmuParam describe_param(Arena *arena, const Attributes *attributes, const
                                        [KIND_FLOAT] = EMU_PARAM_FLOAT,
                                        [KIND_PREDICATE] = EMU_PARAM_BITS};
   const Type *type = attributes->type;
-  EmuParam param = {.name = arena_format(arena, "%s", declarator->name.text),
+  EmuParam param = {.name = copy_string(arena, declarator->name.text),
                     .type = type->name,
                     .kind = kinds[type->kind],
                     .bytes = (uint32_t)declarator->bytes,

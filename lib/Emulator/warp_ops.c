@@ -1,6 +1,6 @@
 // Exchanges between the lanes of a warp.
 #include "Emulator/decoder.h"
-#include "Emulator/machine.h"
+#include "Emulator/memory.h"
 
 #include <math.h>
 

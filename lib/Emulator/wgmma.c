@@ -79,9 +79,8 @@ static bool read_operand(Warp *warp, const Form *form, Reg descriptor_row, bool 
                          .rows = is_b ? form->n : WARPGROUP * WARP_ROWS,
                          .depth = form->k};
   if (bit_field(descriptor, 46, 3) || bit_field(descriptor, 61, 1))
-    emu_fault(warp, 0, "bad matrix descriptor 0x%016llx: reserved bits are set",
-              (unsigned long long)descriptor);
-  if (emu_read_descriptor(warp, 0, descriptor, widths[descriptor >> 62], 16, &matrix))
+    emu_refuse_descriptor(warp, 0, descriptor, "reserved bits are set");
+  if (emu_read_descriptor(warp, 0, descriptor, widths[descriptor >> 62], PIECE, &matrix))
     emu_access_matrix(warp, &matrix, (Access){moment, ALL_LANES, ACCESS_READ});
   if (warp->cluster->fault)
     return false;

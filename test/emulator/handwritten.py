@@ -77,6 +77,11 @@ def check_fault(shell, faulty, sound, expected):
     return sound.run(shell)
 
 
+def assemble(shell, target):
+    """Asks ptxas about the last kernel."""
+    return subprocess.run([PTXAS, f"-arch={target}", "-O0", "k.ptx"], cwd=shell.folder, capture_output=True, text=True)
+
+
 class Kernel:
     """Keywords are the buffers; a string is passed as it is, as a tensor map."""
 
@@ -116,7 +121,7 @@ ret;
     def run(self, shell, *flags):
         """Returns the buffers, and what was printed under "stdout"."""
         printed = shell.ok(*self.command(shell, ("--device", DEVICE, *flags)))
-        done = subprocess.run([PTXAS, f"-arch={self.target}", "-O0", "k.ptx"], cwd=shell.folder, capture_output=True, text=True)
+        done = assemble(shell, self.target)
         assert done.returncode == 0, done.stderr
         return {path.stem: np.load(path) for path in (shell.folder / "out").glob("*.npy")} | {"stdout": printed}
 

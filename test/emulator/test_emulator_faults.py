@@ -123,6 +123,10 @@ FAULTS = {
     "commit's address": (f"{ALLOC} cvt.u64.u32 %d1, %s; «cvta.shared.u64 %d1, %d1;» "
                          f"{COMMIT.replace('.shared::cluster', '').replace('%s', '%d1')} {WAIT} {FREE}",
                          "is not in shared memory"),
+    "disabled lanes' columns": (
+        f"{ALLOC} mov.b32 %r0, -1; {MMA.replace('%r10', '%r10+«600¦0»').replace('%p0', '{%r0, %r0, %r0, %r0}, %p0')}"
+        f"{COMMIT} {WAIT} {FREE}",
+        "are not all allocated"),
     "instruction descriptor": (f"{ALLOC} «or.b32 %r12, %r12, 64;¦» {MMA} {COMMIT} {WAIT} {FREE}", "bad instruction descriptor"),
     "left allocated": (f"{ALLOC} «{FREE}»", "tensor memory left allocated"),
     "barrier under a guard": ("«@%first¦» bar.sync 0;", "divergent barrier"),

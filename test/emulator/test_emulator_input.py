@@ -6,13 +6,14 @@ import re
 import numpy as np
 import pytest
 
-from handwritten import Kernel
+from handwritten import Kernel, assemble
 from test_emulator_faults import FAULTS, X, variant
 
 REFUSED = [
     ("frobnicate.b32 %r0, %r1;", "unknown instruction 'frobnicate.b32'"),
     ("add.s32.fast %r0, %r1, %r2;", "unknown or misplaced modifier '.fast'"),
     ("add.rn.rz.f32 %r0, %r1, %r2;", "unknown or misplaced modifier '.rz'"),
+    ("ld.global.L2::evict_last.b32 %r0, [%x];", "unknown or misplaced modifier '.L2::evict_last'"),
     ("add.s32 %r0, %r1;", "too few operands"),
     ("add.s32 %r0, %r1, %r2, %r3;", "too many operands"),
     ("add.s32 %r0, %r1, %d2;", "expected a .s32 register, not '%d2'"),
@@ -26,6 +27,9 @@ REFUSED = [
     ("cvt.f16.f32 %h0, %r0;", "one of these modifiers is needed"),
     ("ld.global.v4.b32 {%r0, %r1}, [%x];", "expected 4 registers in braces"),
     ("mov.u32 %r0, 0x;", "is not a number"),
+    ("mov.f32 %r0, 1e;", "'1e' is not a number"),
+    (".global .b8 deep" + "[1]" * 17 + ";", "at most 16 dimensions"),
+    (".global .b8 rows[][200000000] = {{1}, {2}};", "too large together"),
     ("mov.u32 %r0, 1; /* ret;", "this comment never ends"),
     ("mov.u32 %r0, é;", "unexpected byte 0xc3"),
     (".local .b8 huge[2000000000][2000000000];", "too large"),
@@ -50,6 +54,16 @@ LACKING = [
     ("cvt.rn.satfinite.e4m3x2.f32 %h0, %r0, %r0", "sm_86", "sm_89"),
     ("add.bf16 %h0, %h0, %h0", "sm_89", "sm_90"),
     ("stmatrix.sync.aligned.m8n8.x1.shared.b16 [%s], {%r0}", "sm_89", "sm_90"),
+    ("mov.u32 %r0, %cluster_ctarank", "sm_89", "sm_90"),
+    ("ld.global.L2::128B.b32 %r0, [%d0]", "sm_70", "sm_75"),
+    ("ld.global.L2::256B.b32 %r0, [%d0]", "sm_75", "sm_80"),
+    ("cvt.pack.sat.s4.s32.b32 %r0, %r0, %r0, %r0", "sm_72", "sm_75"),
+    ("prefetch.global.L2::evict_last [%d0]", "sm_75", "sm_80"),
+    ("prefetch.tensormap [%d0]", "sm_89", "sm_90"),
+    ("fence.sc.cluster", "sm_89", "sm_90"),
+    ("max.relu.s32 %r0, %r0, %r0", "sm_89", "sm_90"),
+    ("mbarrier.arrive.relaxed.cta.shared.b64 _, [%s]", "sm_89", "sm_90"),
+    ("ld.global.L2::evict_last.v4.b64 {%d0, %d1, %d2, %d3}, [%d0]", "sm_90", "sm_100"),
     ("wgmma.fence.sync.aligned", "sm_90", "sm_90a"),
     ("wgmma.fence.sync.aligned", "sm_100a", "sm_90a"),
     ("tcgen05.fence::after_thread_sync", "sm_100", "sm_100f"),
@@ -65,11 +79,13 @@ def test_instruction_that_the_target_lacks(shell, instruction, lacks, has):
     """It is refused even though it would never run."""
     body = f"setp.gt.u32 %p1, %t, 99; @%p1 {instruction};"
     assert lacks in Kernel(body, lacks).fault(shell)
+    assert assemble(shell, lacks).returncode
     Kernel(body, has).run(shell)
 
 
 @pytest.mark.parametrize(("old", "new", "reason"), [
     ("sm_80", "sm_130", "unknown target 'sm_130'"),
+    ("sm_80", "sm_080", "unknown target 'sm_080'"),
     ("sm_80", "sm_80a", "unknown target 'sm_80a'"),
     (".address_size 64", ".address_size 32", "only 64-bit addresses"),
     (".reqntid 32", ".reqntid 2048", "it must be from 1 to 1024"),

@@ -1,4 +1,4 @@
-"""Instructions that compilers seldom emit but inline assembly may hold, and the limits on a launch's memory."""
+"""Instructions and syntax that compilers seldom emit but inline assembly may hold."""
 
 import numpy as np
 import pytest
@@ -42,17 +42,35 @@ def test_a_shuffle_from_outside_its_members_gives_no_usable_value(shell):
     np.testing.assert_array_equal(got[:16], [*range(8, 16), *[0xCDCDCDCD] * 8])
 
 
-def test_local_memory_beyond_the_limit_is_refused(shell):
-    kernel = Kernel(".local .b8 big[500000];", "sm_90", 1024, grid=2, directives=".reqnctapercluster 2")
-    assert "the limit is 512 MiB" in kernel.fault(shell)
+def test_short_rows_of_an_initializer_end_in_zeros(shell):
+    header = ".const .u32 table[3][2] = {{1}, {2, 3}}; .const .u32 open[][3] = {{4}, {5}};"
+    places = [f"{name}+{4 * i}" for name in ("table", "open") for i in range(6)]
+    body = "".join(f"ld.const.u32 %r{i}, [{place}];" for i, place in enumerate(places)) + store("x", 0, 12)
+    got = Kernel(body, threads=1, header=header, x=np.ones(12, np.uint32)).run(shell)["x"]
+    assert got.tolist() == [1, 0, 2, 3, 0, 0, 4, 0, 0, 5, 0, 0]
 
 
-def test_variables_beyond_the_limit_are_refused(shell):
-    header = "".join(f".global .b8 big{i}[100000000];" for i in range(3))
-    assert "too large together: the limit is 256 MiB" in Kernel("", header=header).fault(shell)
+def test_decimal_numbers_are_rounded_once(shell):
+    numbers = ["9007199254740993.00001", "0.1", "12.5e-1", "1.E+2", "0.0e9999"]
+    body = "".join(f"mov.f64 %d{i}, {number};" for i, number in enumerate(numbers)) + store("x", 0, len(numbers), 64)
+    assert Kernel(body, threads=1, x=np.ones(len(numbers))).run(shell)["x"].tolist() == list(map(float, numbers))
 
 
-def test_more_copies_in_flight_than_are_kept_still_arrive(shell):
-    body = f"""mov.u32 %r0, 0; again: cp.async.cg.shared.global [%s], [%x], 16; add.u32 %r0, %r0, 1;
-        setp.lt.u32 %p0, %r0, 100000; @%p0 bra again; cp.async.wait_all; ld.shared.b32 %r0, [%s+4]; {store("x", 0)}"""
-    assert Kernel(body, threads=1, shared=16, x=WORDS).run(shell, "--no-checks")["x"][0, 0] == WORDS[0, 1]
+def test_isspacep_tells_every_window_apart(shell):
+    spaces = ["const", "global", "local", "param", "shared", "shared::cluster"]
+    addresses = {
+        "cvta.const.u64 %d0, fixed;": ["const"],
+        "mov.u64 %d0, %x;": ["global"],
+        "cvta.local.u64 %d0, cell;": ["local"],
+        "cvta.param.u64 %d0, x_;": ["global", "param"],
+        "cvta.shared.u64 %d0, smem;": ["shared", "shared::cluster"],
+        "xor.b32 %r99, %r98, 1; mapa.u64 %d0, %d0, %r99;": ["shared::cluster"],
+    }
+    pairs = [(address, space) for address in addresses for space in spaces]
+    body = ".const .b32 fixed; .local .b32 cell; mov.u32 %r98, %cluster_ctarank;"
+    body += "".join(
+        f"{address} isspacep.{space} %p0, %d0; selp.b32 %r{i}, 1, 0, %p0;" for i, (address, space) in enumerate(pairs)
+    )
+    x = np.zeros(len(pairs), np.uint32)
+    kernel = Kernel(body + store("x", 0, len(x)), "sm_90", 1, 16, grid=2, directives=".reqnctapercluster 2", x=x)
+    assert kernel.run(shell)["x"].tolist() == [space in addresses[address] for address, space in pairs]
