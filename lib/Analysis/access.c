@@ -1,35 +1,13 @@
 #include "Analysis/access.h"
 
-#include "IR/rewrite.h"
 #include "Layout/shared.h"
 
 #include <stdlib.h>
 
 enum { SECTOR_BYTES = 32, LINE_BYTES = 128 };
 
-static const struct {
-  OpKind kind;
-  int pointer, mask; // Operand numbers.
-  bool vectors;
-} accesses[] = {
-    {OP_LOAD, 0, 1, true},          {OP_STORE, 0, 2, true},        {OP_COPY, 1, 2, true},
-    {OP_ATOMIC_RMW, 0, 2, false},   {OP_ATOMIC_CAS, 0, 3, false},  {OP_ATOMIC_LOAD, 0, 1, false},
-    {OP_ATOMIC_STORE, 0, 2, false}, {OP_ATOMIC_POLL, 0, 3, false},
-};
-
-static int row_of(Op op) {
-  OpKind kind = kind_of(op);
-  for (size_t row = 0; row < COUNT_OF(accesses); row++)
-    if (accesses[row].kind == kind)
-      return (int)row;
-  return -1;
-}
-
-bool is_global_access(Op op) { return row_of(op) >= 0; }
-Value accessed_pointer(Op op) { return operand(op, accesses[row_of(op)].pointer); }
-
 static int most_bytes(const Compile *c, Op op, int element_bytes) {
-  if (accesses[row_of(op)].vectors)
+  if (!is_atomic(op))
     return VECTOR_BYTES;
   if (int_attr(op, "atomic_rmw_op", 0) != RMW_FADD || element_bytes > 4)
     return element_bytes;
@@ -49,16 +27,14 @@ void access_copies_into(Access *access, const BitMap *placement) {
 }
 
 Access describe_access(const Compile *c, const AxisTable *axes, Op op) {
-  int mask = accesses[row_of(op)].mask;
-  Access access = {.pointer = accessed_pointer(op), .steady = ~0U};
+
+  Access access = {.pointer = accessed_pointer(op), .mask = access_mask(op), .steady = ~0U};
   access.element_bytes = pointee_bytes(access.pointer);
   access.least_bytes = kind_of(op) == OP_COPY ? 4 : 1;
   access.most_bytes = most_bytes(c, op, access.element_bytes);
   access.address = axis_of(axes, access.pointer);
-  if (mask < operand_count(op)) {
-    access.mask = operand(op, mask);
+  if (access.mask.ptr)
     access.steady = axis_constant_bits(axis_of(axes, access.mask));
-  }
   if (kind_of(op) == OP_COPY) {
     BitMap placement = placement_of(operand(op, 0));
     access_copies_into(&access, &placement);
@@ -117,11 +93,11 @@ BitMap access_order(const Access *access) {
 Layout access_coalesced_layout(const Access *access, int thread_bits) {
   int widest;
   BitMap order = widest_run(access, &widest).reg;
-  int least = log2_of((uint64_t)max_int(access->least_bytes / access->element_bytes, 1));
+  int least = log2_of(max_int(access->least_bytes / access->element_bytes, 1));
   int vector_bits = min_int(widest, max_int(order.bits - thread_bits, least));
   // A transposing copy takes one sector from each of several rows, so that it writes to different banks.
   int row_bytes = access->transposing ? SECTOR_BYTES : LINE_BYTES;
-  int row_bits = min_int(log2_of((uint64_t)(row_bytes / access->element_bytes)) - vector_bits, LANE_BITS);
+  int row_bits = min_int(log2_of(row_bytes / access->element_bytes) - vector_bits, LANE_BITS);
   // Registers a constant distance apart share one address computation.
   uint32_t run = 0;
   for (int i = 0; i < order.bits && distance(access, order.image[i]) == (int64_t)access->element_bytes << i;
@@ -141,19 +117,4 @@ int access_cost(const Access *access, const Layout *layout) {
     sector_bits += apart >= SECTOR_BYTES && !(basis & axis_constant_bits(access->address));
   }
   return (4 + (2 << sector_bits)) << (layout->reg.bits - vector_bits);
-}
-
-Value pointer_root(Value pointer) {
-  for (;;) {
-    Op op = definer(pointer), owner = mlirBlockGetParentOperation(defining_block(pointer));
-    if (is_null(op) && kind_of(owner) == OP_FOR && carried_index(owner, pointer) >= 0)
-      pointer = operand(owner, FOR_INITS + carried_index(owner, pointer));
-    else if (kind_of(op) == OP_FOR)
-      pointer = operand(op, FOR_INITS + (int)mlirOpResultGetResultNumber(pointer));
-    else if ((is_pure(op) || kind_of(op) == OP_MAKE_TENSOR_DESCRIPTOR) && operand_count(op) &&
-             kind_of(op) != OP_SELECT)
-      pointer = operand(op, 0);
-    else
-      return pointer;
-  }
 }

@@ -3,6 +3,7 @@
 #define DOTPTX_ANALYSIS_ACCESS_H
 
 #include "Analysis/axis.h"
+#include "Analysis/effects.h"
 
 typedef struct {
   Value pointer, mask; // The mask may be null.
@@ -13,8 +14,6 @@ typedef struct {
   uint32_t steady; // The index bits that one instruction may span: the mask does not depend on them.
 } Access;
 
-bool is_global_access(Op op);
-Value accessed_pointer(Op op);
 Access describe_access(const Compile *c, const AxisTable *axes, Op op);
 // One instruction of a copy can move only elements that are neighbours in the buffer too.
 void access_copies_into(Access *access, const BitMap *placement);
@@ -25,8 +24,4 @@ BitMap access_order(const Access *access);     // The index bits, nearest in mem
 Layout access_coalesced_layout(const Access *access, int thread_bits);
 // Instructions and 32-byte sectors, per warp; negative if no instruction fits.
 int access_cost(const Access *access, const Layout *layout);
-// The kernel parameter that a pointer or descriptor derives from; or, where that is not clear, the
-// choice or the load that does.
-Value pointer_root(Value pointer);
-
 #endif

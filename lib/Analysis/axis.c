@@ -9,9 +9,7 @@
 
 enum { ALIGNED = 30 }; // The alignment of zero.
 
-static int alignment_of(int64_t number) {
-  return number ? min_int(log2_of((uint64_t)number), ALIGNED) : ALIGNED;
-}
+static int alignment_of(int64_t number) { return number ? min_int(log2_of(number), ALIGNED) : ALIGNED; }
 static Step vague(int64_t guess, int alignment) {
   return (Step){llabs(guess) < STEP_FAR ? guess : STEP_FAR, min_int(alignment, ALIGNED), false};
 }

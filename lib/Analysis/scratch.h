@@ -4,11 +4,9 @@
 
 #include "IR/ops.h"
 
-enum {
-  TENSOR_MAP_BYTES = 128,
-  SPARED_REGISTER_BITS =
-      2, // A conversion's first registers are likely to be a vector, which rounds should not split.
-};
+enum { TENSOR_MAP_BYTES = 128, MBARRIER_BYTES = 8 };
+// A conversion's first registers are likely to be a vector, which rounds should not split.
+enum { SPARED_REGISTER_BITS = 2 };
 
 // With less than `most` the op works in rounds, and with less than `ample` in slow ones. All are 0 if it
 // needs none.

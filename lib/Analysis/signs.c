@@ -139,16 +139,15 @@ void mark_natural_dividends(Arena *arena, Op func) {
   Signs signs = {.doubted.arena = arena};
   OpList ops = ops_in(arena, func);
   doubt_arguments(&signs, body_of(func, 0));
-  for (size_t i = 0; i < ops.count; i++) {
-    judge_results(&signs, ops.at[i]);
-    if (class_of(ops.at[i]) != CLASS_CONTROL && region_count(ops.at[i]))
-      doubt_arguments(&signs, body_of(ops.at[i], 0));
+  FOR_EACH (op, ops) {
+    judge_results(&signs, op);
+    if (class_of(op) != CLASS_CONTROL && region_count(op))
+      doubt_arguments(&signs, body_of(op, 0));
   }
   for (size_t i = 0; i < signs.unspread.count; i++)
     FOR_EACH_USE (use, signs.unspread.at[i])
       spread_to(&signs, user_of(use), use_index(use));
-  for (size_t i = 0; i < ops.count; i++) {
-    Op op = ops.at[i];
+  FOR_EACH (op, ops) {
     bool divides = kind_of(op) == OP_DIVSI || kind_of(op) == OP_REMSI;
     if (divides && is_tensor(operand(op, 0)) && !is_doubted(&signs, operand(op, 0)))
       set_int(op, natural_mark, 1);

@@ -6,8 +6,8 @@ typedef struct {
   Emitter *e;
   Op op;
   Ty ty;
-  const char *ordering,
-      *scope; // Qualifiers. They go in the order that Triton writes, for which people search PTX.
+  // Qualifiers go in the order that Triton writes, for which people search PTX.
+  const char *ordering, *scope;
 } Atomic;
 
 static Words single(Emitter *e, Node *value) { return pack(e->b, NODES(value)); }

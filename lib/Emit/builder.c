@@ -21,11 +21,10 @@ struct Scope {
 };
 
 void builder_start(Builder *b, Compile *c, MlirBlock entry) {
-  Map empty = {.arena = c->arena};
-  *b = (Builder){c,     c->arena, mlirLocationUnknownGet(c->context),
-                 entry, entry,    NEW(c->arena, Scope, 1),
-                 empty, empty,    empty,
-                 {0},   {0}};
+  *b = (Builder){
+      .c = c, .arena = c->arena, .loc = mlirLocationUnknownGet(c->context), .entry = entry, .block = entry};
+  b->scope = NEW(c->arena, Scope, 1);
+  b->recipes = b->nodes = b->type_numbers = (Map){.arena = c->arena};
   for (Ty ty = 0; ty < TY_COUNT; ty++)
     PUSH(b->arena, b->types, ty ? type_of_ty(c->context, ty) : (MlirType){0});
 }
@@ -49,18 +48,6 @@ const char *type_spelling(Builder *b, Type type) {
   return text_chars(&text);
 }
 
-Type vector_type(Builder *b, Type element, int count) {
-  const int key[] = {0, element, count};
-  Type *known = map_find(&b->type_numbers, key, sizeof key);
-  if (!known) {
-    known = arena_copy(b->arena,
-                       &(Type){named_type(b, FORMAT(b, "vector<%dx%s>", count, type_spelling(b, element)))},
-                       sizeof(Type));
-    *map_slot(&b->type_numbers, key, sizeof key) = known;
-  }
-  return *known;
-}
-
 Type struct_type(Builder *b, int count, const Type *members) {
   Text text = {.arena = b->arena};
   for (int i = 0; i < count; i++)
@@ -68,17 +55,24 @@ Type struct_type(Builder *b, int count, const Type *members) {
   return named_type(b, FORMAT(b, "!llvm.struct<(%s)>", text_chars(&text)));
 }
 
+// These are asked for with every instruction, so they are found by number and not by spelling.
+static Type repeated_type(Builder *b, bool is_vector, Type element, int count) {
+  const int key[] = {is_vector, element, count};
+  const Type *known = map_find(&b->type_numbers, key, sizeof key);
+  if (known)
+    return *known;
+  Type *members = NEW(b->arena, Type, count);
+  for (int i = 0; i < count; i++)
+    members[i] = element;
+  Type type = is_vector ? named_type(b, FORMAT(b, "vector<%dx%s>", count, type_spelling(b, element)))
+                        : struct_type(b, count, members);
+  *map_slot(&b->type_numbers, key, sizeof key) = arena_copy(b->arena, &type, sizeof type);
+  return type;
+}
+
+Type vector_type(Builder *b, Type element, int count) { return repeated_type(b, true, element, count); }
 Type uniform_struct_type(Builder *b, int count, Type member) {
-  const int key[] = {1, member, count};
-  Type *known = map_find(&b->type_numbers, key, sizeof key);
-  if (!known) {
-    Type *members = NEW(b->arena, Type, count);
-    for (int i = 0; i < count; i++)
-      members[i] = member;
-    known = arena_copy(b->arena, &(Type){struct_type(b, count, members)}, sizeof(Type));
-    *map_slot(&b->type_numbers, key, sizeof key) = known;
-  }
-  return *known;
+  return repeated_type(b, false, member, count);
 }
 
 const char *quoted(Builder *b, const char *chars, size_t length) {
@@ -249,8 +243,8 @@ static MlirValue place(Builder *b, Node *node, Scope *scope) {
 void force(Builder *b, Node *node) { place(b, node, b->scope); }
 
 static void flush_deferred(Builder *b) {
-  for (size_t i = 0; i < b->deferred.count; i++)
-    force(b, b->deferred.at[i]);
+  FOR_EACH (node, b->deferred)
+    force(b, node);
   b->deferred.count = 0;
 }
 
@@ -269,6 +263,13 @@ Node *quiet_effect(Builder *b, Type type, const char *recipe, int count, Node *c
 Node *effect(Builder *b, Type type, const char *recipe, int count, Node *const *in) {
   flush_deferred(b);
   return quiet_effect(b, type, recipe, count, in);
+}
+
+void statement(Builder *b, const char *recipe, ...) {
+  va_list args;
+  va_start(args, recipe);
+  effect(b, TY_NONE, arena_vformat(b->arena, recipe, args), 0, NULL);
+  va_end(args);
 }
 
 Node *at_entry(Builder *b, Type type, const char *recipe, int count, Node *const *in) {

@@ -62,6 +62,8 @@ Node *existing(Builder *b, Type type, MlirValue value);
 // These run here and now; TY_NONE means no result. Only an `effect` may change shared memory.
 Node *effect(Builder *b, Type type, const char *recipe, int count, Node *const *in);
 Node *quiet_effect(Builder *b, Type type, const char *recipe, int count, Node *const *in);
+// An effect with no inputs and no result.
+void statement(Builder *b, const char *recipe, ...) __attribute__((format(printf, 2, 3)));
 Node *at_entry(Builder *b, Type type, const char *recipe, int count, Node *const *in);
 // Runs when first needed, or before the next `effect` or branch. That keeps loaded fragments short-lived.
 Node *deferred(Builder *b, Type type, const char *recipe, int count, Node *const *in);

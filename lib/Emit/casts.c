@@ -52,7 +52,7 @@ static void four_fp8_to_f16(Emitter *e, Node *const bytes[4], Ty from, Node *pai
 // Bytes are widened four at a time. This maps a position in that order to a register, so that bytes which
 // were loaded as one word stay together.
 static BitMap order_by_word(int count, Node **bytes) {
-  BitMap order = bitmap_identity(log2_of((uint64_t)count));
+  BitMap order = bitmap_identity(log2_of(count));
   for (int bit = 0, found = 0; bit < order.bits && bytes[0]->word; bit++)
     if (bytes[1 << bit]->word == bytes[0]->word && bytes[1 << bit] != bytes[0])
       bitmap_move(&order, bit, found++);

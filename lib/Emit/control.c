@@ -16,7 +16,7 @@ static int words_of(const Emitter *e, Value value) {
 
 static bool is_used_in(Op op, Op signals) {
   FOR_EACH_USE (use, result(signals, 0))
-    if (same_op(ancestor_in(block_of(op), user_of(use)), op))
+    if (is_within(user_of(use), op))
       return true;
   return false;
 }
@@ -32,9 +32,9 @@ static NodeList gather(Emitter *e, Op control, Op source, int first) {
     for (int j = 0; j < words.count; j++)
       PUSH(e->c->arena, list, words.at[j]);
   }
-  for (size_t i = 0; i < e->signals.count; i++)
-    for (int j = 0; j < COUNTERS && is_used_in(control, e->signals.at[i]); j++)
-      PUSH(e->c->arena, list, nodes_of(e, result(e->signals.at[i], 0))[j]);
+  FOR_EACH (queue, e->signals)
+    for (int j = 0; j < COUNTERS && is_used_in(control, queue); j++)
+      PUSH(e->c->arena, list, nodes_of(e, result(queue, 0))[j]);
   return list;
 }
 
@@ -49,9 +49,9 @@ static void scatter(Emitter *e, Op control, MlirBlock block, int first, Node **n
     bind_nodes(e, value, values);
     nodes += used;
   }
-  for (size_t i = 0; i < e->signals.count; i++)
-    if (is_used_in(control, e->signals.at[i])) {
-      bind_nodes(e, result(e->signals.at[i], 0), nodes);
+  FOR_EACH (queue, e->signals)
+    if (is_used_in(control, queue)) {
+      bind_nodes(e, result(queue, 0), nodes);
       nodes += COUNTERS;
     }
 }
@@ -62,15 +62,12 @@ static NodeList run_region(Emitter *e, Op op, int region, int first_yielded) {
   return gather(e, op, block.ptr ? terminator(block) : (Op){0}, first_yielded);
 }
 
-static void emit_if(Emitter *e, Op op) {
-  Node ***counters = NEW(e->c->arena, Node **, e->signals.count);
-  for (size_t i = 0; i < e->signals.count; i++)
-    counters[i] = nodes_of(e, result(e->signals.at[i], 0));
+void emit_if(Emitter *e, Op op) {
+  Node ***counters = save_counters(e);
   Branch branch = begin_if(e->b, scalar_of(e, operand(op, 0)), true);
   NodeList yielded = run_region(e, op, 0, 0);
   begin_else(e->b, &branch, (int)yielded.count, yielded.at);
-  for (size_t i = 0; i < e->signals.count; i++)
-    bind_nodes(e, result(e->signals.at[i], 0), counters[i]);
+  restore_counters(e, counters);
   yielded = run_region(e, op, 1, 0);
   scatter(e, op, (MlirBlock){0}, 0, end_if(e->b, &branch, (int)yielded.count, yielded.at));
 }
@@ -115,7 +112,7 @@ static Node **rescale(Emitter *e, Op loop, Node **nodes, int count, bool to_byte
 }
 
 // One test before the loop, and one at its end.
-static void emit_for(Emitter *e, Op op) {
+void emit_for(Emitter *e, Op op) {
   Builder *b = e->b;
   Node *lower = scalar_of(e, operand(op, FOR_LOWER)), *upper = scalar_of(e, operand(op, FOR_UPPER));
   int less = has_attr(op, "unsignedCmp") ? CMP_ULT : CMP_SLT;
@@ -138,7 +135,7 @@ static void emit_for(Emitter *e, Op op) {
   scatter(e, op, (MlirBlock){0}, 0, results);
 }
 
-static void emit_while(Emitter *e, Op op) {
+void emit_while(Emitter *e, Op op) {
   NodeList first = gather(e, op, op, 0);
   Loop loop = begin_loop(e->b, (int)first.count, first.at);
   scatter(e, op, body_of(op, 0), 0, loop.carried);
@@ -148,10 +145,6 @@ static void emit_while(Emitter *e, Op op) {
   scatter(e, op, body_of(op, 1), 0, passed.at);
   NodeList next = run_region(e, op, 1, 0);
   scatter(e, op, (MlirBlock){0}, 0, end_loop(e->b, &loop, NULL, (int)next.count, next.at));
-}
-
-void emit_control(Emitter *e, Op op) {
-  (kind_of(op) == OP_FOR ? emit_for : kind_of(op) == OP_IF ? emit_if : emit_while)(e, op);
 }
 
 Guard begin_guard(Emitter *e, Node *condition) {
@@ -165,8 +158,7 @@ void end_guard(Emitter *e, Guard guard) {
 
 Election begin_one_thread(Emitter *e, Node *condition) {
   need_ptx(e, 80);
-  Election election = {
-      .warp = begin_guard(e, bit_and(e->b, compare(e->b, CMP_EQ, e->warp, i32(e->b, 0)), condition))};
+  Election election = {.warp = begin_guard(e, bit_and(e->b, is_first_warp(e), condition))};
   election.lane = begin_guard(e, effect(e->b, TY_I1, "nvvm.elect.sync", 0, NULL));
   return election;
 }

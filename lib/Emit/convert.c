@@ -84,12 +84,11 @@ static Node **through_shared(Emitter *e, Op op, const Layout *from, const Layout
   Value source = operand(op, 0);
   Ty ty = ty_of(source);
   int bytes = ty_bytes(ty);
-  BitMap rounds = choose_rounds(
-      from, to,
-      index_bits_of(source) - log2_of((uint64_t)int_attr(op, "tile.scratch_bytes", 0) / (uint64_t)bytes));
+  BitMap rounds =
+      choose_rounds(from, to, index_bits_of(source) - log2_of(int_attr(op, "tile.scratch_bytes", 0) / bytes));
   Layout writer = within_round(from, bitmap_span(&rounds)), reader = within_round(to, bitmap_span(&rounds));
   bool matrix_store = has_feature(e, FEAT_STMATRIX) && !(bitmap_idle(&writer.thread) & low_mask(LANE_BITS));
-  BitMap placement = shared_scratch(&writer, &reader, bytes, matrix_store, has_feature(e, FEAT_MMA_TURING));
+  BitMap placement = shared_scratch(&writer, &reader, bytes, matrix_store, has_feature(e, FEAT_LDMATRIX));
   BitMap from_register = bitmap_invert(&from->reg, MAX_BITS), to_register = bitmap_invert(&to->reg, MAX_BITS);
   BitMap from_thread = bitmap_invert(&from->thread, MAX_BITS);
   Node **moved = new_nodes(e, layout_registers(to));

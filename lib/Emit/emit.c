@@ -1,4 +1,4 @@
-// The kernel's function, and the walk over its ops.
+// The kernel's function: its parameters, and what it does before and after its ops.
 #include "Emit/emit.h"
 
 #include "Emit/emitter.h"
@@ -7,7 +7,7 @@
 
 #include <assert.h>
 #include <ctype.h>
-#include <mlir-c/BuiltinAttributes.h>
+
 #include <string.h>
 
 void need_ptx(Emitter *e, int version) {
@@ -31,130 +31,6 @@ void add_to_module(Emitter *e, const char *text) {
 
 Node *special_register(Emitter *e, const char *name) {
   return pure(e->b, TY_I32, FORMAT(e->b, "nvvm.read.ptx.sreg.%s", name), 0, NULL);
-}
-
-void emit_barrier(Emitter *e) {
-  enum { WORKERS_BARRIER = 1 };
-  Builder *b = e->b;
-  if (e->forked)
-    effect(b, TY_NONE, "nvvm.barrier {operandSegmentSizes = array<i32: 1, 1, 0>}",
-           NODES(i32(b, WORKERS_BARRIER), i32(b, 1 << thread_bits(e->c))));
-  else
-    effect(b, TY_NONE, "nvvm.barrier0", 0, NULL);
-}
-
-void emit_proxy_fence(Emitter *e) {
-  need_ptx(e, 80);
-  effect(e->b, TY_NONE,
-         "nvvm.fence.proxy {kind = #nvvm.proxy_kind<async.shared>, space = #nvvm.shared_space<cta>}", 0,
-         NULL);
-}
-
-static void emit_sync(Emitter *e, bool proxy_fence, bool tensor_fence) {
-  if (proxy_fence)
-    emit_proxy_fence(e);
-  if (tensor_fence)
-    emit_tensor_fence(e, "before");
-  emit_barrier(e);
-  if (tensor_fence)
-    emit_tensor_fence(e, "after");
-}
-
-static void emit_mma(Emitter *e, Op op) {
-  static void (*const by_version[])(Emitter *, Op, const MmaPlan *) = {
-      [0] = emit_fma, [1] = emit_mma_sync, [2] = emit_mma_sync, [3] = emit_wgmma, [5] = emit_tcgen05};
-  MmaPlan plan = get_plan(e->c, op);
-  report_operands(e->c, op);
-  need_ptx(e, plan.form->min_ptx);
-  by_version[plan.form->gen->version](e, op, &plan);
-}
-
-static void emit_part(Emitter *e, Op op) {
-  Layout whole;
-  if (!get_layout(operand(op, 0), &whole))
-    return; // An index tensor waits for its users.
-  uint32_t mask = (uint32_t)int_attr(op, "mask", 0), value = (uint32_t)int_attr(op, "value", 0);
-  Node **nodes = new_nodes(e, node_count(e, result(op, 0)));
-  for (int reg = 0, taken = 0; reg < layout_registers(&whole); reg++)
-    if ((bitmap_apply(&whole.reg, (uint32_t)reg) & mask) == value)
-      nodes[taken++] = nodes_of(e, operand(op, 0))[reg];
-  bind_nodes(e, result(op, 0), nodes);
-  if (has_attr(op, "now"))
-    compute_now(e, result(op, 0));
-}
-
-static void emit_op(Emitter *e, Op op) {
-  Builder *b = e->b;
-  OpKind kind = kind_of(op);
-  switch (kind) {
-  case OP_FOR:
-  case OP_IF:
-  case OP_WHILE: emit_control(e, op); break;
-  case OP_LOAD: emit_load(e, op); break;
-  case OP_STORE: emit_store(e, op); break;
-  case OP_COPY: emit_copy(e, op); break;
-  case OP_ATOMIC_CAS:
-  case OP_ATOMIC_LOAD:
-  case OP_ATOMIC_POLL:
-  case OP_ATOMIC_RMW:
-  case OP_ATOMIC_STORE: emit_atomic(e, op); break;
-  case OP_READ:
-  case OP_WRITE:
-  case OP_PICK:
-  case OP_COUNT:
-    (space_of(operand(op, 0)) == SPACE_TENSOR ? emit_tensor_memory_op : emit_shared_op)(e, op);
-    break;
-  case OP_CONVERT: emit_convert(e, op); break;
-  case OP_REDUCE: emit_reduce(e, op); break;
-  case OP_SCAN: emit_scan(e, op); break;
-  case OP_JOIN:
-  case OP_SPLIT:
-  case OP_UNPACK_FP4: emit_pairs(e, op); break;
-  case OP_MMA: emit_mma(e, op); break;
-  case OP_WAIT_MMA: emit_wait_wgmma(e, op); break;
-  case OP_COMMIT_MMA: emit_commit_mma(e, op); break;
-  case OP_WAIT_SIGNAL: emit_wait_signal(e, op); break;
-  case OP_RELEASE: emit_release(e, op); break;
-  case OP_SPECIALIZE: emit_specialize(e, op); break;
-  case OP_PART: emit_part(e, op); break;
-
-  case OP_WAIT_STORES: emit_wait_stores(e); break;
-  case OP_COMMIT_COPIES: emit_commit_copies(e, op); break;
-  case OP_WAIT_COPIES:
-    effect(b, TY_NONE, FORMAT(b, "nvvm.cp.async.wait.group {n = %d : i32}", (int)int_attr(op, "pending", 0)),
-           0, NULL);
-    break;
-  case OP_MAKE_TENSOR_DESCRIPTOR: emit_make_descriptor(e, op); break;
-  case OP_TMA_LOAD: emit_tma_load(e, op); break;
-  case OP_TMA_STORE: emit_tma_store(e, op); break;
-  case OP_SYNC:
-  case OP_BARRIER: emit_sync(e, has_attr(op, "proxy_fence"), has_attr(op, "tensor_fence")); break;
-  case OP_GRID_DEPENDENCY_WAIT:
-  case OP_GRID_DEPENDENCY_LAUNCH_DEPENDENTS:
-    effect(b, TY_NONE,
-           FORMAT(b, "nvvm.griddepcontrol {kind = #nvvm<grid_dep_action %s>}",
-                  kind == OP_GRID_DEPENDENCY_WAIT ? "wait" : "launch_dependents"),
-           0, NULL);
-    break;
-  case OP_ELEMENTWISE_INLINE_ASM: emit_inline_asm(e, op); break;
-  case OP_MAP_ELEMENTWISE: emit_map(e, op); break;
-  case OP_PRINT: emit_print(e, op); break;
-  case OP_ASSERT: emit_assert(e, op); break;
-  case OP_ALLOC:
-  case OP_VIEW:
-  case OP_SIGNALS: break; // Their users read their attributes.
-  default: emit_pure_value(e, op);
-  }
-}
-
-void emit_block(Emitter *e, MlirBlock block) {
-  MlirLocation outer = e->b->loc;
-  FOR_EACH_OP (op, block) {
-    e->b->loc = loc_of(op);
-    if (!is_null(next_op(op)))
-      emit_op(e, op);
-  }
-  e->b->loc = outer;
 }
 
 // PTX has fewer letters than Python.
@@ -266,9 +142,8 @@ static void describe_kernel(Emitter *e) {
   e->paired = has_attr(e->func, "tile.paired");
   for (int i = 0; i < argument_count(body_of(e->func, 0)); i++)
     PUSH(c->arena, c->kernel.params, describe_parameter(e, i));
-  OpList descriptors = ops_of_kind(c->arena, e->func, OP_MAKE_TENSOR_DESCRIPTOR);
-  for (size_t i = 0; i < descriptors.count; i++)
-    c->kernel.scratch_bytes += is_tensor_map(result(descriptors.at[i], 0)) ? TENSOR_MAP_BYTES : 0;
+  FOR_EACH_OF_KIND (descriptor, c, e->func, OP_MAKE_TENSOR_DESCRIPTOR)
+    c->kernel.scratch_bytes += is_tensor_map(result(descriptor, 0)) ? TENSOR_MAP_BYTES : 0;
 }
 
 static void emit_prologue(Emitter *e) {
@@ -302,14 +177,8 @@ static void emit_prologue(Emitter *e) {
 }
 
 bool emit(Compile *c, Op module) {
-  Map empty = {.arena = c->arena};
-  Emitter e = {.c = c,
-               .module = module,
-               .func = kernel_of(module),
-               .values = empty,
-               .index_tensors = empty,
-               .symbols = empty,
-               .wgmma_a_words = empty};
+  Emitter e = {.c = c, .module = module, .func = kernel_of(module)};
+  e.values = e.index_tensors = e.symbols = e.wgmma_a_words = (Map){.arena = c->arena};
   if (is_null(e.func) || !has_attr(e.func, "tile.shared_bytes"))
     return fail(c, FAIL_BAD_INPUT, loc_of(module),
                 "the kernel's memory is not planned; run the earlier passes first");
@@ -326,7 +195,7 @@ bool emit(Compile *c, Op module) {
   wait_for_cluster(&e);
   if (c->kernel.tmem_columns)
     free_tensor_memory(&e);
-  effect(e.b, TY_NONE, "llvm.return", 0, NULL);
+  statement(e.b, "llvm.return");
   mlirOperationDestroy(e.func);
   return !c->failure;
 }

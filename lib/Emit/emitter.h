@@ -34,12 +34,14 @@ static inline Node **copy_nodes(const Emitter *e, int count, Node *const *nodes)
 }
 static inline Node *always(const Emitter *e) { return constant(e->b, TY_I1, 1); }
 
+static inline Node *is_first_warp(const Emitter *e) { return compare(e->b, CMP_EQ, e->warp, i32(e->b, 0)); }
+
 // emit.c
 void need_ptx(Emitter *e, int version);
 void add_to_module(Emitter *e, const char *text); // A declaration, once.
 Node *special_register(Emitter *e, const char *name);
-void emit_barrier(Emitter *e);
-void emit_proxy_fence(Emitter *e);
+
+// dispatch.c
 void emit_block(Emitter *e, MlirBlock block);
 
 // values.c
@@ -54,13 +56,17 @@ Node **renamed(const Emitter *e, Node **nodes, const Layout *from, const Layout 
 Node *thread_index(Emitter *e, const Layout *layout); // The flat index of a thread's first element.
 Node *thread_bits_are(Emitter *e, uint32_t mask, uint32_t value);
 Node *is_first_holder(Emitter *e, const Layout *layout); // Of the threads that have the same elements.
+void compute_now(Emitter *e, Value value);               // If it is a tensor, and not when first needed.
 void emit_pure_value(Emitter *e, Op op);
+void emit_part(Emitter *e, Op op);
 void emit_pairs(Emitter *e, Op op);
 // Binds the block's arguments to scalars, emits it, and gives what it returns.
 void call_region(Emitter *e, Op op, Node *const *arguments, Node **results);
 
 // control.c
-void emit_control(Emitter *e, Op op);
+void emit_for(Emitter *e, Op op);
+void emit_if(Emitter *e, Op op);
+void emit_while(Emitter *e, Op op);
 typedef struct {
   bool active;
   Branch branch;
@@ -118,7 +124,10 @@ Node **load_shared(Emitter *e, Node *base, const BitMap *placement, const Layout
 void store_shared(Emitter *e, Node *base, const BitMap *placement, const Layout *layout, Node **values,
                   Node *condition);
 Node *load_one_shared(Emitter *e, Node *address, Ty ty);
-void emit_shared_op(Emitter *e, Op op);
+void emit_read(Emitter *e, Op op); // Of shared or tensor memory, as is the next.
+void emit_write(Emitter *e, Op op);
+void emit_pick(Emitter *e, Op op);
+void emit_count(Emitter *e, Op op);
 Node *shuffle(Emitter *e, Node *value, const char *kind, Node *lane);
 void emit_convert(Emitter *e, Op op);
 
@@ -127,19 +136,26 @@ void emit_reduce(Emitter *e, Op op);
 void emit_scan(Emitter *e, Op op);
 
 // signals.c and tma.c
+void emit_barrier(Emitter *e);
+void emit_proxy_fence(Emitter *e);
+void emit_sync(Emitter *e, Op op);
 void start_signals(Emitter *e);
-void compute_now(Emitter *e, Value value); // If it is a tensor, and not when first needed.
+// For code that another branch or role must not see.
+Node ***save_counters(const Emitter *e);
+void restore_counters(Emitter *e, Node **const *saved);
+
 // The mbarrier for the next piece of work. The queue moves on if `condition` holds.
 Node *next_signal(Emitter *e, Value signals, Node *condition);
 Node *in_block(Emitter *e, Node *address, Node *rank); // The same place in another block's shared memory.
 void emit_wait_signal(Emitter *e, Op op);
 void emit_release(Emitter *e, Op op);
 void emit_commit_copies(Emitter *e, Op op);
+void emit_wait_copies(Emitter *e, Op op);
 void describe_tensor_map(Value descriptor, Param *param);
 void emit_make_descriptor(Emitter *e, Op op);
 void emit_tma_load(Emitter *e, Op op);
 void emit_tma_store(Emitter *e, Op op);
-void emit_wait_stores(Emitter *e);
+void emit_wait_stores(Emitter *e, Op op);
 
 // One file for each generation; matrix_descriptor.c serves versions 3 and 5.
 typedef struct {
@@ -154,7 +170,7 @@ MatrixDescriptor describe_matrix(Emitter *e, const MmaPlan *plan, Op mma, MmaOpe
 Node *matrix_descriptor_at(Emitter *e, const MatrixDescriptor *matrix, uint32_t index);
 Node *accumulates(Emitter *e, Op mma, int k); // Whether the step at `k` adds to what is there.
 uint32_t operand_index(const MmaPlan *plan, MmaOperand which, int dim, int position);
-void report_operands(Compile *c, Op mma);
+void report_mma(Compile *c, Op mma, const MmaPlan *plan);
 void emit_fma(Emitter *e, Op op, const MmaPlan *plan);
 void emit_mma_sync(Emitter *e, Op op, const MmaPlan *plan);
 void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan);
@@ -168,6 +184,7 @@ void allocate_tensor_memory(Emitter *e);
 void find_tensor_memory(Emitter *e);
 void free_tensor_memory(Emitter *e);
 void emit_tensor_fence(Emitter *e, const char *side);
-void emit_tensor_memory_op(Emitter *e, Op op);
+void read_tensor_memory(Emitter *e, Op op);
+void write_tensor_memory(Emitter *e, Op op);
 
 #endif

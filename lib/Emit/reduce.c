@@ -189,7 +189,7 @@ static void choose_row(const Rows *rows, Node *condition, Node **yes, Node **no,
 
 static bool only_computes(Op op) {
   FOR_EACH_OP (inner, body_of(op, 0))
-    if (!is_pure(inner) && !is_null(next_op(inner)))
+    if (!is_pure(inner) && !is_terminator(inner))
       return false;
   return true;
 }
@@ -222,7 +222,7 @@ static Prefix scan_across_warps(const Rows *rows, uint32_t axis, Scan *scan) {
   Prefix each = exclusive_scan(&all, axis, scan), own = {rows_like(&all, &all.layout), each.exists};
   own.rows.layout = rows->layout;
   for (int half = layout_registers(&all.layout) / 2; warps; half /= 2) {
-    uint32_t highest = 1U << (31 - __builtin_clz(warps));
+    uint32_t highest = highest_bit(warps);
     Node *lower = thread_bits_are(rows->e, highest, 0);
     for (int reg = 0; reg < half; reg++) {
       choose_row(rows, lower, row(&each.rows, reg), row(&each.rows, reg + half), row(&own.rows, reg));

@@ -8,8 +8,8 @@ Node *cluster_rank(Emitter *e) {
 Node *leads_cluster(Emitter *e) { return compare(e->b, CMP_EQ, cluster_rank(e), i32(e->b, 0)); }
 
 static bool signals_other_blocks(const Emitter *e) {
-  for (size_t i = 0; i < e->signals.count; i++)
-    if (has_attr(e->signals.at[i], "everywhere") || has_attr(e->signals.at[i], "also_in_leader"))
+  FOR_EACH (queue, e->signals)
+    if (has_attr(queue, "everywhere") || has_attr(queue, "also_in_leader"))
       return true;
   return false;
 }
@@ -18,8 +18,8 @@ static bool signals_other_blocks(const Emitter *e) {
 void wait_for_cluster(Emitter *e) {
   if (!signals_other_blocks(e))
     return;
-  effect(e->b, TY_NONE, "nvvm.cluster.arrive {aligned}", 0, NULL);
-  effect(e->b, TY_NONE, "nvvm.cluster.wait {aligned}", 0, NULL);
+  statement(e->b, "nvvm.cluster.arrive {aligned}");
+  statement(e->b, "nvvm.cluster.wait {aligned}");
 }
 
 void emit_barrier_for_all(Emitter *e) { (signals_other_blocks(e) ? wait_for_cluster : emit_barrier)(e); }
@@ -27,17 +27,13 @@ void emit_barrier_for_all(Emitter *e) { (signals_other_blocks(e) ? wait_for_clus
 static void set_registers(Emitter *e, Op fork, const char *name, const char *action) {
   int count = (int)int_attr(fork, name, 0);
   need_ptx(e, 80);
-  effect(e->b, TY_NONE,
-         FORMAT(e->b, "nvvm.setmaxregister {regCount = %d : i32, action = #nvvm<action %s>}", count, action),
-         0, NULL);
+  statement(e->b, "nvvm.setmaxregister {regCount = %d : i32, action = #nvvm<action %s>}", count, action);
 }
 
 // In a role, threads and warps are numbered from its first.
 static void emit_role(Emitter *e, MlirBlock block, int first, int warps, Node *wanted) {
   Builder *b = e->b;
-  Node *thread = e->thread, *warp = e->warp, ***counters = NEW(b->arena, Node **, e->signals.count);
-  for (size_t i = 0; i < e->signals.count; i++)
-    counters[i] = nodes_of(e, result(e->signals.at[i], 0));
+  Node *thread = e->thread, *warp = e->warp, ***counters = save_counters(e);
   Node *place = add_imm(b, warp, -first);
   Guard guard = begin_guard(e, bit_and(b, wanted, compare(b, CMP_ULT, place, i32(b, warps))));
   e->thread = and_imm(b, thread, (warps << LANE_BITS) - 1);
@@ -46,8 +42,7 @@ static void emit_role(Emitter *e, MlirBlock block, int first, int warps, Node *w
   end_guard(e, guard);
   e->thread = thread;
   e->warp = warp;
-  for (size_t i = 0; i < e->signals.count; i++)
-    bind_nodes(e, result(e->signals.at[i], 0), counters[i]);
+  restore_counters(e, counters);
 }
 
 void emit_specialize(Emitter *e, Op op) {
@@ -62,7 +57,7 @@ void emit_specialize(Emitter *e, Op op) {
   emit_role(e, body_of(op, 0), workers, loaders, always(e));
   if (body_of(op, 1).ptr)
     emit_role(e, body_of(op, 1), workers + loaders, 1, e->paired ? leads_cluster(e) : always(e));
-  effect(b, TY_NONE, "nvvm.exit", 0, NULL);
+  statement(b, "nvvm.exit");
   end_guard(e, others);
   if (trade)
     set_registers(e, op, "worker_registers", "increase");

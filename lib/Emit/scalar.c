@@ -75,7 +75,7 @@ Node *multiply(Builder *b, Node *x, Node *y) {
 }
 
 Node *exact_quotient(Builder *b, Node *x, int64_t power_of_two) {
-  return binary(b, "llvm.ashr", NODE_QUOTIENT, x, like(b, x, log2_of((uint64_t)power_of_two)));
+  return binary(b, "llvm.ashr", NODE_QUOTIENT, x, like(b, x, log2_of(power_of_two)));
 }
 
 Node *bit_and(Builder *b, Node *x, Node *y) {

@@ -39,7 +39,7 @@ static const char *matrix_recipe(Builder *b, const char *name, const SharedAcces
 Node **load_shared(Emitter *e, Node *base, const BitMap *placement, const Layout *layout, Ty ty,
                    Node *thread) {
   Builder *b = e->b;
-  SharedAccess access = shared_access(layout, placement, ty_bytes(ty), has_feature(e, FEAT_MMA_TURING));
+  SharedAccess access = shared_access(layout, placement, ty_bytes(ty), has_feature(e, FEAT_LDMATRIX));
   bool matrix = access.kind != ACCESS_VECTOR;
   int unit = 1 << access.unit_bits;
   Words words = words_for(b, ty, unit);
@@ -99,7 +99,7 @@ static Node *element_address(Emitter *e, Value view, Node *index) {
   return add(e->b, view_address(e, view), multiply_imm(e->b, index, ty_bytes(ty_of(view))));
 }
 
-static void emit_count(Emitter *e, Op op) {
+void emit_count(Emitter *e, Op op) {
   Builder *b = e->b;
   Layout layout = layout_of(e->c, operand(op, 1));
   for (int reg = 0; reg < layout_registers(&layout); reg++) {
@@ -109,23 +109,32 @@ static void emit_count(Emitter *e, Op op) {
   }
 }
 
-void emit_shared_op(Emitter *e, Op op) {
-  Value view = operand(op, 0), tensor = result_count(op) ? result(op, 0) : operand(op, 1);
+void emit_pick(Emitter *e, Op op) {
+  Value view = operand(op, 0), indices = operand(op, 1);
+  Node **values = new_nodes(e, node_count(e, indices));
+  for (int reg = 0; reg < node_count(e, indices); reg++)
+    values[reg] =
+        load_one_shared(e, element_address(e, view, nodes_of(e, indices)[reg]), ty_of(result(op, 0)));
+  bind_nodes(e, result(op, 0), values);
+}
+
+void emit_read(Emitter *e, Op op) {
+  Value view = operand(op, 0), tensor = result(op, 0);
   BitMap placement = placement_of(view);
   Layout layout = layout_of(e->c, tensor);
-  switch (kind_of(op)) {
-  case OP_READ:
+  if (space_of(view) == SPACE_TENSOR)
+    read_tensor_memory(e, op);
+  else
     bind_nodes(e, tensor,
                load_shared(e, view_address(e, view), &placement, &layout, ty_of(tensor), e->thread));
-    break;
-  case OP_WRITE:
+}
+
+void emit_write(Emitter *e, Op op) {
+  Value view = operand(op, 0), tensor = operand(op, 1);
+  BitMap placement = placement_of(view);
+  Layout layout = layout_of(e->c, tensor);
+  if (space_of(view) == SPACE_TENSOR)
+    write_tensor_memory(e, op);
+  else
     store_shared(e, view_address(e, view), &placement, &layout, nodes_of(e, tensor), NULL);
-    break;
-  case OP_COUNT: emit_count(e, op); break;
-  default:
-    bind_nodes(e, tensor, new_nodes(e, layout_registers(&layout)));
-    for (int reg = 0; reg < layout_registers(&layout); reg++)
-      nodes_of(e, tensor)[reg] =
-          load_one_shared(e, element_address(e, view, nodes_of(e, operand(op, 1))[reg]), ty_of(tensor));
-  }
 }

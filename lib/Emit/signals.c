@@ -1,15 +1,43 @@
-// Queues of mbarriers. Two counters say how many signals have been promised and how many waited for; a
-// counter's low bits pick the mbarrier, and the next bit is its phase. Numbers past the last
-// mbarrier are skipped.
+// Barriers, waits, and queues of mbarriers. For a queue, two counters say how many signals have been promised
+// and how many waited for; a counter's low bits pick the mbarrier, and the next bit is its phase. Numbers
+// past the last mbarrier are skipped.
 #include "Emit/emitter.h"
 
-enum { PROMISED, AWAITED, MBARRIER_BYTES = 8 };
+enum { PROMISED, AWAITED };
+
+void emit_barrier(Emitter *e) {
+  enum { WORKERS_BARRIER = 1 };
+  Builder *b = e->b;
+  if (e->forked)
+    effect(b, TY_NONE, "nvvm.barrier {operandSegmentSizes = array<i32: 1, 1, 0>}",
+           NODES(i32(b, WORKERS_BARRIER), i32(b, 1 << thread_bits(e->c))));
+  else
+    statement(b, "nvvm.barrier0");
+}
+
+void emit_proxy_fence(Emitter *e) {
+  need_ptx(e, 80);
+  statement(e->b,
+            "nvvm.fence.proxy {kind = #nvvm.proxy_kind<async.shared>, space = #nvvm.shared_space<cta>}");
+}
+
+void emit_sync(Emitter *e, Op op) {
+  if (has_attr(op, "tile.global_fence")) {
+    need_ptx(e, 80);
+    statement(e->b, "nvvm.fence.proxy {kind = #nvvm.proxy_kind<async.global>}");
+  }
+  if (has_attr(op, "proxy_fence"))
+    emit_proxy_fence(e);
+  if (has_attr(op, "tensor_fence"))
+    emit_tensor_fence(e, "before");
+  emit_barrier(e);
+  if (has_attr(op, "tensor_fence"))
+    emit_tensor_fence(e, "after");
+}
 
 static int count_of(Value signals) { return (int)int_attr(definer(signals), "count", 1); }
 
-static int period_of(Value signals) {
-  return count_of(signals) > 1 ? 2 << (31 - __builtin_clz((unsigned)count_of(signals) - 1)) : 1;
-}
+static int period_of(Value signals) { return power_at_least(count_of(signals)); }
 
 static Node *slot_of(Emitter *e, Value signals, Node *counter) {
   return and_imm(e->b, counter, period_of(signals) - 1);
@@ -45,27 +73,32 @@ static Node *arrivals(Emitter *e, Op queue) {
 void start_signals(Emitter *e) {
   Builder *b = e->b;
   Election election = begin_one_thread(e, always(e));
-  for (size_t i = 0; i < e->signals.count; i++) {
-    Value signals = result(e->signals.at[i], 0);
+  FOR_EACH (queue, e->signals) {
+    Value signals = result(queue, 0);
     Node **counters = new_nodes(e, 2);
     counters[PROMISED] = i32(b, 0);
     // A new mbarrier answers as if the phase before its first had just ended.
-    counters[AWAITED] = i32(b, has_attr(e->signals.at[i], "ready") ? period_of(signals) : 0);
+    counters[AWAITED] = i32(b, has_attr(queue, "ready") ? period_of(signals) : 0);
     bind_nodes(e, signals, counters);
     for (int j = 0; j < count_of(signals); j++)
-      effect(
-          b, TY_NONE, "nvvm.mbarrier.init",
-          NODES(pointer_to(b, mbarrier(e, signals, i32(b, j)), SPACE_SHARED), arrivals(e, e->signals.at[i])));
+      effect(b, TY_NONE, "nvvm.mbarrier.init",
+             NODES(pointer_to(b, mbarrier(e, signals, i32(b, j)), SPACE_SHARED), arrivals(e, queue)));
   }
   if (ops_of_kind(b->arena, e->func, OP_TMA_LOAD).count)
     emit_proxy_fence(e);
   end_one_thread(e, election);
 }
 
-void compute_now(Emitter *e, Value value) {
-  Words words = is_tensor(value) ? pack(e->b, node_count(e, value), nodes_of(e, value)) : (Words){0};
-  for (int i = 0; i < words.count; i++)
-    force(e->b, words.at[i]);
+Node ***save_counters(const Emitter *e) {
+  Node ***saved = NEW(e->c->arena, Node **, e->signals.count);
+  for (size_t i = 0; i < e->signals.count; i++)
+    saved[i] = nodes_of(e, result(e->signals.at[i], 0));
+  return saved;
+}
+
+void restore_counters(Emitter *e, Node **const *saved) {
+  for (size_t i = 0; i < e->signals.count; i++)
+    bind_nodes(e, result(e->signals.at[i], 0), saved[i]);
 }
 
 Node *next_signal(Emitter *e, Value signals, Node *condition) {
@@ -78,7 +111,7 @@ void emit_wait_signal(Emitter *e, Op op) {
   for (int i = 1; i < operand_count(op); i++)
     compute_now(e, operand(op, i));
   Node *counter = take(e, signals, AWAITED, constant(b, TY_I1, !has_attr(op, "peek")));
-  Node *phase = and_imm(b, shift(b, counter, -log2_of((uint64_t)period_of(signals))), 1);
+  Node *phase = and_imm(b, shift(b, counter, -log2_of(period_of(signals))), 1);
   Node *address = pointer_to(b, mbarrier(e, signals, counter), SPACE_SHARED);
   Loop loop = begin_loop(b, 0, NULL);
   end_loop(b, &loop, bit_xor(b, effect(b, TY_I1, "nvvm.mbarrier.try_wait", NODES(address, phase)), always(e)),
@@ -128,5 +161,9 @@ void emit_commit_copies(Emitter *e, Op op) {
     effect(e->b, TY_NONE, "nvvm.cp.async.mbarrier.arrive {noinc = true}",
            NODES(pointer_to(e->b, next_signal(e, operand(op, 0), always(e)), SPACE_SHARED)));
   else
-    effect(e->b, TY_NONE, "nvvm.cp.async.commit.group", 0, NULL);
+    statement(e->b, "nvvm.cp.async.commit.group");
+}
+
+void emit_wait_copies(Emitter *e, Op op) {
+  statement(e->b, "nvvm.cp.async.wait.group {n = %d : i32}", (int)int_attr(op, "pending", 0));
 }

@@ -7,13 +7,12 @@ static const uint32_t swizzle_codes[] = {1U << 14, 1U << 14 | 6U << 29, 1U << 14
                                          1U << 14 | 2U << 29};
 
 // The PTX manual's "instruction descriptor", less the numbers of the scales.
-static uint32_t instruction_descriptor(const MmaPlan *plan, bool paired, bool a_transposed,
-                                       bool b_transposed) {
+static uint32_t instruction_descriptor(const MmaPlan *plan, bool a_transposed, bool b_transposed) {
   static const uint32_t inputs[TY_COUNT] = {
       [TY_BF16] = 1, [TY_TF32] = 2, [TY_E5M2] = 1, [TY_I8] = 1, [TY_E2M1] = 1};
   static const uint32_t accumulators[TY_COUNT] = {[TY_F32] = 1, [TY_I32] = 2};
   const Dot *dot = &plan->dot;
-  uint32_t m = 1U << (plan->m_bits + paired), n = 1U << plan->n_bits;
+  uint32_t m = 1U << (plan->m_bits + plan->paired), n = 1U << plan->n_bits;
   uint32_t bits = inputs[dot->a] << 7 | inputs[dot->b] << 10 | (uint32_t)a_transposed << 15 |
                   (uint32_t)b_transposed << 16 | n >> 3 << 17 | m >> 4 << 24;
   return bits | (dot->scale ? (uint32_t)(dot->scale == TY_UE8M0) << 23 : accumulators[dot->acc] << 4);
@@ -54,15 +53,14 @@ static void issue_all(Emitter *e, Op op, const MmaPlan *plan) {
   MatrixDescriptor a_matrix =
       a_shared ? describe_matrix(e, plan, op, MMA_A, swizzle_codes, NULL) : (MatrixDescriptor){0};
   MmaPlan own = *plan; // In a pair, a block has half of B.
-  own.dot.bits[DIM_N] -= e->paired;
+  own.dot.bits[DIM_N] -= plan->paired;
   MatrixDescriptor b_matrix = describe_matrix(e, &own, op, MMA_B, swizzle_codes, NULL);
   const char *recipe = recipe_for(e, plan->form);
   for (int m = 0; m < 1 << dot->bits[DIM_M]; m += 1 << plan->m_bits)
     for (int n = 0; n < 1 << dot->bits[DIM_N]; n += 1 << plan->n_bits)
       for (int k = 0; k < 1 << dot->bits[DIM_K]; k += plan->form->k) {
         uint32_t a_index = operand_index(plan, MMA_A, DIM_M, m) | operand_index(plan, MMA_A, DIM_K, k);
-        uint32_t descriptor =
-            instruction_descriptor(plan, e->paired, a_matrix.transposed, b_matrix.transposed);
+        uint32_t descriptor = instruction_descriptor(plan, a_matrix.transposed, b_matrix.transposed);
         Node *in[7] = {
             column_of(e, operand(op, MMA_ACC),
                       operand_index(plan, MMA_ACC, DIM_M, m) | operand_index(plan, MMA_ACC, DIM_N, n)),

@@ -5,7 +5,6 @@
 
 enum { MOST_COLUMNS_AT_ONCE = 64, HALF_WARP_BIT = 4, QUARTER_WARP_BITS = 2 };
 
-static Node *is_first_warp(Emitter *e) { return compare(e->b, CMP_EQ, e->warp, i32(e->b, 0)); }
 static Node *address_slot(Emitter *e) { return add_imm(e->b, e->shared, e->c->kernel.shared_bytes - 4); }
 
 void allocate_tensor_memory(Emitter *e) {
@@ -13,7 +12,7 @@ void allocate_tensor_memory(Emitter *e) {
   Guard first = begin_guard(e, is_first_warp(e));
   effect(b, TY_NONE, FORMAT(b, "nvvm.tcgen05.alloc {group = %s}", block_group(e)),
          NODES(pointer_to(b, address_slot(e), SPACE_SHARED), i32(b, e->c->kernel.tmem_columns)));
-  effect(b, TY_NONE, FORMAT(b, "nvvm.tcgen05.relinquish_alloc_permit {group = %s}", block_group(e)), 0, NULL);
+  statement(b, "nvvm.tcgen05.relinquish_alloc_permit {group = %s}", block_group(e));
   end_guard(e, first);
 }
 
@@ -29,7 +28,7 @@ void free_tensor_memory(Emitter *e) {
 }
 
 void emit_tensor_fence(Emitter *e, const char *side) {
-  effect(e->b, TY_NONE, FORMAT(e->b, "nvvm.tcgen05.fence {kind = #nvvm.tcgen05_fence<%s>}", side), 0, NULL);
+  statement(e->b, "nvvm.tcgen05.fence {kind = #nvvm.tcgen05_fence<%s>}", side);
 }
 
 typedef struct {
@@ -70,8 +69,10 @@ static Node *address_of(Emitter *e, const Transfer *t, int reg) {
                     SPACE_TENSOR);
 }
 
-static void read_columns(Emitter *e, Value tensor, const Transfer *t) {
+void read_tensor_memory(Emitter *e, Op op) {
   Builder *b = e->b;
+  Value tensor = result(op, 0);
+  Transfer transfer = plan_transfer(e, operand(op, 0)), *t = &transfer;
   Ty ty = ty_of(tensor);
   int count = layout_registers(&t->layout);
   Node **values = new_nodes(e, count);
@@ -85,7 +86,7 @@ static void read_columns(Emitter *e, Value tensor, const Transfer *t) {
     for (int i = 0; i < t->run; i++)
       values[reg + i] = bitcast(b, resize(b, words.at[i], ty_integer(ty_bits(ty)), false), ty);
   }
-  effect(b, TY_NONE, "nvvm.tcgen05.wait {kind = #nvvm.tcgen05_wait<load>}", 0, NULL);
+  statement(b, "nvvm.tcgen05.wait {kind = #nvvm.tcgen05_wait<load>}");
   Layout own = layout_of(e->c, tensor);
   bind_nodes(e, tensor, renamed(e, values, &t->layout, &own));
 }
@@ -119,13 +120,10 @@ static bool another_write_follows(Op write) {
          !same_value(buffer_of(operand(op, 0)), buffer_of(operand(write, 0)));
 }
 
-void emit_tensor_memory_op(Emitter *e, Op op) {
+void write_tensor_memory(Emitter *e, Op op) {
   Transfer transfer = plan_transfer(e, operand(op, 0));
-  if (kind_of(op) == OP_READ) {
-    read_columns(e, result(op, 0), &transfer);
-    return;
-  }
+
   write_columns(e, operand(op, 1), &transfer);
   if (!another_write_follows(op))
-    effect(e->b, TY_NONE, "nvvm.tcgen05.wait {kind = #nvvm.tcgen05_wait<store>}", 0, NULL);
+    statement(e->b, "nvvm.tcgen05.wait {kind = #nvvm.tcgen05_wait<store>}");
 }

@@ -89,9 +89,7 @@ static Node *next_global_slot(Emitter *e) {
 }
 
 static void wait_for_stores(Emitter *e, bool complete) {
-  effect(e->b, TY_NONE,
-         FORMAT(e->b, "nvvm.cp.async.bulk.wait_group {group = 0 : i32%s}", complete ? "" : ", read"), 0,
-         NULL);
+  statement(e->b, "nvvm.cp.async.bulk.wait_group {group = 0 : i32%s}", complete ? "" : ", read");
 }
 
 // The first warp builds the map in shared memory and publishes it. No other warp issues TMA.
@@ -99,7 +97,7 @@ static Node *build_tensor_map(Emitter *e, Op op) {
   Builder *b = e->b;
   Node *draft = scratch_address(e, op), *map = next_global_slot(e);
   need_ptx(e, 83);
-  Guard warp = begin_guard(e, compare(b, CMP_EQ, e->warp, i32(b, 0)));
+  Guard warp = begin_guard(e, is_first_warp(e));
   effect(b, TY_NONE, "llvm.store",
          NODES(i32(b, 0), pointer_to(b, add(b, draft, multiply_imm(b, e->thread, 4)), SPACE_SHARED)));
   effect(b, TY_NONE, "nvvm.bar.warp.sync", NODES(i32(b, -1)));
@@ -113,7 +111,7 @@ static Node *build_tensor_map(Emitter *e, Op op) {
   effect(b, TY_NONE, "nvvm.fence.proxy.acquire {scope = #nvvm.mem_scope<gpu>}",
          NODES(pointer_to(b, map, SPACE_GENERIC), i32(b, TENSOR_MAP_BYTES)));
   // Triton follows the fence with an empty bulk group, and only that sequence is known to work on hardware.
-  effect(b, TY_NONE, "nvvm.cp.async.bulk.commit.group", 0, NULL);
+  statement(b, "nvvm.cp.async.bulk.commit.group");
   wait_for_stores(e, false);
   end_guard(e, warp);
   return map;
@@ -205,12 +203,13 @@ void emit_tma_load(Emitter *e, Op op) {
       group.count = has_attr(load, "more") ? group.count : 0;
     }
   PUSH(e->c->arena, group, op);
-  for (size_t i = 0; i < group.count; i++)
-    start_load(e, group.at[i], signal);
+  FOR_EACH (load, group)
+    start_load(e, load, signal);
   end_one_thread(e, election);
 }
 
-void emit_wait_stores(Emitter *e) {
+void emit_wait_stores(Emitter *e, Op op) {
+  (void)op;
   Election election = begin_one_thread(e, always(e));
   wait_for_stores(e, false);
   end_one_thread(e, election);
@@ -238,7 +237,7 @@ void emit_tma_store(Emitter *e, Op op) {
     in[1] = pointer_to(b, locate_box(e, op, &boxes, box, in + 2), SPACE_SHARED);
     effect(b, TY_NONE, recipe, 2 + rank, in);
   }
-  effect(b, TY_NONE, "nvvm.cp.async.bulk.commit.group", 0, NULL);
+  statement(b, "nvvm.cp.async.bulk.commit.group");
   if (!has_attr(op, "pending"))
     wait_for_stores(e, has_attr(op, "complete"));
   end_one_thread(e, election);

@@ -148,6 +148,26 @@ void emit_pure_value(Emitter *e, Op op) {
     bind_nodes(e, result(op, 0), compute(e, op, &layout));
 }
 
+void compute_now(Emitter *e, Value value) {
+  Words words = is_tensor(value) ? pack(e->b, node_count(e, value), nodes_of(e, value)) : (Words){0};
+  for (int i = 0; i < words.count; i++)
+    force(e->b, words.at[i]);
+}
+
+void emit_part(Emitter *e, Op op) {
+  Layout whole;
+  if (!get_layout(operand(op, 0), &whole))
+    return; // An index tensor waits for its users.
+  uint32_t mask = (uint32_t)int_attr(op, "mask", 0), value = (uint32_t)int_attr(op, "value", 0);
+  Node **nodes = new_nodes(e, node_count(e, result(op, 0)));
+  for (int reg = 0, taken = 0; reg < layout_registers(&whole); reg++)
+    if ((bitmap_apply(&whole.reg, (uint32_t)reg) & mask) == value)
+      nodes[taken++] = nodes_of(e, operand(op, 0))[reg];
+  bind_nodes(e, result(op, 0), nodes);
+  if (has_attr(op, "now"))
+    compute_now(e, result(op, 0));
+}
+
 // A join or a split, in which the two halves of each pair are in one thread.
 void emit_pairs(Emitter *e, Op op) {
   bool splits = kind_of(op) == OP_SPLIT;

@@ -101,7 +101,7 @@ void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan) {
   if (!a_shared)
     pin_registers(e, a_words, (Words){0});
   map_set(&e->wgmma_a_words, op.ptr, arena_copy(b->arena, &a_words, sizeof a_words));
-  effect(b, TY_NONE, "nvvm.wgmma.fence.aligned", 0, NULL);
+  statement(b, "nvvm.wgmma.fence.aligned");
   int each = registers.count / (m_count * n_count);
   const char *text = instruction_text(e, plan, each, a_shared ? &a_matrix : NULL, &b_matrix);
   for (int tile = 0; tile < m_count * n_count; tile++)
@@ -121,7 +121,7 @@ void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan) {
       update_registers(e, text, (Words){each, registers.ty, registers.at + (ptrdiff_t)tile * each},
                        k || !overwrite, a_shared ? ",l,l,b" : ",r,r,r,r,l,b", used + 2, in);
     }
-  effect(b, TY_NONE, "nvvm.wgmma.commit.group.sync.aligned", 0, NULL);
+  statement(b, "nvvm.wgmma.commit.group.sync.aligned");
   accumulator_values(b, registers, plan->dot.acc, count, acc);
   bind_nodes(e, result(op, 0), renamed(e, acc, &acc_layout, &own));
 }
@@ -148,10 +148,7 @@ void emit_wait_wgmma(Emitter *e, Op op) {
   if (after_work)
     effect(b, TY_NONE, assembly(b, "pmevent 15;", "", true), 0, NULL);
   if (has_attr(op, "pending"))
-    effect(
-        b, TY_NONE,
-        FORMAT(b, "nvvm.wgmma.wait.group.sync.aligned {group = %d : i64}", (int)int_attr(op, "pending", 0)),
-        0, NULL);
+    statement(b, "nvvm.wgmma.wait.group.sync.aligned {group = %d : i64}", (int)int_attr(op, "pending", 0));
   if (!result_count(op))
     return;
   Value given = operand(op, operand_count(op) - 1);

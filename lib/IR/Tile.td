@@ -61,7 +61,6 @@ def FieldOp : Tile_Op<"field", (ins AnyType:$descriptor, I32Attr:$index), (outs 
 def PartOp : Tile_Op<"part", (ins AnyRankedTensor:$src, I32Attr:$mask, I32Attr:$value, UnitAttr:$now),
                      (outs AnyRankedTensor:$result), [Pure]>;
 
-
 //===--- Buffers ---===//
 
 // A slot's size is in bytes, or in columns of tensor memory. plan-memory sets `offset`.
@@ -122,6 +121,7 @@ def MmaOp : Tile_Op<"mma", (ins Variadic<AnyType>:$inputs, UnitAttr:$overwrite),
 def WaitMmaOp : Tile_Op<"wait_mma", (ins Variadic<AnyType>:$finished, OptionalAttr<I32Attr>:$pending),
                         (outs Variadic<AnyRankedTensor>:$accumulators)>;
 
+// With `tile.global_fence`, which tt.barrier may have too, TMA sees the stores before it.
 def BarrierOp : Tile_Op<"barrier", (ins UnitAttr:$proxy_fence, UnitAttr:$tensor_fence)> {
   let assemblyFormat = "attr-dict";
 }

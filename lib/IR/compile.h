@@ -8,6 +8,8 @@
 
 #include <mlir-c/IR.h>
 
+enum { MOST_WARPS = 32, MOST_STAGES = 64, MOST_CTAS = 16 };
+
 typedef struct {
   const Target *target;
   uint32_t num_warps, num_stages;

@@ -28,11 +28,11 @@ static void keep_op(Liveness *l, Op op) {
 }
 
 static void keep_source(Liveness *l, Value value) {
-  Op op = definer(value), owner = is_null(op) ? mlirBlockGetParentOperation(defining_block(value)) : op;
+  Op owner = owner_of(value);
   keep_op(l, owner);
   if (kind_of(owner) != OP_FOR)
     return;
-  int index = is_null(op) ? carried_index(owner, value) : (int)mlirOpResultGetResultNumber(value);
+  int index = carried_number(value);
   if (index >= 0) {
     keep_value(l, carried_argument(owner, index));
     keep_value(l, operand(owner, FOR_INITS + index));
@@ -45,26 +45,26 @@ bool has_effect(Op op) {
   if (kind == OP_LOAD)
     return int_attr(op, "isVolatile", 0);
   bool only_gives = kind == OP_READ || kind == OP_MAKE_TENSOR_DESCRIPTOR;
-  return kind == OP_WHILE || (class_of(op) == CLASS_EFFECT && !only_gives && !is_null(next_op(op)));
+  return kind == OP_WHILE || (class_of(op) == CLASS_EFFECT && !only_gives && !is_terminator(op));
 }
 
 void keep_only(Compile *c, Op root, OpList needed) {
   Liveness l = {c->arena, {.arena = c->arena}, {0}};
   OpList ops = ops_in(c->arena, root);
-  for (size_t i = 0; i < needed.count; i++)
-    keep_op(&l, needed.at[i]);
+  FOR_EACH (op, needed)
+    keep_op(&l, op);
   while (l.work.count)
     keep_source(&l, l.work.at[--l.work.count]);
 
   // A dead carried value first yields itself, which frees the ops that computed it.
-  for (size_t i = 0; i < ops.count; i++)
-    for (int index = 0; kind_of(ops.at[i]) == OP_FOR && index < carried_count(ops.at[i]); index++)
-      if (!map_get(&l.live, carried_argument(ops.at[i], index).ptr))
-        set_carried_next(ops.at[i], index, carried_argument(ops.at[i], index));
+  FOR_EACH (op, ops)
+    for (int index = 0; kind_of(op) == OP_FOR && index < carried_count(op); index++)
+      if (!map_get(&l.live, carried_argument(op, index).ptr))
+        set_carried_next(op, index, carried_argument(op, index));
   for (size_t i = ops.count; i--;) {
     Op op = ops.at[i];
     Op parent = parent_of(op);
-    if (is_null(next_op(op)) || (kind_of(parent) != OP_FUNC && !map_get(&l.live, parent.ptr)))
+    if (is_terminator(op) || (kind_of(parent) != OP_FUNC && !map_get(&l.live, parent.ptr)))
       continue;
     if (map_get(&l.live, op.ptr)) {
       for (int index = kind_of(op) == OP_FOR ? carried_count(op) : 0; index--;)
@@ -77,9 +77,9 @@ void keep_only(Compile *c, Op root, OpList needed) {
 }
 
 void remove_dead_code(Compile *c, Op func) {
-  OpList ops = ops_in(c->arena, func), effects = {0};
-  for (size_t i = 0; i < ops.count; i++)
-    if (has_effect(ops.at[i]))
-      PUSH(c->arena, effects, ops.at[i]);
+  OpList effects = {0};
+  FOR_EACH_IN (op, c, func)
+    if (has_effect(op))
+      PUSH(c->arena, effects, op);
   keep_only(c, func, effects);
 }

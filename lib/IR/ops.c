@@ -45,10 +45,25 @@ OpClass class_of(Op op) {
 
 bool is_pure(Op op) { return class_of(op) >= CLASS_PURE; }
 
+bool keeps_index_tensors(Op op) {
+  OpKind kind = kind_of(op);
+  return class_of(op) >= CLASS_ELEMENTWISE || kind == OP_CONSTANT || kind == OP_POISON || kind == OP_SPLAT ||
+         kind == OP_MAKE_RANGE || kind == OP_BROADCAST || kind == OP_PART;
+}
+
 Op definer(Value value) { return mlirValueIsAOpResult(value) ? mlirOpResultGetOwner(value) : (Op){0}; }
 
 MlirBlock defining_block(Value value) {
   return mlirValueIsAOpResult(value) ? block_of(definer(value)) : mlirBlockArgumentGetOwner(value);
+}
+
+Op owner_of(Value value) {
+  return mlirValueIsAOpResult(value) ? definer(value) : mlirBlockGetParentOperation(defining_block(value));
+}
+
+int number_of(Value value) {
+  return (int)(mlirValueIsAOpResult(value) ? mlirOpResultGetResultNumber(value)
+                                           : mlirBlockArgumentGetArgNumber(value));
 }
 
 Op only_user(Value value) {
@@ -79,8 +94,10 @@ MlirBlock branch_around(MlirBlock block, Op op) {
   return body_of(top, is_null(ancestor_in(body_of(top, 0), op)));
 }
 
+bool is_within(Op op, Op outer) { return same_op(ancestor_in(block_of(outer), op), outer); }
+
 bool is_defined_in(Op op, Value value) {
-  return same_op(ancestor_in(block_of(op), mlirBlockGetParentOperation(defining_block(value))), op);
+  return is_within(mlirBlockGetParentOperation(defining_block(value)), op);
 }
 
 bool is_used_only_in_branches(Value value) {
@@ -97,6 +114,19 @@ int loop_depth(Op op) {
   for (op = parent_of(op); !is_null(op); op = parent_of(op))
     depth += kind_of(op) == OP_FOR || kind_of(op) == OP_WHILE;
   return depth;
+}
+
+Op outermost_loop(Op op) {
+  Op loop = {0};
+  for (; kind_of(op) != OP_FUNC; op = parent_of(op))
+    loop = kind_of(op) == OP_FOR || kind_of(op) == OP_WHILE ? op : loop;
+  return loop;
+}
+
+Op function_around(Op op) {
+  while (kind_of(op) != OP_FUNC)
+    op = parent_of(op);
+  return op;
 }
 
 Op kernel_of(Op module) {
@@ -118,6 +148,8 @@ static void collect(Arena *arena, Op root, OpList *list) {
 OpList ops_in(Arena *arena, Op root) {
   OpList list = {0};
   collect(arena, root, &list);
+  PUSH(arena, list, (Op){0});
+  list.count--;
   return list;
 }
 
@@ -127,7 +159,7 @@ OpList ops_of_kind(Arena *arena, Op root, OpKind kind) {
   for (size_t i = 0; i < list.count; i++)
     if (kind_of(list.at[i]) == kind)
       list.at[kept++] = list.at[i];
-  list.count = kept;
+  list.at[list.count = kept] = (Op){0};
   return list;
 }
 
@@ -219,10 +251,7 @@ Value view_source(Value value) {
 }
 
 bool is_tensor_map(Value descriptor) {
-  Op func = mlirBlockGetParentOperation(defining_block(descriptor));
-  while (kind_of(func) != OP_FUNC)
-    func = parent_of(func);
-  MlirAttribute types = get_attr(func, "tile.tma");
+  MlirAttribute types = get_attr(function_around(owner_of(descriptor)), "tile.tma");
   for (intptr_t i = 0; types.ptr && i < mlirArrayAttrGetNumElements(types); i++)
     if (mlirAttributeEqual(mlirArrayAttrGetElement(types, i), mlirTypeAttrGet(type_of(descriptor))))
       return true;

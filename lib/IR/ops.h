@@ -44,6 +44,8 @@ OpKind kind_of(Op op); // OP_UNKNOWN also for a null op.
 const char *op_name(OpKind kind);
 OpClass class_of(Op op);
 bool is_pure(Op op);
+// Whether an op's result is an index tensor if its operands are. Those are cheaper to recompute than to move.
+bool keeps_index_tensors(Op op);
 
 static inline bool is_null(Op op) { return !op.ptr; }
 static inline bool same_op(Op a, Op b) { return a.ptr == b.ptr; }
@@ -62,6 +64,7 @@ static inline Op parent_of(Op op) { return mlirOperationGetParentOperation(op); 
 static inline Op next_op(Op op) { return mlirOperationGetNextInBlock(op); }
 static inline Op terminator(MlirBlock block) { return mlirBlockGetTerminator(block); }
 static inline bool comes_before(Op a, Op b) { return mlirOperationIsBeforeInBlock(a, b); }
+static inline bool is_terminator(Op op) { return is_null(next_op(op)); }
 // The region's one block, which is null for an absent `else`.
 static inline MlirBlock body_of(Op op, int region) {
   return mlirRegionGetFirstBlock(mlirOperationGetRegion(op, region));
@@ -79,18 +82,30 @@ static inline bool is_used(Value value) { return mlirValueGetFirstUse(value).ptr
 Op definer(Value value); // Null for a block argument.
 static inline bool defined_by(Value value, OpKind kind) { return kind_of(definer(value)) == kind; }
 MlirBlock defining_block(Value value);
+Op owner_of(Value value);   // Its definer, or the op whose region has it as an argument.
+int number_of(Value value); // Among its owner's results, or its block's arguments.
+static inline bool is_parameter(Value value) { return kind_of(owner_of(value)) == OP_FUNC; } // Of the kernel.
 Op only_user(Value value);                      // Null unless there is exactly one use.
 Op ancestor_in(MlirBlock block, Op op);         // `op` or the op around it that is in `block`; else null.
 Op first_user_in(MlirBlock block, Value value); // The first op there that is or contains a user; else null.
 // The branch of an scf.if in `block` that holds `op`, or else null.
 MlirBlock branch_around(MlirBlock block, Op op);
+bool is_within(Op op, Op outer);            // Or is that op itself.
 bool is_defined_in(Op op, Value value);     // Anywhere in its regions.
 bool is_used_only_in_branches(Value value); // But for being yielded once.
 int loop_depth(Op op);
+Op outermost_loop(Op op); // Null if it is in none.
+Op function_around(Op op);
 Op kernel_of(Op module); // The first function; after import, the only one.
 // Snapshots, outer ops before the ops in them, so rewriting cannot disturb a loop over the list.
 OpList ops_in(Arena *arena, Op root);
 OpList ops_of_kind(Arena *arena, Op root, OpKind kind);
+
+// A snapshot has a null op after its last.
+#define FOR_EACH_IN(op, c, root)                                                                             \
+  for (Op *op##_at = ops_in((c)->arena, root).at, op; !is_null((op) = *op##_at); op##_at++)
+#define FOR_EACH_OF_KIND(op, c, root, kind)                                                                  \
+  for (Op *op##_at = ops_of_kind((c)->arena, root, kind).at, op; !is_null((op) = *op##_at); op##_at++)
 
 MlirAttribute get_attr(Op op, const char *name);
 static inline bool has_attr(Op op, const char *name) { return get_attr(op, name).ptr; }

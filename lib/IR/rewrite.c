@@ -183,6 +183,12 @@ Cursor start_region(Compile *c, Op op, int region) {
   return (Cursor){c, body_of(op, region), {0}, loc_of(op)};
 }
 
+Value create_block_number(Cursor at) {
+  Value block = create_value(at, OP_GET_PROGRAM_ID, type_of_ty(at.c->context, TY_I32), 0, NULL);
+  set_int(definer(block), "axis", 0);
+  return block;
+}
+
 Value create_runs(Cursor at, Op loop) {
   return create_compare(at, has_attr(loop, "unsignedCmp") ? CMP_ULT : CMP_SLT, operand(loop, FOR_LOWER),
                         operand(loop, FOR_UPPER));
@@ -238,6 +244,13 @@ void copy_attr(Op from, Op to, const char *name) {
     set_attr(to, name, get_attr(from, name));
 }
 
+void copy_attrs(Op from, Op to) {
+  for (intptr_t i = 0; i < mlirOperationGetNumAttributes(from); i++) {
+    MlirNamedAttribute named = mlirOperationGetAttribute(from, i);
+    mlirOperationSetAttributeByName(to, mlirIdentifierStr(named.name), named.attribute);
+  }
+}
+
 static ValueList operands_without(Compile *c, Op op, int skipped) {
   ValueList values = {0};
   for (int i = 0; i < operand_count(op); i++)
@@ -256,12 +269,12 @@ void replace_uses_in(MlirBlock block, Value value, Value replacement) {
   for (MlirOpOperand use = mlirValueGetFirstUse(value), next; use.ptr; use = next) {
     next = mlirOpOperandGetNextUse(use);
     if (!is_null(ancestor_in(block, user_of(use))))
-      mlirOperationSetOperand(user_of(use), use_index(use), replacement);
+      set_operand(user_of(use), use_index(use), replacement);
   }
 }
 
 void replace_op(Op op, Value value) {
-  mlirValueReplaceAllUsesOfWith(result(op, 0), value);
+  replace_uses(result(op, 0), value);
   mlirOperationDestroy(op);
 }
 
@@ -271,28 +284,27 @@ Value mapped(const Map *mapping, Value value) {
 }
 
 Op clone_op(Cursor at, Op op, Map *mapping) {
-  Op copy = insert(at, mlirOperationClone(op));
+  Op copy = copy_op(at, op);
   OpList all = ops_in(at.c->arena, copy);
   PUSH(at.c->arena, all, copy);
-  for (size_t i = 0; i < all.count; i++)
-    for (int j = 0; j < operand_count(all.at[i]); j++)
-      mlirOperationSetOperand(all.at[i], j, mapped(mapping, operand(all.at[i], j)));
+  FOR_EACH (other, all)
+    for (int j = 0; j < operand_count(other); j++)
+      set_operand(other, j, mapped(mapping, operand(other, j)));
   for (int i = 0; i < result_count(op); i++)
     map_value(mapping, result(op, i), result(copy, i));
   return copy;
 }
 
+Op copy_op(Cursor at, Op op) { return insert(at, mlirOperationClone(op)); }
+
 static Op rebuild_loop(Compile *c, Op loop, ValueList operands, int removed) {
   MlirBlock body = body_of(loop, 0);
   mlirBlockDetach(body);
   Op rebuilt = create_loop_around(before(c, loop), (int)operands.count, operands.at, body);
-  for (intptr_t i = 0; i < mlirOperationGetNumAttributes(loop); i++) {
-    MlirNamedAttribute named = mlirOperationGetAttribute(loop, i);
-    mlirOperationSetAttributeByName(rebuilt, mlirIdentifierStr(named.name), named.attribute);
-  }
+  copy_attrs(loop, rebuilt);
   for (int i = 0, kept = 0; i < result_count(loop); i++)
     if (i != removed)
-      mlirValueReplaceAllUsesOfWith(result(loop, i), result(rebuilt, kept++));
+      replace_uses(result(loop, i), result(rebuilt, kept++));
   mlirOperationDestroy(loop);
   return rebuilt;
 }
@@ -323,12 +335,12 @@ Op with_yielded_results(Compile *c, Op op) {
   for (int side = 0; side < 2; side++)
     mlirRegionTakeBody(mlirOperationGetRegion(rebuilt, side), mlirOperationGetRegion(op, side));
   for (int i = 0; i < result_count(op); i++)
-    mlirValueReplaceAllUsesOfWith(result(op, i), result(rebuilt, i));
+    replace_uses(result(op, i), result(rebuilt, i));
   mlirOperationDestroy(op);
   return rebuilt;
 }
 
 int carried_index(Op loop, Value value) {
   bool carried = mlirValueIsABlockArgument(value) && same_block(defining_block(value), body_of(loop, 0));
-  return carried ? (int)mlirBlockArgumentGetArgNumber(value) - 1 : -1;
+  return carried ? number_of(value) - 1 : -1;
 }

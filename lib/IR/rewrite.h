@@ -36,8 +36,8 @@ Value create_float(Cursor at, MlirType type, double number);
 Value create_splat(Cursor at, Value scalar, const Shape *shape);
 Value create_shaped(Cursor at, OpKind kind, Value x, const Shape *shape); // A reshape or a broadcast.
 Value create_transpose(Cursor at, Value x, int dim, int other_dim);
-Value create_along(Cursor at, Value vector, const Shape *shape,
-                   int dim); // Repeats it along all other dimensions.
+// Repeats it along all other dimensions.
+Value create_along(Cursor at, Value vector, const Shape *shape, int dim);
 Value create_iota(Cursor at, const Shape *shape, int dim);
 Value create_load(Cursor at, Value pointers, Value mask, Value other);
 void set_load_operands(Op load, int count, const Value *values);
@@ -48,6 +48,7 @@ Op create_with_regions(Cursor at, OpKind kind, int results, const MlirType *type
                        const Value *values, int regions);
 Op create_if(Cursor at, Value condition, int results, const Value *like);
 Cursor start_region(Compile *c, Op op, int region);
+Value create_block_number(Cursor at);            // Along x.
 Value create_runs(Cursor at, Op loop);           // Whether it has any trip.
 Value create_is_later_trip(Cursor at, Op loop);  // Than the first.
 MlirType part_type(Value tensor, uint32_t mask); // As for tile.part.
@@ -59,7 +60,12 @@ void set_flag(Op op, const char *name);
 void set_string(Op op, const char *name, const char *text);
 void remove_attr(Op op, const char *name);
 void copy_attr(Op from, Op to, const char *name);
+void copy_attrs(Op from, Op to);
 
+static inline void set_operand(Op op, int index, Value value) { mlirOperationSetOperand(op, index, value); }
+static inline void replace_uses(Value value, Value replacement) {
+  mlirValueReplaceAllUsesOfWith(value, replacement);
+}
 void append_operand(Compile *c, Op op, Value value);
 void replace_uses_in(MlirBlock block, Value value, Value replacement);
 void replace_op(Op op, Value value);
@@ -69,6 +75,7 @@ bool has_effect(Op op);
 void keep_only(Compile *c, Op root, OpList needed); // And what those need, of the ops in `root`.
 // Clones `op`, with operands replaced as `mapping` says, and adds the results to the mapping.
 Op clone_op(Cursor at, Op op, Map *mapping);
+Op copy_op(Cursor at, Op op); // With the same operands.
 Value mapped(const Map *mapping, Value value);
 static inline void map_value(Map *mapping, Value from, Value to) {
   map_set(mapping, from.ptr, (void *)to.ptr);
@@ -83,8 +90,10 @@ static inline int carried_count(Op loop) { return result_count(loop); }
 static inline Value carried_argument(Op loop, int index) { return argument(body_of(loop, 0), index + 1); }
 static inline Value carried_next(Op loop, int index) { return operand(terminator(body_of(loop, 0)), index); }
 static inline void set_carried_next(Op loop, int index, Value next) {
-  mlirOperationSetOperand(terminator(body_of(loop, 0)), index, next);
+  set_operand(terminator(body_of(loop, 0)), index, next);
 }
 int carried_index(Op loop, Value value); // -1 unless `value` is one of the loop's carried arguments.
+// Of a result of a loop or a branch, or of a loop's carried argument; -1 for the induction variable.
+static inline int carried_number(Value value) { return number_of(value) - is_null(definer(value)); }
 
 #endif

@@ -56,7 +56,15 @@ static bool check_list(Compile *c, MlirLocation loc, const char *list) {
   return true;
 }
 
-bool check_switches(Compile *c, MlirLocation loc) {
+bool check_options(Compile *c, MlirLocation loc) {
+  uint32_t warps = c->options.num_warps, stages = c->options.num_stages, ctas = c->options.num_ctas;
+  if (warps > MOST_WARPS || __builtin_popcount(warps) != 1)
+    return fail(c, FAIL_BAD_INPUT, loc, "num_warps is %u; it must be 1, 2, 4, 8, 16 or 32", warps);
+  if (ctas > MOST_CTAS || __builtin_popcount(ctas) != 1)
+    return fail(c, FAIL_BAD_INPUT, loc, "num_ctas is %u; it must be 1, 2, 4, 8 or 16", ctas);
+  if (!stages || stages > MOST_STAGES)
+    return fail(c, FAIL_BAD_INPUT, loc, "num_stages is %u; it must be at most %d, and at least 1", stages,
+                MOST_STAGES);
   for (Switch which = 0; which < SWITCH_COUNT; which++)
     if (is_listed(c->options.enable, which) && is_listed(c->options.disable, which))
       return fail(c, FAIL_BAD_INPUT, loc, "%s is both enabled and disabled", switches[which].name);

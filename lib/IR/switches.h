@@ -1,4 +1,4 @@
-// The transformations that users can turn on and off by name.
+// Checking the options, and the transformations that they turn on and off by name.
 #ifndef DOTPTX_IR_SWITCHES_H
 #define DOTPTX_IR_SWITCHES_H
 
@@ -17,7 +17,7 @@ typedef enum {
   SWITCH_COUNT
 } Switch;
 
-bool check_switches(Compile *c, MlirLocation loc); // Fails on a name that does not exist.
+bool check_options(Compile *c, MlirLocation loc); // Fails on a count out of range, or an unknown name.
 bool is_on(const Compile *c, Switch which);
 bool is_disabled(const Compile *c, Switch which); // By name, which overrules the kernel's source too.
 // A note that begins with the switch's name.

@@ -71,7 +71,7 @@ MlirType type_of_ty(MlirContext context, Ty ty) {
 Shape shape_of_type(MlirType type) {
   Shape shape = {.rank = is_shaped(type) ? (int)mlirShapedTypeGetRank(type) : 0};
   for (int dim = 0; dim < shape.rank; dim++)
-    shape.bits[dim] = log2_of((uint64_t)mlirShapedTypeGetDimSize(type, dim));
+    shape.bits[dim] = log2_of(mlirShapedTypeGetDimSize(type, dim));
   return shape;
 }
 

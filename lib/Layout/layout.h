@@ -39,7 +39,11 @@ typedef struct {
   int bits[MAX_BITS];
 } Shape;
 
-static inline int log2_of(uint64_t power) { return __builtin_ctzll(power); }
+static inline int log2_of(int64_t power) { return __builtin_ctzll((uint64_t)power); }
+static inline uint32_t highest_bit(uint32_t mask) { return 1U << (31 - __builtin_clz(mask)); }
+static inline int power_at_least(int number) {
+  return number > 1 ? 2 * (int)highest_bit((uint32_t)number - 1) : 1;
+}
 static inline int min_int(int a, int b) { return a < b ? a : b; }
 static inline int max_int(int a, int b) { return a > b ? a : b; }
 static inline uint32_t low_mask(int bits) { return bits >= 32 ? ~0U : bits > 0 ? (1U << bits) - 1 : 0; }

@@ -44,7 +44,7 @@ uint32_t shared_unswizzled(const BitMap *placement, uint32_t index) {
   uint32_t offset = 0;
   for (int bit = 0; bit < placement->bits; bit++)
     if (index >> bit & 1)
-      offset |= 1U << (31 - __builtin_clz(placement->image[bit]));
+      offset |= highest_bit(placement->image[bit]);
   return offset;
 }
 
@@ -137,7 +137,7 @@ static int rank_of(const uint32_t *offsets, int count, uint32_t mask) {
 // The banks serve 128 bytes at a time, so wider accesses go a part of the warp at a time.
 static int lane_bits_per_pass(const SharedAccess *access) {
   int bytes = access->kind == ACCESS_VECTOR ? max_int(access->unit_bytes, WORD_BYTES) : VECTOR_BYTES;
-  return log2_of((uint64_t)(BANK_ROW_BYTES / bytes));
+  return log2_of(BANK_ROW_BYTES / bytes);
 }
 
 int shared_access_cost(const SharedAccess *access) {
@@ -203,8 +203,8 @@ BitMap shared_scratch(const Layout *from, const Layout *to, int element_bytes, b
                       bool matrix_load) {
   uint32_t all = bitmap_span(&to->reg) | bitmap_span(&to->thread);
   Transfer t = {
-      {from, to}, {matrix_store, matrix_load}, all ? 32 - __builtin_clz(all) : 0, element_bytes, all};
-  int vector_bits = log2_of((uint64_t)(VECTOR_BYTES / element_bytes)), word_bits = vector_bits - 2;
+      {from, to}, {matrix_store, matrix_load}, all ? log2_of(highest_bit(all)) + 1 : 0, element_bytes, all};
+  int vector_bits = log2_of(VECTOR_BYTES / element_bytes), word_bits = vector_bits - 2;
   uint32_t common = bitmap_span(&from->reg) & bitmap_span(&to->reg) & t.placed;
 
   // Candidates for the bits within 16 bytes: shared registers, and what each side could move at once.

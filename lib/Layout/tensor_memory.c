@@ -23,8 +23,7 @@ BitMap tensor_memory_scales(int row_bits, int block_bits) {
 }
 
 int tensor_memory_columns(const BitMap *placement) {
-  uint32_t last = bitmap_span(placement) % TMEM_LANE / TMEM_COLUMN_BYTES;
-  return last ? 2 << (31 - __builtin_clz(last)) : 1;
+  return power_at_least((int)(bitmap_span(placement) % TMEM_LANE / TMEM_COLUMN_BYTES) + 1);
 }
 
 static uint32_t index_at(const BitMap *placement, uint32_t address) {

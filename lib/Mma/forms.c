@@ -46,7 +46,7 @@ static const Fragment
 
 #define SCALED(type, block) .scale = (type), .scale_block = (block)
 #define V5(name, suffix, features, ptx, in, out, depth) \
-  .instruction = "tcgen05.mma.cta_group::1.kind::" name suffix, .kind = (name), .gen = &mma_v5, \
+  .instruction = "tcgen05.mma.cta_group::%G.kind::" name suffix, .kind = (name), .gen = &mma_v5, \
   .needs = FEAT_TCGEN05 | (features), .min_ptx = (ptx), .inputs = (in), .accumulators = (out), .k = (depth)
 #define V3(in, out, depth, frags) \
   .instruction = "wgmma.mma_async.sync.aligned.m64n%Nk" #depth ".%D.%A.%B", .gen = &mma_v3, .needs = FEAT_WGMMA, \
@@ -106,16 +106,6 @@ const MmaForm mma_forms[] = {
 // clang-format on
 
 const size_t mma_form_count = COUNT_OF(mma_forms);
-
-size_t mma_versions(const Target *target, int versions[4]) {
-  size_t count = 0;
-  for (size_t i = 0; i < mma_form_count; i++) {
-    int version = mma_forms[i].gen->version;
-    if (version && target_has(target, mma_forms[i].needs) && (!count || versions[count - 1] != version))
-      versions[count++] = version;
-  }
-  return count;
-}
 
 bool form_takes(const MmaForm *form, const Dot *dot) {
   bool scales = dot->scale ? form->scale == dot->scale && form->scale_block == dot->scale_block

@@ -9,8 +9,8 @@ enum { DIM_BATCH, DIM_M, DIM_N, DIM_K, DIM_COUNT };
 
 // A dot as an instruction would see it. K counts stored elements, so a byte of two e2m1 counts once.
 typedef struct {
-  int bits[DIM_COUNT]; // The logarithm of each dimension.
-  int warp_bits;
+  int bits[DIM_COUNT];         // The logarithm of each dimension.
+  int warp_bits, tmem_columns; // That the block has.
   Ty a, b, acc;
   Ty scale;               // TY_NONE for a plain dot.
   int scale_block;        // Elements to a scale.
@@ -28,6 +28,7 @@ typedef struct {
   int warp_bits[DIM_K]; // Along each dimension of the result.
   int m_bits, n_bits;   // Of one instruction.
   int k_run_bits;       // Neighbours along K that one thread holds.
+  bool paired;          // Two blocks share each instruction.
 } MmaPlan;
 
 typedef enum { DONE_AT_ISSUE, DONE_AT_GROUP_WAIT, DONE_AT_SIGNAL } Completion;
@@ -36,6 +37,8 @@ typedef struct {
   int version;
   const char *name;
   Completion completion;
+  bool sums_fp8_short; // In fewer bits than f32 has, whatever the accumulator.
+
   // Where each operand must be. A may also be in `computed_a`, which serves a value that was not loaded.
   Space home[MMA_OPERANDS], computed_a;
   // Whether a shared operand may have M or N, rather than K, along its rows.
@@ -60,7 +63,7 @@ typedef struct {
 #define TYPES(ty) (1U << (ty))
 
 struct MmaForm {
-  // %A, %B and %D stand for the types of A, B and the result, and %N for the plan's N.
+  // %A, %B and %D stand for the types of A, B and the result, %N for the plan's N, and %G for its blocks.
   const char *instruction;
   const MmaGen *gen;
   uint32_t needs;
@@ -78,7 +81,6 @@ struct MmaForm {
 extern const MmaForm mma_forms[]; // Best first. The last is plain FMA.
 extern const size_t mma_form_count;
 
-size_t mma_versions(const Target *target, int versions[4]); // Best first.
 bool form_takes(const MmaForm *form, const Dot *dot);
 const char *plan_instruction(Arena *arena, const MmaPlan *plan);
 // Scales that one instruction takes for each row.
@@ -89,8 +91,8 @@ static inline int form_scale_count(const MmaForm *form) {
 // A plan lives in attributes of its tt.dot, and then of its tile.mma.
 void set_plan(Compile *c, Op op, const MmaPlan *plan);
 MmaPlan get_plan(const Compile *c, Op op);
-// Fills in the dimensions, from A and the accumulator.
-void measure_dot(Dot *dot, Value a, Value acc);
+Completion completion_of(Op op);          // DONE_AT_ISSUE for what is not a tile.mma.
+Dot measure_dot(const Compile *c, Op op); // The dimensions, the accumulator's type, and what the block has.
 
 // For the generations. The step of bit `bit` of dimension `dim` in an operand's flat index; 0 past its end.
 uint32_t operand_basis(const Dot *dot, MmaOperand operand, int dim, int bit);

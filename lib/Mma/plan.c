@@ -11,20 +11,24 @@ const char *plan_instruction(Arena *arena, const MmaPlan *plan) {
   for (const char *at = plan->form->instruction; *at; at++) {
     if (*at != '%')
       text_append(&text, at, 1);
-    else if (*++at == 'N')
-      text_printf(&text, "%d", 1 << plan->n_bits);
+    else if (*++at == 'N' || *at == 'G')
+      text_printf(&text, "%d", 1 << (*at == 'N' ? plan->n_bits : plan->paired));
     else
       text_printf(&text, "%s", type_info[*at == 'A' ? dot->a : *at == 'B' ? dot->b : dot->acc].name);
   }
   return text_chars(&text);
 }
 
-void measure_dot(Dot *dot, Value a, Value acc) {
-  Shape left = shape_of(a), out = shape_of(acc);
-  dot->bits[DIM_BATCH] = out.rank > 2 ? out.bits[0] : 0;
-  dot->bits[DIM_M] = out.bits[out.rank - 2];
-  dot->bits[DIM_N] = out.bits[out.rank - 1];
-  dot->bits[DIM_K] = left.bits[left.rank - 1];
+Dot measure_dot(const Compile *c, Op op) {
+  Shape left = shape_of(operand(op, MMA_A)), out = shape_of(operand(op, MMA_ACC));
+  return (Dot){.bits = {[DIM_BATCH] = out.rank > 2 ? out.bits[0] : 0,
+                        [DIM_M] = out.bits[out.rank - 2],
+                        [DIM_N] = out.bits[out.rank - 1],
+                        [DIM_K] = left.bits[left.rank - 1]},
+               .warp_bits = thread_bits(c) - LANE_BITS,
+               // A target without any is never asked, but its `a` variant may be, for a suggestion.
+               .tmem_columns = (int)target_best_variant(c->options.target)->tmem_columns,
+               .acc = ty_of(operand(op, MMA_ACC))};
 }
 
 static void set_powers(Op op, const char *name, int count, const int *bits) {
@@ -35,7 +39,7 @@ static void set_powers(Op op, const char *name, int count, const int *bits) {
 }
 
 static int get_power(Op op, const char *name, int index) {
-  return log2_of((uint64_t)mlirDenseI32ArrayGetElement(get_attr(op, name), index));
+  return log2_of(mlirDenseI32ArrayGetElement(get_attr(op, name), index));
 }
 
 void set_plan(Compile *c, Op op, const MmaPlan *plan) {
@@ -53,22 +57,26 @@ static Ty format_of(const MmaForm *form, Value value) {
 
 MmaPlan get_plan(const Compile *c, Op op) {
   MmaPlan plan = {.form = &mma_forms[int_attr(op, "tile.form", 0)],
+                  .dot = measure_dot(c, op),
+                  .paired = has_attr(op, "paired"),
                   .m_bits = get_power(op, "tile.shape", 0),
                   .n_bits = get_power(op, "tile.shape", 1),
-                  .k_run_bits = log2_of((uint64_t)int_attr(op, "tile.k_run", 1))};
+                  .k_run_bits = log2_of(int_attr(op, "tile.k_run", 1))};
   for (int dim = 0; dim < DIM_K; dim++)
     plan.warp_bits[dim] = get_power(op, "tile.warps", dim);
   Dot *dot = &plan.dot;
-  measure_dot(dot, operand(op, MMA_A), operand(op, MMA_ACC));
-  dot->warp_bits = thread_bits(c) - LANE_BITS;
+
   dot->a = format_of(plan.form, operand(op, MMA_A));
   dot->b = format_of(plan.form, operand(op, MMA_B));
-  dot->acc = ty_of(operand(op, MMA_ACC));
   if (operand_count(op) > MMA_B_SCALE && shape_of(operand(op, MMA_A_SCALE)).rank) {
     dot->scale = plan.form->scale;
     dot->scale_block = plan.form->scale_block;
   }
   return plan;
+}
+
+Completion completion_of(Op op) {
+  return kind_of(op) == OP_MMA ? mma_forms[int_attr(op, "tile.form", 0)].gen->completion : DONE_AT_ISSUE;
 }
 
 uint32_t operand_basis(const Dot *dot, MmaOperand operand, int dim, int bit) {
@@ -80,7 +88,7 @@ uint32_t operand_basis(const Dot *dot, MmaOperand operand, int dim, int bit) {
   for (int i = 0, first = 0; i < 3; i++) {
     int bits = dot->bits[dims[operand][i]];
     if (operand >= MMA_A_SCALE && i == 0)
-      bits += (dot->a == TY_E2M1) - log2_of((uint64_t)dot->scale_block);
+      bits += (dot->a == TY_E2M1) - log2_of(dot->scale_block);
     if (dims[operand][i] == dim)
       return bit < bits ? 1U << (first + bit) : 0;
     first += bits;

@@ -70,7 +70,7 @@ Layout fragment_layout(const MmaPlan *plan, MmaOperand operand) {
   if (operand != MMA_B && operand != MMA_B_SCALE)
     push_range(&layout.reg, plan, operand, DIM_M, plan->m_bits + plan->warp_bits[DIM_M], bits[DIM_M]);
   if (operand <= MMA_B)
-    push_range(&layout.reg, plan, operand, DIM_K, log2_of((uint64_t)plan->form->k), bits[DIM_K]);
+    push_range(&layout.reg, plan, operand, DIM_K, log2_of(plan->form->k), bits[DIM_K]);
   push_range(&layout.reg, plan, operand, DIM_BATCH, plan->warp_bits[DIM_BATCH], bits[DIM_BATCH]);
   return layout;
 }
@@ -82,7 +82,7 @@ static int choose_k_run_bits(const MmaPlan *plan) {
     return natural;
   if (dot->a_from_dot)
     return min_int(1, dot->bits[DIM_K] - 2);
-  int word_run = log2_of((uint64_t)max_int(32 / dot->narrowest_bits, 1));
+  int word_run = log2_of(max_int(32 / dot->narrowest_bits, 1));
   return max_int(natural, min_int(word_run, dot->bits[DIM_K] - 2));
 }
 
@@ -93,8 +93,8 @@ static const char *fit(Arena *arena, MmaPlan *plan) {
   const char *refusal = refuse_short_k(arena, plan);
   if (refusal)
     return refusal;
-  plan->m_bits = log2_of((uint64_t)plan->form->m);
-  plan->n_bits = log2_of((uint64_t)plan->form->n);
+  plan->m_bits = log2_of(plan->form->m);
+  plan->n_bits = log2_of(plan->form->n);
   plan->k_run_bits = choose_k_run_bits(plan);
   // Warps that share an operand each pay for it, and pay more to decode it, or where ldmatrix cannot
   // transpose it.

@@ -1,7 +1,7 @@
 // Version 5: tcgen05. One thread issues an instruction, whose accumulator and scales are in tensor memory.
 #include "Mma/mma.h"
 
-enum { TALLEST_M_BITS = 7, WIDEST_N_BITS = 8, COLUMNS = 512 };
+enum { TALLEST_M_BITS = 7, WIDEST_N_BITS = 8 };
 
 static bool takes_transposed(const MmaPlan *plan, MmaOperand operand) {
   const Dot *dot = &plan->dot;
@@ -17,7 +17,7 @@ static const char *fit(Arena *arena, MmaPlan *plan) {
   plan->m_bits = min_int(dot->bits[DIM_M], TALLEST_M_BITS);
   plan->n_bits = min_int(dot->bits[DIM_N], WIDEST_N_BITS);
   int columns = 1 << (dot->bits[DIM_M] - plan->m_bits + dot->bits[DIM_N]),
-      room = dot->scale ? COLUMNS / 2 : COLUMNS;
+      room = dot->tmem_columns / (dot->scale ? 2 : 1);
   if (columns > room)
     return arena_format(arena, "the accumulator needs %d columns of tensor memory; tcgen05 has %d%s", columns,
                         room, dot->scale ? " beside the scales" : "");

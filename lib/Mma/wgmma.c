@@ -1,7 +1,7 @@
 // Version 3: wgmma. Four warps share an instruction, which reads B, and usually A, from shared memory.
 #include "Mma/mma.h"
 
-enum { WARP_ROW_BITS = 4, WIDEST_N_BITS = 8, REGISTER_FILE_BITS = 16 };
+enum { WARP_ROW_BITS = 4, WIDEST_N_BITS = 8 };
 
 static bool takes_transposed(const MmaPlan *plan, MmaOperand operand) {
   (void)operand;
@@ -19,7 +19,7 @@ static const char *fit(Arena *arena, MmaPlan *plan) {
                                : min_int(dot->warp_bits, dot->bits[DIM_M] - WARP_ROW_BITS);
   plan->warp_bits[DIM_N] = dot->warp_bits - plan->warp_bits[DIM_M];
   // One instruction's N / 2 accumulators must leave half of a thread's registers free.
-  int most = min_int(WIDEST_N_BITS, REGISTER_FILE_BITS - LANE_BITS - dot->warp_bits);
+  int most = min_int(WIDEST_N_BITS, log2_of(SM_REGISTERS) - LANE_BITS - dot->warp_bits);
   plan->n_bits = max_int(3, min_int(most, dot->bits[DIM_N] - plan->warp_bits[DIM_N]));
   plan->k_run_bits = log2_of(plan->form->fragments[MMA_A].lane[0].column);
   return NULL;
@@ -28,6 +28,7 @@ static const char *fit(Arena *arena, MmaPlan *plan) {
 const MmaGen mma_v3 = {.version = 3,
                        .name = "wgmma",
                        .completion = DONE_AT_GROUP_WAIT,
+                       .sums_fp8_short = true,
                        .home = {[MMA_A] = SPACE_SHARED, [MMA_B] = SPACE_SHARED},
                        .computed_a = SPACE_REGISTERS,
                        .takes_transposed = takes_transposed,

@@ -6,10 +6,11 @@
 #include <string.h>
 #include <strings.h>
 
-// CUDA 13 renumbered Thor.
-enum { THOR_IN_CUDA_12 = 101, THOR = 110 };
+static int chip(Arch arch) {
+  const Target *row = arch_target((Arch){.number = arch.number});
+  return row && row->renamed_to ? row->renamed_to : arch.number;
+}
 
-static int chip(Arch arch) { return arch.number == THOR_IN_CUDA_12 ? THOR : arch.number; }
 static bool is_same_family(Arch one, Arch other) { return chip(one) / 10 == chip(other) / 10; }
 
 Arch arch_parse(const char *spelling) {
@@ -148,7 +149,7 @@ const Target *target_portable(void) { return target_parse("sm_75"); }
 
 // Each chip's best variant, and the plain one of the newest family for the GPUs that do not exist yet.
 bool target_in_portable_fatbin(const Target *target) {
-  if (chip(target_arch(target)) != target->compute_capability)
+  if (target->renamed_to)
     return false;
   int newest_family = targets[target_count - 1].compute_capability / 10 * 10;
   return target_best_variant(target) == target ||

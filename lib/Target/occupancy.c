@@ -1,7 +1,7 @@
 #include "Target/occupancy.h"
 
 // The register file is split four ways, and a warp takes a multiple of 256 from one part.
-enum { REGISTER_PARTS = 4, REGISTERS_PER_PART = 16384, REGISTER_UNIT = 256, WARP_SIZE = 32 };
+enum { REGISTER_PARTS = 4, REGISTERS_PER_PART = SM_REGISTERS / 4, REGISTER_UNIT = 256, WARP_SIZE = 32 };
 
 static uint64_t round_up(uint64_t value, uint32_t unit) { return (value + unit - 1) / unit * unit; }
 static uint32_t times_in(uint32_t whole, uint64_t part) {

@@ -6,8 +6,8 @@
 
 enum {
   KIB = 1024,
-  TURING = FEAT_MMA_VOLTA | FEAT_MMA_TURING,
-  AMPERE = FEAT_MMA_TURING | FEAT_MMA_AMPERE | FEAT_CP_ASYNC | FEAT_BF16 | FEAT_CACHE_POLICY,
+  TURING = FEAT_MMA_VOLTA | FEAT_MMA_TURING | FEAT_LDMATRIX,
+  AMPERE = FEAT_MMA_TURING | FEAT_MMA_AMPERE | FEAT_LDMATRIX | FEAT_CP_ASYNC | FEAT_BF16 | FEAT_CACHE_POLICY,
   ADA = AMPERE | FEAT_MMA_FP8 | FEAT_CVT_FP8,
   // What Hopper brought and every later chip kept.
   SINCE_HOPPER = AMPERE | FEAT_BF16_MATH | FEAT_CVT_FP8 | FEAT_STMATRIX | FEAT_TMA | FEAT_VECTOR_ATOMICS |
@@ -61,13 +61,13 @@ const Target targets[] = {
     {.name = "sm_100a", .products = "B200", .compute_capability = 100, .suffix = 'a', .sm = &hopper,
      .features = BLACKWELL_F | FEAT_TCGEN05_I8, .min_ptx = 86, .shared_bytes = 227 * KIB, .tmem_columns = 512},
     {.name = "sm_101", .products = "Jetson Thor (CUDA 12)", .compute_capability = 101,
-     .sm = &thor, .last_cuda = 12,
+     .sm = &thor, .last_cuda = 12, .renamed_to = 110,
      .features = BLACKWELL, .min_ptx = 86, .shared_bytes = 227 * KIB},
     {.name = "sm_101f", .products = "Jetson Thor (CUDA 12)", .compute_capability = 101, .suffix = 'f',
-     .sm = &thor, .last_cuda = 12,
+     .sm = &thor, .last_cuda = 12, .renamed_to = 110,
      .features = BLACKWELL_F, .min_ptx = 88, .shared_bytes = 227 * KIB, .tmem_columns = 512},
     {.name = "sm_101a", .products = "Jetson Thor (CUDA 12)", .compute_capability = 101, .suffix = 'a',
-     .sm = &thor, .last_cuda = 12,
+     .sm = &thor, .last_cuda = 12, .renamed_to = 110,
      .features = BLACKWELL_F | FEAT_TCGEN05_I8, .min_ptx = 86, .shared_bytes = 227 * KIB, .tmem_columns = 512},
     {.name = "sm_103", .products = "B300", .compute_capability = 103, .sm = &hopper,
      .features = BLACKWELL, .min_ptx = 88, .shared_bytes = 227 * KIB},

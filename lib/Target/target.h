@@ -9,7 +9,7 @@
 // Each MMA feature means "runs on tensor cores", which is more than "ptxas accepts it".
 typedef enum {
   FEAT_MMA_VOLTA = 1 << 0,        // mma.sync m8n8k4 on f16: 7.x
-  FEAT_MMA_TURING = 1 << 1,       // mma.sync m16n8k8 on f16, m8n8k16 on int8, ldmatrix: 7.5 on
+  FEAT_MMA_TURING = 1 << 1,       // mma.sync m16n8k8 on f16, m8n8k16 on int8: 7.5 on
   FEAT_MMA_AMPERE = 1 << 2,       // m16n8k16 and m16n8k32; bf16, tf32, fp64 m8n8k4: 8.0 on
   FEAT_MMA_FP8 = 1 << 3,          // mma.sync on e4m3 and e5m2: 8.9 and 12.x
   FEAT_MMA_F64_M16 = 1 << 4,      // fp64 m16n8k16 as one instruction: 9.0
@@ -30,9 +30,12 @@ typedef enum {
   FEAT_CACHE_POLICY = 1 << 19,    // L2 cache hints: 8.0 on
   FEAT_TRADE_REGISTERS = 1 << 20, // setmaxnreg: 9.0 on with a or f
   FEAT_CLUSTERS = 1 << 21,        // 9.0 on
+  FEAT_LDMATRIX = 1 << 22,        // 7.5 on
 } Feature;
 
-// What the blocks on one multiprocessor share. Every one also has 65,536 registers.
+enum { SM_REGISTERS = 65536 }; // Of every multiprocessor.
+
+// What the blocks on one multiprocessor share.
 typedef struct {
   uint32_t warps, blocks;
   uint32_t shared_bytes; // What a block cannot have of this, the driver keeps for each block.
@@ -50,6 +53,8 @@ typedef struct {
   uint32_t tmem_columns; // 0 without tensor memory.
   const Multiprocessor *sm;
   uint32_t last_cuda;   // The last major release that knows this target, or 0 while the newest does.
+  int renamed_to;       // The compute capability that later releases give the same chip, or 0.
+  const char *stand_in; // If LLVM does not know the name: a row that has all of this one's instructions.
   bool own_cubins_only; // A system on a chip: it shares no machine code with the rest of its family.
 } Target;
 

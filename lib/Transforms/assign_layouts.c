@@ -12,13 +12,11 @@ static Value converted(Compile *c, Value value, MlirType type) {
 }
 
 static void rewrite(const LayoutGraph *graph, Offers chosen) {
-  for (const Definition *def = graph->definitions.at;
-       def && def < graph->definitions.at + graph->definitions.count; def++) {
+  FOR_EACH_AT (def, graph->definitions) {
     Layout layout = layout_at_port(&def->port, &chosen[def->port.node]->layout);
     mlirValueSetType(def->value, type_with_layout(type_of(def->value), &layout));
   }
-  for (const LayoutEdge *edge = graph->edges.at; edge && edge < graph->edges.at + graph->edges.count;
-       edge++) {
+  FOR_EACH_AT (edge, graph->edges) {
     Value value = operand(edge->user, edge->operand);
     Layout layout = layout_at_port(&edge->to, &chosen[edge->to.node]->layout);
     MlirType type = type_with_layout(type_of(value), &layout);
@@ -26,7 +24,7 @@ static void rewrite(const LayoutGraph *graph, Offers chosen) {
       value = create_value(before(graph->c, edge->user), OP_MATERIALIZE, type, VALUES(value));
     else if (!mlirTypeEqual(type, type_of(value)))
       value = converted(graph->c, value, type);
-    mlirOperationSetOperand(edge->user, edge->operand, value);
+    set_operand(edge->user, edge->operand, value);
   }
 }
 
@@ -34,10 +32,8 @@ static void rewrite(const LayoutGraph *graph, Offers chosen) {
 // number.
 static bool check_size(Compile *c, Op func) {
   enum { MOST_ELEMENTS = 500000 };
-  OpList ops = ops_in(c->arena, func);
   int64_t elements = 0;
-  for (size_t i = 0; i < ops.count; i++) {
-    Op op = ops.at[i];
+  FOR_EACH_IN (op, c, func) {
     if (result_count(op) && is_tensor(result(op, 0)) && class_of(op) != CLASS_VIEW &&
         kind_of(op) != OP_BROADCAST && kind_of(op) != OP_SPLAT && kind_of(op) != OP_CONSTANT)
       elements += (int64_t)1 << max_int(index_bits_of(result(op, 0)) - thread_bits(c), 0);

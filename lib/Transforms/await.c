@@ -1,10 +1,6 @@
 // Waits for asynchronous work, each as late as it can be.
 #include "Transforms/pipeline.h"
 
-Completion completion_of(Op op) {
-  return kind_of(op) == OP_MMA ? mma_forms[int_attr(op, "tile.form", 0)].gen->completion : DONE_AT_ISSUE;
-}
-
 static bool needs_wait(Op op) { return !has_attr(op, "tile.awaited"); }
 
 bool is_wait(Op op) {
@@ -75,8 +71,8 @@ static Op wait_for_groups(Cursor at, ValueList buffers, Value accumulator, int p
 
 static Op wait_for_signal(Cursor at, Value signals, ValueList buffers, bool fence) {
   Op wait = create_effect(at, OP_WAIT_SIGNAL, VALUES(signals));
-  for (size_t i = 0; i < buffers.count; i++)
-    append_operand(at.c, wait, buffers.at[i]);
+  FOR_EACH (buffer, buffers)
+    append_operand(at.c, wait, buffer);
   if (kind_of(at.next) == OP_WRITE)
     append_operand(at.c, wait, operand(at.next, 1));
   if (fence)
@@ -119,8 +115,8 @@ bool can_overlap_trips(Op loop, Op mma) {
 }
 
 static bool moves_tensor_memory(Op op, ValueList buffers) {
-  for (size_t i = 0; i < buffers.count; i++)
-    if (space_of(buffers.at[i]) == SPACE_TENSOR && kind_of(op) != OP_MMA && touches(op, buffers.at[i]))
+  FOR_EACH (buffer, buffers)
+    if (space_of(buffer) == SPACE_TENSOR && kind_of(op) != OP_MMA && touches(op, buffer))
       return true;
   return false;
 }
@@ -150,8 +146,8 @@ void await_on_next_trip(Compile *c, Op loop, Op mma) {
   MlirBlock body = body_of(loop, 0);
   ValueList buffers = {0};
   add_buffers(c, mma, &buffers);
-  for (size_t i = 0; i < buffers.count; i++)
-    hoist_buffer(buffers.at[i], loop);
+  FOR_EACH (buffer, buffers)
+    hoist_buffer(buffer, loop);
   Op place = first_op(body);
   while (!same_op(place, mma) && !depends_on(place, mma))
     place = next_op(place);
@@ -207,16 +203,16 @@ static void await_mma(Compile *c, Op mma) {
   ValueList buffers = {0};
   PUSH(c->arena, chain, mma);
   Op place = next_op(mma);
-  for (; !is_null(next_op(place)) && class_of(place) != CLASS_CONTROL && !any_depends_on(place, chain);
+  for (; !is_terminator(place) && class_of(place) != CLASS_CONTROL && !any_depends_on(place, chain);
        place = next_op(place))
     if (continues(place, mma)) {
       if (!needs_wait(place))
         break;
       PUSH(c->arena, chain, mma = place);
     }
-  for (size_t i = 0; i < chain.count; i++) {
-    add_buffers(c, chain.at[i], &buffers);
-    set_flag(chain.at[i], "tile.awaited");
+  FOR_EACH (link, chain) {
+    add_buffers(c, link, &buffers);
+    set_flag(link, "tile.awaited");
   }
   if (has_attr(mma, "tile.during_softmax"))
     add_work_between(c, mma, place, &buffers);
@@ -305,9 +301,7 @@ static void join_earlier_wait(Op wait) {
 }
 
 void await_the_rest(Compile *c, Op func) {
-  OpList ops = ops_in(c->arena, func);
-  for (size_t i = 0; i < ops.count; i++) {
-    Op op = ops.at[i];
+  FOR_EACH_IN (op, c, func) {
     if (kind_of(op) == OP_COPY && needs_wait(op)) {
       await_copy(c, op);
     } else if (kind_of(op) == OP_TMA_LOAD && needs_wait(op)) {
@@ -317,7 +311,6 @@ void await_the_rest(Compile *c, Op func) {
       await_mma(c, op);
     }
   }
-  OpList waits = ops_of_kind(c->arena, func, OP_WAIT_MMA);
-  for (size_t i = 0; i < waits.count; i++)
-    join_earlier_wait(waits.at[i]);
+  FOR_EACH_OF_KIND (wait, c, func, OP_WAIT_MMA)
+    join_earlier_wait(wait);
 }

@@ -26,8 +26,7 @@ static MlirType field_type(const Compile *c, Value pointer, int index) {
 static Value field(Value pointer, int index) { return operand(definer(pointer), index); }
 
 static void replace_by_fields(Cursor at, Value pointer, const Value *fields) {
-  mlirValueReplaceAllUsesOfWith(
-      pointer, create_value(at, OP_MAKE_TENSOR_PTR, type_of(pointer), field_count(pointer), fields));
+  replace_uses(pointer, create_value(at, OP_MAKE_TENSOR_PTR, type_of(pointer), field_count(pointer), fields));
 }
 
 static void spread_arguments(Compile *c, MlirBlock block) {
@@ -63,15 +62,9 @@ static void spread_control(Compile *c, Op op) {
       PUSH(c->arena, types, is_block_pointer(value) ? field_type(c, value, j) : type_of(value));
   }
   ValueList operands = spread_operands(c, op);
-  MlirOperationState state = mlirOperationStateGet(mlirIdentifierStr(mlirOperationGetName(op)), loc_of(op));
-  mlirOperationStateAddOperands(&state, (intptr_t)operands.count, operands.at);
-  mlirOperationStateAddResults(&state, (intptr_t)types.count, types.at);
-  for (int i = 0; i < region_count(op); i++)
-    mlirOperationStateAddOwnedRegions(&state, 1, (MlirRegion[]){mlirRegionCreate()});
-  for (intptr_t i = 0; i < mlirOperationGetNumAttributes(op); i++)
-    mlirOperationStateAddAttributes(&state, 1, (MlirNamedAttribute[]){mlirOperationGetAttribute(op, i)});
-  Op wider = mlirOperationCreate(&state);
-  mlirBlockInsertOwnedOperationBefore(block_of(op), op, wider);
+  Op wider = create_with_regions(before(c, op), kind_of(op), (int)types.count, types.at, (int)operands.count,
+                                 operands.at, region_count(op));
+  copy_attrs(op, wider);
   for (int i = 0; i < region_count(op); i++) {
     mlirRegionTakeBody(mlirOperationGetRegion(wider, i), mlirOperationGetRegion(op, i));
     spread_arguments(c, body_of(wider, i));
@@ -84,7 +77,7 @@ static void spread_control(Compile *c, Op op) {
       replace_by_fields(before(c, op), result(op, i), results + used);
       used += field_count(result(op, i));
     } else {
-      mlirValueReplaceAllUsesOfWith(result(op, i), result(wider, used++));
+      replace_uses(result(op, i), result(wider, used++));
     }
   }
   mlirOperationDestroy(op);
@@ -153,8 +146,8 @@ static void stop_carrying_constants(Compile *c, Op func) {
       Op loop = loops.at[i];
       if (!same_value(carried_next(loop, index), carried_argument(loop, index)))
         continue;
-      mlirValueReplaceAllUsesOfWith(carried_argument(loop, index), operand(loop, FOR_INITS + index));
-      mlirValueReplaceAllUsesOfWith(result(loop, index), operand(loop, FOR_INITS + index));
+      replace_uses(carried_argument(loop, index), operand(loop, FOR_INITS + index));
+      replace_uses(result(loop, index), operand(loop, FOR_INITS + index));
       loops.at[i] = remove_carried(c, loop, index);
     }
 }
@@ -171,10 +164,8 @@ bool lower_block_pointers(Compile *c, Op func) {
     if (is_block_pointer(argument(body_of(func, 0), i)))
       return fail(c, FAIL_BAD_INPUT, loc_of(func),
                   "parameter %d is a block pointer, which only a kernel can make", i);
-  OpList ops = ops_in(c->arena, func);
   bool any = false;
-  for (size_t i = 0; i < ops.count; i++) {
-    Op op = ops.at[i];
+  FOR_EACH_IN (op, c, func) {
     OpKind kind = kind_of(op);
     if (kind == OP_MAKE_TENSOR_PTR || !has_block_pointer(op))
       continue;

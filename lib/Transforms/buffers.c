@@ -42,6 +42,12 @@ Value create_buffer(Cursor at, MlirType tensor, Space space, const BitMap *place
   return create_view(at, buffer, tensor, placement);
 }
 
+Value written_to(Cursor at, Value value, Space space, const BitMap *placement) {
+  Value view = create_buffer(at, type_of(value), space, placement);
+  create_effect(at, OP_WRITE, VALUES(view, value));
+  return view;
+}
+
 Value create_read(Cursor at, Value view) {
   Shape shape = shape_of(view);
   return create_value(at, OP_READ, tensor_type(&shape, element_type(type_of(view))), VALUES(view));
@@ -51,15 +57,13 @@ void read_at_each_use(Compile *c, Value value, Value view) {
   for (MlirOpOperand use; (use = mlirValueGetFirstUse(value)).ptr;) {
     Cursor at = before(c, ancestor_in(defining_block(value), user_of(use)));
     at.loc = mlirValueGetLocation(value);
-    mlirOperationSetOperand(user_of(use), use_index(use), create_read(at, view));
+    set_operand(user_of(use), use_index(use), create_read(at, view));
   }
 }
 
 Value create_signals(Compile *c, Op inside, int count) {
-  while (kind_of(parent_of(inside)) != OP_FUNC)
-    inside = parent_of(inside);
-  Value signals =
-      create_value(before(c, first_op(block_of(inside))), OP_SIGNALS, mlirIndexTypeGet(c->context), 0, NULL);
+  Cursor start = before(c, first_op(body_of(function_around(inside), 0)));
+  Value signals = create_value(start, OP_SIGNALS, mlirIndexTypeGet(c->context), 0, NULL);
   set_int(definer(signals), "count", count);
   return signals;
 }
@@ -77,7 +81,7 @@ static bool has_user_in(Op op, Value buffer, bool only_writers) {
     FOR_EACH_USE (use, result(view, 0)) {
       OpKind kind = kind_of(user_of(use));
       bool writes = kind == OP_WRITE || kind == OP_COPY || kind == OP_TMA_LOAD || kind == OP_COUNT;
-      if ((writes || !only_writers) && same_op(ancestor_in(block_of(op), user_of(use)), op))
+      if ((writes || !only_writers) && is_within(user_of(use), op))
         return true;
     }
   }
@@ -88,7 +92,7 @@ bool touches(Op op, Value buffer) { return has_user_in(op, buffer, false); }
 bool overwrites(Op op, Value buffer) { return has_user_in(op, buffer, true); }
 
 Op next_to_touch(Op start, Value buffer) {
-  while (!is_null(next_op(start)) && !touches(start, buffer))
+  while (!is_terminator(start) && !touches(start, buffer))
     start = next_op(start);
   return start;
 }

@@ -6,6 +6,7 @@
 
 // A new buffer for a tensor of this type. Returns a view of it.
 Value create_buffer(Cursor at, MlirType tensor, Space space, const BitMap *placement);
+Value written_to(Cursor at, Value value, Space space, const BitMap *placement); // The same, holding `value`.
 Value create_view(Cursor at, Value buffer, MlirType tensor, const BitMap *placement);
 void set_placement(Op view, const BitMap *placement);
 Value create_read(Cursor at, Value view);

@@ -1,5 +1,4 @@
 // Turns the loads of loops into channels from the loader.
-#include "Analysis/access.h"
 #include "Transforms/roles.h"
 
 // The loads that one MMA reads, which share their signals.
@@ -30,8 +29,8 @@ Queues create_queues(Compile *c, Op inside, int slots, int fillers, int takers) 
 
 Value wait_for_slot(Cursor at, Value signals, ValueList buffers) {
   Value slot = create_value(at, OP_WAIT_SIGNAL, type_of_ty(at.c->context, TY_I32), VALUES(signals));
-  for (size_t i = 0; i < buffers.count; i++)
-    append_operand(at.c, definer(slot), buffers.at[i]);
+  FOR_EACH (buffer, buffers)
+    append_operand(at.c, definer(slot), buffer);
   return slot;
 }
 
@@ -59,8 +58,7 @@ bool is_close(Op first, Op last) {
 
 static Groups group_by_mma(Compile *c, const Feed *feed) {
   Groups groups = {0};
-  for (size_t i = 0; i < feed->producers.count; i++) {
-    Op producer = feed->producers.at[i];
+  FOR_EACH (producer, feed->producers) {
     Value buffer = buffer_of(operand(producer, 0));
     Op reader = next_to_touch(next_op(producer), buffer), mma = reader;
     while (!is_null(mma) && kind_of(mma) != OP_MMA)
@@ -79,8 +77,6 @@ static Groups group_by_mma(Compile *c, const Feed *feed) {
   return groups;
 }
 
-static bool is_nested(Op inner, Op outer) { return same_op(ancestor_in(block_of(outer), inner), outer); }
-
 // Loops that follow one another share a ring, so that the loader runs on from one into the next.
 static bool can_share(const Channel *channel, const Group *group) {
   const Group *first = &channel->first;
@@ -90,8 +86,8 @@ static bool can_share(const Channel *channel, const Group *group) {
   for (size_t i = 0; alike && i < group->buffers.count; i++)
     alike = mlirTypeEqual(type_of(first->buffers.at[i]), type_of(group->buffers.at[i]));
   for (size_t i = 0; alike && i < channel->loops.count; i++)
-    alike = !is_nested(channel->loops.at[i], group->feed->loop) &&
-            !is_nested(group->feed->loop, channel->loops.at[i]);
+    alike = !is_within(channel->loops.at[i], group->feed->loop) &&
+            !is_within(group->feed->loop, channel->loops.at[i]);
   return alike;
 }
 
@@ -103,9 +99,9 @@ static Channel new_channel(Compile *c, const Group *group) {
     set_flag(definer(queues.vacant), group->paired ? "everywhere" : "also_in_leader");
   if (group->paired)
     set_flag(definer(queues.full), "in_leader");
-  for (size_t i = 0; i < group->buffers.count; i++) {
-    mlirOperationMoveAfter(definer(group->buffers.at[i]), definer(queues.full));
-    set_int(definer(group->buffers.at[i]), "slots", group->feed->slots);
+  FOR_EACH (buffer, group->buffers) {
+    mlirOperationMoveAfter(definer(buffer), definer(queues.full));
+    set_int(definer(buffer), "slots", group->feed->slots);
   }
   return (Channel){*group, {0}, queues};
 }
@@ -129,16 +125,16 @@ static void fill(Compile *c, const Group *group, Queues queues) {
   assign_role(definer(slot), ROLE_LOADER);
   for (size_t i = 0; i < group->producers.count; i++) {
     Op producer = assign_role(group->producers.at[i], ROLE_LOADER);
-    Op view = clone_op(before(c, producer), definer(operand(producer, 0)), &(Map){.arena = c->arena});
+    Op view = copy_op(before(c, producer), definer(operand(producer, 0)));
     append_operand(c, view, slot);
-    mlirOperationSetOperand(producer, 0, result(view, 0));
+    set_operand(producer, 0, result(view, 0));
     bool last = i + 1 == group->producers.count;
     if (copies(group) && last)
       assign_role(create_effect(after(c, producer), OP_COMMIT_COPIES, VALUES(queues.full)), ROLE_LOADER);
     if (copies(group))
       continue;
     Op own_signals = definer(operand(producer, 2));
-    mlirOperationSetOperand(producer, 2, queues.full);
+    set_operand(producer, 2, queues.full);
     mlirOperationDestroy(own_signals);
     if (!last)
       set_flag(producer, "more");
@@ -161,8 +157,8 @@ static bool is_read(Value slot, bool asynchronously) {
 static void take(Compile *c, const Group *group, Queues queues) {
   Cursor at = before(c, group->first_reader);
   Value slot = wait_for_slot(at, queues.full, group->buffers);
-  for (size_t i = 0; i < group->buffers.count; i++)
-    give_slot(group->buffers.at[i], group->feed->loop, slot);
+  FOR_EACH (buffer, group->buffers)
+    give_slot(buffer, group->feed->loop, slot);
   if (copies(group) && is_read(slot, true))
     set_flag(definer(slot), "proxy_fence");
   if (group->for_issuer) {
@@ -177,19 +173,19 @@ static void take(Compile *c, const Group *group, Queues queues) {
 }
 
 static bool has_common_load(const Group *group) {
-  for (size_t i = 0; i < group->producers.count; i++)
-    if (has_attr(group->producers.at[i], "tile.common"))
+  FOR_EACH (producer, group->producers)
+    if (has_attr(producer, "tile.common"))
       return true;
   return false;
 }
 
 void open_channels(Compile *c, Feeds feeds) {
   Channels channels = {0};
-  for (const Feed *feed = feeds.at; feed < feeds.at + feeds.count; feed++) {
+  FOR_EACH_AT (feed, feeds) {
     Op issued = mma_for_issuer(c, feed);
     bool paired = !is_null(issued) && pair_blocks(c, feed, issued);
     Groups groups = group_by_mma(c, feed);
-    for (Group *group = groups.at; group < groups.at + groups.count; group++) {
+    FOR_EACH_AT (group, groups) {
       group->for_issuer = !is_null(issued);
       group->paired = paired;
       group->multicast = !paired && has_common_load(group) && is_on(c, SWITCH_MULTICAST) &&
@@ -233,9 +229,9 @@ static void sink_release(Compile *c, Op release) {
   Op last = {0};
   FOR_EACH_USE (of_slot, slot) {
     Op view = user_of(of_slot);
-    for (MlirOpOperand use = kind_of(view) == OP_VIEW ? mlirValueGetFirstUse(result(view, 0))
-                                                      : (MlirOpOperand){0};
-         use.ptr; use = mlirOpOperandGetNextUse(use)) {
+    if (kind_of(view) != OP_VIEW)
+      continue;
+    FOR_EACH_USE (use, result(view, 0)) {
       Op end = end_of_use(block, user_of(use), operand(view, 0));
       int lead = is_null(last) ? 1 : has_attr(end, "tile.lags") - has_attr(last, "tile.lags");
       last = lead > 0 || (!lead && comes_before(last, end)) ? end : last;
@@ -247,14 +243,12 @@ static void sink_release(Compile *c, Op release) {
   mlirOperationMoveAfter(release, last);
   if (!has_attr(last, "tile.lags"))
     return;
-  Op loop = parent_of(release),
-     final = clone_op(after(c, last_wait_after(loop)), release, &(Map){.arena = c->arena});
+  Op loop = parent_of(release), final = copy_op(after(c, last_wait_after(loop)), release);
   append_operand(c, final, create_runs(before(c, final), loop));
   append_operand(c, release, create_is_later_trip(before(c, release), loop));
 }
 
 void sink_releases(Compile *c, Op func) {
-  OpList releases = ops_of_kind(c->arena, func, OP_RELEASE);
-  for (size_t i = 0; i < releases.count; i++)
-    sink_release(c, releases.at[i]);
+  FOR_EACH_OF_KIND (release, c, func, OP_RELEASE)
+    sink_release(c, release);
 }

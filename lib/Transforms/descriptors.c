@@ -1,6 +1,7 @@
 // Decides which tensor descriptors become tensor maps for TMA, and turns the others' accesses into ordinary
 // masked ones.
 #include "Analysis/axis.h"
+#include "Analysis/effects.h"
 #include "IR/glue.h"
 #include "IR/rewrite.h"
 #include "Layout/shared.h"
@@ -11,9 +12,6 @@
 
 enum { TMA_RANK = 5, TMA_BOX_BITS = 8 };
 
-static bool is_access(Op op) {
-  return kind_of(op) >= OP_DESCRIPTOR_GATHER && kind_of(op) <= OP_DESCRIPTOR_STORE;
-}
 static bool moves_rows(Op op) {
   return kind_of(op) == OP_DESCRIPTOR_GATHER || kind_of(op) == OP_DESCRIPTOR_SCATTER;
 }
@@ -39,11 +37,11 @@ static bool is_outlived(const Compile *c, Op make) {
     for (Op later = next_op(outer); !is_null(later); later = next_op(later)) {
       OpList users = ops_in(c->arena, later);
       PUSH(c->arena, users, later);
-      for (size_t i = 0; i < users.count; i++)
-        map_set(&since, users.at[i].ptr, &since);
-      for (size_t i = 0; i < users.count; i++)
-        for (int j = 0; j < operand_count(users.at[i]); j++) {
-          Value used = operand(users.at[i], j);
+      FOR_EACH (user, users)
+        map_set(&since, user.ptr, &since);
+      FOR_EACH (user, users)
+        for (int j = 0; j < operand_count(user); j++) {
+          Value used = operand(user, j);
           bool varies =
               loop_depth(first_op(defining_block(used))) && !defined_by(used, OP_MAKE_TENSOR_DESCRIPTOR);
           if (ir_type_is_descriptor(type_of(used)) && varies && !map_get(&since, definer(used).ptr))
@@ -63,18 +61,16 @@ static const char *why_not_tma(const Compile *c, Op op) {
     return target_has(c->options.target, FEAT_TENSORMAP_EDIT)
                ? why_not_this_block(type_of(result(op, 0)))
                : "building a tensor map needs an a or f target";
-  return is_access(op) ? why_not_this_block(type_of(operand(op, 0))) : NULL;
+  return is_descriptor_access(op) ? why_not_this_block(type_of(operand(op, 0))) : NULL;
 }
 
 // What is known of a field where the descriptor's source can be seen.
 static int known_alignment(const AxisTable *axes, Value descriptor, int index) {
   if (defined_by(descriptor, OP_MAKE_TENSOR_DESCRIPTOR))
     return axis_of(axes, operand(definer(descriptor), index))->origin_alignment;
-  MlirBlock block = defining_block(descriptor);
-  if (!index || !is_null(definer(descriptor)) || kind_of(mlirBlockGetParentOperation(block)) != OP_FUNC)
+  if (!index || !is_parameter(descriptor))
     return 0;
-  return axis_of(axes, argument(block, (int)mlirBlockArgumentGetArgNumber(descriptor) + index))
-      ->origin_alignment;
+  return axis_of(axes, argument(defining_block(descriptor), number_of(descriptor) + index))->origin_alignment;
 }
 
 static Value field(Cursor at, Value descriptor, int index, MlirType type, int alignment) {
@@ -94,7 +90,7 @@ static Block address_block(Cursor at, const AxisTable *axes, Value descriptor, c
   MlirType element = element_type(ir_descriptor_block(type_of(descriptor)));
   MlirType i32 = type_of_ty(at.c->context, TY_I32), i64 = type_of_ty(at.c->context, TY_I64);
   Shape shape = shape_of(coordinates[0]);
-  int stride_alignment = log2_of((uint64_t)(VECTOR_BYTES / ty_bytes(ty_of_type(element))));
+  int stride_alignment = log2_of(VECTOR_BYTES / ty_bytes(ty_of_type(element)));
   Block block = {
       create_splat(at, field(at, descriptor, 0, ir_pointer_type(element), log2_of(VECTOR_BYTES)), &shape),
       {0}};
@@ -118,9 +114,8 @@ static Value load_block(Cursor at, Op op, Block block, const Shape *shape) {
   Value descriptor = operand(op, 0), other = create_constant(at, type, 0);
   Op source = definer(descriptor);
   // A descriptor from the host does not say how it pads, so that one pads with zeros.
-  bool from_host =
-      is_null(source) && kind_of(mlirBlockGetParentOperation(defining_block(descriptor))) == OP_FUNC;
-  if (ty_is_float(ty_of(other)) && !from_host &&
+
+  if (ty_is_float(ty_of(other)) && !is_parameter(descriptor) &&
       int_attr(source.ptr ? source : op, "padding", PAD_NAN) == PAD_NAN) {
     Value pads = field(at, descriptor, 1 + 2 * shape->rank, type_of_ty(at.c->context, TY_I1), 0);
     other = create_select(at, pads, create_float(at, type, NAN), other);
@@ -168,7 +163,7 @@ static bool lower_access(Compile *c, const AxisTable *axes, Op op) {
   }
   Block block = address_block(at, axes, operand(op, 0), coordinates);
   if (loads) {
-    mlirValueReplaceAllUsesOfWith(data, load_block(at, op, block, &shape));
+    replace_uses(data, load_block(at, op, block, &shape));
     return true;
   }
   data = create_shaped(at, OP_RESHAPE, data, &shape);
@@ -192,35 +187,29 @@ static bool check_host_descriptors(Compile *c, Op func) {
   return true;
 }
 
-static Value descriptor_of(Op op) {
-  return is_access(op)                              ? operand(op, 0)
-         : kind_of(op) == OP_MAKE_TENSOR_DESCRIPTOR ? result(op, 0)
-                                                    : (Value){0};
+static bool decides(Map *decided, MlirType type) {
+  bool is_first = !map_get(decided, type.ptr);
+  map_set(decided, type.ptr, decided);
+  return is_first;
 }
 
 // Descriptors of one type may meet in a branch or a loop, so they all go the same way.
-static void choose_tensor_maps(Compile *c, Op func, OpList ops) {
+static void choose_tensor_maps(Compile *c, Op func) {
   Map decided = {.arena = c->arena};
   VEC(MlirAttribute) types = {0};
-  for (size_t i = 0; i < ops.count; i++) {
-    const char *why = descriptor_of(ops.at[i]).ptr ? why_not_tma(c, ops.at[i]) : NULL;
-    if (!why || map_get(&decided, type_of(descriptor_of(ops.at[i])).ptr))
-      continue;
-    note(c, loc_of(ops.at[i]), "this descriptor uses ordinary loads and stores, not TMA: %s", why);
-    map_set(&decided, type_of(descriptor_of(ops.at[i])).ptr, &decided);
+  FOR_EACH_IN (op, c, func) {
+    const char *why = why_not_tma(c, op);
+    if (why && decides(&decided, type_of(is_descriptor_access(op) ? operand(op, 0) : result(op, 0))))
+      note(c, loc_of(op), "this descriptor uses ordinary loads and stores, not TMA: %s", why);
   }
-  for (size_t i = 0; i < ops.count; i++)
-    if (is_access(ops.at[i]) && !map_get(&decided, type_of(operand(ops.at[i], 0)).ptr)) {
-      map_set(&decided, type_of(operand(ops.at[i], 0)).ptr, &decided);
-      PUSH(c->arena, types, mlirTypeAttrGet(type_of(operand(ops.at[i], 0))));
-    }
+  FOR_EACH_IN (op, c, func)
+    if (is_descriptor_access(op) && decides(&decided, type_of(operand(op, 0))))
+      PUSH(c->arena, types, mlirTypeAttrGet(type_of(operand(op, 0))));
   // Triton's launcher passes either all descriptors as tensor maps or none, so an unused one is a map too.
   for (int i = 0; i < argument_count(body_of(func, 0)); i++) {
     MlirType type = type_of(argument(body_of(func, 0), i));
-    if (ir_type_is_descriptor(type) && !map_get(&decided, type.ptr) && !why_not_this_block(type)) {
-      map_set(&decided, type.ptr, &decided);
+    if (ir_type_is_descriptor(type) && !why_not_this_block(type) && decides(&decided, type))
       PUSH(c->arena, types, mlirTypeAttrGet(type));
-    }
   }
   if (types.count)
     set_attr(func, "tile.tma", mlirArrayAttrGet(c->context, (intptr_t)types.count, types.at));
@@ -229,18 +218,17 @@ static void choose_tensor_maps(Compile *c, Op func, OpList ops) {
 bool lower_descriptors(Compile *c, Op func) {
   if (!check_host_descriptors(c, func))
     return false;
-  OpList ops = ops_in(c->arena, func), accesses = {0};
-  remove_attr(func, "tile.tma");
+  OpList accesses = {0};
   if (target_has(c->options.target, FEAT_TMA))
-    choose_tensor_maps(c, func, ops);
-  for (size_t i = 0; i < ops.count; i++)
-    if (is_access(ops.at[i]) && !is_tensor_map(operand(ops.at[i], 0)))
-      PUSH(c->arena, accesses, ops.at[i]);
+    choose_tensor_maps(c, func);
+  FOR_EACH_IN (op, c, func)
+    if (is_descriptor_access(op) && !is_tensor_map(operand(op, 0)))
+      PUSH(c->arena, accesses, op);
   AxisTable axes = accesses.count ? analyse_axes(c->arena, func) : (AxisTable){0};
-  for (size_t i = 0; i < accesses.count; i++) {
-    if (!lower_access(c, &axes, accesses.at[i]))
+  FOR_EACH (access, accesses) {
+    if (!lower_access(c, &axes, access))
       return false;
-    mlirOperationDestroy(accesses.at[i]);
+    mlirOperationDestroy(access);
   }
   return true;
 }

@@ -28,7 +28,7 @@ void apply_plain(Compile *c, Op op, const Route *route, const MmaPlan *plan) {
   Cursor at = before(c, op);
   Value acc = operand(op, MMA_ACC);
   Value a = widen(at, operand(op, MMA_A), route->dot.a), b = widen(at, operand(op, MMA_B), route->dot.b);
-  bool short_sums = plan->form->gen == &mma_v3 && ty_is_fp8(route->dot.a) && route->dot.acc == TY_F32;
+  bool short_sums = plan->form->gen->sums_fp8_short && ty_is_fp8(route->dot.a) && route->dot.acc == TY_F32;
   if (route->dot.acc != ty_of(acc)) {
     Value sum = create_dot(at, plan, a, b, zeros_like(at, acc, route->dot.acc));
     replace_op(op, create_binary(at, OP_ADDI, acc, create_cast(at, OP_FPTOSI, sum, ty_of(acc))));
@@ -87,7 +87,7 @@ static Value scale_or_ones(Cursor at, const ScaledSide *side, MmaOperand which, 
     return side->scale;
   Shape shape = shape_of(acc);
   shape.bits[shape.rank - 2] = dot->bits[which == MMA_A ? DIM_M : DIM_N];
-  shape.bits[shape.rank - 1] = dot->bits[DIM_K] + (dot->a == TY_E2M1) - log2_of((uint64_t)dot->scale_block);
+  shape.bits[shape.rank - 1] = dot->bits[DIM_K] + (dot->a == TY_E2M1) - log2_of(dot->scale_block);
   return create_constant(at, tensor_type(&shape, type_of_ty(at.c->context, dot->scale)),
                          dot->scale == TY_UE8M0 ? UE8M0_ONE : 1);
 }

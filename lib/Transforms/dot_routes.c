@@ -21,8 +21,7 @@ ScaledSide scaled_side(Op dot, MmaOperand side) {
 
 static bool comes_from(Compile *c, Op user, Op dot) {
   OriginList origins = find_origins(c->arena, operand(user, MMA_A));
-  for (size_t i = 0; i < origins.count; i++) {
-    const Origin *origin = &origins.at[i];
+  FOR_EACH_AT (origin, origins) {
     bool in_order = origin->index.bits && origin->index.image[0] == 1;
     if (in_order && (is_null(dot) ? is_dot(origin->op) : same_op(origin->op, dot)))
       return true;
@@ -41,7 +40,7 @@ static void describe_context(Compile *c, const AxisTable *axes, Op op, Dot *dot)
     int last = shape_of(value).rank - 1;
     bool nibbles = kind_of(op) == OP_DOT_SCALED && scaled_side(op, side).format == TY_E2M1;
     OriginList origins = find_origins(c->arena, value);
-    for (const Origin *origin = origins.at; origin && origin < origins.at + origins.count; origin++) {
+    FOR_EACH_AT (origin, origins) {
       if (origin->whole && origin_runs_along(c, axes, origin, value, last - (side == MMA_B)))
         dot->narrowest_bits =
             min_int(dot->narrowest_bits, nibbles ? 4 : ty_bits(ty_of(result(origin->op, 0))));
@@ -102,7 +101,7 @@ static void add_plain_routes(Compile *c, Op op, Dot dot, Routes *routes) {
   if (ty_is_fp8(a)) {
     int64_t imprecise = int_attr(op, "maxNumImpreciseAcc", 0);
     if (dot.acc == TY_F32 && imprecise < max_int(WGMMA_FP8_K, 1 << dot.bits[DIM_K]))
-      native->not_on_wgmma = arena_format(
+      native->needs_full_sums = arena_format(
           c->arena, "max_num_imprecise_acc is %lld, and fp8 wgmma sums all of K in less than f32",
           (long long)imprecise);
     fall_back(add_route(routes, dot, TY_F16, TY_F16, apply_plain),
@@ -141,7 +140,7 @@ static void add_scaled_routes(Compile *c, const ScaledSide sides[2], Dot dot, Ro
     Route *bytes =
         add_route(routes, scaled, a == TY_E2M1 ? TY_E4M3 : a, b == TY_E2M1 ? TY_E4M3 : b, apply_block_scaled);
     bytes->never_fma = true;
-    bytes->not_on_wgmma = scaled.scale ? NULL : "fp8 wgmma sums in less than f32";
+    bytes->needs_full_sums = scaled.scale ? NULL : "fp8 wgmma sums in less than f32";
     // Beside fp8, e2m1 runs at the rate of fp8 in any case.
     bytes->step = nibbles ? "e2m1 widened exactly to e4m3" : NULL;
     bytes->is_fallback = a == b && nibbles;
@@ -157,11 +156,10 @@ static void add_scaled_routes(Compile *c, const ScaledSide sides[2], Dot dot, Ro
 }
 
 bool find_routes(Compile *c, const AxisTable *axes, Op op, Routes *routes) {
-  Dot dot = {.warp_bits = thread_bits(c) - LANE_BITS, .acc = ty_of(result(op, 0))};
-  measure_dot(&dot, operand(op, MMA_A), result(op, 0));
+  Dot dot = measure_dot(c, op);
   describe_context(c, axes, op, &dot);
   Ty a = ty_of(operand(op, MMA_A)), b = ty_of(operand(op, MMA_B));
-  *routes = (Routes){.k_bits = dot.bits[DIM_K]};
+  *routes = (Routes){.op = op, .k_bits = dot.bits[DIM_K]};
   if (kind_of(op) == OP_DOT) {
     add_plain_routes(c, op, dot, routes);
     a = a == TY_F32 && int_attr(op, "inputPrecision", 0) == PRECISION_TF32 ? b = TY_TF32 : a;

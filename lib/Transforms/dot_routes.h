@@ -12,12 +12,13 @@ struct Route {
   bool is_fallback; // The step is there because an instruction is missing, not because it was asked for.
   bool after_all_versions; // Any version's own instruction is better.
   bool fma_only, never_fma;
-  const char *not_on_wgmma; // Why not, if so.
+  const char *needs_full_sums; // If so, why a generation that sums fp8 short will not do.
   // Replaces the op with tt.dot or tt.dot_scaled ops that have the plan.
   void (*apply)(Compile *c, Op op, const Route *route, const MmaPlan *plan);
 };
 
 typedef struct {
+  Op op;
   const char *description;
   int k_bits; // Counting e2m1 elements singly.
   int count;

@@ -11,13 +11,6 @@ typedef struct {
 
 typedef VEC(Staging) Stagings;
 
-static Op outermost_loop(Op op) {
-  Op loop = {0};
-  for (; kind_of(op) != OP_FUNC; op = parent_of(op))
-    loop = kind_of(op) == OP_FOR || kind_of(op) == OP_WHILE ? op : loop;
-  return loop;
-}
-
 static Op write_for(Op store) {
   FOR_EACH_USE (use, operand(store, 0))
     if (kind_of(user_of(use)) == OP_WRITE)
@@ -29,7 +22,7 @@ static Op write_for(Op store) {
 static Shape panel_shape(Compile *c, Value tile) {
   Shape shape = shape_of(tile), panel = shape;
   int last = shape.rank - 1, bytes = ty_bytes(ty_of(tile));
-  panel.bits[last] = log2_of((uint64_t)(shared_row_bytes(&shape, last, bytes) / bytes));
+  panel.bits[last] = log2_of(shared_row_bytes(&shape, last, bytes) / bytes);
   Layout layout = layout_of(c, tile);
   return bitmap_span(&layout.thread) & shape_dim_mask(&shape, last) & ~low_mask(panel.bits[last]) ? shape
                                                                                                   : panel;
@@ -72,9 +65,9 @@ static void tile_store(Compile *c, Stagings *shared, Op store) {
                   VALUES(buffer_of(staging.views[parts > 1 && part % 2 == 0])));
     int column = operand_count(store) - 1;
     Value start = create_with(at, OP_ADDI, operand(store, column), part << panel.bits[last]);
-    Op copy = clone_op(at, store, &(Map){.arena = c->arena});
-    mlirOperationSetOperand(copy, 0, into);
-    mlirOperationSetOperand(copy, column, start);
+    Op copy = copy_op(at, store);
+    set_operand(copy, 0, into);
+    set_operand(copy, column, start);
     set_flag(copy, "pending");
   }
   note_switch(c, SWITCH_TILE_EPILOGUE, loc_of(store),
@@ -85,13 +78,11 @@ static void tile_store(Compile *c, Stagings *shared, Op store) {
 }
 
 void tile_epilogues(Compile *c, Op func) {
-  OpList stores = ops_of_kind(c->arena, func, OP_TMA_STORE),
-         makers = ops_of_kind(c->arena, func, OP_MAKE_TENSOR_DESCRIPTOR);
-  for (size_t i = 0; i < makers.count; i++)
-    if (loop_depth(makers.at[i]))
+  FOR_EACH_OF_KIND (maker, c, func, OP_MAKE_TENSOR_DESCRIPTOR)
+    if (loop_depth(maker))
       return; // A store in flight still needs its descriptor.
   Stagings shared = {0};
-  for (size_t i = 0; i < stores.count; i++)
-    if (loop_depth(stores.at[i]) && !has_attr(stores.at[i], "complete"))
-      tile_store(c, &shared, stores.at[i]);
+  FOR_EACH_OF_KIND (store, c, func, OP_TMA_STORE)
+    if (loop_depth(store) && !has_attr(store, "complete"))
+      tile_store(c, &shared, store);
 }

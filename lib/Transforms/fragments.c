@@ -28,7 +28,7 @@ static Value read_again(Cursor at, Value value, Value slot) {
 // How many of K's highest bits select only registers, in both operands, and leave whole instructions.
 static int part_bits(Compile *c, Op mma) {
   MmaPlan plan = get_plan(c, mma);
-  int bits = plan.dot.bits[DIM_K] - log2_of((uint64_t)plan.form->k);
+  int bits = plan.dot.bits[DIM_K] - log2_of(plan.form->k);
   for (MmaOperand which = MMA_A; which <= MMA_B; which++) {
     Layout layout = layout_of(c, operand(mma, which));
     for (int bit = 0; bit < bits; bit++)
@@ -66,7 +66,7 @@ Op prefetch_fragments(Compile *c, Op loop) {
   Value factors[2] = {operand(mma, MMA_A), operand(mma, MMA_B)}, early[2];
 
   Cursor at = before(c, loop);
-  clone_op(at, wait, &(Map){.arena = c->arena});
+  copy_op(at, wait);
   for (MmaOperand which = MMA_A; which <= MMA_B; which++)
     early[which] =
         part_of(at, read_again(at, factors[which], operand(loop, FOR_INITS + counter)), which, bits, 0);
@@ -75,14 +75,14 @@ Op prefetch_fragments(Compile *c, Op loop) {
   at = before(c, mma);
   for (int part = 0; part < 1 << bits; part++) {
     if (part) {
-      Op earlier = clone_op(at, mma, &(Map){.arena = c->arena});
-      mlirOperationSetOperand(mma, MMA_ACC, result(earlier, 0));
+      Op earlier = copy_op(at, mma);
+      set_operand(mma, MMA_ACC, result(earlier, 0));
       remove_attr(mma, "overwrite");
     }
     for (MmaOperand which = MMA_A; which <= MMA_B; which++)
-      mlirOperationSetOperand(mma, which,
-                              part ? part_of(at, factors[which], which, bits, part)
-                                   : carried_argument(loop, first + (int)which));
+      set_operand(mma, which,
+                  part ? part_of(at, factors[which], which, bits, part)
+                       : carried_argument(loop, first + (int)which));
   }
   mlirOperationMoveBefore(wait, mma);
   set_int(wait, "pending", int_attr(wait, "pending", 0) - 1);

@@ -2,13 +2,13 @@
 #include "Analysis/signs.h"
 #include "IR/glue.h"
 #include "IR/rewrite.h"
+#include "IR/switches.h"
 #include "Support/text.h"
 #include "Transforms/passes.h"
 
-#include <mlir-c/BuiltinAttributes.h>
 #include <string.h>
 
-enum { MOST_WARPS = 32, MOST_STAGES = 64, MOST_REGISTER_BITS = 13 };
+enum { MOST_REGISTER_BITS = 13 };
 
 static const char *name_of(Compile *c, Op op) {
   MlirStringRef name = mlirIdentifierStr(mlirOperationGetName(op));
@@ -16,16 +16,6 @@ static const char *name_of(Compile *c, Op op) {
 }
 
 static bool is_of_tile_dialect(const char *name) { return !strncmp(name, "tile.", strlen("tile.")); }
-
-static bool check_options(Compile *c, Op module) {
-  uint32_t warps = c->options.num_warps, stages = c->options.num_stages;
-  if (!warps || warps > MOST_WARPS || warps & (warps - 1))
-    return fail(c, FAIL_BAD_INPUT, loc_of(module), "num_warps is %u; it must be 1, 2, 4, 8, 16 or 32", warps);
-  if (stages > MOST_STAGES)
-    return fail(c, FAIL_BAD_INPUT, loc_of(module), "num_stages is %u; it must be at most %d", stages,
-                MOST_STAGES);
-  return true;
-}
 
 // Leaves one public function: the one that was named, or the only one.
 static bool choose_kernel(Compile *c, Op module) {
@@ -50,9 +40,8 @@ static bool choose_kernel(Compile *c, Op module) {
   if (!chosen && others.count)
     return fail(c, FAIL_BAD_INPUT, loc_of(module), "the module has no kernel named '%s', only:%s", wanted,
                 names.chars);
-  for (size_t i = 0; i < others.count; i++)
-    set_attr(others.at[i], "sym_visibility",
-             mlirStringAttrGet(c->context, mlirStringRefCreateFromCString("private")));
+  FOR_EACH (other, others)
+    set_string(other, "sym_visibility", "private");
   return true;
 }
 
@@ -156,20 +145,23 @@ static bool does_nothing(const Compile *c, Op op) {
 }
 
 bool import(Compile *c, Op module) {
-  if (!check_options(c, module) || !ir_verify_input(module) || !choose_kernel(c, module) ||
+  if (!check_options(c, loc_of(module)) || !ir_verify_input(module) || !choose_kernel(c, module) ||
       !ir_inline_calls(module) || !check_kernel(c, module))
     return false;
   Op func = kernel_of(module);
+  remove_attr(func, "tile.tma"); // Left by an earlier import, perhaps for another target.
+  if (!check_attributes(c, func))
+    return false;
   OpList ops = ops_in(c->arena, func);
-  for (size_t i = 0; i < ops.count; i++)
-    if (!check_op(c, ops.at[i]))
+  FOR_EACH (op, ops)
+    if (!check_op(c, op))
       return false;
   mark_natural_dividends(c->arena, func);
-  for (size_t i = 0; i < ops.count; i++) {
-    if (does_nothing(c, ops.at[i]))
-      mlirOperationDestroy(ops.at[i]);
-    else if (kind_of(ops.at[i]) == OP_CAT)
-      lower_cat(c, ops.at[i]);
+  FOR_EACH (op, ops) {
+    if (does_nothing(c, op))
+      mlirOperationDestroy(op);
+    else if (kind_of(op) == OP_CAT)
+      lower_cat(c, op);
   }
   if (!lower_block_pointers(c, func) || !lower_descriptors(c, func))
     return false;

@@ -3,13 +3,9 @@
 #include "Layout/shared.h"
 #include "Transforms/roles.h"
 
-static bool is_zero_tile(Value value) {
-  return is_zero(defined_by(value, OP_MATERIALIZE) ? operand(definer(value), 0) : value);
-}
-
 static bool is_fed(const Feed *feed, Value view) {
-  for (size_t i = 0; i < feed->producers.count; i++)
-    if (same_value(buffer_of(operand(feed->producers.at[i], 0)), buffer_of(view)))
+  FOR_EACH (producer, feed->producers)
+    if (same_value(buffer_of(operand(producer, 0)), buffer_of(view)))
       return true;
   return false;
 }
@@ -24,7 +20,7 @@ static Op only_clearing(Op loop, Op mma) {
     FOR_EACH_USE (use, result(user_of(of_buffer), 0)) {
       Op user = user_of(use), place = ancestor_in(block_of(loop), user);
       if (kind_of(place) == OP_WRITE && is_null(clearing) && comes_before(place, loop) &&
-          is_zero_tile(operand(place, 1)))
+          is_zero(operand(place, 1)))
         clearing = place;
       else if (!same_op(user, mma) && !(kind_of(user) == OP_READ && comes_before(loop, place)))
         return (Op){0};
@@ -48,7 +44,7 @@ Op mma_for_issuer(Compile *c, const Feed *feed) {
 
 // The dimension of the loaded tile along which the MMA's N runs, or -1 if TMA cannot load half of that.
 static int dim_to_halve(Op load, Value b) {
-  enum { PANEL_BYTES = 128, LEAST_N_BITS = 5 };
+  enum { LEAST_N_BITS = 5 };
   Shape loaded = shape_of(operand(load, 0)), shape = shape_of(b);
   BitMap stored = placement_of(operand(load, 0)), read = placement_of(b);
   if (loaded.rank != 2 || operand_count(load) != 4 + loaded.rank || shape.bits[1] < LEAST_N_BITS)
@@ -56,13 +52,11 @@ static int dim_to_halve(Op load, Value b) {
   FOR_EACH_USE (use, operand(load, 1))
     if (!same_op(user_of(use), load))
       return -1;
-  if (is_null(definer(operand(load, 1)))
-          ? kind_of(mlirBlockGetParentOperation(defining_block(operand(load, 1)))) != OP_FUNC
-          : !defined_by(operand(load, 1), OP_MAKE_TENSOR_DESCRIPTOR))
+  if (!is_parameter(operand(load, 1)) && !defined_by(operand(load, 1), OP_MAKE_TENSOR_DESCRIPTOR))
     return -1;
   bool as_loaded = bitmap_equal(&stored, &read) && loaded.bits[1] == shape.bits[1];
   if (as_loaded)
-    return ty_bytes(ty_of(b)) << loaded.bits[1] > PANEL_BYTES ? 1 : -1;
+    return ty_bytes(ty_of(b)) << loaded.bits[1] > BANK_ROW_BYTES ? 1 : -1;
   BitMap transpose = bitmap_transpose(&loaded, (int[]){1, 0}),
          transposed = bitmap_compose(&stored, &transpose);
   return bitmap_equal(&transposed, &read) && loaded.bits[0] == shape.bits[1] ? 0 : -1;
@@ -75,16 +69,16 @@ static void load_half(Compile *c, Op load, Op mma, int dim) {
   Cursor at = before(c, load);
   BitMap stored = shared_swizzled(&shape, 1, ty_bytes(ty_of(old)));
   Value view = create_buffer(at, tensor_type(&shape, element_type(type_of(old))), SPACE_SHARED, &stored);
-  mlirOperationSetOperand(load, 0, view);
-  Value block = create_value(at, OP_GET_PROGRAM_ID, type_of_ty(c->context, TY_I32), 0, NULL);
-  set_int(definer(block), "axis", 0);
-  Value start = create_with(at, OP_SHLI, create_with(at, OP_ANDI, block, 1), shape.bits[dim]);
-  mlirOperationSetOperand(load, 4 + dim, create_binary(at, OP_ADDI, operand(load, 4 + dim), start));
+  set_operand(load, 0, view);
+
+  Value start =
+      create_with(at, OP_SHLI, create_with(at, OP_ANDI, create_block_number(at), 1), shape.bits[dim]);
+  set_operand(load, 4 + dim, create_binary(at, OP_ADDI, operand(load, 4 + dim), start));
 
   BitMap order = bitmap_transpose(&shape, (int[]){!dim, dim}), read = bitmap_compose(&stored, &order);
   Shape half = {2, {shape.bits[!dim], shape.bits[dim]}};
-  mlirOperationSetOperand(
-      mma, MMA_B, create_view(at, buffer_of(view), tensor_type(&half, element_type(type_of(old))), &read));
+  set_operand(mma, MMA_B,
+              create_view(at, buffer_of(view), tensor_type(&half, element_type(type_of(old))), &read));
   while (is_used(old))
     mlirOperationDestroy(user_of(mlirValueGetFirstUse(old)));
   mlirOperationDestroy(definer(old));
@@ -94,9 +88,8 @@ static void load_half(Compile *c, Op load, Op mma, int dim) {
 // All of a kernel's tcgen05 instructions must agree on this.
 bool pair_blocks(Compile *c, const Feed *feed, Op mma) {
   enum { ROW_BITS = 7, WIDEST_N_BITS = 8 };
-  Op func = mma, loads[2] = {feed->producers.at[0], feed->producers.at[1]};
-  while (kind_of(func) != OP_FUNC)
-    func = parent_of(func);
+  Op func = function_around(mma), loads[2] = {feed->producers.at[0], feed->producers.at[1]};
+
   int b = same_value(buffer_of(operand(loads[1], 0)), buffer_of(operand(mma, MMA_B)));
   Dot dot = get_plan(c, mma).dot;
   if (cluster_size(c) != 2 || !is_on(c, SWITCH_TWO_CTA) || !has_attr(loads[b], "tile.common") ||
@@ -142,9 +135,9 @@ void hand_to_issuer(Compile *c, const Feed *feed, Op mma) {
 
   Value slot = wait_for_slot(before(c, loop), queues.vacant, (ValueList){0});
   set_flag(assign_role(definer(slot), ROLE_ISSUER), "tensor_fence");
-  Op view = clone_op(before(c, loop), definer(operand(mma, MMA_ACC)), &(Map){.arena = c->arena});
+  Op view = copy_op(before(c, loop), definer(operand(mma, MMA_ACC)));
   append_operand(c, view, slot);
-  mlirOperationSetOperand(mma, MMA_ACC, result(view, 0));
+  set_operand(mma, MMA_ACC, result(view, 0));
   Cursor at = after(c, loop);
   assign_role(create_effect(at, OP_COMMIT_MMA, VALUES(queues.full)), ROLE_ISSUER);
 

@@ -34,25 +34,17 @@ static void use(Builder *b, Op user, int index, Port port) {
   Value value = operand(user, index);
   if (!is_tensor(value))
     return;
-
   const Port *from = map_get(&b->ports, value.ptr);
-
   PUSH(b->graph.c->arena, b->graph.edges,
        (LayoutEdge){from ? *from : (Port){.node = NO_NODE}, port, user, index,
                     weight_of(defining_block(value))});
 }
 
-// Ranges, splats and what is computed from nothing else are cheaper to recompute in each user's layout.
 static bool makes_index_tensor(const Builder *b, Op op) {
-  OpKind kind = kind_of(op);
-  bool source = kind == OP_CONSTANT || kind == OP_POISON || kind == OP_SPLAT || kind == OP_MAKE_RANGE;
-  if (!source && kind != OP_BROADCAST && kind != OP_PART && class_of(op) != CLASS_VIEW &&
-      class_of(op) != CLASS_ELEMENTWISE)
-    return false;
   for (int i = 0; i < operand_count(op); i++)
     if (map_get(&b->ports, operand(op, i).ptr))
       return false;
-  return true;
+  return keeps_index_tensors(op);
 }
 
 static void fix(Builder *b, int node, Layout layout) {
@@ -160,7 +152,7 @@ static void add_block(Builder *b, MlirBlock block) {
       add_control(b, op);
     else if (kind_of(op) == OP_MMA)
       add_mma(b, op);
-    else if (!is_null(next_op(op)))
+    else if (!is_terminator(op))
       add_op(b, op);
   }
 }

@@ -23,12 +23,12 @@ static bool shared_seed(const LayoutNode *node, int threads, bool block, Layout 
   Value view = operand(node->op, 0);
   BitMap placement = placement_of(view), order = order_in_buffer(&placement);
   int bytes = ty_bytes(ty_of(view)), own = max_int(order.bits - threads, 0);
-  int vector_bits = min_int(log2_of((uint64_t)(VECTOR_BYTES / bytes)), own);
+  int vector_bits = min_int(log2_of(VECTOR_BYTES / bytes), own);
   if (block) {
     Shape shape = shape_of(view);
     if (bytes >= 4 || shape.rank != 2 || own < 4)
       return false;
-    int row_bits = log2_of((uint64_t)(4 / bytes)), across = (order.image[0] & shape_dim_mask(&shape, 0)) != 0;
+    int row_bits = log2_of(4 / bytes), across = (order.image[0] & shape_dim_mask(&shape, 0)) != 0;
     if (shape.bits[across] < row_bits)
       return false;
     vector_bits = min_int(vector_bits, own - row_bits);
@@ -44,7 +44,7 @@ static bool rows_seed(const LayoutNode *node, int threads, Layout *layout) {
   Value view = operand(node->op, 0);
   Shape shape = shape_of(view);
   BitMap placement = placement_of(view), stored = order_in_buffer(&placement), order = {0};
-  int vector_bits = log2_of((uint64_t)(VECTOR_BYTES / ty_bytes(ty_of(view))));
+  int vector_bits = log2_of(VECTOR_BYTES / ty_bytes(ty_of(view)));
   if (kind_of(node->op) != OP_WRITE || shape.rank != 2 || node->bits < threads + vector_bits)
     return false;
   for (; order.bits < vector_bits; order.bits++)
@@ -59,12 +59,12 @@ static bool rows_seed(const LayoutNode *node, int threads, Layout *layout) {
 // Beyond one line of memory, the threads go to other rows first, so that fewer of them have to combine.
 static Layout combining_seed(const LayoutNode *node, int threads) {
   int bytes = ty_bytes(ty_of(operand(node->op, 0))),
-      line_bits = min_int(log2_of((uint64_t)(BANK_ROW_BYTES / bytes)), node->bits);
+      line_bits = min_int(log2_of(BANK_ROW_BYTES / bytes), node->bits);
   uint32_t rest = low_mask(node->bits) & ~low_mask(line_bits);
   BitMap order = bitmap_identity(line_bits);
   bitmap_push_bits(&order, rest & ~axis_mask(node->op));
   bitmap_push_bits(&order, rest & axis_mask(node->op));
-  int vector_bits = min_int(log2_of((uint64_t)(VECTOR_BYTES / bytes)), max_int(node->bits - threads, 0));
+  int vector_bits = min_int(log2_of(VECTOR_BYTES / bytes), max_int(node->bits - threads, 0));
   return layout_blocked(&order, vector_bits, 0, 0, threads);
 }
 
@@ -123,7 +123,7 @@ static int64_t price_once(const LayoutGraph *graph, const LayoutNode *node, cons
   if (is_shared_access(node)) {
     BitMap placement = placement_of(operand(op, 0));
     bool matrix =
-        target_has(graph->c->options.target, kind_of(op) == OP_READ ? FEAT_MMA_TURING : FEAT_STMATRIX);
+        target_has(graph->c->options.target, kind_of(op) == OP_READ ? FEAT_LDMATRIX : FEAT_STMATRIX);
     SharedAccess access = shared_access(layout, &placement, ty_bytes(ty_of(operand(op, 0))), matrix);
     return shared_access_cost(&access);
   }

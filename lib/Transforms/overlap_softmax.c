@@ -2,8 +2,11 @@
 // that trip's first dot, lets it run during the softmax. The first trip's head and the last one's tail are
 // left outside the loop:
 //
-//     for { scores; softmax; output }     becomes     scores; softmax; for { scores; output; softmax };
-//     output
+//     for { scores; softmax; output }
+//
+// becomes
+//
+//     scores; softmax; for { scores; output; softmax }; output
 #include "Analysis/pressure.h"
 #include "Transforms/roles.h"
 
@@ -15,8 +18,8 @@ typedef struct {
 } Rotation;
 
 static bool is_listed(OpList ops, Op op) {
-  for (size_t i = 0; i < ops.count; i++)
-    if (same_op(ops.at[i], op))
+  FOR_EACH (other, ops)
+    if (same_op(other, op))
       return true;
   return false;
 }
@@ -38,7 +41,7 @@ static bool find_tail(Compile *c, Rotation *r) {
   if (kind_of(view) != OP_VIEW || operand_count(view) < 2)
     return false;
   Value slot = operand(view, 1);
-  for (Op op = definer(slot); !is_null(next_op(op)); op = next_op(op)) {
+  for (Op op = definer(slot); !is_terminator(op); op = next_op(op)) {
     bool takes_slot = operand_count(op) > 1 && same_value(operand(op, 1), slot);
     if (same_op(op, definer(slot)) || same_op(op, r->last) ||
         (takes_slot && (kind_of(op) == OP_RELEASE || same_op(only_user(result(op, 0)), r->last))))
@@ -83,10 +86,10 @@ static bool has_reduction_between(Op from, Op to) {
 }
 
 static bool plan_rotation(Compile *c, Rotation *r) {
-  enum { MOST_REGISTERS = 232 };
+  enum { MOST_WORKER_REGISTERS = 232 };
   OpList mmas = ops_of_kind(c->arena, r->loop, OP_MMA);
-  for (size_t i = 0; i < mmas.count; i++)
-    if (completion_of(mmas.at[i]) == DONE_AT_ISSUE || !same_op(parent_of(mmas.at[i]), r->loop))
+  FOR_EACH (mma, mmas)
+    if (completion_of(mma) == DONE_AT_ISSUE || !same_op(parent_of(mma), r->loop))
       return false;
   if (mmas.count != 2 || is_short(r->loop, operand(r->loop, FOR_UPPER)))
     return false;
@@ -94,7 +97,7 @@ static bool plan_rotation(Compile *c, Rotation *r) {
   r->last = mmas.at[1];
   return has_reduction_between(r->first, r->last) && find_tail(c, r) && find_inputs(c, r) &&
          registers_needed(c->arena, body_of(r->loop, 0)) + registers_of(operand(r->last, MMA_A)) <=
-             MOST_REGISTERS;
+             MOST_WORKER_REGISTERS;
 }
 
 // Returns the carried values after it, followed by the tail's inputs.
@@ -105,15 +108,15 @@ static ValueList run_first_head(Cursor at, const Rotation *r) {
   for (int i = 0; i < carried_count(r->loop); i++)
     map_value(&mapping, carried_argument(r->loop, i), operand(r->loop, FOR_INITS + i));
   FOR_EACH_OP (op, body)
-    if (!is_listed(r->tail, op) && !is_null(next_op(op)))
+    if (!is_listed(r->tail, op) && !is_terminator(op))
       clone_op(at, op, &mapping);
   size_t count = (size_t)carried_count(r->loop) + r->inputs.count;
   ValueList state = {NEW(at.c->arena, Value, count + 1), 0, count + 1};
   for (int i = 0; i < carried_count(r->loop); i++)
     PUSH(at.c->arena, state,
          i == r->accumulator ? operand(r->loop, FOR_INITS + i) : mapped(&mapping, carried_next(r->loop, i)));
-  for (size_t i = 0; i < r->inputs.count; i++)
-    PUSH(at.c->arena, state, mapped(&mapping, r->inputs.at[i]));
+  FOR_EACH (input, r->inputs)
+    PUSH(at.c->arena, state, mapped(&mapping, input));
   return state;
 }
 
@@ -124,8 +127,8 @@ static Op run_tail(Cursor at, const Rotation *r, int first, bool after_loop) {
     map_value(&mapping, r->inputs.at[i],
               after_loop ? result(r->loop, first + i) : carried_argument(r->loop, first + i));
   Op mma = {0};
-  for (size_t i = 0; i < r->tail.count; i++)
-    mma = clone_op(at, r->tail.at[i], &mapping);
+  FOR_EACH (op, r->tail)
+    mma = clone_op(at, op, &mapping);
   return mma;
 }
 
@@ -147,7 +150,7 @@ static Op guard_loop(Compile *c, Op loop) {
     PUSH(c->arena, inits, operand(loop, FOR_INITS + i));
   Op guard = create_if(before(c, loop), create_runs(before(c, loop), loop), (int)inits.count, inits.at);
   for (int i = 0; i < carried_count(loop); i++)
-    mlirValueReplaceAllUsesOfWith(result(loop, i), result(guard, i));
+    replace_uses(result(loop, i), result(guard, i));
   mlirOperationMoveBefore(loop, create_effect(start_region(c, guard, 0), OP_YIELD, 0, NULL));
   create_effect(start_region(c, guard, 1), OP_YIELD, (int)inits.count, inits.at);
   return guard;
@@ -158,7 +161,7 @@ static void postpone_users(Compile *c, Op mma) {
   Map late = {.arena = c->arena};
   map_set(&late, mma.ptr, &late);
   OpList ops = {0};
-  for (Op op = next_op(mma); !is_null(next_op(op)); op = next_op(op)) {
+  for (Op op = next_op(mma); !is_terminator(op); op = next_op(op)) {
     bool depends =
         kind_of(op) == OP_READ && same_value(buffer_of(operand(op, 0)), buffer_of(operand(mma, MMA_ACC)));
     for (int i = 0; i < operand_count(op); i++)
@@ -186,10 +189,9 @@ bool overlap_softmax(Compile *c, Op loop) {
   Op yield = terminator(body_of(guard_loop(c, loop), 0));
   Cursor at = before(c, loop);
   ValueList state = run_first_head(at, &r);
-  mlirOperationSetOperand(loop, FOR_LOWER,
-                          create_binary(at, OP_ADDI, operand(loop, FOR_LOWER), operand(loop, FOR_STEP)));
+  set_operand(loop, FOR_LOWER, create_binary(at, OP_ADDI, operand(loop, FOR_LOWER), operand(loop, FOR_STEP)));
   for (int i = 0; i < carried; i++)
-    mlirOperationSetOperand(loop, FOR_INITS + i, state.at[i]);
+    set_operand(loop, FOR_INITS + i, state.at[i]);
   r.loop = add_carried(c, loop, (int)r.inputs.count, state.at + carried);
   for (int i = 0; i < (int)r.inputs.count; i++)
     set_carried_next(r.loop, carried + i, r.inputs.at[i]);
@@ -200,7 +202,7 @@ bool overlap_softmax(Compile *c, Op loop) {
   for (int i = 0; i < carried; i++)
     append_operand(c, yield, i == r.accumulator ? result(final, 0) : result(r.loop, i));
   if (r.accumulator >= 0) {
-    mlirValueReplaceAllUsesOfWith(carried_argument(r.loop, r.accumulator), result(early, 0));
+    replace_uses(carried_argument(r.loop, r.accumulator), result(early, 0));
     set_carried_next(r.loop, r.accumulator, carried_argument(r.loop, r.accumulator));
   }
   for (size_t i = r.tail.count; i--;)

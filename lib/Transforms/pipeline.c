@@ -6,9 +6,7 @@
 #include "Transforms/passes.h"
 #include "Transforms/roles.h"
 
-#include <string.h>
-
-enum { MOST_PREFETCH_LOADS = 16, MOST_PREFETCH_BYTES = 128, MOST_STAGES = 64 };
+enum { MOST_PREFETCH_LOADS = 16, MOST_PREFETCH_BYTES = 128 };
 
 typedef struct {
   int limit;   // On every loop's stages.
@@ -24,16 +22,15 @@ static int stages_asked(const Compile *c, Op loop) {
 }
 
 static bool touches_any(Op op, OpList producers) {
-  for (size_t i = 0; i < producers.count; i++)
-    if (!same_op(op, producers.at[i]) && touches(op, buffer_of(operand(producers.at[i], 0))))
+  FOR_EACH (producer, producers)
+    if (!same_op(op, producer) && touches(op, buffer_of(operand(producer, 0))))
       return true;
   return false;
 }
 
 static bool is_read_asynchronously(Compile *c, Op loop, OpList producers) {
-  OpList ops = ops_in(c->arena, loop);
-  for (size_t i = 0; i < ops.count; i++)
-    if (completion_of(ops.at[i]) != DONE_AT_ISSUE && touches_any(ops.at[i], producers))
+  FOR_EACH_IN (op, c, loop)
+    if (completion_of(op) != DONE_AT_ISSUE && touches_any(op, producers))
       return true;
   return false;
 }
@@ -83,7 +80,7 @@ static void prefetch(Compile *c, Op loop) {
   if (!loads.count)
     return;
   Op place = loads.at[loads.count - 1];
-  while (!is_null(next_op(place)) && kind_of(place) != OP_READ && kind_of(place) != OP_MMA)
+  while (!is_terminator(place) && kind_of(place) != OP_READ && kind_of(place) != OP_MMA)
     place = next_op(place);
   run_one_trip_ahead(c, loop, loads, place);
 }
@@ -125,15 +122,15 @@ static void pipeline_loop(Compile *c, Op loop, Attempt *attempt) {
   MlirBlock body = body_of(loop, 0);
   OpList producers = able_to_run_ahead(c, loop, false, true), overlapping = {0};
   bool spare = is_read_asynchronously(c, loop, producers), ring_in_use_later = false;
-  for (size_t i = 0; i < producers.count; i++)
-    set_int(definer(buffer_of(operand(producers.at[i], 0))), "slots", stages - 1 + spare);
+  FOR_EACH (producer, producers)
+    set_int(definer(buffer_of(operand(producer, 0))), "slots", stages - 1 + spare);
   FOR_EACH_OP (op, body)
     if (is_on(c, SWITCH_OVERLAP_MMA) && can_overlap_trips(loop, op))
       PUSH(c->arena, overlapping, op);
-  for (size_t i = 0; i < overlapping.count; i++) {
-    note_switch(c, SWITCH_OVERLAP_MMA, loc_of(overlapping.at[i]), "this dot runs on into the next trip");
-    await_on_next_trip(c, loop, overlapping.at[i]);
-    ring_in_use_later |= touches_any(overlapping.at[i], producers);
+  FOR_EACH (mma, overlapping) {
+    note_switch(c, SWITCH_OVERLAP_MMA, loc_of(mma), "this dot runs on into the next trip");
+    await_on_next_trip(c, loop, mma);
+    ring_in_use_later |= touches_any(mma, producers);
   }
   if (producers.count) {
     loop = copy_ahead(c, loop, producers, stages - 1, stages - 1 + spare,
@@ -147,18 +144,16 @@ static void pipeline_loop(Compile *c, Op loop, Attempt *attempt) {
 
 static OpList only_of_kind(Compile *c, OpList ops, OpKind kind) {
   OpList kept = {0};
-  for (size_t i = 0; i < ops.count; i++)
-    if (kind_of(ops.at[i]) == kind)
-      PUSH(c->arena, kept, ops.at[i]);
+  FOR_EACH (op, ops)
+    if (kind_of(op) == kind)
+      PUSH(c->arena, kept, op);
   return kept;
 }
 
 // A loader does either TMA loads or copies, since only copies keep all of its warps in step.
 static Feeds find_feeds(Compile *c, Op func, Attempt *attempt, OpKind kind) {
-  OpList loops = ops_of_kind(c->arena, func, OP_FOR);
   Feeds feeds = {0};
-  for (size_t i = 0; i < loops.count; i++) {
-    Op loop = loops.at[i];
+  FOR_EACH_OF_KIND (loop, c, func, OP_FOR) {
     int stages = min_int(stages_asked(c, loop), attempt->limit);
     OpList producers = only_of_kind(c, able_to_run_ahead(c, loop, false, false), kind);
     bool spare = is_read_asynchronously(c, loop, producers);
@@ -241,11 +236,9 @@ static bool roles_may_pay(Compile *c, Op func) {
 
 static Attempt first_attempt(Compile *c, Op func) {
   Attempt attempt = {.limit = MOST_STAGES, .wants_roles = is_on(c, SWITCH_WARP_SPECIALIZE)};
-  OpList loops = ops_of_kind(c->arena, func, OP_FOR);
-  for (size_t i = 0; i < loops.count; i++) {
-    attempt.overlap_tiles |= has_attr(loops.at[i], "tt.flatten") && is_on(c, SWITCH_OVERLAP_TILES);
-    attempt.wants_roles |=
-        has_attr(loops.at[i], "tt.warp_specialize") && !is_disabled(c, SWITCH_WARP_SPECIALIZE);
+  FOR_EACH_OF_KIND (loop, c, func, OP_FOR) {
+    attempt.overlap_tiles |= has_attr(loop, "tt.flatten") && is_on(c, SWITCH_OVERLAP_TILES);
+    attempt.wants_roles |= has_attr(loop, "tt.warp_specialize") && !is_disabled(c, SWITCH_WARP_SPECIALIZE);
   }
   if (!target_has(c->options.target, FEAT_TRADE_REGISTERS))
     attempt.obstacle = "this target cannot move registers between warps";
@@ -278,12 +271,6 @@ bool pipeline(Compile *c, Op module) {
                 attempt.obstacle ? attempt.obstacle
                                  : "its rings would not fit beside the kernel's other buffers");
   pipeline_kernel(c, func, &attempt, &bytes);
-  for (size_t i = 0; has_attr(func, "tile.paired") && i < c->dots.count; i++) {
-    const char *group = strstr(c->dots.at[i].instruction, "cta_group::1");
-    if (group)
-      c->dots.at[i].instruction =
-          arena_format(c->arena, "tcgen05.mma.cta_group::2%s", group + strlen("cta_group::1"));
-  }
   set_int(func, "tile.stages", reduced ? attempt.limit : (int)c->options.num_stages);
   return true;
 }

@@ -2,6 +2,7 @@
 #ifndef DOTPTX_TRANSFORMS_PIPELINE_H
 #define DOTPTX_TRANSFORMS_PIPELINE_H
 
+#include "Analysis/effects.h"
 #include "IR/switches.h"
 #include "Mma/mma.h"
 #include "Transforms/buffers.h"
@@ -9,17 +10,13 @@
 // In run_ahead.c. A producer is a tile.copy, a tile.tma_load, a tt.load or a prologue, directly in the loop's
 // body. NULL if it can be issued on an earlier trip, or else why not.
 const char *why_not_ahead(Compile *c, Op loop, Op producer);
-bool synchronises(Op op); // With other threads, so that loads cannot pass it.
-// The pointer_root through which `op` reads or writes global memory, or null if it does not.
-Value parameter_read(Op op);
-Value parameter_written(Op op);
 // Copies fill rings `distance` trips ahead; the refill goes before `anchor`. Returns the new loop.
 Op copy_ahead(Compile *c, Op loop, OpList producers, int distance, int slots, Op anchor);
 // For loads into registers, and for the prologue of an inner loop. The loop then carries their results.
 Op run_one_trip_ahead(Compile *c, Op loop, OpList ops, Op anchor);
 
 // In await.c.
-Completion completion_of(Op op); // DONE_AT_ISSUE for what is not an MMA.
+
 // Whether an MMA may still be running when the next trip starts, and the waits that allow it.
 bool can_overlap_trips(Op loop, Op mma);
 void await_on_next_trip(Compile *c, Op loop, Op mma);

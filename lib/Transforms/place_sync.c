@@ -1,7 +1,7 @@
 // Puts a barrier between any two accesses by which one thread could disturb another, and gives it the fences
 // that they need. An asynchronous op is checked when it is issued, and counts as an access once it has been
 // waited for; that those in flight use different slots is the pipeline pass's business.
-#include "Analysis/access.h"
+#include "Analysis/effects.h"
 #include "Analysis/scratch.h"
 #include "IR/rewrite.h"
 #include "Mma/mma.h"
@@ -49,7 +49,6 @@ static BitMap copiers_of(const Compile *c, Value buffer) {
     Layout layout = layout_of(c, operand(copy, 1));
     BitMap placement = placement_of(result(view, 0));
     Layout offsets = layout_map(&layout, &placement);
-
     for (int bit = 0; bit < offsets.reg.bits; bit++)
       bitmap_push(&offsets.thread, offsets.reg.image[bit]);
     return offsets.thread;
@@ -90,8 +89,12 @@ static void add_scratch(Sync *s, Op op) {
            .space = IN_SHARED, .start = start, .end = start + (int)int_attr(op, "tile.scratch_bytes", 0)});
 }
 
-static size_t number_of(const Sync *s, const void *key) { return *(const size_t *)map_get(&s->numbers, key); }
-static size_t resource_of(const Sync *s, Value value) { return number_of(s, definer(buffer_of(value)).ptr); }
+static size_t resource_number(const Sync *s, const void *key) {
+  return *(const size_t *)map_get(&s->numbers, key);
+}
+static size_t resource_of(const Sync *s, Value value) {
+  return resource_number(s, definer(buffer_of(value)).ptr);
+}
 
 static State copy_state(const Sync *s, const State *state) {
   return (State){arena_copy(s->c->arena, state->flags, s->resources.count), {0}};
@@ -107,12 +110,16 @@ static bool join_into(const Sync *s, State *into, const State *from) {
   return grew;
 }
 
+// All that a barrier with these fences orders.
+static void forget(const Sync *s, State *state, bool proxy_fence, bool tensor_fence) {
+  for (size_t i = 0; i < s->resources.count; i++)
+    state->flags[i] &= (s->resources.at[i].space == IN_TENSOR ? tensor_fence : proxy_fence) ? 0 : UNFENCED;
+}
+
 // `barrier` is null for one that is part of another op, and so has no fences.
 static void pass_barrier(const Sync *s, State *state, Op barrier) {
-  bool proxy = !is_null(barrier) && has_attr(barrier, "proxy_fence"),
-       tensor = !is_null(barrier) && has_attr(barrier, "tensor_fence");
-  for (size_t i = 0; i < s->resources.count; i++)
-    state->flags[i] &= (s->resources.at[i].space == IN_TENSOR ? tensor : proxy) ? 0 : UNFENCED;
+  forget(s, state, barrier.ptr && has_attr(barrier, "proxy_fence"),
+         barrier.ptr && has_attr(barrier, "tensor_fence"));
   state->last_barrier = barrier;
 }
 
@@ -196,8 +203,7 @@ static void access_by_threads(Sync *s, State *state, Op op, int access, Need nee
 
 static void issue_asynchronously(Sync *s, State *state, Op op) {
   Need need = {0};
-  bool on_threads =
-      kind_of(op) == OP_MMA && mma_forms[int_attr(op, "tile.form", 0)].gen->completion == DONE_AT_ISSUE;
+  bool on_threads = kind_of(op) == OP_MMA && completion_of(op) == DONE_AT_ISSUE;
   for (int i = 0; i < operand_count(op); i++) {
     Value value = operand(op, i);
     if (defined_by(value, OP_SIGNALS))
@@ -216,7 +222,7 @@ static void issue_asynchronously(Sync *s, State *state, Op op) {
 static Need global_need(const Sync *s, const State *state, Op op, int access) {
   Need need = {0};
   int64_t order = int_attr(op, "sem", 0);
-  size_t own = number_of(s, op.ptr);
+  size_t own = resource_number(s, op.ptr);
   // A release speaks for what the whole block has done.
   for (size_t i = 0; (order == ORDER_RELEASE || order == ORDER_ACQ_REL) && i < s->resources.count; i++)
     need.barrier |= s->resources.at[i].space == IN_GLOBAL && i != own && state->flags[i] & ACCESSED;
@@ -233,12 +239,12 @@ static void visit_global_access(Sync *s, State *state, Op op) {
     access_by_threads(s, state, op, WRITTEN, need);
   else
     satisfy(s, state, op, need);
-  state->flags[number_of(s, op.ptr)] |= (uint8_t)access;
+  state->flags[resource_number(s, op.ptr)] |= (uint8_t)access;
 }
 
 // Scratch is written, then read after a barrier of the op's own. Only one warp builds a tensor map.
 static void visit_scratch(Sync *s, State *state, Op op) {
-  size_t number = number_of(s, scratch_key(op));
+  size_t number = resource_number(s, scratch_key(op));
   Need need = {0};
   check(s, state, number, WRITTEN, BY_THREADS, &need);
   satisfy(s, state, op, need);
@@ -281,11 +287,8 @@ static void visit_loop(Sync *s, State *state, Op loop) {
       {.barrier = false}, {.barrier = true}, {true, true, false}, {true, false, true}, {true, true, true}};
   for (size_t i = 0; !s->probing && i < COUNT_OF(options); i++) {
     State trial = copy_state(s, state);
-    for (size_t j = 0; options[i].barrier && j < s->resources.count; j++)
-      trial.flags[j] &=
-          (s->resources.at[j].space == IN_TENSOR ? options[i].tensor_fence : options[i].proxy_fence)
-              ? 0
-              : UNFENCED;
+    if (options[i].barrier)
+      forget(s, &trial, options[i].proxy_fence, options[i].tensor_fence);
     Sync probe = *s;
     probe.probing = true;
     probe.changed = false;
@@ -330,7 +333,6 @@ static void visit_op(Sync *s, State *state, Op op) {
   case OP_WAIT_SIGNAL:
     if (is_channel_wait(op))
       break;
-
     check(s, state, resource_of(s, operand(op, 0)), READ, BY_THREADS, &need);
     satisfy(s, state, op, need);
     record(state, resource_of(s, operand(op, 0)), READ, BY_ASYNC_PROXY);
@@ -338,7 +340,7 @@ static void visit_op(Sync *s, State *state, Op op) {
   // One thread sets mbarriers up. Allocating tensor memory has a barrier of its own after that.
   case OP_SIGNALS:
     if (!int_attr(parent_of(op), "tile.tensor_columns", 0))
-      record(state, number_of(s, op.ptr), WRITTEN, BY_ASYNC_PROXY);
+      record(state, resource_number(s, op.ptr), WRITTEN, BY_ASYNC_PROXY);
     break;
   case OP_WAIT_COPIES:
   case OP_WAIT_MMA:
@@ -369,10 +371,9 @@ static void visit_block(Sync *s, State *state, MlirBlock block) {
 bool place_sync(Compile *c, Op module) {
   Op func = kernel_of(module);
   Sync s = {.c = c, .numbers = {.arena = c->arena}};
-  OpList ops = ops_in(c->arena, func);
-  for (size_t i = 0; i < ops.count; i++) {
-    add_resource(&s, ops.at[i]);
-    add_scratch(&s, ops.at[i]);
+  FOR_EACH_IN (op, c, func) {
+    add_resource(&s, op);
+    add_scratch(&s, op);
   }
   State state = {NEW(c->arena, uint8_t, s.resources.count), {0}};
   visit_block(&s, &state, body_of(func, 0));

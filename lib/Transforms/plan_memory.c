@@ -10,7 +10,7 @@
 enum {
   SWIZZLE_PERIOD = 1024,
   MODEST_SCRATCH = 16 * 1024, // Scratch may add this much to what the buffers need in any case.
-  MBARRIER_BYTES = 8,
+
   LEAST_TENSOR_COLUMNS = 32,
 };
 
@@ -39,15 +39,8 @@ static void number_ops(Plan *plan, MlirBlock block) {
     if (kind_of(op) == OP_ALLOC) {
       int slot = (int)int_attr(op, "slot_size", 0), size = slot * (int)int_attr(op, "slots", 1);
       Space space = space_of(result(op, 0));
-      PUSH(plan->c->arena, plan->buffers,
-           (Block){op,
-                   space,
-                   here,
-                   here,
-                   size,
-                   min_int(slot, space == SPACE_TENSOR ? 32 : SWIZZLE_PERIOD),
-                   -1,
-                   {0}});
+      int alignment = min_int(slot, space == SPACE_TENSOR ? LEAST_TENSOR_COLUMNS : SWIZZLE_PERIOD);
+      PUSH(plan->c->arena, plan->buffers, (Block){op, space, here, here, size, alignment, -1, {0}});
     } else if (kind_of(op) == OP_SIGNALS) {
       PUSH(plan->c->arena, plan->signals, op);
       plan->fixed_bytes += MBARRIER_BYTES * (int)int_attr(op, "count", 1);
@@ -96,7 +89,7 @@ static int first_fit(const Plan *plan, const Block *block) {
 static void place_buffers(Plan *plan) {
   for (size_t placed = 0; placed < plan->buffers.count; placed++) {
     Block *largest = NULL;
-    for (Block *buffer = plan->buffers.at; buffer < plan->buffers.at + plan->buffers.count; buffer++)
+    FOR_EACH_AT (buffer, plan->buffers)
       if (buffer->offset < 0 && (!largest || buffer->size > largest->size))
         largest = buffer;
     if (!largest)
@@ -124,8 +117,7 @@ static int harmless_bytes(const Plan *plan) {
 static void place_scratch(Plan *plan) {
   int limit = (int)plan->c->options.target->shared_bytes - plan->fixed_bytes, buffers_top = plan->shared_top;
   int harmless = buffers_top && plan->scratch.count ? harmless_bytes(plan) - plan->fixed_bytes : 0;
-  for (size_t i = 0; i < plan->scratch.count; i++) {
-    Block *block = &plan->scratch.at[i];
+  FOR_EACH_AT (block, plan->scratch) {
     int modest = max_int(MODEST_SCRATCH, block->scratch.ample);
     for (block->size = block->scratch.most;; block->size = max_int(block->size / 2, block->scratch.least)) {
       block->offset = first_fit(plan, block);
@@ -141,8 +133,8 @@ static void place_scratch(Plan *plan) {
 static Plan make_plan(Compile *c, Op func) {
   Plan plan = {.c = c, .body = body_of(func, 0), .ends = {.arena = c->arena}};
   number_ops(&plan, body_of(func, 0));
-  for (size_t i = 0; i < plan.buffers.count; i++)
-    extend_to_uses(&plan, &plan.buffers.at[i], result(plan.buffers.at[i].op, 0));
+  FOR_EACH_AT (buffer, plan.buffers)
+    extend_to_uses(&plan, buffer, result(buffer->op, 0));
   place_buffers(&plan);
   plan.fixed_bytes += plan.tensor_top ? 4 : 0;
   place_scratch(&plan);
@@ -163,13 +155,12 @@ bool memory_fits(Compile *c, Op func, int *shared_bytes) {
 }
 
 static Op largest_mma(Compile *c, Op func, Dot *dot) {
-  OpList mmas = ops_of_kind(c->arena, func, OP_MMA);
   Op largest = {0};
-  for (size_t i = 0; i < mmas.count; i++)
+  FOR_EACH_OF_KIND (mma, c, func, OP_MMA)
     if (is_null(largest) ||
-        index_bits_of(operand(mmas.at[i], MMA_B)) + index_bits_of(operand(mmas.at[i], MMA_A)) >
+        index_bits_of(operand(mma, MMA_B)) + index_bits_of(operand(mma, MMA_A)) >
             index_bits_of(operand(largest, MMA_B)) + index_bits_of(operand(largest, MMA_A)))
-      largest = mmas.at[i];
+      largest = mma;
   if (!is_null(largest))
     *dot = get_plan(c, largest).dot;
   dot->bits[DIM_K] += dot->a == TY_E2M1;
@@ -177,9 +168,8 @@ static Op largest_mma(Compile *c, Op func, Dot *dot) {
 }
 
 static bool has_different_dots(Compile *c, Op func, Op mma) {
-  OpList mmas = ops_of_kind(c->arena, func, OP_MMA);
-  for (size_t i = 0; i < mmas.count; i++)
-    if (!mlirLocationEqual(loc_of(mmas.at[i]), loc_of(mma)))
+  FOR_EACH_OF_KIND (other, c, func, OP_MMA)
+    if (!mlirLocationEqual(loc_of(other), loc_of(mma)))
       return true;
   return false;
 }
@@ -226,9 +216,9 @@ static bool refuse(const Plan *plan, Op func, Space space) {
   Op mma = largest_mma(c, func, &dot);
   if (!is_null(mma))
     suggest_tile(&text, dot, shared && !has_different_dots(c, func, mma), needed, available);
-  for (size_t i = 0; i < plan->buffers.count; i++)
-    if (plan->buffers.at[i].space == space)
-      list_block(c, &text, &plan->buffers.at[i], unit);
+  FOR_EACH_AT (buffer, plan->buffers)
+    if (buffer->space == space)
+      list_block(c, &text, buffer, unit);
   for (size_t i = 0; shared && i < plan->scratch.count; i++)
     if (plan->scratch.at[i].offset + plan->scratch.at[i].size > available)
       list_block(c, &text, &plan->scratch.at[i], unit);
@@ -246,20 +236,18 @@ bool plan_memory(Compile *c, Op module) {
   Plan plan = make_plan(c, func);
   if (overflows(&plan, SPACE_SHARED) || overflows(&plan, SPACE_TENSOR))
     return refuse(&plan, func, overflows(&plan, SPACE_SHARED) ? SPACE_SHARED : SPACE_TENSOR);
-  for (size_t i = 0; i < plan.buffers.count; i++)
-    record_place(&plan.buffers.at[i]);
-  for (size_t i = 0; i < plan.scratch.count; i++)
-    record_place(&plan.scratch.at[i]);
+  FOR_EACH_AT (buffer, plan.buffers)
+    record_place(buffer);
+  FOR_EACH_AT (block, plan.scratch)
+    record_place(block);
   int top = plan.shared_top;
-  for (size_t i = 0; i < plan.signals.count; i++) {
-    set_int(plan.signals.at[i], "offset", top);
-    top += MBARRIER_BYTES * (int)int_attr(plan.signals.at[i], "count", 1);
+  FOR_EACH (queue, plan.signals) {
+    set_int(queue, "offset", top);
+    top += MBARRIER_BYTES * (int)int_attr(queue, "count", 1);
   }
   // tcgen05.alloc writes its result to the last four bytes.
   set_int(func, "tile.shared_bytes", plan.shared_top + plan.fixed_bytes);
-  int columns = plan.tensor_top ? LEAST_TENSOR_COLUMNS : 0;
-  while (columns < plan.tensor_top)
-    columns *= 2;
-  set_int(func, "tile.tensor_columns", columns);
+  set_int(func, "tile.tensor_columns",
+          plan.tensor_top ? max_int(power_at_least(plan.tensor_top), LEAST_TENSOR_COLUMNS) : 0);
   return true;
 }

@@ -6,11 +6,9 @@
 
 static bool is_index_tensor(Value value, int depth) {
   Op op = definer(value);
-  OpKind kind = kind_of(op);
-  if (!is_tensor(value) || kind == OP_CONSTANT || kind == OP_SPLAT || kind == OP_MAKE_RANGE)
+  if (!is_tensor(value))
     return true;
-  bool computed =
-      depth && (kind == OP_BROADCAST || class_of(op) == CLASS_VIEW || class_of(op) == CLASS_ELEMENTWISE);
+  bool computed = depth >= 0 && keeps_index_tensors(op);
   for (int i = 0; computed && i < operand_count(op); i++)
     computed = is_index_tensor(operand(op, i), depth - 1);
   return computed;
@@ -38,30 +36,29 @@ static bool load_once(Compile *c, const AxisTable *axes, Op load) {
     return false;
   Cursor at = before(c, load);
   Shape whole = shape_of(value);
-  Op once = clone_op(at, load, &(Map){.arena = c->arena});
+  Op once = copy_op(at, load);
   for (int i = 0; i < operand_count(load); i++)
-    mlirOperationSetOperand(once, i, create_part(before(c, once), operand(load, i), repeats, 0));
+    set_operand(once, i, create_part(before(c, once), operand(load, i), repeats, 0));
   mlirValueSetType(result(once, 0), part_type(value, repeats));
   remove_attr(once, "tt.contiguity");
   remove_attr(once, "tt.constancy");
   remove_attr(once, "tt.divisibility");
-  mlirValueReplaceAllUsesOfWith(value, repeated(at, result(once, 0), repeats, &whole));
+  replace_uses(value, repeated(at, result(once, 0), repeats, &whole));
   return true;
 }
 
 bool load_repeats_once(Compile *c, const AxisTable *axes, Op func) {
-  OpList ops = ops_in(c->arena, func), done = {0};
-  for (size_t i = 0; i < ops.count; i++)
-    for (MmaOperand which = MMA_A; is_dot(ops.at[i]) && which <= MMA_B; which++) {
-      OriginList origins = find_origins(c->arena, operand(ops.at[i], which));
-      for (size_t j = 0; j < origins.count; j++) {
-        const Origin *origin = &origins.at[j];
+  OpList done = {0};
+  FOR_EACH_IN (op, c, func)
+    for (MmaOperand which = MMA_A; is_dot(op) && which <= MMA_B; which++) {
+      OriginList origins = find_origins(c->arena, operand(op, which));
+      FOR_EACH_AT (origin, origins) {
         if (kind_of(origin->op) == OP_LOAD && origin->whole && !origin->direct &&
             load_once(c, axes, origin->op))
           PUSH(c->arena, done, origin->op);
       }
     }
-  for (size_t i = 0; i < done.count; i++)
-    mlirOperationDestroy(done.at[i]);
+  FOR_EACH (load, done)
+    mlirOperationDestroy(load);
   return done.count;
 }

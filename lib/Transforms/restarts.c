@@ -9,9 +9,7 @@ static Value alternative(Value choice, int side) {
   Op op = definer(choice);
   if (kind_of(op) == OP_SELECT && !is_tensor(operand(op, 0)))
     return operand(op, 1 + side);
-  return kind_of(op) == OP_IF
-             ? operand(terminator(body_of(op, side)), (int)mlirOpResultGetResultNumber(choice))
-             : (Value){0};
+  return kind_of(op) == OP_IF ? operand(terminator(body_of(op, side)), number_of(choice)) : (Value){0};
 }
 
 static void find_restart(Compile *c, StagedDot *dot) {
@@ -33,18 +31,18 @@ static void find_restart(Compile *c, StagedDot *dot) {
   set_carried_next(loop, flag, side ? create_with(after(c, choice), OP_XORI, goes_on, 1) : goes_on);
   set_carried_next(loop, index, sum);
   if (kind_of(choice) == OP_IF)
-    mlirOperationSetOperand(terminator(body_of(choice, side)), mlirOpResultGetResultNumber(next), zero);
+    set_operand(terminator(body_of(choice, side)), number_of(next), zero);
   else
     mlirOperationDestroy(choice);
   if (is_used(result(loop, index))) {
     Value last = create_select(after(c, loop), result(loop, flag), zero, zero);
-    mlirValueReplaceAllUsesOfWith(result(loop, index), last);
-    mlirOperationSetOperand(definer(last), 1, result(loop, index));
+    replace_uses(result(loop, index), last);
+    set_operand(definer(last), 1, result(loop, index));
   }
   dot->accumulates = carried_argument(loop, flag);
 }
 
 void find_restarts(Compile *c, StagedDots dots) {
-  for (size_t i = 0; i < dots.count; i++)
-    find_restart(c, &dots.at[i]);
+  FOR_EACH_AT (dot, dots)
+    find_restart(c, dot);
 }

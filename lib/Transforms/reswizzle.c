@@ -21,7 +21,7 @@ static bool describe_visit(const Compile *c, MlirOpOperand use, Visit *visit) {
   OpKind kind = kind_of(op);
   visit->writes = kind == OP_WRITE || kind == OP_COPY;
   visit->matrix =
-      kind != OP_COPY && target_has(c->options.target, visit->writes ? FEAT_STMATRIX : FEAT_MMA_TURING);
+      kind != OP_COPY && target_has(c->options.target, visit->writes ? FEAT_STMATRIX : FEAT_LDMATRIX);
   if (kind == OP_READ || visit->writes) {
     visit->layout = layout_of(c, visit->writes ? operand(op, 1) : result(op, 0));
     return true;
@@ -44,9 +44,9 @@ static Layout in_first_view(const Visit *visit) { return layout_map(&visit->layo
 
 static int total_cost(Visits visits, const BitMap *placement, int element_bytes) {
   int cost = 0;
-  for (size_t i = 0; i < visits.count; i++) {
-    Layout layout = in_first_view(&visits.at[i]);
-    SharedAccess access = shared_access(&layout, placement, element_bytes, visits.at[i].matrix);
+  FOR_EACH_AT (visit, visits) {
+    Layout layout = in_first_view(visit);
+    SharedAccess access = shared_access(&layout, placement, element_bytes, visit->matrix);
     cost += shared_access_cost(&access);
   }
   return cost;
@@ -68,22 +68,21 @@ static void reswizzle(Compile *c, Value buffer) {
   }
   int bytes = ty_bytes(ty_of(buffer));
   BitMap best = first;
-  for (const Visit *writer = visits.at; writer && writer < visits.at + visits.count; writer++)
+  FOR_EACH_AT (writer, visits)
     for (const Visit *reader = visits.at; writer->writes && reader < visits.at + visits.count; reader++) {
       Layout from = in_first_view(writer), to = in_first_view(reader);
       BitMap other = shared_respread(&first, &from, &to, bytes, writer->matrix, reader->matrix);
       if (total_cost(visits, &other, bytes) < total_cost(visits, &best, bytes))
         best = other;
     }
-  for (size_t i = 0; i < visits.count; i++) {
-    BitMap placement = bitmap_compose(&best, &visits.at[i].to_first);
-    set_placement(definer(visits.at[i].view), &placement);
+  FOR_EACH_AT (visit, visits) {
+    BitMap placement = bitmap_compose(&best, &visit->to_first);
+    set_placement(definer(visit->view), &placement);
   }
 }
 
 void reswizzle_buffers(Compile *c, Op func) {
-  OpList buffers = ops_of_kind(c->arena, func, OP_ALLOC);
-  for (size_t i = 0; i < buffers.count; i++)
-    if (space_of(result(buffers.at[i], 0)) == SPACE_SHARED)
-      reswizzle(c, result(buffers.at[i], 0));
+  FOR_EACH_OF_KIND (buffer, c, func, OP_ALLOC)
+    if (space_of(result(buffer, 0)) == SPACE_SHARED)
+      reswizzle(c, result(buffer, 0));
 }

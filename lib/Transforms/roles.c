@@ -1,12 +1,11 @@
 // Moves each role's ops into its region, and shares out the registers.
 #include "Transforms/roles.h"
 
-#include "Analysis/access.h"
 #include "Analysis/pressure.h"
 #include "Target/occupancy.h"
 
 enum {
-  REGISTERS_PER_LANE = 2048, // Of an SM, over all its warps.
+
   REGISTER_STEP = 8,
   MOST_TRADED = 256,
   MOST_WORKERS = 16,
@@ -18,9 +17,8 @@ static bool belongs_to(Op op, Role role) {
 }
 
 static bool has_role(Compile *c, Op root, Role role) {
-  OpList ops = ops_in(c->arena, root);
-  for (size_t i = 0; i < ops.count; i++)
-    if (int_attr(ops.at[i], "tile.role", ROLE_WORKERS) == role)
+  FOR_EACH_IN (op, c, root)
+    if (int_attr(op, "tile.role", ROLE_WORKERS) == role)
       return true;
   return false;
 }
@@ -28,15 +26,15 @@ static bool has_role(Compile *c, Op root, Role role) {
 static void copy_kernel_for(Compile *c, Op fork, Role role) {
   Op exit = create_effect(start_region(c, fork, role), OP_EXIT, 0, NULL);
   Map mapping = {.arena = c->arena};
-  for (Op op = next_op(fork); !is_null(next_op(op)); op = next_op(op))
+  for (Op op = next_op(fork); !is_terminator(op); op = next_op(op))
     clone_op(before(c, exit), op, &mapping);
 }
 
 static OpList ops_of_role(Compile *c, Op fork, Role role) {
-  OpList all = ops_in(c->arena, fork), ops = {0};
-  for (size_t i = 0; i < all.count; i++)
-    if (!is_null(ancestor_in(body_of(fork, role), all.at[i])))
-      PUSH(c->arena, ops, all.at[i]);
+  OpList ops = {0};
+  FOR_EACH_IN (op, c, fork)
+    if (!is_null(ancestor_in(body_of(fork, role), op)))
+      PUSH(c->arena, ops, op);
   return ops;
 }
 
@@ -60,7 +58,7 @@ static void fit_op_to_warpgroup(Op op) {
 
 static const char *why_not_in_role(Op op, Role role, bool whole_warpgroup) {
   OpKind kind = kind_of(op);
-  if (belongs_to(op, role) || is_null(next_op(op)))
+  if (belongs_to(op, role) || is_terminator(op))
     return NULL;
   if (kind == OP_MAKE_TENSOR_DESCRIPTOR)
     return loop_depth(op) ? "a loop makes a descriptor that loads in flight may still need" : NULL;
@@ -75,11 +73,11 @@ static const char *why_not_in_role(Op op, Role role, bool whole_warpgroup) {
 
 // The loader may be anywhere in the kernel while the workers are anywhere else.
 static const char *why_not_unordered(Compile *c, Op func, Op fork) {
-  OpList ops = ops_in(c->arena, func), moved = ops_in(c->arena, fork);
-  for (size_t i = 0; i < ops.count; i++) {
-    if (synchronises(ops.at[i]) && kind_of(ops.at[i]) != OP_GRID_DEPENDENCY_WAIT)
+  OpList moved = ops_in(c->arena, fork);
+  FOR_EACH_IN (op, c, func) {
+    if (synchronises(op) && kind_of(op) != OP_GRID_DEPENDENCY_WAIT)
       return "the kernel synchronises with other threads";
-    Value written = parameter_written(ops.at[i]);
+    Value written = parameter_written(op);
     for (size_t j = 0; written.ptr && j < moved.count; j++)
       if (same_value(parameter_read(moved.at[j]), written))
         return "the kernel also writes to memory that it loads";
@@ -94,26 +92,24 @@ static const char *move_out(Compile *c, Op func, Op fork, bool copies) {
       continue;
     copy_kernel_for(c, fork, role);
     OpList ops = ops_of_role(c, fork, role);
-    for (size_t i = 0; i < ops.count; i++)
-      if (belongs_to(ops.at[i], role))
-        PUSH(c->arena, kept, ops.at[i]);
+    FOR_EACH (op, ops)
+      if (belongs_to(op, role))
+        PUSH(c->arena, kept, op);
   }
   keep_only(c, fork, kept);
   for (Role role = 0; role < ROLE_WORKERS && body_of(fork, role).ptr; role++) {
     OpList ops = ops_of_role(c, fork, role);
-    for (size_t i = 0; i < ops.count; i++) {
-      const char *obstacle = why_not_in_role(ops.at[i], role, copies && role == ROLE_LOADER);
+    FOR_EACH (op, ops) {
+      const char *obstacle = why_not_in_role(op, role, copies && role == ROLE_LOADER);
       if (obstacle)
         return obstacle;
-      fit_op_to_warpgroup(ops.at[i]);
+      fit_op_to_warpgroup(op);
     }
   }
-  OpList ops = ops_in(c->arena, func);
   kept.count = 0;
-  for (size_t i = 0; i < ops.count; i++)
-    if (has_effect(ops.at[i]) &&
-        (!has_attr(ops.at[i], "tile.role") || same_op(ancestor_in(body_of(func, 0), ops.at[i]), fork)))
-      PUSH(c->arena, kept, ops.at[i]);
+  FOR_EACH_IN (op, c, func)
+    if (has_effect(op) && (!has_attr(op, "tile.role") || is_within(op, fork)))
+      PUSH(c->arena, kept, op);
   keep_only(c, func, kept);
   return NULL;
 }
@@ -139,11 +135,10 @@ const char *specialize(Compile *c, Op func, Feeds feeds) {
 // ptxas keeps an address for each copy of a trip.
 static int loader_registers(Compile *c, Op fork) {
   enum { COPY_BYTES = 16 };
-  OpList loops = ops_of_kind(c->arena, fork, OP_FOR);
   int most = 0;
-  for (size_t i = 0; i < loops.count; i++) {
+  FOR_EACH_OF_KIND (loop, c, fork, OP_FOR) {
     int copies = 0;
-    FOR_EACH_OP (op, body_of(loops.at[i], 0))
+    FOR_EACH_OP (op, body_of(loop, 0))
       if (kind_of(op) == OP_COPY)
         copies += (ty_bytes(ty_of(operand(op, 0))) << index_bits_of(operand(op, 0))) /
                   (COPY_BYTES * WARPGROUP << LANE_BITS);
@@ -156,13 +151,11 @@ static int loader_registers(Compile *c, Op fork) {
 // ptxas refuses an instruction that would not fit in the registers that the kernel starts with.
 static int least_at_launch(Compile *c, Op func) {
   enum { BESIDE_OPERANDS = 32, WIDEST_TENSOR_MEMORY_ACCESS = 64 };
-  OpList mmas = ops_of_kind(c->arena, func, OP_MMA);
   int most = 0;
-  for (size_t i = 0; i < mmas.count; i++)
-    most = max_int(most, completion_of(mmas.at[i]) == DONE_AT_GROUP_WAIT
-                             ? (1 << get_plan(c, mmas.at[i]).n_bits) / 2
-                         : completion_of(mmas.at[i]) == DONE_AT_SIGNAL ? WIDEST_TENSOR_MEMORY_ACCESS
-                                                                       : BESIDE_OPERANDS);
+  FOR_EACH_OF_KIND (mma, c, func, OP_MMA)
+    most = max_int(most, completion_of(mma) == DONE_AT_GROUP_WAIT ? (1 << get_plan(c, mma).n_bits) / 2
+                         : completion_of(mma) == DONE_AT_SIGNAL   ? WIDEST_TENSOR_MEMORY_ACCESS
+                                                                  : BESIDE_OPERANDS);
   return most + BESIDE_OPERANDS;
 }
 
@@ -183,8 +176,8 @@ const char *share_registers(Compile *c, Op func, int shared_bytes) {
   int theirs = loader_registers(c, fork),
       cap = c->options.max_registers ? (int)c->options.max_registers : MOST_REGISTERS;
   for (int blocks = blocks_without_roles(c, func, shared_bytes); blocks; blocks--) {
-    int at_launch =
-        min_int(REGISTERS_PER_LANE / (blocks * (workers + others)), cap) / REGISTER_STEP * REGISTER_STEP;
+    int at_launch = min_int((SM_REGISTERS >> LANE_BITS) / (blocks * (workers + others)), cap) /
+                    REGISTER_STEP * REGISTER_STEP;
     int ours = (at_launch + (at_launch - theirs) * others / workers) / REGISTER_STEP * REGISTER_STEP;
     if (at_launch < max_int(theirs, least_at_launch(c, func)) || (ours < needed && blocks > 1))
       continue;

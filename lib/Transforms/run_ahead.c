@@ -1,6 +1,5 @@
 // Issues a loop's loads on earlier trips. The ops that compute their addresses are cloned, and run on their
 // own copy of the loop's state: once in a prologue, and once in the body. Past the end they are masked off.
-#include "Analysis/access.h"
 #include "Transforms/pipeline.h"
 
 typedef struct {
@@ -19,8 +18,8 @@ static void add_inputs(Slice *slice, Op op, int first) {
     add_value(slice, operand(op, i));
   for (int region = 0; region < region_count(op); region++)
     FOR_EACH_OP (inner, body_of(op, region)) {
-      bool passive = has_attr(op, "tile.prologue") || is_pure(inner) || kind_of(inner) == OP_IF ||
-                     is_null(next_op(inner));
+      bool passive =
+          has_attr(op, "tile.prologue") || is_pure(inner) || kind_of(inner) == OP_IF || is_terminator(inner);
       slice->obstacle = passive ? slice->obstacle : "its address comes from control flow that has effects";
       add_inputs(slice, inner, 0);
     }
@@ -46,44 +45,23 @@ static void add_value(Slice *slice, Value value) {
 }
 
 static Slice slice_for(Compile *c, Op loop, OpList producers) {
-  Slice slice = {c,   loop, body_of(loop, 0), {.arena = c->arena}, NEW(c->arena, bool, carried_count(loop)),
-                 NULL};
-  for (size_t i = 0; i < producers.count; i++) {
-    map_set(&slice.needed, producers.at[i].ptr, &slice);
-    OpKind kind = kind_of(producers.at[i]);
-    add_inputs(&slice, producers.at[i], kind == OP_COPY || kind == OP_TMA_LOAD);
+  Slice slice = {.c = c, .loop = loop, .body = body_of(loop, 0), .needed.arena = c->arena};
+  slice.carries = NEW(c->arena, bool, carried_count(loop));
+  FOR_EACH (producer, producers) {
+    map_set(&slice.needed, producer.ptr, &slice);
+    OpKind kind = kind_of(producer);
+    add_inputs(&slice, producer, kind == OP_COPY || kind == OP_TMA_LOAD);
   }
   return slice;
-}
-
-static bool is_atomic(Op op) { return kind_of(op) >= OP_ATOMIC_CAS && kind_of(op) <= OP_ATOMIC_STORE; }
-
-bool synchronises(Op op) {
-  return kind_of(op) == OP_BARRIER || kind_of(op) == OP_GRID_DEPENDENCY_WAIT ||
-         (is_atomic(op) && int_attr(op, "sem", 0) != ORDER_RELAXED);
-}
-
-Value parameter_read(Op op) {
-  OpKind kind = kind_of(op);
-  bool into_buffer = kind == OP_COPY || kind == OP_TMA_LOAD;
-  return into_buffer || kind == OP_LOAD || kind == OP_DESCRIPTOR_LOAD ? pointer_root(operand(op, into_buffer))
-                                                                      : (Value){0};
-}
-
-Value parameter_written(Op op) {
-  OpKind kind = kind_of(op);
-  bool writes = is_atomic(op) || kind == OP_STORE || kind == OP_TMA_STORE || kind == OP_DESCRIPTOR_STORE ||
-                kind == OP_DESCRIPTOR_REDUCE;
-  return writes ? pointer_root(operand(op, kind == OP_TMA_STORE)) : (Value){0};
 }
 
 const char *why_not_ahead(Compile *c, Op loop, Op producer) {
   Slice slice = slice_for(c, loop, (OpList){&producer, 1, 1});
   OpList ops = ops_in(c->arena, loop);
-  for (size_t i = 0; i < ops.count; i++) {
-    if (synchronises(ops.at[i]))
+  FOR_EACH (op, ops) {
+    if (synchronises(op))
       return "the loop synchronises with other threads";
-    Value written = parameter_written(ops.at[i]);
+    Value written = parameter_written(op);
     for (size_t j = 0; written.ptr && j < ops.count; j++)
       if (same_value(parameter_read(ops.at[j]), written) &&
           map_get(&slice.needed, ancestor_in(slice.body, ops.at[j]).ptr))
@@ -106,7 +84,7 @@ static void guard(Compile *c, Op op, Value enabled) {
   OpKind kind = kind_of(op);
   int count = operand_count(op), first = kind == OP_COPY;
   if (kind == OP_TMA_LOAD)
-    mlirOperationSetOperand(op, 3, create_binary(at, OP_ANDI, operand(op, 3), enabled));
+    set_operand(op, 3, create_binary(at, OP_ANDI, operand(op, 3), enabled));
   if (kind == OP_FOR)
     FOR_EACH_OP (inner, body_of(op, 0))
       guard(c, inner, enabled);
@@ -147,8 +125,7 @@ static Map issue(Cursor at, const Slice *slice, int carried, Value *state, Value
     if (map_get(&slice->needed, op.ptr))
       PUSH(at.c->arena, ops, op);
   bool copies = false;
-  for (size_t i = 0; i < ops.count; i++) {
-    Op op = ops.at[i];
+  FOR_EACH (op, ops) {
     if (kind_of(op) == OP_COPY || kind_of(op) == OP_TMA_LOAD) {
       Op view = clone_op(at, definer(operand(op, 0)), &mapping);
       mlirOperationSetOperands(view, slot.ptr ? 2 : 1, (Value[]){operand(view, 0), slot});
@@ -187,20 +164,20 @@ Op run_one_trip_ahead(Compile *c, Op loop, OpList ops, Op anchor) {
   int carried = carried_count(loop);
   ValueList state = initial_state(&slice), results = {0};
   size_t first_result = state.count;
-  for (size_t i = 0; i < ops.count; i++)
-    for (int j = 0; j < result_count(ops.at[i]); j++)
-      PUSH(c->arena, results, result(ops.at[i], j));
+  FOR_EACH (op, ops)
+    for (int j = 0; j < result_count(op); j++)
+      PUSH(c->arena, results, result(op, j));
   Map mapping = issue(before(c, loop), &slice, carried, state.at, (Value){0});
-  for (size_t i = 0; i < results.count; i++)
-    PUSH(c->arena, state, mapped(&mapping, results.at[i]));
+  FOR_EACH (value, results)
+    PUSH(c->arena, state, mapped(&mapping, value));
   carry_state(&slice, state);
   mapping = issue(before(c, anchor), &slice, carried, state.at, (Value){0});
   for (size_t i = 0; i < results.count; i++) {
-    mlirValueReplaceAllUsesOfWith(results.at[i], state.at[first_result + i]);
+    replace_uses(results.at[i], state.at[first_result + i]);
     state.at[first_result + i] = mapped(&mapping, results.at[i]);
   }
-  for (size_t i = 0; i < ops.count; i++)
-    mlirOperationDestroy(ops.at[i]);
+  FOR_EACH (op, ops)
+    mlirOperationDestroy(op);
   yield_state(&slice, carried, state);
   return slice.loop;
 }
@@ -269,12 +246,12 @@ static void await_tma(Compile *c, Op load, Op reader, int distance, TmaWait *las
   Op own = definer(operand(load, 2));
   if (same_op(reader, last->reader)) {
     Value signals = operand(last->wait, 0);
-    mlirOperationSetOperand(load, 2, signals);
+    set_operand(load, 2, signals);
     mlirOperationDestroy(own);
     set_int(definer(signals), "arrivals", int_attr(definer(signals), "arrivals", 1) + 1);
     set_flag(last->load, "more");
   } else {
-    set_int(own, "count", distance > 1 ? 2 << (31 - __builtin_clz((unsigned)distance - 1)) : 1);
+    set_int(own, "count", power_at_least(distance));
     last->wait = create_effect(before(c, reader), OP_WAIT_SIGNAL, VALUES(result(own, 0)));
   }
   append_operand(c, last->wait, buffer_of(operand(load, 0)));
@@ -286,8 +263,7 @@ static void await_tma(Compile *c, Op load, Op reader, int distance, TmaWait *las
 static void await_ring(Compile *c, Op loop, OpList producers, int distance, Op anchor) {
   Op wait = {0}, drain = {0};
   TmaWait last_tma = {0};
-  for (size_t i = 0; i < producers.count; i++) {
-    Op producer = producers.at[i];
+  FOR_EACH (producer, producers) {
     Value buffer = buffer_of(operand(producer, 0));
     Op reader = place_to_wait(loop, buffer, anchor);
     if (kind_of(producer) == OP_TMA_LOAD) {
@@ -308,16 +284,16 @@ static void await_ring(Compile *c, Op loop, OpList producers, int distance, Op a
 // Where threads read a ring, slots are counted in bytes, which ptxas adds to their addresses for nothing.
 static int slot_unit(OpList producers) {
   int unit = INT32_MAX;
-  for (size_t i = 0; i < producers.count; i++)
-    unit = min_int(unit, (int)int_attr(definer(buffer_of(operand(producers.at[i], 0))), "slot_size", 1));
+  FOR_EACH (producer, producers)
+    unit = min_int(unit, (int)int_attr(definer(buffer_of(operand(producer, 0))), "slot_size", 1));
   return unit;
 }
 
 Op copy_ahead(Compile *c, Op loop, OpList producers, int distance, int slots, Op anchor) {
   Slice slice = slice_for(c, loop, producers);
   int carried = carried_count(loop), unit = slots > distance ? 1 : slot_unit(producers);
-  for (size_t i = 0; i < producers.count; i++) {
-    Value buffer = buffer_of(operand(producers.at[i], 0));
+  FOR_EACH (producer, producers) {
+    Value buffer = buffer_of(operand(producer, 0));
     hoist_buffer(buffer, loop);
     if (unit > 1)
       set_int(definer(buffer), "slot_unit", unit);
@@ -331,14 +307,13 @@ Op copy_ahead(Compile *c, Op loop, OpList producers, int distance, int slots, Op
   Value to_fill = {0}, to_read = slots > 1 ? count_slots(&slice, distance, slots, unit, &to_fill) : to_fill;
   for (size_t i = 0; i < producers.count && to_read.ptr; i++) {
     Value buffer = buffer_of(operand(producers.at[i], 0));
-    OpList views = ops_of_kind(c->arena, slice.loop, OP_VIEW);
-    for (size_t j = 0; j < views.count; j++)
-      if (same_value(operand(views.at[j], 0), buffer))
-        append_operand(c, views.at[j], to_read);
+    FOR_EACH_OF_KIND (view, c, slice.loop, OP_VIEW)
+      if (same_value(operand(view, 0), buffer))
+        append_operand(c, view, to_read);
   }
   issue(before(c, anchor), &slice, carried, state.at, to_fill);
   yield_state(&slice, carried, state);
-  for (size_t i = 0; i < producers.count; i++)
-    mlirOperationDestroy(producers.at[i]);
+  FOR_EACH (producer, producers)
+    mlirOperationDestroy(producer);
   return slice.loop;
 }

@@ -37,7 +37,7 @@ static const char *try_route(Compile *c, const Target *target, const MmaGen *gen
     *plan = (MmaPlan){.form = form, .dot = route->dot};
     refusal = gen->fit(c->arena, plan);
     if (!refusal)
-      return gen == &mma_v3 ? route->not_on_wgmma : NULL;
+      return gen->sums_fp8_short ? route->needs_full_sums : NULL;
   }
   return refusal ? refusal
                  : arena_format(c->arena, "%s on %s has no form for %s", gen->name, target->name,
@@ -72,8 +72,8 @@ static bool is_allowed(const Options *options, int version) {
 
 static Choice choose(Compile *c, const Target *target, const Routes *routes) {
   Choice choice = {0};
-  int versions[4];
-  size_t count = mma_versions(target, versions);
+  int versions[MAX_MMA_VERSIONS];
+  size_t count = target_mma_versions(target, versions);
   for (int round = 0; round < 2; round++)
     for (size_t i = 0; i < count; i++)
       if (is_allowed(&c->options, versions[i]) && try_version(c, target, versions[i], routes, round, &choice))
@@ -98,7 +98,7 @@ typedef struct {
 
 static Routes changed(const Routes *routes, Change change) {
   Routes other = *routes;
-  for (Route *route = other.at; route < other.at + other.count; route++) {
+  FOR_EACH_AT (route, other) {
     route->dot.warp_bits += change.by[DIM_WARPS];
     for (int dim = DIM_M; dim < DIM_COUNT; dim++)
       route->dot.bits[dim] += change.by[dim];
@@ -171,8 +171,8 @@ static const char *loss_to_suffix(Compile *c, const Routes *routes, const Choice
 // Returns the cause of a fallback, if there is one.
 static const char *fill_report(Compile *c, const Routes *routes, const Choice *choice, DotReport *report) {
   const char *fallback = loss_to_suffix(c, routes, choice, report);
-  int versions[4];
-  size_t count = mma_versions(c->options.target, versions);
+  int versions[MAX_MMA_VERSIONS];
+  size_t count = target_mma_versions(c->options.target, versions);
   for (size_t i = 0; i < count && versions[i] > report->version; i++) {
     const char *reason = choice->refusal[versions[i]];
     fallback = fallback ? fallback : reason;
@@ -197,11 +197,10 @@ static const char *fill_report(Compile *c, const Routes *routes, const Choice *c
 }
 
 static void remark_on(Compile *c, Op op, const DotReport *report) {
-  for (size_t i = 0; i < report->rejected.count; i++)
-    remark(c, loc_of(op), "MMA version %d not used: %s", report->rejected.at[i].version,
-           report->rejected.at[i].reason);
-  for (size_t i = 0; i < report->steps.count; i++)
-    remark(c, loc_of(op), "%s", report->steps.at[i]);
+  FOR_EACH_AT (rejection, report->rejected)
+    remark(c, loc_of(op), "MMA version %d not used: %s", rejection->version, rejection->reason);
+  FOR_EACH (step, report->steps)
+    remark(c, loc_of(op), "%s", step);
   remark(c, loc_of(op), "MMA version %d: %s", report->version, report->instruction);
   if (report->suggestion)
     remark(c, loc_of(op), "%s", report->suggestion);
@@ -229,38 +228,41 @@ static bool refuse(Compile *c, Op op, const Routes *routes, const Choice *choice
               version, why, version_of(&unforced), instead);
 }
 
+static bool select_for(Compile *c, const Routes *routes) {
+  Op op = routes->op;
+  Choice choice = choose(c, c->options.target, routes);
+  if (!choice.route || !choice.plan.form)
+    return refuse(c, op, routes, &choice);
+  DotReport report = {.location = location_text(c->arena, loc_of(op)),
+                      .origin = loc_of(op),
+                      .description = routes->description,
+                      .version = version_of(&choice),
+                      .instruction = plan_instruction(c->arena, &choice.plan)};
+  const char *fallback = fill_report(c, routes, &choice, &report);
+  PUSH(c->arena, c->dots, report);
+  remark_on(c, op, &report);
+  if (fallback && c->options.strict)
+    return fail(c, FAIL_UNSUPPORTED, loc_of(op), "strict mode refuses to fall back to %s: %s",
+                report.instruction, fallback);
+  choice.route->apply(c, op, choice.route, &choice.plan);
+  return true;
+}
+
 bool select_mma(Compile *c, Op module) {
-  OpList ops = ops_in(c->arena, module), dots = {0};
   VEC(Routes) all = {0};
   AxisTable axes = {0};
   // Every dot is described before any is rewritten, as the analysis knows only the values that it saw.
-  for (size_t i = 0; i < ops.count; i++) {
-    if (kind_of(ops.at[i]) == OP_FUNC && body_of(ops.at[i], 0).ptr)
-      axes = analyse_axes(c->arena, ops.at[i]);
-    if (!is_dot(ops.at[i]))
+  FOR_EACH_IN (op, c, module) {
+    if (kind_of(op) == OP_FUNC && body_of(op, 0).ptr)
+      axes = analyse_axes(c->arena, op);
+    if (!is_dot(op))
       continue;
-    PUSH(c->arena, dots, ops.at[i]);
     PUSH(c->arena, all, (Routes){0});
-    if (!find_routes(c, &axes, ops.at[i], &all.at[all.count - 1]))
+    if (!find_routes(c, &axes, op, &all.at[all.count - 1]))
       return false;
   }
-  for (size_t i = 0; i < dots.count; i++) {
-    Op op = dots.at[i];
-    Choice choice = choose(c, c->options.target, &all.at[i]);
-    if (!choice.route || !choice.plan.form)
-      return refuse(c, op, &all.at[i], &choice);
-    DotReport report = {.location = location_text(c->arena, loc_of(op)),
-                        .origin = loc_of(op),
-                        .description = all.at[i].description,
-                        .version = version_of(&choice),
-                        .instruction = plan_instruction(c->arena, &choice.plan)};
-    const char *fallback = fill_report(c, &all.at[i], &choice, &report);
-    PUSH(c->arena, c->dots, report);
-    remark_on(c, op, &report);
-    if (fallback && c->options.strict)
-      return fail(c, FAIL_UNSUPPORTED, loc_of(op), "strict mode refuses to fall back to %s: %s",
-                  report.instruction, fallback);
-    choice.route->apply(c, op, choice.route, &choice.plan);
-  }
+  FOR_EACH_AT (routes, all)
+    if (!select_for(c, routes))
+      return false;
   return true;
 }

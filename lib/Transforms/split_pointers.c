@@ -47,12 +47,11 @@ static Op split_carried(Compile *c, Op loop, int index) {
   int added = carried_count(loop) - 1;
   Value distance = carried_argument(loop, added), next = distance;
   Cursor end = before(c, terminator(body_of(loop, 0)));
-  for (size_t i = 0; i < increments.count; i++)
-    next = create_binary(end, OP_ADDI, next, create_int_resize(end, scalar_of(end, increments.at[i]), ty));
+  FOR_EACH (increment, increments)
+    next = create_binary(end, OP_ADDI, next, create_int_resize(end, scalar_of(end, increment), ty));
   set_carried_next(loop, added, next);
-  mlirValueReplaceAllUsesOfWith(carried_argument(loop, index),
-                                advanced(after_value(c, distance), first, distance));
-  mlirValueReplaceAllUsesOfWith(result(loop, index), advanced(after(c, loop), first, result(loop, added)));
+  replace_uses(carried_argument(loop, index), advanced(after_value(c, distance), first, distance));
+  replace_uses(result(loop, index), advanced(after(c, loop), first, result(loop, added)));
   return remove_carried(c, loop, index);
 }
 
@@ -69,7 +68,7 @@ static void merge_twins(Op loop) {
     for (int j = 0; j < i && step_of(loop, i).ptr; j++)
       if (same_value(step_of(loop, i), step_of(loop, j)) &&
           same_value(operand(loop, FOR_INITS + i), operand(loop, FOR_INITS + j)))
-        mlirValueReplaceAllUsesOfWith(carried_argument(loop, i), carried_argument(loop, j));
+        replace_uses(carried_argument(loop, i), carried_argument(loop, j));
 }
 
 bool split_pointers(Compile *c, Op module) {
@@ -79,8 +78,7 @@ bool split_pointers(Compile *c, Op module) {
     for (int index = carried_count(loops.at[i]); index--;)
       loops.at[i] = split_carried(c, loops.at[i], index);
   ir_simplify(module);
-  loops = ops_of_kind(c->arena, module, OP_FOR);
-  for (size_t i = 0; i < loops.count; i++)
-    merge_twins(loops.at[i]);
+  FOR_EACH_OF_KIND (loop, c, module, OP_FOR)
+    merge_twins(loop);
   return true;
 }

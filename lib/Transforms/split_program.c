@@ -1,12 +1,15 @@
 // With num_ctas, a cluster of blocks runs each program. Each block stores its own slice of every tile, and
 // computes what that needs: the slice of each value where there is one, and otherwise all of it. So blocks
 // never exchange results, and a load that all need whole can be multicast.
+#include "Analysis/effects.h"
+#include "IR/rewrite.h"
+#include "Layout/shared.h"
+#include "Mma/mma.h"
 #include "Transforms/passes.h"
-#include "Transforms/pipeline.h"
 
 #include <mlir-c/BuiltinAttributes.h>
 
-enum { WHOLE = -1, IMPOSSIBLE = -2, LEAST_BOX_BITS = 3, PANEL_BYTES = 128, AMPLE_BITS = 6 };
+enum { WHOLE = -1, IMPOSSIBLE = -2, LEAST_BOX_BITS = 3, AMPLE_BITS = 6 };
 
 // A result that a loop or a branch has yet to be given, and the ops that stand in for it.
 typedef struct {
@@ -25,6 +28,10 @@ typedef struct {
   const void *value;
   intptr_t dim;
 } Key;
+
+static void record_slice(Splitter *s, Value value, int dim, Value part) {
+  *map_slot(&s->slices, &(Key){value.ptr, dim}, sizeof(Key)) = (void *)part.ptr;
+}
 
 static int dim_with_top_bit(const Splitter *s, const Shape *shape, uint32_t bit) {
   for (int dim = 0; dim < shape->rank; dim++)
@@ -69,24 +76,18 @@ static int operand_dim(const Splitter *s, Op op, int index, int dim) {
   }
 }
 
-static bool is_descriptor_access(Op op) {
-  return kind_of(op) >= OP_DESCRIPTOR_GATHER && kind_of(op) <= OP_DESCRIPTOR_STORE;
-}
-
 // The slice must still be whole boxes of one tensor map, whose rows are as long as before.
 static bool can_slice_block(const Splitter *s, Op access, Value tile, int dim) {
   Shape shape = shape_of(tile);
   Value descriptor = operand(access, 0);
   if (shape.rank > 2 || operand_count(access) - 1 - !result_count(access) != shape.rank ||
-      !(defined_by(descriptor, OP_MAKE_TENSOR_DESCRIPTOR) ||
-        (is_null(definer(descriptor)) &&
-         kind_of(mlirBlockGetParentOperation(defining_block(descriptor))) == OP_FUNC)))
+      !(defined_by(descriptor, OP_MAKE_TENSOR_DESCRIPTOR) || is_parameter(descriptor)))
     return false;
   FOR_EACH_USE (use, descriptor)
     if (!is_descriptor_access(user_of(use)))
       return false;
   int left = shape.bits[dim] - s->bits;
-  return dim == shape.rank - 1 ? ty_bytes(ty_of(tile)) << left >= PANEL_BYTES : left >= LEAST_BOX_BITS;
+  return dim == shape.rank - 1 ? ty_bytes(ty_of(tile)) << left >= BANK_ROW_BYTES : left >= LEAST_BOX_BITS;
 }
 
 static bool can_slice(Splitter *s, Value value, int dim);
@@ -96,16 +97,6 @@ static bool can_slice_operands(Splitter *s, Op op, int dim) {
     if (!can_slice(s, operand(op, i), operand_dim(s, op, i, dim)))
       return false;
   return true;
-}
-
-static Op owner_of(Value value) {
-  return is_null(definer(value)) ? mlirBlockGetParentOperation(defining_block(value)) : definer(value);
-}
-
-// Among the results of its loop or branch.
-static int number_of(Value value) {
-  return is_null(definer(value)) ? carried_index(owner_of(value), value)
-                                 : (int)mlirOpResultGetResultNumber(value);
 }
 
 static bool can_slice(Splitter *s, Value value, int dim) {
@@ -118,11 +109,11 @@ static bool can_slice(Splitter *s, Value value, int dim) {
   Op op = owner_of(value);
   switch (kind_of(op)) {
   case OP_FOR:
-    return can_slice(s, operand(op, FOR_INITS + number_of(value)), dim) &&
-           can_slice(s, carried_next(op, number_of(value)), dim);
+    return can_slice(s, operand(op, FOR_INITS + carried_number(value)), dim) &&
+           can_slice(s, carried_next(op, carried_number(value)), dim);
   case OP_IF:
-    return can_slice(s, operand(terminator(body_of(op, 0)), number_of(value)), dim) &&
-           can_slice(s, operand(terminator(body_of(op, 1)), number_of(value)), dim);
+    return can_slice(s, operand(terminator(body_of(op, 0)), carried_number(value)), dim) &&
+           can_slice(s, operand(terminator(body_of(op, 1)), carried_number(value)), dim);
   case OP_DESCRIPTOR_LOAD: return can_slice_block(s, op, value, dim);
   default: return (is_pure(op) || kind_of(op) == OP_LOAD) && can_slice_operands(s, op, dim);
   }
@@ -160,21 +151,20 @@ static Value slice(Splitter *s, Value value, int dim);
 
 // The copy is on record before its operands are sliced, so that a cycle through a loop ends there.
 static Op slice_op(Splitter *s, Op op, int dim) {
-  Op copy = clone_op(after(s->c, op), op, &(Map){.arena = s->c->arena});
+  Op copy = copy_op(after(s->c, op), op);
   if (result_count(op))
     shorten_promises(copy, dim, 1 << (shape_of(result(op, 0)).bits[dim] - s->bits));
   for (int i = 0; i < result_count(op); i++) {
     mlirValueSetType(result(copy, i), sliced_type(s, result(op, i), dim));
-    *map_slot(&s->slices, &(Key){result(op, i).ptr, dim}, sizeof(Key)) = (void *)result(copy, i).ptr;
+    record_slice(s, result(op, i), dim, result(copy, i));
   }
   for (int i = 0; i < operand_count(op); i++)
-    mlirOperationSetOperand(copy, i, slice(s, operand(op, i), operand_dim(s, op, i, dim)));
+    set_operand(copy, i, slice(s, operand(op, i), operand_dim(s, op, i, dim)));
   if (is_descriptor_access(op)) {
     Value tile = result_count(op) ? result(op, 0) : operand(op, 1);
     int index = operand_count(op) - shape_of(tile).rank + dim;
     Cursor at = before(s->c, copy);
-    mlirOperationSetOperand(copy, index,
-                            create_binary(at, OP_ADDI, operand(op, index), slice_start(s, at, tile, dim)));
+    set_operand(copy, index, create_binary(at, OP_ADDI, operand(op, index), slice_start(s, at, tile, dim)));
     set_flag(copy, "tile.slice");
   }
   return copy;
@@ -183,15 +173,14 @@ static Op slice_op(Splitter *s, Op op, int dim) {
 // Adding a result replaces the loop or branch, so that waits until the end.
 static Value slice_control(Splitter *s, Value value, int dim) {
   Op op = owner_of(value);
-  int number = number_of(value);
+  int number = carried_number(value);
   MlirType type = sliced_type(s, value, dim);
   Op outside = create(after(s->c, op), OP_POISON, 1, &type, 0, NULL);
-  *map_slot(&s->slices, &(Key){result(op, number).ptr, dim}, sizeof(Key)) = (void *)result(outside, 0).ptr;
+  record_slice(s, result(op, number), dim, result(outside, 0));
   Pending pending = {op, outside, {0}};
   if (kind_of(op) == OP_FOR) {
     pending.inside = create(before(s->c, first_op(body_of(op, 0))), OP_POISON, 1, &type, 0, NULL);
-    *map_slot(&s->slices, &(Key){carried_argument(op, number).ptr, dim}, sizeof(Key)) =
-        (void *)result(pending.inside, 0).ptr;
+    record_slice(s, carried_argument(op, number), dim, result(pending.inside, 0));
   }
   Value sources[] = {operand(terminator(body_of(op, 0)), number),
                      kind_of(op) == OP_FOR ? operand(op, FOR_INITS + number)
@@ -213,7 +202,7 @@ static Value slice(Splitter *s, Value value, int dim) {
     return known.ptr ? known : slice_control(s, value, dim);
   Cursor at = after(s->c, op);
   Op copy = slice_op(s, op, dim);
-  Value part = result(copy, number_of(value));
+  Value part = result(copy, carried_number(value));
   if (kind_of(op) == OP_CONSTANT)
     set_attr(copy, "value",
              mlirDenseElementsAttrSplatGet(type_of(part),
@@ -223,7 +212,7 @@ static Value slice(Splitter *s, Value value, int dim) {
   Shape shape = shape_of(part);
   set_int(copy, "end", int_attr(op, "start", 0) + (1 << shape.bits[0]));
   part = create_binary(at, OP_ADDI, part, create_splat(at, slice_start(s, at, value, 0), &shape));
-  *map_slot(&s->slices, &(Key){value.ptr, dim}, sizeof(Key)) = (void *)part.ptr;
+  record_slice(s, value, dim, part);
   return part;
 }
 
@@ -303,18 +292,15 @@ static const char *why_not_split(OpList ops) {
 
 // The grid counts blocks, with those of one program next to each other along x.
 static Value count_programs(Splitter *s, Op func, OpList ops) {
-  for (size_t i = 0; i < ops.count; i++) {
-    Op op = ops.at[i];
+  FOR_EACH (op, ops) {
     if ((kind_of(op) != OP_GET_PROGRAM_ID && kind_of(op) != OP_GET_NUM_PROGRAMS) || int_attr(op, "axis", 0))
       continue;
     Cursor at = after(s->c, op);
-    Value blocks = result(clone_op(at, op, &(Map){.arena = s->c->arena}), 0);
-    mlirValueReplaceAllUsesOfWith(result(op, 0), create_with(at, OP_SHRUI, blocks, s->bits));
+    Value blocks = result(copy_op(at, op), 0);
+    replace_uses(result(op, 0), create_with(at, OP_SHRUI, blocks, s->bits));
   }
   Cursor at = before(s->c, first_op(body_of(func, 0)));
-  Value block = create_value(at, OP_GET_PROGRAM_ID, type_of_ty(s->c->context, TY_I32), 0, NULL);
-  set_int(definer(block), "axis", 0);
-  return create_with(at, OP_ANDI, block, low_mask(s->bits));
+  return create_with(at, OP_ANDI, create_block_number(at), low_mask(s->bits));
 }
 
 static void split_effects(Splitter *s, Op func, OpList ops) {
@@ -337,17 +323,13 @@ static void split_effects(Splitter *s, Op func, OpList ops) {
   }
   add_results(s);
   remove_dead_code(s->c, func);
-  OpList loads = ops_of_kind(s->c->arena, func, OP_DESCRIPTOR_LOAD);
-  for (size_t i = 0; i < loads.count; i++)
-    if (!has_attr(loads.at[i], "tile.slice"))
-      set_flag(loads.at[i], "tile.common");
+  FOR_EACH_OF_KIND (load, s->c, func, OP_DESCRIPTOR_LOAD)
+    if (!has_attr(load, "tile.slice"))
+      set_flag(load, "tile.common");
 }
 
 bool split_program(Compile *c, Op module) {
-
   Op func = kernel_of(module);
-  if (!check_switches(c, loc_of(func)))
-    return false;
   if (cluster_size(c) == 1)
     return true;
   if (!target_has(c->options.target, FEAT_CLUSTERS))

@@ -30,7 +30,7 @@ static void add_wishes(Compile *c, const AxisTable *axes, StagedDot *dot, MmaOpe
   Value value = operand(dot->op, which);
   const MmaGen *gen = dot->plan.form->gen;
   OriginList origins = find_origins(c->arena, value);
-  for (const Origin *origin = origins.at; origin && origin < origins.at + origins.count; origin++) {
+  FOR_EACH_AT (origin, origins) {
     if (is_dot(origin->op))
       continue;
     Wish *wish = map_get(wishes, origin->op.ptr);
@@ -122,38 +122,19 @@ static void stage_tma_load(Compile *c, Op op) {
   mlirOperationDestroy(op);
 }
 
-// Whether anything in the kernel could observe or overwrite the stored data, or tell another block about it.
-static bool is_observed(Op store, OpList ops) {
-  for (size_t i = 0; i < ops.count; i++) {
-    OpKind kind = kind_of(ops.at[i]);
-    if (kind == OP_BARRIER || (kind >= OP_ATOMIC_CAS && kind <= OP_ATOMIC_STORE))
-      return true;
-    if ((kind == OP_LOAD || kind == OP_DESCRIPTOR_LOAD || kind == OP_STORE) &&
-        same_value(pointer_root(operand(ops.at[i], 0)), pointer_root(operand(store, 0))))
-      return true;
-  }
-  return false;
-}
-
-static void stage_tma_store(Compile *c, Op op, Op func) {
+static void stage_tma_store(Compile *c, Op op) {
   Cursor at = before(c, op);
   Value view = swizzled_buffer(at, operand(op, 1), 0);
   create_effect(at, OP_WRITE, VALUES(view, operand(op, 1)));
   Op store = create_effect(at, OP_TMA_STORE, VALUES(view, operand(op, 0)));
   append_indices(c, store, op, 2);
   copy_attr(op, store, "kind");
-  if (is_observed(op, ops_in(c->arena, func))) {
-    set_flag(store, "complete");
-    create_effect(at, OP_SYNC, 0, NULL); // Only the thread that issues it sees it end.
-  }
   mlirOperationDestroy(op);
 }
 
 static Value linear_buffer(Cursor at, Value contents) {
   BitMap placement = shared_linear(index_bits_of(contents), ty_bytes(ty_of(contents)));
-  Value view = create_buffer(at, type_of(contents), SPACE_SHARED, &placement);
-  create_effect(at, OP_WRITE, VALUES(view, contents));
-  return view;
+  return written_to(at, contents, SPACE_SHARED, &placement);
 }
 
 static void stage_gather(Compile *c, Op op) {
@@ -200,16 +181,15 @@ bool stage(Compile *c, Op module) {
   AxisTable axes = analyse_axes(c->arena, func);
   if (load_repeats_once(c, &axes, func))
     axes = analyse_axes(c->arena, func);
-  OpList ops = ops_in(c->arena, func), others = {0};
+
   Map wishes = {.arena = c->arena};
   StagedDots dots = {0};
-  for (size_t i = 0; i < ops.count; i++) {
-    if (!is_dot(ops.at[i]))
+  FOR_EACH_IN (op, c, func) {
+    if (!is_dot(op))
       continue;
-    if (!has_attr(ops.at[i], "tile.form"))
-      return fail(c, FAIL_BAD_INPUT, loc_of(ops.at[i]),
-                  "this dot has no instruction yet; run select-mma first");
-    StagedDot dot = {.op = ops.at[i], .plan = get_plan(c, ops.at[i])};
+    if (!has_attr(op, "tile.form"))
+      return fail(c, FAIL_BAD_INPUT, loc_of(op), "this dot has no instruction yet; run select-mma first");
+    StagedDot dot = {.op = op, .plan = get_plan(c, op)};
     for (int which = 0; which < operand_count(dot.op); which++)
       if (which != MMA_ACC)
         add_wishes(c, &axes, &dot, (MmaOperand)which, &wishes);
@@ -217,32 +197,27 @@ bool stage(Compile *c, Op module) {
   }
 
   VEC(Load) loads = {0};
-  for (size_t i = 0; i < ops.count; i++) {
-    Op op = ops.at[i];
+  FOR_EACH_OF_KIND (op, c, func, OP_LOAD) {
     const Wish *wish = map_get(&wishes, op.ptr);
-    if (kind_of(op) != OP_LOAD)
-      PUSH(c->arena, others, op);
+
     // A loop that names its own number of stages asks for its data to be pipelined, dot or no dot.
-    else if (wish || (is_tensor(result(op, 0)) && int_attr(parent_of(op), "tt.num_stages", 0) > 1 &&
-                      only_moves_data(op)))
+    if (wish ||
+        (is_tensor(result(op, 0)) && int_attr(parent_of(op), "tt.num_stages", 0) > 1 && only_moves_data(op)))
       PUSH(c->arena, loads, describe_load(c, &axes, op, wish));
   }
-  for (size_t i = 0; i < loads.count; i++)
-    stage_load(c, &loads.at[i]);
-  // Stores go first, while the loads that might observe them can still be seen.
-  for (size_t i = 0; i < others.count; i++)
-    if (kind_of(others.at[i]) == OP_DESCRIPTOR_STORE || kind_of(others.at[i]) == OP_DESCRIPTOR_REDUCE) {
-      stage_tma_store(c, others.at[i], func);
-      others.at[i] = (Op){0};
-    }
-  for (size_t i = 0; i < others.count; i++)
-    switch (kind_of(others.at[i])) {
-    case OP_DESCRIPTOR_LOAD: stage_tma_load(c, others.at[i]); break;
-    case OP_GATHER: stage_gather(c, others.at[i]); break;
-    case OP_HISTOGRAM: stage_histogram(c, others.at[i]); break;
+  FOR_EACH_AT (load, loads)
+    stage_load(c, load);
+  FOR_EACH_IN (op, c, func)
+    switch (kind_of(op)) {
+    case OP_DESCRIPTOR_LOAD: stage_tma_load(c, op); break;
+    case OP_DESCRIPTOR_STORE:
+    case OP_DESCRIPTOR_REDUCE: stage_tma_store(c, op); break;
+    case OP_GATHER: stage_gather(c, op); break;
+    case OP_HISTOGRAM: stage_histogram(c, op); break;
     default: break;
     }
   find_restarts(c, dots);
   stage_dots(c, func, dots);
+  order_around_tma(c, func);
   return true;
 }

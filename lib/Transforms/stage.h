@@ -1,4 +1,4 @@
-// The two halves of the stage pass: loads that go to shared memory, and dots that become tile.mma.
+// The parts of the stage pass.
 #ifndef DOTPTX_TRANSFORMS_STAGE_H
 #define DOTPTX_TRANSFORMS_STAGE_H
 
@@ -18,6 +18,7 @@ typedef VEC(StagedDot) StagedDots;
 bool load_repeats_once(Compile *c, const AxisTable *axes, Op func); // Whether it changed anything.
 void find_restarts(Compile *c, StagedDots dots);
 void stage_dots(Compile *c, Op func, StagedDots dots);
+void order_around_tma(Compile *c, Op func);
 
 static inline int k_dim(Value operand, MmaOperand which) {
   return shape_of(operand).rank - 1 - (which == MMA_B);

@@ -4,9 +4,6 @@
 #include "Transforms/buffers.h"
 #include "Transforms/stage.h"
 
-static const char *const plan_attributes[] = {"tile.version", "tile.instruction", "tile.form",
-                                              "tile.warps",   "tile.shape",       "tile.k_run"};
-
 static BitMap tensor_placement(Value value, MmaOperand which) {
   Shape shape = shape_of(value);
   int rows = shape.bits[shape.rank - 2], columns = shape.bits[shape.rank - 1];
@@ -18,7 +15,7 @@ static BitMap tensor_placement(Value value, MmaOperand which) {
 // The columns of tensor memory that a block's dots would take, if all were there at once.
 static int columns_wanted(StagedDots dots, MlirBlock block, bool with_a) {
   int columns = 0;
-  for (const StagedDot *dot = dots.at; dot < dots.at + dots.count; dot++) {
+  FOR_EACH_AT (dot, dots) {
     if (dot->plan.form->gen->home[MMA_ACC] != SPACE_TENSOR || is_null(ancestor_in(block, dot->op)))
       continue;
     for (int which = with_a ? MMA_A : MMA_ACC; which < operand_count(dot->op);
@@ -28,12 +25,6 @@ static int columns_wanted(StagedDots dots, MlirBlock block, bool with_a) {
     }
   }
   return columns;
-}
-
-static Value written_to(Cursor at, Value value, Space space, const BitMap *placement) {
-  Value view = create_buffer(at, type_of(value), space, placement);
-  create_effect(at, OP_WRITE, VALUES(view, value));
-  return view;
 }
 
 // A value from outside the loop is written once, before it. Dots that follow on from one another, as the
@@ -119,7 +110,7 @@ static Value stage_accumulator(Cursor at, Value acc, bool *overwrite) {
 static void read_when_needed(Compile *c, Value value, Value view, Op latest) {
   Op user = first_user_in(defining_block(value), value);
   if (!is_null(user))
-    mlirValueReplaceAllUsesOfWith(
+    replace_uses(
         value, create_read(before(c, !is_null(latest) && comes_before(latest, user) ? latest : user), view));
 }
 
@@ -179,14 +170,13 @@ static void stage_dot(Compile *c, const StagedDot *dot, Room room, Map *resident
     }
   }
   Op mma = create(at, OP_MMA, in_registers, (MlirType[]){type_of(result(op, 0))}, count, inputs);
-  for (size_t i = 0; i < COUNT_OF(plan_attributes); i++)
-    copy_attr(op, mma, plan_attributes[i]);
+  set_plan(c, mma, &dot->plan);
   if (dot->accumulates.ptr)
     append_operand(c, mma, dot->accumulates);
   if (overwrite || (in_registers && is_zero(given[MMA_ACC])))
     set_flag(mma, "overwrite");
   if (in_registers) {
-    mlirValueReplaceAllUsesOfWith(result(op, 0), result(mma, 0));
+    replace_uses(result(op, 0), result(mma, 0));
   } else {
     if (room.across_the_loop && is_used_only_in_branches(result(op, 0)))
       read_in_branches(c, result(op, 0), inputs[MMA_ACC]);
@@ -223,9 +213,9 @@ void stage_dots(Compile *c, Op func, StagedDots dots) {
     MlirBlock block = block_of(dots.at[i].op);
     bool in_loop = loop_depth(dots.at[i].op) > 0;
     StagedDots near = {0};
-    for (size_t j = 0; j < dots.count; j++)
-      if (in_loop || same_block(block_of(dots.at[j].op), block))
-        PUSH(c->arena, near, dots.at[j]);
+    FOR_EACH_AT (dot, dots)
+      if (in_loop || same_block(block_of(dot->op), block))
+        PUSH(c->arena, near, *dot);
     rooms[i] =
         (Room){columns_wanted(near, block, true) <= columns, columns_wanted(near, block, false) <= columns};
   }

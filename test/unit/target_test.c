@@ -11,6 +11,21 @@ static bool runs_on(const char *code, const char *gpu) {
   return target_runs_on(target_parse(code), target_parse(gpu));
 }
 
+static unsigned versions_by_features(const Target *target) {
+  int versions[MAX_MMA_VERSIONS];
+  unsigned bits = 1; // FMA.
+  for (size_t i = target_mma_versions(target, versions); i--;)
+    bits |= 1U << versions[i];
+  return bits;
+}
+
+static unsigned versions_by_forms(const Target *target) {
+  unsigned bits = 0;
+  for (size_t i = 0; i < mma_form_count; i++)
+    bits |= (unsigned)target_has(target, mma_forms[i].needs) << mma_forms[i].gen->version;
+  return bits;
+}
+
 int main(void) {
   EXPECT(means("120", "sm_120a") && means("12.0", "sm_120a") && means("8.6", "sm_86"));
   EXPECT(means("12.0a", "sm_120a") && means("12.0F", "sm_120f") && means("120f", "sm_120f"));
@@ -24,9 +39,8 @@ int main(void) {
     EXPECT(target_has(target_best_variant(target), target->features));
     EXPECT(target_has(target, FEAT_TCGEN05) == (target->tmem_columns > 0));
     // The runtime library has no table of instructions to derive these from.
-    int by_features[MAX_MMA_VERSIONS] = {0}, by_forms[MAX_MMA_VERSIONS] = {0};
-    EXPECT(target_mma_versions(target, by_features) == mma_versions(target, by_forms));
-    EXPECT(memcmp(by_features, by_forms, sizeof by_forms) == 0);
+    EXPECT(versions_by_features(target) == versions_by_forms(target));
+    EXPECT(!target->stand_in || target_has(target_parse(target->stand_in), target->features));
     EXPECT(target_occupancy(target, (BlockDemand){4, 255, target->shared_bytes, 0}).blocks == 1);
     EXPECT(target_occupancy(target, (BlockDemand){32, 65, 0, 0}).blocks == 0);
   }

@@ -2,8 +2,8 @@
 // pass that has yet to run, or that has run already.
 #include "readiness.h"
 
+#include "Analysis/effects.h"
 #include "Analysis/origins.h"
-#include "Analysis/scratch.h"
 #include "Transforms/passes.h"
 
 #include <string.h>
@@ -28,13 +28,13 @@ static bool has_tensor_operand(Op op, bool with_layout) {
 // The first pass that still has work to do on the op, or NULL.
 static const char *waits_for(Op op) {
   OpKind kind = kind_of(op);
-  bool descriptor_access = kind >= OP_DESCRIPTOR_GATHER && kind <= OP_DESCRIPTOR_STORE;
+
   if (kind == OP_UNKNOWN || kind == OP_CAT || kind == OP_MAKE_TENSOR_PTR || kind == OP_ASSUME ||
-      (descriptor_access && !is_tensor_map(operand(op, 0))))
+      (is_descriptor_access(op) && !is_tensor_map(operand(op, 0))))
     return "import";
   if (is_dot(op) && !has_attr(op, "tile.form"))
     return "select-mma";
-  if (is_dot(op) || descriptor_access || kind == OP_GATHER || kind == OP_HISTOGRAM)
+  if (is_dot(op) || is_descriptor_access(op) || kind == OP_GATHER || kind == OP_HISTOGRAM)
     return "stage";
   if (class_of(op) < CLASS_ELEMENTWISE && kind != OP_MATERIALIZE && kind != OP_PART && kind != OP_BROADCAST &&
       has_tensor_operand(op, false))
@@ -59,9 +59,7 @@ bool is_ready_for(Compile *c, size_t pass, Op module) {
     return true;
   if (is_null(kernel_of(module)))
     return fail(c, FAIL_BAD_INPUT, loc_of(module), "--%s needs a tt.func", name);
-  OpList ops = ops_in(c->arena, module);
-  for (size_t i = 0; i < ops.count; i++) {
-    Op op = ops.at[i];
+  FOR_EACH_IN (op, c, module) {
     bool outermost = same_op(parent_of(op), module), is_body = kind_of(op) == OP_FUNC && body_of(op, 0).ptr;
     const char *missing = outermost && !is_body ? "import" : waits_for(op), *done = made_by(op);
     if (missing && place_of(missing) < pass)

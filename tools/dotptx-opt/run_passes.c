@@ -5,8 +5,6 @@
 #include "Transforms/passes.h"
 #include "readiness.h"
 
-#include <mlir-c/BuiltinAttributes.h>
-#include <mlir-c/BuiltinTypes.h>
 #include <mlir-c/Diagnostics.h>
 
 bool get_pass_flag(size_t index, PassFlag *flag) {
@@ -24,32 +22,20 @@ static bool refuse(MlirOperation module, const char *message) {
 
 // The option if it was given, else what the module remembers, else the default. The module remembers it.
 static uint32_t settle_count(MlirOperation module, const char *key, uint32_t given, uint32_t fallback) {
-  MlirStringRef name = mlirStringRefCreateFromCString(key);
-  MlirAttribute known = mlirOperationGetAttributeByName(module, name);
-  MlirType i32 = mlirIntegerTypeGet(mlirOperationGetContext(module), 32);
-  if (!mlirAttributeIsNull(known) && mlirTypeEqual(mlirAttributeGetType(known), i32) &&
-      mlirAttributeIsAInteger(known))
-    fallback = (uint32_t)mlirIntegerAttrGetValueInt(known);
-  uint32_t count = given ? given : fallback;
-  mlirOperationSetAttributeByName(module, name, mlirIntegerAttrGet(i32, (int32_t)count));
+  uint32_t count = given ? given : (uint32_t)int_attr(module, key, fallback);
+  set_int(module, key, (int32_t)count);
   return count;
 }
 
 static bool settle_target(Compile *c, MlirOperation module, const char *arch) {
-  MlirStringRef name = mlirStringRefCreateFromCString("tile.target");
-  MlirAttribute known = mlirOperationGetAttributeByName(module, name);
-  if (!*arch) {
-    if (mlirAttributeIsNull(known) || !mlirAttributeIsAString(known))
-      return refuse(module, "no target: give the first pass an option such as compute-capability=90");
-    MlirStringRef text = mlirStringAttrGetValue(known);
-    arch = arena_string(c->arena, text.data, text.length);
-  }
+  arch = *arch ? arch : string_attr(c->arena, module, "tile.target");
+  if (!*arch)
+    return refuse(module, "no target: give the first pass an option such as compute-capability=90");
   c->options.target = target_parse(arch);
   if (!c->options.target)
     return refuse(module,
                   arena_format(c->arena, "unknown target '%s'; `dotptx targets` lists the known ones", arch));
-  MlirStringRef spelled = mlirStringRefCreateFromCString(c->options.target->name);
-  mlirOperationSetAttributeByName(module, name, mlirStringAttrGet(c->context, spelled));
+  set_string(module, "tile.target", c->options.target->name);
   return true;
 }
 
@@ -65,9 +51,7 @@ static bool read_versions(MlirOperation module, const unsigned *versions, size_t
 static const char *settle_names(Compile *c, MlirOperation module, const char *name, const char *given) {
   if (*given)
     set_string(module, name, given);
-  return has_attr(module, name) && mlirAttributeIsAString(get_attr(module, name))
-             ? string_attr(c->arena, module, name)
-             : NULL;
+  return string_attr(c->arena, module, name);
 }
 
 static bool settle_options(Compile *c, const PassFlagOptions *given, MlirOperation module) {
@@ -79,13 +63,7 @@ static bool settle_options(Compile *c, const PassFlagOptions *given, MlirOperati
   options->num_ctas = settle_count(module, "tile.num_ctas", given->num_ctas, 1);
   options->enable = settle_names(c, module, "tile.enable", given->enable);
   options->disable = settle_names(c, module, "tile.disable", given->disable);
-  if (options->num_ctas > 16 || __builtin_popcount(options->num_ctas) != 1)
-    return refuse(module, "num-ctas must be 1, 2, 4, 8 or 16");
-  if (options->num_warps > 32 || __builtin_popcount(options->num_warps) != 1)
-    return refuse(module, "num-warps must be 1, 2, 4, 8, 16 or 32");
-  if (options->num_stages < 1 || options->num_stages > 64)
-    return refuse(module, "num-stages must be from 1 to 64");
-  return settle_target(c, module, given->arch) && check_switches(c, loc_of(module)) &&
+  return settle_target(c, module, given->arch) && check_options(c, loc_of(module)) &&
          read_versions(module, given->forced_mma, given->forced_count, &options->forced_mma) &&
          read_versions(module, given->forbidden_mma, given->forbidden_count, &options->forbidden_mma);
 }

@@ -7,7 +7,7 @@
 // RUN: not dotptx-opt %s --import=arch=130 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 // UNKNOWN: error: unknown target '130'
 // RUN: not dotptx-opt %s --import='arch=80 num-warps=3' 2>&1 | FileCheck %s --check-prefix=WARPS
-// WARPS: error: num-warps must be
+// WARPS: error: num_warps is 3; it must be
 
 tt.func public @kernel() {
   tt.return

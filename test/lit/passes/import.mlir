@@ -75,3 +75,10 @@ tt.func public @kernel(%p: !tt.ptr<f32>) {
   %x = tt.load %p {tile.scratch = 0 : i64} : !tt.ptr<f32>
   tt.return
 }
+
+// -----
+
+// expected-error @below {{the attribute 'tile.paired' is the compiler's own}}
+tt.func public @kernel() attributes {tile.paired} {
+  tt.return
+}

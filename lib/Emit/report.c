@@ -1,4 +1,5 @@
-// Tells `explain` where the operands of each dot have ended up.
+// Tells `explain` what became of each dot after select-mma: where its operands are, and whether blocks pair
+// up.
 #include "Emit/emitter.h"
 
 static OperandReport describe(Value value) {
@@ -11,9 +12,13 @@ static OperandReport describe(Value value) {
 }
 
 // A dot may have become several MMAs, which keep its location. The first speaks for them.
-void report_operands(Compile *c, Op mma) {
-  for (DotReport *dot = c->dots.at; dot < c->dots.at + c->dots.count; dot++)
-    if (!dot->operands[0].memory && mlirLocationEqual(dot->origin, loc_of(mma)))
-      for (int i = MMA_A; i <= MMA_ACC; i++)
-        dot->operands[i] = describe(operand(mma, i));
+void report_mma(Compile *c, Op mma, const MmaPlan *plan) {
+  FOR_EACH_AT (dot, c->dots) {
+    if (dot->operands[0].memory || !mlirLocationEqual(dot->origin, loc_of(mma)))
+      continue;
+    for (int i = MMA_A; i <= MMA_ACC; i++)
+      dot->operands[i] = describe(operand(mma, i));
+    if (plan->paired)
+      dot->instruction = plan_instruction(c->arena, plan);
+  }
 }

@@ -1,0 +1,44 @@
+// TMA sees a store through a pointer only after a proxy fence and a barrier.
+// RUN: dotptx-opt %s --split-input-file --import=arch=90 --stage | FileCheck %s
+// RUN: dotptx-opt %s --split-input-file --lower-to-nvvm=arch=90 | FileCheck %s --check-prefix=NVVM
+
+// CHECK-LABEL: @store_first
+// CHECK: tt.store
+// CHECK-NEXT: tile.barrier {tile.global_fence}
+// CHECK: tile.tma_load
+// CHECK: tt.store
+// CHECK-NEXT: tt.return
+// NVVM: nvvm.fence.proxy {kind = #nvvm.proxy_kind<async.global>}
+// NVVM-NOT: nvvm.cp.async.bulk.tensor
+// NVVM: nvvm.barrier0
+// NVVM: nvvm.cp.async.bulk.tensor
+tt.func public @store_first(%base: !tt.ptr<f32>, %n: i32, %one: i64, %x: f32) {
+  %map = tt.make_tensor_descriptor %base, [%n], [%one] : <f32>, <64xf32>
+  tt.store %base, %x : !tt.ptr<f32>
+  %tile = tt.descriptor_load %map[%n] : !tt.tensordesc<64xf32> -> tensor<64xf32>
+  %pointers = tt.splat %base : !tt.ptr<f32> -> tensor<64x!tt.ptr<f32>>
+  tt.store %pointers, %tile : tensor<64x!tt.ptr<f32>>
+  tt.return
+}
+
+// -----
+
+// The next trip's load follows this trip's store. A store to another parameter needs nothing.
+// CHECK-LABEL: @in_a_loop
+// CHECK: tile.tma_load
+// CHECK: tt.store
+// CHECK-NEXT: tile.barrier {tile.global_fence}
+// CHECK: tt.store
+// CHECK-NOT: tile.barrier
+// CHECK: tt.barrier {tile.global_fence}
+tt.func public @in_a_loop(%base: !tt.ptr<f32>, %other: !tt.ptr<f32>, %n: i32, %one: i64, %x: f32) {
+  %map = tt.make_tensor_descriptor %base, [%n], [%one] : <f32>, <64xf32>
+  %pointers = tt.splat %base : !tt.ptr<f32> -> tensor<64x!tt.ptr<f32>>
+  scf.for %i = %n to %n step %n : i32 {
+    %tile = tt.descriptor_load %map[%i] : !tt.tensordesc<64xf32> -> tensor<64xf32>
+    tt.store %pointers, %tile : tensor<64x!tt.ptr<f32>>
+    tt.store %other, %x : !tt.ptr<f32>
+  }
+  tt.barrier
+  tt.return
+}
