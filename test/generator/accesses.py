@@ -1,12 +1,12 @@
-"""Random ways to address memory: indices, strides, masks, pointers and descriptors."""
+"""Random ways to address memory: indices, strides, masks and pointers."""
 
 import math
 import random
 from collections import Counter
 from dataclasses import dataclass, field
 
-from .arguments import ELEMENTS, FLOAT_BOUND
-from .builder import BITS, Builder, i32
+from .arguments import ELEMENTS
+from .builder import Builder, i32
 from .ir import Shape, Type, Value
 
 
@@ -128,38 +128,13 @@ class Accesses(Builder):
         return self.address(base, shape, indices, strides), indices
 
     def masked_load(self, pointers: Value, indices: list[Value]) -> Value:
-        hints = {"evict": i32(self.pick.randint(2, 3))} if self.chance(0.05) else {}
+        odd = [{"evict": i32(2)}, {"evict": i32(3)}, {"cache": i32(2)}, {"cache": i32(3)}, {"isVolatile": "true"}]
+        hints = self.pick.choice(odd) if self.chance(0.08) else {}
         if self.chance(0.5):
             return self.load(pointers, **hints)
         type = Type(pointers.type.pointee, pointers.shape)
         other = self.pick.choice([self.constant(2, type), self.dense_load(type)]) if self.chance(self.oddness) else None
         return self.load(pointers, self.mask(indices, pointers.shape), other or self.constant(0, type), **hints)
-
-    # ---- Descriptors
-
-    def suits_descriptor(self, type: Type) -> bool:
-        wide_enough = 2 <= len(type.shape) <= 3 and type.shape[-1] * BITS[type.element] >= 128
-        return wide_enough and max(type.shape) <= 256 and self.chance(self.descriptor_share)
-
-    def descriptor(self, base: Value, type: Type, sizes: list[Value], strides: list[int]) -> Value:
-        steps = [self.constant(stride, Type("i64")) for stride in strides]
-        block = Type(f"!tt.tensordesc<{'x'.join(map(str, type.shape))}x{type.element}>")
-        return self.value("tt.make_tensor_descriptor", [base, *sizes, *steps], block)
-
-    def descriptor_load(self, type: Type) -> Value:
-        block = self.block
-        if self.chance(0.9):  # Most are made once, before any loop.
-            self.block = self.body
-        sizes = [self.pick.choice([self.parameter("size", "size16", "stride16"), self.constant(200)]) for _ in type.shape]
-        descriptor = self.descriptor(self.parameters[f"in_{type.element}"], type, sizes, [1024, 160, 1][-len(type.shape) :])
-        self.block = block
-        corner = [self.binary("muli", self.scalar(), 16 if axis else 3) for axis in range(len(type.shape))]
-        return self.value("tt.descriptor_load", [descriptor, *corner], type, FLOAT_BOUND if type.is_float else math.inf)
-
-    def random_load(self, element: str, shape: Shape) -> Value:
-        if self.suits_descriptor(Type(element, shape)):
-            return self.descriptor_load(Type(element, shape))
-        return self.masked_load(*self.input_pointers(element, shape))
 
     # ---- Outputs
 
@@ -176,22 +151,10 @@ class Accesses(Builder):
             "addi", self.binary("muli", self.program, copies), self.binary("andi", self.scope.counters[-1], copies - 1)
         )
 
-    def descriptor_store(self, x: Value, copies: int) -> None:
-        block, self.block = self.block, self.body if self.chance(0.9) else self.block
-        sizes = (self.programs * copies * x.shape[0], *x.shape[1:])
-        strides = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
-        clipped = [self.constant(size - (size > 1 and self.chance(0.3))) for size in sizes]
-        descriptor = self.descriptor(self.reserve(x.element, math.prod(sizes)), x.type, clipped, strides)
-        self.block = block
-        corner = [self.binary("muli", self.place(copies), x.shape[0]), *(self.constant(0) for _ in sizes[1:])]
-        self.op("tt.descriptor_store", [descriptor, x, *corner], [])
+    def copies_for(self, x: Value) -> int:
+        return 4 if self.scope.counters and x.type.size * self.programs <= ELEMENTS // 8 and self.chance(0.8) else 1
 
-    def store(self, x: Value) -> None:
-        x = self.convert(x, "i8") if x.element == "i1" else x
-        copies = 4 if self.scope.counters and x.type.size * self.programs <= ELEMENTS // 8 and self.chance(0.8) else 1
-        if self.suits_descriptor(x.type) and x.shape[-1] >= 16 and (copies > 1 or not self.scope.counters):
-            self.descriptor_store(x, copies)
-            return
+    def pointer_store(self, x: Value, copies: int) -> None:
         strides, span = self.dense_strides(x.shape, self.pick.choice([1, 4]) if self.chance(self.oddness / 2) else 0)
         room = (span + 31) // 16 * 16
         base = self.binary(
@@ -222,10 +185,8 @@ class Accesses(Builder):
 
     def update(self, x: Value) -> None:
         """An atomic op, whose addresses may collide."""
-        element = self.pick.choice(["i32", "i64", "f32"])
-        kind = 5 if element == "f32" else self.pick.choice([1, 2, 3, 4, 6, 7])
-        x = self.convert(x, element, FLOAT_BOUND)
-        pointers, indices = self.input_pointers(element, x.shape, "sum")
+        kind = 5 if x.type.is_float else self.pick.choice([1, 2, 3, 4, 6, 7])
+        pointers, indices = self.input_pointers(x.element, x.shape, "sum")
         mask = [self.mask(indices, x.shape)] if self.chance(0.5) else []
         attributes = {"atomic_rmw_op": i32(kind), "sem": i32(self.pick.choice([1, 4])), "scope": i32(1)}
         self.value("tt.atomic_rmw", [pointers, x, *mask], x.type, **attributes)

@@ -52,6 +52,13 @@ class Builder:
         yield self.block
         self.block = outer
 
+    @contextmanager
+    def at_top(self, moves: bool = True) -> Iterator[None]:
+        """Ops go before the loop or branch that is being written."""
+        block, self.block = self.block, self.body if moves else self.block
+        yield
+        self.block = block
+
     def constant(self, number: int, type: Type = Type("i32")) -> Value:  # noqa: B008
         text = f"{number}.0" if type.is_float else str(number)
         return self.value("arith.constant", [], type, abs(number), value=f"{f'dense<{text}>' if type.shape else text} : {type}")

@@ -5,14 +5,14 @@ answer raises Undefined, so results can be compared exactly.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 
 import ml_dtypes
 import numpy as np
 
 from .arguments import BUFFERS, DTYPES, ELEMENTS, FLOATS, SCALARS, is_input, wide_contents
-from .ir import Block, Kernel, Type
+from .ir import Block, Kernel, Op, Type
 
 Array = np.ndarray
 BUFFER_SHIFT = 40  # A pointer is its buffer's number, and an offset in elements.
@@ -130,7 +130,7 @@ ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "arith.maximumf": lambda x, y, *_: np.maximum(x, y),
     "arith.negf": lambda x, *_: -x,
     "math.absf": lambda x, *_: np.abs(x),
-    "arith.select": lambda condition, x, y, *_: np.where(condition, x, y),
+    "arith.select": lambda condition, x, y, *_: np.where(condition, x, y) if np.ndim(condition) else [y, x][int(condition)],
     "tt.addptr": lambda pointer, offset, *_: pointer + offset,
 }
 ORDERS = [np.less, np.less_equal, np.greater, np.greater_equal]
@@ -138,7 +138,9 @@ INTEGER_PREDICATES = [np.equal, np.not_equal, *ORDERS, *ORDERS]
 FLOAT_PREDICATES = [None, *[np.equal, np.greater, np.greater_equal, np.less, np.less_equal, np.not_equal, None] * 2]
 # By their numbers in tt.atomic_rmw.
 ATOMICS = {1: np.bitwise_and, 2: np.bitwise_or, 3: np.bitwise_xor, 4: np.add, 5: np.add, 6: np.maximum, 7: np.minimum}
-SCALED_FORMATS = {0: "f8E4M3FN", 1: "f8E5M2", 4: "e2m1"}
+EXCHANGE = 10
+REDUCTIONS = {1: 4, 2: 7, 3: 6, 6: 1, 7: 2, 8: 3}  # From the numbers in tt.descriptor_reduce.
+E2M1_FORMAT = 4
 E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
 
 
@@ -148,15 +150,31 @@ class Descriptor:
     shape: list[Array]
     strides: list[Array]
 
+    def cover(self, corner: tuple[Array, ...], sides: tuple[int, ...], checked: Container[int]) -> tuple[Array, Array]:
+        """A tile's pointers, and which of them are inside the tensor along the checked axes."""
+        pointers, inside = self.base, np.ones(sides, bool)
+        for axis, (index, start, size, stride) in enumerate(zip(np.indices(sides), corner, self.shape, self.strides)):
+            pointers = pointers + (start + index) * stride
+            inside &= (start + index >= 0) & (start + index < size) | (axis not in checked)
+        return pointers, inside
+
     def block(self, corner: tuple[Array, ...], sides: tuple[int, ...]) -> tuple[Array, Array]:
-        """Its pointers, and which of them are inside the tensor."""
         sizes = [self.base % (1 << BUFFER_SHIFT), *self.strides[:-1], corner[-1]]
         require([size % 16 == 0 for size in sizes] + [self.strides[-1] == 1], "a descriptor is misaligned")
         require([size > 0 for size in self.shape + self.strides], "a descriptor is empty")
-        pointers, inside = self.base, np.True_
-        for index, start, size, stride in zip(np.indices(sides), corner, self.shape, self.strides):
-            pointers, inside = pointers + (start + index) * stride, inside & (start + index >= 0) & (start + index < size)
-        return pointers, inside
+        return self.cover(corner, sides, range(len(sides)))
+
+    def rows(self, rows: Array, column: Array, width: int) -> tuple[Array, ...]:
+        return tuple(map(np.concatenate, zip(*(self.block((row, column), (1, width)) for row in rows))))
+
+
+@dataclass
+class BlockPointer:
+    tensor: Descriptor
+    corner: list[Array]
+
+    def block(self, op: Op, sides: tuple[int, ...]) -> tuple[Array, Array]:
+        return self.tensor.cover(self.corner, sides, op.numbers("boundaryCheck") if "boundaryCheck" in op.attributes else ())
 
 
 class Buffer:
@@ -165,6 +183,7 @@ class Buffer:
         self.data = wide_contents(name) if is_input(name) else wide_contents(name).copy()
         self.owners = np.full(ELEMENTS, -1, np.int8)  # The program that has stored or loaded each element.
         self.atomic = np.zeros(ELEMENTS, np.int8)  # The one kind of atomic op that has updated it.
+        self.by_descriptor = np.zeros(ELEMENTS, bool)  # Nothing orders two such stores.
         self.recent = []  # The pointers, elements and kind of each access since the program's last barrier.
 
 
@@ -272,13 +291,17 @@ class Evaluator:
         require_exact_sums(np.abs(a) @ np.abs(b) + np.abs(c), type, a, b, c)
         return a @ b + c
 
-    def tt_dot_scaled(self, op, a, b, c, a_scales, b_scales):
-        sides = []
-        for x, scales, attribute in ((a, a_scales, "a_elem_type"), (b.T, b_scales, "b_elem_type")):
-            if SCALED_FORMATS[op.number(attribute)] == "e2m1":
+    def tt_dot_scaled(self, op, a, b, c, *all_scales):
+        sides, given = [], iter(zip(all_scales, op.operands[3:]))
+        for x, attribute, has_scale in zip((a, b.T), ("a_elem_type", "b_elem_type"), op.numbers("operandSegmentSizes")[3:]):
+            if op.number(attribute) == E2M1_FORMAT:
                 x = E2M1[np.stack([x & 15, x >> 4 & 15], -1).reshape(len(x), -1)]
-            require(np.abs((scales & 255) - 127) < 8, "a scale is extreme")
-            sides.append(x * np.repeat(2.0 ** ((scales & 255) - 127), 32, 1))
+            if has_scale:
+                scales, value = next(given)
+                scales = scales if value.type.is_float else 2.0 ** ((scales & 255) - 127)
+                require((scales >= 2**-7) & (scales <= 2**7) | value.type.is_float & (scales == 0), "a scale is extreme")
+                x = x * np.repeat(scales, x.shape[1] // scales.shape[1], 1)
+            sides.append(x)
         return self.tt_dot(op, sides[0], sides[1].T, c)
 
     # ---- Memory
@@ -301,6 +324,8 @@ class Evaluator:
         buffer.owners[offsets] = self.program
 
     def tt_load(self, op, pointers, mask=None, other=0):
+        if isinstance(pointers, BlockPointer):
+            pointers, mask = pointers.block(op, op.results[0].shape)
         mask = np.ones(np.shape(pointers), bool) if mask is None else np.asarray(mask, bool)
         buffer, offsets = self.locate(pointers, mask)
         if not is_input(buffer.name):
@@ -310,6 +335,8 @@ class Evaluator:
         return result
 
     def tt_store(self, op, pointers, values, mask=None):
+        if isinstance(pointers, BlockPointer):
+            pointers, mask = pointers.block(op, values.shape)
         mask = np.ones(np.shape(pointers), bool) if mask is None else np.asarray(mask, bool)
         buffer, offsets = self.locate(pointers, mask)
         require(len(offsets) == 0 or buffer.name.startswith("out"), "an input is stored to")
@@ -318,10 +345,25 @@ class Evaluator:
             buffer.data[offsets] = np.asarray(values)[mask]
         require(buffer.data[offsets] == np.asarray(values)[mask], "elements race")
 
+    def exchange(self, op, pointers, update):
+        """On places that nothing else updates meanwhile, so the old values are known."""
+        require(len(np.unique(pointers)) == np.size(pointers), "atomics race")
+        old = self.tt_load(op, pointers)
+        self.tt_store(op, pointers, wrap(update(old), op.results[0].type))
+        return old
+
+    def tt_atomic_cas(self, op, pointers, expected, wanted):
+        return self.exchange(op, pointers, lambda old: np.where(old == expected, wanted, old))
+
     def tt_atomic_rmw(self, op, pointers, values, mask=None):
+        kind = op.number("atomic_rmw_op")
+        if mask is None and self.locate(np.ravel(pointers)[:1], [True])[0].name.startswith("out"):
+            return self.exchange(op, pointers, lambda old: values if kind == EXCHANGE else ATOMICS[kind](old, values))
+        return self.accumulate(kind, values, pointers, np.ones(np.shape(pointers), bool) if mask is None else mask)
+
+    def accumulate(self, kind, values, pointers, mask):
         """Only kinds that commute are used, and never the old values, so the order does not matter."""
-        mask = np.ones(np.shape(pointers), bool) if mask is None else np.asarray(mask, bool)
-        (buffer, offsets), kind, values = self.locate(pointers, mask), op.number("atomic_rmw_op"), np.asarray(values)[mask]
+        (buffer, offsets), values = self.locate(pointers, mask), np.asarray(values)[np.asarray(mask, bool)]
         if not len(offsets):
             return
         require(buffer.name.startswith("sum") and np.isin(buffer.atomic[offsets], (0, kind)), "atomics race")
@@ -343,13 +385,32 @@ class Evaluator:
     def tt_descriptor_load(self, op, descriptor, *corner):
         return self.tt_load(op, *descriptor.block(corner, op.results[0].shape))
 
+    def tt_descriptor_gather(self, op, descriptor, rows, column):
+        return self.tt_load(op, *descriptor.rows(rows, column, op.results[0].shape[1]))
+
+    def tt_descriptor_scatter(self, op, descriptor, rows, column, values):
+        pointers, inside = descriptor.rows(rows, column, values.shape[1])
+        self.tt_store(op, pointers, values, inside)
+
     def tt_descriptor_store(self, op, descriptor, values, *corner):
         require([start >= 0 for start in corner], "a stored block starts outside its tensor")
         pointers, inside = descriptor.block(corner, values.shape)
         buffer, offsets = self.locate(pointers, inside)
-        require(buffer.owners[offsets] == -1, "a descriptor races")  # Nothing orders it with other accesses.
+        require(~buffer.by_descriptor[offsets], "descriptors race")
         self.tt_store(op, pointers, values, inside)
-        buffer.owners[offsets] = self.programs
+        buffer.by_descriptor[offsets] = True
+
+    def tt_descriptor_reduce(self, op, descriptor, values, *corner):
+        require([start >= 0 for start in corner], "a stored block starts outside its tensor")
+        kind = 5 if op.operands[1].type.is_float else REDUCTIONS[op.number("kind")]
+        self.accumulate(kind, values, *descriptor.block(corner, values.shape))
+
+    def tt_make_tensor_ptr(self, op, base, *fields):
+        rank = len(fields) // 3
+        return BlockPointer(self.tt_make_tensor_descriptor(op, base, *fields[: 2 * rank]), list(fields[2 * rank :]))
+
+    def tt_advance(self, op, pointer, *steps):
+        return BlockPointer(pointer.tensor, [start + step for start, step in zip(pointer.corner, steps)])
 
     # ---- Control
 

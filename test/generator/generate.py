@@ -8,26 +8,26 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from .accesses import Accesses
 from .builder import BITS, EXACT, PREDICATES, array, i32
 from .evaluate import Undefined, evaluate
 from .ir import Block, Kernel, Shape, Type, Value
+from .windows import Windows
 
 INTEGERS, FLOATS = ["i8", "i16", "i32", "i32", "i64"], ["f16", "bf16", "f32", "f32", "f64"]
 ELEMENTS = [*INTEGERS, *FLOATS, "f8E4M3FN", "f8E5M2"]
 # The operands' element, and the accumulator's.
 DOTS = [("f16", "f32")] * 5 + [("bf16", "f32"), ("bf16", "f32"), ("f32", "f32"), ("f32", "f32"), ("f16", "f16"), ("i8", "i32"),
         ("i8", "i32"), ("f8E4M3FN", "f32"), ("f8E5M2", "f32"), ("f64", "f64")]  # fmt: skip
-SCALED = {"f8E4M3FN": 0, "f8E5M2": 1, "i8": 4}  # Bytes hold two e2m1 each.
+SCALED = {"f8E4M3FN": 0, "f8E5M2": 1, "i8": 4, "bf16": 5}  # Bytes hold two e2m1 each.
 SWITCHES = "overlap-mma overlap-tiles tile-epilogue warp-specialize overlap-softmax double-accumulator multicast two-cta".split()
 SWITCHES += ["prefetch-fragments"]
 MOST_DOTS, MOST_DEPTH, MOST_TRIPS = 3, 2, 6
 
 
-class Writer(Accesses):
+class Writer(Windows):
     def __init__(self, pick: random.Random) -> None:
         super().__init__(pick)
-        self.warps = pick.choice([4, 4, 8] if self.is_tuned else [1, 2, 4, 4, 4, 4, 4, 8, 8])
+        self.warps = pick.choice([4, 4, 8] if self.is_tuned else [1, 2, 4, 4, 4, 4, 4, 8, 8] * 3 + [16])
         # Enough for several registers a thread, and few enough to assemble quickly.
         self.most_bits = int(math.log2(self.warps * 32)) + pick.choice([1, 2, 3, 3, 4])
         self.dots_left = pick.choice([1, 2] if self.is_tuned else [0, 0, 1, 1, 2, MOST_DOTS])
@@ -214,7 +214,9 @@ class Writer(Accesses):
         return [self.select(wins, x, y), self.select(wins, i, j)]
 
     def output(self) -> list[Value]:
-        (self.update if self.chance(0.25) else self.store)(self.tensor())
+        if self.chance(0.35):
+            return [(self.exchange if self.chance(0.3) else self.round_trip)(self.tensor())]
+        (self.reduce_into if self.chance(0.3) else self.store)(self.tensor())
         return self.new_load() if self.chance(0.3) else []
 
     # ---- Dots
@@ -235,6 +237,8 @@ class Writer(Accesses):
         return batch, m, n, self.pick.choice({8: [32, 32, 64], 16: [16, 16, 32, 32, 64]}.get(BITS[element], [16, 16, 32]))
 
     def operand(self, element: str, shape: Shape) -> Value:
+        if self.chance(0.05):
+            return self.round_trip(self.random_load(element, shape))
         if self.chance(0.05 if self.is_tuned else 0.3):
             return self.shaped(shape, element, bound=3)
         if self.chance(0.4):
@@ -248,14 +252,21 @@ class Writer(Accesses):
         return self.value("tt.dot", [a, b, c], c.type, c.bound + a.bound * b.bound * a.shape[-1] / 4, **precision)
 
     def scaled_dot(self, c: Value) -> Value:
-        (m, n), k, elements = c.shape, self.pick.choice([64, 64, 128]), [self.pick.choice(list(SCALED))] * 2
-        elements[1] = self.pick.choice([elements[0], *SCALED])
+        (m, n), k, first = c.shape, self.pick.choice([64, 64, 128]), self.pick.choice(list(SCALED)[:3])
+        elements = [first, self.pick.choice([first, first, *SCALED])][:: self.pick.choice([1, -1])]
         a_depth, b_depth = (k // 2 if element == "i8" else k for element in elements)
         a, b = self.operand(elements[0], (m, a_depth)), self.operand(elements[1], (b_depth, n))
-        scales = [self.load(self.input_pointers("i8", (side, k // 32), "scales")[0]) for side in (m, n)]
+        is_nvfp4 = elements == ["i8", "i8"] and self.chance(0.5)
+        has_scale = [element != "bf16" and self.chance(0.9) for element in elements]
+        scales = [self.scales(side, k, is_nvfp4) for side, wanted in zip((m, n), has_scale) if wanted]
         formats = {f"{side}_elem_type": i32(SCALED[element]) for side, element in zip("ab", elements)}
-        operands = [a, b, c, *scales]
-        return self.value("tt.dot_scaled", operands, c.type, fastMath="false", operandSegmentSizes=array([1] * 5), **formats)
+        segments = array([1, 1, 1, *map(int, has_scale)])
+        return self.value("tt.dot_scaled", [a, b, c, *scales], c.type, fastMath="false", operandSegmentSizes=segments, **formats)
+
+    def scales(self, rows: int, k: int, is_nvfp4: bool) -> Value:
+        if is_nvfp4:
+            return self.view("math.absf", self.random_load("f8E4M3FN", (rows, k // 16)), (rows, k // 16))
+        return self.load(self.input_pointers("i8", (rows, k // 32), "scales")[0])
 
     def accumulator(self, type: Type) -> Value:
         return self.constant(0, type) if self.chance(0.6) else self.shaped(type.shape, type.element, bound=64)
@@ -280,15 +291,19 @@ class Writer(Accesses):
         element, total = self.pick.choice(DOTS)
         batch, m, n, k = self.dot_sides(element)
         shapes = [(*batch, m, k), (*batch, k, n)]
-        walkers = [self.input_pointers(element, shape) for shape in shapes if self.chance(0.6 * (1 - self.descriptor_share))]
+        walkers = [self.walker(element, shape) for shape in shapes if self.chance(0.6 - 0.5 * self.descriptor_share)]
+        is_scaled = total == "f32" and not batch and self.warps >= 4 and self.chance(0.1)
 
         def body(c: Value, *pointers: Value) -> list[Value]:
-            loaded = [self.masked_load(pointer, indices) for pointer, (_, indices) in zip(pointers, walkers)]
+            loaded = [self.load_at(pointer, indices) for pointer, (_, indices) in zip(pointers, walkers)]
             a, b = (next((x for x in loaded[::step] if x.shape == shape), None) or self.operand(element, shape)
                     for shape, step in zip(shapes, (1, -1)))  # fmt: skip
             if self.chance(0.15):
                 c = self.pick.choice([self.select(self.condition(), c, self.constant(0, c.type)), self.blend(c)])
-            c = self.multiply(a, b, c)
+            if self.chance(0.05):  # Only some trips add, as in a sparse matmul.
+                c = self.branch_on([c], lambda: [self.multiply(a, b, c)], lambda: [c])[0]
+            else:
+                c = self.scaled_dot(c) if is_scaled else self.multiply(a, b, c)
             if self.chance(0.1 if self.is_tuned else 0.35):
                 self.scope.tensors.append(c)
                 self.statements(self.pick.randint(1, 3))
@@ -330,6 +345,8 @@ class Writer(Accesses):
         self.scope, self.depth = outer, self.depth - 1
 
     def advance(self, pointers: Value) -> Value:
+        if not pointers.shape:
+            return self.next_window(pointers)
         step = self.pick.choice([self.constant(self.pick.choice([16, 32, 64, -16])), self.parameter("stride16")])
         if self.chance(self.oddness / 2):
             step = self.pick.choice([self.scalar(), self.binary("andi", self.shaped(pointers.shape, "i32"), 3)])
@@ -372,10 +389,10 @@ class Writer(Accesses):
 
     def plain_loop(self) -> list[Value]:
         initial = [self.tensor() for _ in range(self.pick.randint(1, 2))]
-        walker, indices = self.input_pointers(self.pick.choice(ELEMENTS), initial[0].shape)
+        walker, indices = self.walker(self.pick.choice(ELEMENTS), initial[0].shape)
 
         def body(pointers: Value, *carried: Value) -> list[Value]:
-            self.scope.tensors += [*carried, self.masked_load(pointers, indices)]
+            self.scope.tensors += [*carried, self.load_at(pointers, indices)]
             self.statements(self.pick.randint(0, 3))
             following = [self.blend(x) for x in carried]
             swaps = len(carried) == 2 and carried[0].type == carried[1].type and self.chance(0.5)
@@ -417,7 +434,7 @@ class Writer(Accesses):
         for _ in range(count):
             nests, dots = self.depth < MOST_DEPTH, self.dots_left > 0
             weights = {self.new_load: 2, self.new_indices: 0.5, self.new_scalar: 1, self.arithmetic: 4, self.conversion: 1.5,
-                       self.rearrangement: 3, self.lookup: 0.5, self.fold: 3, self.output: 1, self.dot: 4 * dots,
+                       self.rearrangement: 3, self.lookup: 0.5, self.fold: 3, self.output: 1.5, self.dot: 4 * dots,
                        self.matmul: 5 * (dots and nests), self.persistent_loop: 2 * (dots and not self.depth),
                        self.plain_loop: 1.5 * nests, self.branch: nests}  # fmt: skip
             for x in self.pick.choices(list(weights), list(weights.values()))[0]():

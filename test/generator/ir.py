@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 Shape = tuple[int, ...]
+EFFECTS = ("store", "scatter", "descriptor_reduce", "rmw", "cas", "barrier")  # How the names of such ops end.
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class Op:
     def must_stay(self) -> bool:
         """Even if its results are not used."""
         inner = (op for region in self.regions for op in region.ops if not op.ends_block)
-        return self.ends_block or self.name.endswith(("store", "rmw", "barrier")) or any(op.must_stay() for op in inner)
+        return self.ends_block or self.name.endswith(EFFECTS) or any(op.must_stay() for op in inner)
 
     def numbers(self, attribute: str) -> list[int]:
         """Of `3 : i32` or `array<i32: 1, 0>`."""
