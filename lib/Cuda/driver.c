@@ -14,16 +14,11 @@ const char *cuda_describe(int error) {
 
 static int not_supported(void) { return CUDA_NOT_SUPPORTED; }
 
-static bool load_functions(Cuda *api, void *library) {
-  bool complete = true;
-  CUDA_NEEDED_FUNCTIONS(LOAD_FUNCTION)
-#define LOAD_OR_STUB(name, ...)                                                                              \
-  if (!(api->name = (int (*)(__VA_ARGS__))dlsym(library, #name)))                                            \
-    api->name = (int (*)(__VA_ARGS__))(void (*)(void))not_supported;
-  CUDA_OPTIONAL_FUNCTIONS(LOAD_OR_STUB)
-#undef LOAD_OR_STUB
-  return complete;
+static void *find_optional(const Library *library, const char *name) {
+  void *function = dlsym(library->handle, name);
+  return function ? function : (void *)not_supported;
 }
+#define LOAD_OR_STUB(name, ...) .name = (int (*)(__VA_ARGS__))find_optional(&library, #name),
 
 static int describe_device(int ordinal, CudaDevice *device) {
   int major = 0, minor = 0, multiprocessors = 0, error = cuda.cuDeviceGet(&device->handle, ordinal);
@@ -39,10 +34,12 @@ static int describe_device(int ordinal, CudaDevice *device) {
 }
 
 static const char *open_driver(void) {
-  void *library = library_open(cuda.path = "libcuda.so.1");
-  if (!library)
+  static const char name[] = "libcuda.so.1";
+  Library library = library_open(name, "");
+  if (!library.handle)
     return "the CUDA driver (libcuda.so.1) is not installed";
-  if (!load_functions(&cuda, library))
+  cuda = (Cuda){.path = name, CUDA_NEEDED_FUNCTIONS(LOAD_FUNCTION) CUDA_OPTIONAL_FUNCTIONS(LOAD_OR_STUB)};
+  if (!library.is_complete)
     return "the CUDA driver is too old";
   Dl_info found;
   if (dladdr((void *)cuda.cuInit, &found))

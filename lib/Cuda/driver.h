@@ -2,10 +2,8 @@
 #ifndef DOTPTX_CUDA_DRIVER_H
 #define DOTPTX_CUDA_DRIVER_H
 
-#include "Support/arena.h"
 #include "Support/library.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 
 // The part of cuda.h that is used here. Every function returns a CUresult, which is 0 on success.

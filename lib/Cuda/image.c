@@ -52,8 +52,8 @@ static void attach_launch_data(Arena *arena, Image *image, const Map *kernels, B
 
 static Map kernels_by_name(Arena *arena, const Image *image) {
   Map map = {.arena = arena};
-  for (size_t i = 0; i < image->kernels.count; i++)
-    *map_slot(&map, image->kernels.at[i].name, strlen(image->kernels.at[i].name)) = &image->kernels.at[i];
+  FOR_EACH_AT (kernel, image->kernels)
+    *map_slot(&map, kernel->name, strlen(kernel->name)) = kernel;
   return map;
 }
 
@@ -67,14 +67,11 @@ static const char *read_cubin(Arena *arena, Image *image) {
     image->arch.suffix = cubin.arch.suffix;
   image->arch.number = cubin.arch.number;
   image->is_relocatable = cubin.is_relocatable;
-  for (size_t i = 0; i < cubin.kernels.count; i++) {
-    const CubinKernel *kernel = &cubin.kernels.at[i];
-    PUSH(arena, image->kernels, (ImageKernel){kernel->name, kernel->registers, kernel->stack_bytes, NULL});
-  }
+  FOR_EACH (kernel, cubin.kernels)
+    PUSH(arena, image->kernels, (ImageKernel){kernel.name, kernel.registers, kernel.stack_bytes, NULL});
   Map kernels = kernels_by_name(arena, image);
   size_t unread = image->code.size; // Symbols may overlap, and must not make the work grow past the file.
-  for (size_t i = 0; i < cubin.variables.count; i++) {
-    const CubinVariable *variable = &cubin.variables.at[i];
+  FOR_EACH_AT (variable, cubin.variables) {
     if (has_prefix(variable->name, LAUNCH_DATA_PREFIX) && variable->value.size <= unread) {
       unread -= variable->value.size;
       attach_launch_data(arena, image, &kernels, variable->value);
@@ -90,8 +87,8 @@ static const char *read_ptx(Arena *arena, Image *image) {
     return "its PTX has no .version or no .target";
   image->arch = outline.target;
   image->ptx_version = outline.version;
-  for (size_t i = 0; i < outline.kernels.count; i++)
-    PUSH(arena, image->kernels, (ImageKernel){.name = outline.kernels.at[i]});
+  FOR_EACH (name, outline.kernels)
+    PUSH(arena, image->kernels, (ImageKernel){.name = name});
   Map kernels = kernels_by_name(arena, image);
   const char *at = image->code.data;
   for (Bytes text; (text = ptx_next_launch_data(arena, &at)).size;)
@@ -100,15 +97,15 @@ static const char *read_ptx(Arena *arena, Image *image) {
 }
 
 static const char *read_code(Arena *arena, Image *image) {
-  if (!image->code.data || image->kind == DOTPTX_IMAGE_OTHER)
+  if (!image->code.data)
     return NULL;
   return image->kind == DOTPTX_IMAGE_CUBIN ? read_cubin(arena, image) : read_ptx(arena, image);
 }
 
 // dotptx compresses nothing itself, so it does not link these libraries.
 static bool decompress(Arena *arena, Bytes packed, bool is_zstd, Image *image) {
-  void *library = library_open(is_zstd ? "libzstd.so.1" : "liblz4.so.1");
-  void *function = library ? dlsym(library, is_zstd ? "ZSTD_decompress" : "LZ4_decompress_safe") : NULL;
+  Library library = library_open(is_zstd ? "libzstd.so.1" : "liblz4.so.1", "");
+  void *function = library_find(&library, is_zstd ? "ZSTD_decompress" : "LZ4_decompress_safe");
   if (!function)
     return true;
   size_t size = image->full_size;
@@ -120,17 +117,20 @@ static bool decompress(Arena *arena, Bytes packed, bool is_zstd, Image *image) {
                                                              (int)size) >= 0;
 }
 
+static Arch arch_of(const FatbinEntry *entry) {
+  char suffix = entry->flags & FLAG_SUFFIX_A ? 'a' : entry->flags & FLAG_SUFFIX_F ? 'f' : 0;
+  return (Arch){(int)(entry->number & 0xffff), suffix};
+}
+
 static const char *read_entry(Arena *arena, const FatbinEntry *entry, Bytes payload, size_t *room,
                               Image *image) {
-  *image =
-      (Image){.kind = entry->kind == KIND_PTX     ? DOTPTX_IMAGE_PTX
-                      : entry->kind == KIND_CUBIN ? DOTPTX_IMAGE_CUBIN
-                                                  : DOTPTX_IMAGE_OTHER,
-              .arch = {(int)(entry->number & 0xffff), entry->flags & FLAG_SUFFIX_A   ? 'a'
-                                                      : entry->flags & FLAG_SUFFIX_F ? 'f'
-                                                                                     : 0},
-              .ptx_version = entry->kind == KIND_PTX ? 10U * entry->major_version + entry->minor_version : 0,
-              .is_compressed = entry->flags & (FLAG_LZ4 | FLAG_ZSTD)};
+  bool is_ptx = entry->kind == KIND_PTX, is_cubin = entry->kind == KIND_CUBIN;
+  *image = (Image){.kind = is_ptx     ? DOTPTX_IMAGE_PTX
+                           : is_cubin ? DOTPTX_IMAGE_CUBIN
+                                      : DOTPTX_IMAGE_OTHER,
+                   .arch = arch_of(entry),
+                   .ptx_version = is_ptx ? 10U * entry->major_version + entry->minor_version : 0,
+                   .is_compressed = entry->flags & (FLAG_LZ4 | FLAG_ZSTD)};
   image->full_size = image->is_compressed ? entry->full_bytes : payload.size;
   if (image->kind == DOTPTX_IMAGE_OTHER)
     return NULL;

@@ -88,8 +88,8 @@ const char *launch_data_write(Arena *arena, const LaunchData *data) {
   Text text = {.arena = arena};
   text_printf(&text, "%s", first_line);
   write_fields(&text, kernel_fields, COUNT_OF(kernel_fields), &data->info);
-  for (size_t i = 0; i < data->params.count; i++)
-    write_fields(&text, param_fields, COUNT_OF(param_fields), &data->params.at[i]);
+  FOR_EACH_AT (param, data->params)
+    write_fields(&text, param_fields, COUNT_OF(param_fields), param);
   text_printf(&text, "%s", last_line);
   return text.chars;
 }
@@ -165,8 +165,7 @@ bool launch_data_read(Arena *arena, Bytes text, LaunchData *out) {
 LaunchData launch_data_copy(Arena *arena, const LaunchData *data) {
   LaunchData copy = {.info = data->info};
   copy.info.name = copy_string(arena, data->info.name);
-  for (size_t i = 0; i < data->params.count; i++) {
-    dotptx_param param = data->params.at[i];
+  FOR_EACH (param, data->params) {
     param.name = copy_string(arena, param.name);
     param.type = copy_string(arena, param.type);
     PUSH(arena, copy.params, param);
@@ -199,8 +198,8 @@ void launch_data_json(Json *json, const LaunchData *data) {
       json_integers(json, field->key, numbers_of(field, &data->info), field->count);
   }
   json_open(json, "params", '[');
-  for (size_t i = 0; i < data->params.count; i++)
-    param_json(json, &data->params.at[i]);
+  FOR_EACH_AT (param, data->params)
+    param_json(json, param);
   json_close(json, ']');
 }
 

@@ -8,7 +8,7 @@ static const char spaces[] = " \t\r\n";
 
 // A copy with spaces in place of the comments and strings, so that an offset means the same in both.
 static const char *code_of(Arena *arena, const char *ptx) {
-  char *code = arena_string(arena, ptx, strlen(ptx));
+  char *code = copy_string(arena, ptx);
   for (char *at = code; (at = strpbrk(at, "/\""));) {
     char *end = at + 1;
     if (*at == '"') {
@@ -51,11 +51,17 @@ uint32_t ptx_read_version(const char *digits) {
              : 0;
 }
 
+static bool begins_with_version(const char *code) {
+  return has_prefix(code + strspn(code, spaces), ".version");
+}
+
+bool is_ptx(Arena *arena, const char *text) { return begins_with_version(code_of(arena, text)); }
+
 PtxOutline ptx_outline(Arena *arena, const char *ptx) {
   const char *code = code_of(arena, ptx), *end = strchr(code, '\0');
   PtxOutline outline = {0};
   Word version = operand_of(".version", code, end), target = operand_of(".target", code, end);
-  if (!version.start || !has_prefix(code + strspn(code, spaces), ".version"))
+  if (!version.start || !begins_with_version(code))
     return outline;
   outline.version = ptx_read_version(version.start);
   if (target.start)
@@ -99,7 +105,7 @@ const char *ptx_with_register_limit(Arena *arena, const char *ptx, uint32_t regi
 }
 
 const char *ptx_as_ascii(Arena *arena, const char *ptx) {
-  char *copy = arena_string(arena, ptx, strlen(ptx));
+  char *copy = copy_string(arena, ptx);
   for (char *at = copy; *at; at++)
     if (!isascii(*at))
       *at = '?';

@@ -12,6 +12,7 @@ typedef struct {
   Strings kernels;
 } PtxOutline;
 
+bool is_ptx(Arena *arena, const char *text); // By its first directive alone.
 PtxOutline ptx_outline(Arena *arena, const char *ptx);
 uint32_t ptx_read_version(const char *digits); // "8.7" gives 87, and anything else 0.
 

@@ -33,9 +33,9 @@ static int by_preference(const void *one, const void *other) {
 
 ImageList images_for(Arena *arena, const ImageFile *file, Arch gpu) {
   ImageList list = {0};
-  for (size_t i = 0; i < file->images.count; i++)
-    if (!refusal(arena, &file->images.at[i], gpu))
-      PUSH(arena, list, &file->images.at[i]);
+  FOR_EACH_AT (image, file->images)
+    if (!refusal(arena, image, gpu))
+      PUSH(arena, list, image);
   if (list.count)
     qsort(list.at, list.count, sizeof *list.at, by_preference);
   return list;

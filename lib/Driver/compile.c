@@ -1,4 +1,3 @@
-#include "Cuda/ptx_text.h"
 #include "Driver/pipeline.h"
 #include "Toolchain/nvptx.h"
 
@@ -19,8 +18,8 @@ static Strings find_libraries(dotptx_compiler *compiler, const Pipeline *pipelin
 
 static void add_fingerprints(Arena *arena, CacheKey *key, Strings paths) {
   cache_key_add(key, &paths.count, sizeof paths.count);
-  for (size_t i = 0; i < paths.count; i++)
-    cache_key_add_string(key, toolkit_fingerprint(arena, paths.at[i]));
+  FOR_EACH (path, paths)
+    cache_key_add_string(key, toolkit_fingerprint(arena, path));
 }
 
 static void make_key(dotptx_compiler *compiler, const Pipeline *pipeline, Bytes ttir, CacheKey *key) {
@@ -36,8 +35,7 @@ static void make_key(dotptx_compiler *compiler, const Pipeline *pipeline, Bytes 
                                  options->kernel_name,  given->source_name, nvptx_extra_options()};
   cache_key_init(key, "kernel");
   cache_key_add(key, numbers, sizeof numbers);
-  for (size_t i = 0; i < COUNT_OF(strings); i++)
-    cache_key_add_string(key, strings[i]);
+  cache_key_add_strings(key, strings, COUNT_OF(strings));
   add_fingerprints(pipeline->compile.arena, key, find_libraries(compiler, pipeline));
   if (memmem(ttir.data, ttir.size, "inline_asm", strlen("inline_asm"))) // ptxas decides its .version.
     add_fingerprints(pipeline->compile.arena, key, toolkit_find(&compiler->toolchain.toolkit, TOOL_PTXAS));
@@ -59,12 +57,11 @@ static CacheEntry entry_of_refusal(Arena *arena, const dotptx_error *error) {
 static dotptx_error *read_entry(CacheEntry entry, dotptx_kernel *kernel) {
   Arena *arena = &kernel->arena;
   if (entry.count == REFUSAL_FIELDS)
-    return error_located((dotptx_error_kind)*entry.at[0].data, entry.at[1].data);
+    return error_located((dotptx_error_kind)*entry.at[0].data, "%s", entry.at[1].data);
   if (entry.count < FIELD_NOTES || !launch_data_read(arena, entry.at[FIELD_LAUNCH_DATA], &kernel->data))
     return error_new(DOTPTX_INTERNAL, "internal error: the kernel's launch data is not consistent");
   for (size_t i = 0; i < IR_KINDS; i++)
     kernel->ir[i] = entry.at[FIELD_TEXTS + i].size ? bytes_copy(arena, entry.at[FIELD_TEXTS + i]).data : NULL;
-  kernel->code = kernel->ir[kernel->emit];
   for (size_t i = FIELD_NOTES; i + 1 < entry.count; i += 2)
     PUSH(arena, kernel->notes,
          (dotptx_note){bytes_copy(arena, entry.at[i]).data, bytes_copy(arena, entry.at[i + 1]).data});
@@ -77,9 +74,8 @@ static LaunchData launch_data_of(const Pipeline *pipeline) {
                                             [PARAM_DESCRIPTOR] = DOTPTX_PARAM_DESCRIPTOR,
                                             [PARAM_TENSOR_MAP] = DOTPTX_PARAM_TENSOR_MAP};
   const Compile *c = &pipeline->compile;
-  LaunchData data = {.info = pipeline_kernel_info(pipeline, c->arena)};
-  for (size_t i = 0; i < c->kernel.params.count; i++) {
-    const Param *from = &c->kernel.params.at[i];
+  LaunchData data = {.info = pipeline_kernel_info(pipeline)};
+  FOR_EACH_AT (from, c->kernel.params) {
     dotptx_param param = {.name = from->name,
                           .kind = kinds[from->kind],
                           .type = from->type,
@@ -115,7 +111,7 @@ static dotptx_error *run_llvm(dotptx_compiler *compiler, Pipeline *pipeline, boo
   if ((*text = nvptx_generate(c->arena, &job, &problem)))
     return NULL;
   return pipeline->first_error ? pipeline_error(pipeline, DOTPTX_INTERNAL)
-                               : error_located(DOTPTX_TOOLCHAIN, problem);
+                               : error_located(DOTPTX_TOOLCHAIN, "%s", problem);
 }
 
 static dotptx_error *generate_texts(dotptx_compiler *compiler, Pipeline *pipeline,
@@ -152,9 +148,9 @@ static dotptx_error *compile_afresh(dotptx_compiler *compiler, Pipeline *pipelin
   PUSH(c->arena, *entry, bytes_of(launch_data_write(c->arena, &data)));
   for (size_t i = 0; i < IR_KINDS; i++)
     PUSH(c->arena, *entry, bytes_of(texts[i] ? texts[i] : ""));
-  for (size_t i = 0; i < c->notes.count; i++) {
-    PUSH(c->arena, *entry, bytes_of(c->notes.at[i].location));
-    PUSH(c->arena, *entry, bytes_of(c->notes.at[i].text));
+  FOR_EACH (note, c->notes) {
+    PUSH(c->arena, *entry, bytes_of(note.location));
+    PUSH(c->arena, *entry, bytes_of(note.text));
   }
   return NULL;
 }

@@ -1,9 +1,6 @@
 // The compiler object, and what it can tell of this machine.
 #include "Driver/driver.h"
-#include "Toolchain/build_id.h"
 #include "Toolchain/bundle.h"
-
-const char *dotptx_build_id(void) { return build_id(); }
 
 dotptx_compiler *dotptx_compiler_create(void) { return object_new(sizeof(dotptx_compiler)); }
 
@@ -37,53 +34,47 @@ void dotptx_compiler_free(dotptx_compiler *compiler) {
   object_free(compiler);
 }
 
-static const dotptx_provider *describe_provider(Arena *arena, Toolchain *toolchain,
-                                                const Provider *provider) {
-  ProviderFacts facts = provider->kind->ask(arena, provider, &toolchain->supervisor);
-  dotptx_provider *shown = NEW(arena, dotptx_provider, 1);
-  *shown = (dotptx_provider){.name = provider->kind->name,
-                             .path = provider->path,
-                             .release = facts.problem ? NULL : release_name(arena, facts),
-                             .problem = facts.problem ? facts.problem : release_defect(facts)};
-  if (shown->problem)
+static dotptx_provider describe_provider(Arena *arena, Toolchain *toolchain, const Provider *provider) {
+  ProviderFacts facts = provider->kind->ask(arena, provider->path, &toolchain->supervisor);
+  dotptx_provider shown = {.name = provider->kind->name,
+                           .path = provider->path,
+                           .release = facts.problem ? NULL : release_name(arena, facts),
+                           .problem = facts.problem ? facts.problem : release_defect(facts)};
+  if (shown.problem)
     return shown;
-  shown->makes_relocatable = provider->kind->makes_relocatable;
-  shown->links = provider_links(provider);
-  shown->ptx_version = release_ptx_version(facts.release);
+  shown.makes_relocatable = provider->kind->makes_relocatable;
+  shown.links = provider_links(provider);
+  shown.ptx_version = release_ptx_version(facts.release);
   const dotptx_target **known = NEW(arena, const dotptx_target *, target_count);
   for (const Target *target = targets; target < targets + target_count; target++) {
     if (!release_knows(facts.release, target))
       continue;
-    known[shown->target_count++] = target_public(target);
-    if (facts.build && !shown->caution)
-      shown->caution = release_caution(facts, target);
+    known[shown.target_count++] = target_public(target);
+    if (facts.build && !shown.caution)
+      shown.caution = release_caution(facts, target);
   }
-  shown->targets = known;
+  shown.targets = known;
   return shown;
 }
 
 static void find_providers(Survey *survey, Toolchain *toolchain) {
   Arena *arena = &survey->arena;
-  for (size_t kind = 0; kind < PROVIDER_KINDS; kind++) {
+  for (size_t i = 0; i < PROVIDER_KINDS; i++) {
+    const ProviderKind *kind = provider_kinds[i];
     size_t count = 0;
-    for (Provider found; provider_at(arena, &toolchain->toolkit, provider_kinds[kind], count, &found);
-         count++)
+    for (Provider found; provider_at(arena, &toolchain->toolkit, kind, count, &found); count++)
       PUSH(arena, survey->providers, describe_provider(arena, toolchain, &found));
-    if (count)
-      continue;
-    dotptx_provider missing = {.name = provider_kinds[kind]->name,
-                               .problem = provider_missing(arena, &toolchain->toolkit, provider_kinds[kind])};
-    PUSH(arena, survey->providers, arena_copy(arena, &missing, sizeof missing));
+    if (!count)
+      PUSH(arena, survey->providers,
+           (dotptx_provider){kind->name, .problem = provider_missing(arena, &toolchain->toolkit, kind)});
   }
 }
 
 static void find_components(Survey *survey, Toolchain *toolchain) {
   Arena *arena = &survey->arena;
-  Strings libdevice = toolkit_find(&toolchain->toolkit, TOOL_LIBDEVICE);
-  PUSH(arena, survey->components,
-       (dotptx_component){"libdevice", libdevice.count ? libdevice.at[0] : NULL,
-                          libdevice.count ? NULL
-                                          : toolkit_missing(arena, &toolchain->toolkit, TOOL_LIBDEVICE)});
+  const char *libdevice = toolkit_at(&toolchain->toolkit, TOOL_LIBDEVICE, 0);
+  const char *lack = libdevice ? NULL : toolkit_missing(arena, &toolchain->toolkit, TOOL_LIBDEVICE);
+  PUSH(arena, survey->components, (dotptx_component){"libdevice", libdevice, lack});
   const char *problem = NULL, *bundler = bundler_path(arena, &toolchain->toolkit, &problem);
   PUSH(arena, survey->components, (dotptx_component){"fatbinary", bundler, problem});
   const DiskCache *disk = &toolchain->cache.disk;
@@ -104,7 +95,7 @@ static const Survey *surveyed(dotptx_compiler *compiler) {
 
 const dotptx_provider *dotptx_provider_at(dotptx_compiler *compiler, size_t index) {
   const Survey *survey = surveyed(compiler);
-  return index < survey->providers.count ? survey->providers.at[index] : NULL;
+  return index < survey->providers.count ? &survey->providers.at[index] : NULL;
 }
 
 const dotptx_component *dotptx_component_at(dotptx_compiler *compiler, size_t index) {

@@ -12,7 +12,7 @@
 typedef struct {
   pthread_mutex_t mutex;
   Arena arena;
-  VEC(const dotptx_provider *) providers;
+  VEC(dotptx_provider) providers;
   VEC(dotptx_component) components;
 } Survey;
 
@@ -29,8 +29,8 @@ struct dotptx_kernel {
   LaunchData data;
   VEC(dotptx_note) notes;
   dotptx_emit emit;
-  const char *code, *metadata;
-  const char *ir[IR_KINDS];     // With `keep_ir`.
+  const char *ir[IR_KINDS]; // That of `emit`, and those that `keep_ir` asks for.
+  const char *metadata;
   const char *enable, *disable; // As the options had them.
   dotptx_assembler_options assembler;
   bool no_cache;
@@ -40,26 +40,27 @@ struct dotptx_kernel {
   size_t unread_params;
 };
 
+static inline const char *kernel_ptx(const dotptx_kernel *kernel) { return kernel->ir[DOTPTX_EMIT_PTX]; }
 static inline bool kernel_is_launchable(const dotptx_kernel *kernel) {
   return kernel->module || !kernel->source_name;
 }
 
 // kernel.c
-dotptx_error *assembler_options_copy(Arena *arena, const dotptx_assembler_options *given,
-                                     dotptx_assembler_options *out);
 dotptx_error *register_limit_check(uint32_t registers);
+
+// What a binary holds of one kernel, or the result of a link.
+typedef struct {
+  const dotptx_kernel *kernel;   // NULL for a link.
+  Assembled cubin;               // Without a target if there is none.
+  const dotptx_kernel *fallback; // Plain PTX that goes with it, for GPUs that are newer; or NULL.
+} Part;
 
 // binary.c. For a launch, `gpu` is the target of the device; otherwise it is NULL.
 dotptx_error *kernel_assemble(Arena *arena, dotptx_compiler *compiler, const dotptx_kernel *kernel,
                               const Target *gpu, Assembled *out);
-
-// What a binary holds of one kernel, or the result of a link.
-typedef struct {
-  const dotptx_kernel *kernel; // NULL for a link.
-  Assembled cubin;             // Without a target if there is none.
-  VEC(dotptx_usage) usages;
-  const dotptx_kernel *fallback; // Plain PTX that goes with it, for GPUs that are newer; or NULL.
-} Part;
+const char *image_ptx(Arena *arena, const dotptx_kernel *kernel); // The text that goes into an image.
+// Completes the usages of the parts, and keeps nothing that points into them.
+dotptx_binary *binary_of(Bytes bytes, Part *parts, size_t count, bool keep_log);
 
 // metadata.c
 const char *metadata_json(Arena *arena, const Part *parts, size_t count);

@@ -50,11 +50,11 @@ static void fill_report(dotptx_report *report, Pipeline *pipeline) {
   report->target = pipeline->target;
   report->refusal = pipeline_run_passes(pipeline);
   if (!report->refusal)
-    report->kernel = pipeline_kernel_info(pipeline, &report->arena);
-  for (size_t i = 0; i < c->dots.count; i++)
-    PUSH(&report->arena, report->dots, describe_dot(&report->arena, &c->dots.at[i]));
-  for (size_t i = 0; i < c->notes.count; i++)
-    PUSH(&report->arena, report->notes, (dotptx_note){c->notes.at[i].location, c->notes.at[i].text});
+    report->kernel = pipeline_kernel_info(pipeline);
+  FOR_EACH_AT (dot, c->dots)
+    PUSH(&report->arena, report->dots, describe_dot(&report->arena, dot));
+  FOR_EACH (note, c->notes)
+    PUSH(&report->arena, report->notes, (dotptx_note){note.location, note.text});
 }
 
 dotptx_error *dotptx_explain(dotptx_compiler *compiler, const char *ttir, size_t length,
@@ -68,11 +68,7 @@ dotptx_error *dotptx_explain(dotptx_compiler *compiler, const char *ttir, size_t
   if (!error)
     fill_report(report, &pipeline);
   pipeline_close(&pipeline);
-  if (error)
-    object_free(report);
-  else
-    *out = report;
-  return error;
+  return HAND_OVER(error, report, out, object_free);
 }
 
 const dotptx_target *dotptx_report_target(const dotptx_report *report) { return report->target; }

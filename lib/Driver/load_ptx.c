@@ -2,9 +2,6 @@
 #include "Cuda/ptx_text.h"
 #include "Driver/driver.h"
 #include "Support/encoding.h"
-#include "Target/compatibility.h"
-
-#include <string.h>
 
 static dotptx_error *choose_entry(dotptx_kernel *kernel, const char *name, const EmuKernel **out) {
   size_t count = emu_kernel_count(kernel->module);
@@ -50,7 +47,7 @@ static size_t count_unread_params(const dotptx_kernel *kernel) {
   size_t count = 0;
   for (; count < 2 && count < kernel->data.params.count; count++) {
     const dotptx_param *param = &kernel->data.params.at[kernel->data.params.count - 1 - count];
-    const char *declared = strstr(kernel->code, param->name);
+    const char *declared = strstr(kernel_ptx(kernel), param->name);
     if (param->kind != DOTPTX_PARAM_POINTER || !declared || strstr(declared + 1, param->name))
       break;
   }
@@ -80,9 +77,9 @@ static dotptx_error *describe_launch(dotptx_kernel *kernel, const EmuKernel *ent
 
 static dotptx_error *read_to_launch(dotptx_kernel *kernel, size_t length, const dotptx_ptx_options *options) {
   const char *problem;
-  kernel->module = emu_load(&kernel->arena, kernel->source_name, kernel->code, length, &problem);
+  kernel->module = emu_load(&kernel->arena, kernel->source_name, kernel_ptx(kernel), length, &problem);
   if (!kernel->module)
-    return error_located(DOTPTX_BAD_INPUT, problem);
+    return error_located(DOTPTX_BAD_INPUT, "%s", problem);
   const EmuKernel *entry = NULL;
   dotptx_error *error = choose_entry(kernel, options->kernel_name, &entry);
   if (error || (error = choose_target(kernel, emu_target(kernel->module), options->target)))
@@ -90,23 +87,20 @@ static dotptx_error *read_to_launch(dotptx_kernel *kernel, size_t length, const 
   return describe_launch(kernel, entry, options);
 }
 
-static dotptx_error *refuse_file(const dotptx_kernel *kernel, Arena *arena, const char *why) {
-  return error_located(DOTPTX_BAD_INPUT, arena_format(arena, "%s: error: %s", kernel->source_name, why));
-}
-
 static dotptx_error *read_to_assemble(dotptx_kernel *kernel, size_t length,
                                       const dotptx_ptx_options *options) {
-  PtxOutline outline = ptx_outline(&kernel->arena, kernel->code);
-  if (!outline.version || !outline.target.number || strlen(kernel->code) < length)
-    return refuse_file(kernel, &kernel->arena,
-                       "this is not PTX, which is text that begins with .version and .target");
-  const char **name = &kernel->data.info.name;
-  for (size_t i = 0; i < outline.kernels.count && !*name; i++)
-    if (!options->kernel_name || strcmp(options->kernel_name, outline.kernels.at[i]) == 0)
-      *name = outline.kernels.at[i];
-  if (!*name && options->kernel_name)
+  PtxOutline outline = ptx_outline(&kernel->arena, kernel_ptx(kernel));
+  if (!outline.version || !outline.target.number || strlen(kernel_ptx(kernel)) < length)
+    return error_located(DOTPTX_BAD_INPUT,
+                         "%s: error: this is not PTX, which is text that begins with .version and .target",
+                         kernel->source_name);
+  const char *name = NULL;
+  FOR_EACH (entry, outline.kernels)
+    if (!name && (!options->kernel_name || strcmp(options->kernel_name, entry) == 0))
+      name = entry;
+  if (!name && options->kernel_name)
     return error_new(DOTPTX_BAD_INPUT, "the PTX has no kernel named '%s'", options->kernel_name);
-  *name = *name ? *name : "";
+  kernel->data.info.name = name ? name : "";
   return choose_target(kernel, arch_name(&kernel->arena, outline.target), options->target);
 }
 
@@ -114,14 +108,13 @@ static dotptx_error *load_ptx(dotptx_kernel *kernel, Bytes given, const dotptx_p
   Arena *arena = &kernel->arena;
   kernel->source_name = copy_string(arena, options->source_name ? options->source_name : "<ptx>");
   if (given.size > DOTPTX_MAX_PTX_BYTES)
-    return refuse_file(
-        kernel, arena,
-        arena_format(arena, "it is larger than the limit of %d MiB for PTX", DOTPTX_MAX_PTX_BYTES >> 20));
+    return error_located(DOTPTX_BAD_INPUT, "%s: error: it is larger than the limit of %d MiB for PTX",
+                         kernel->source_name, DOTPTX_MAX_PTX_BYTES >> 20);
   dotptx_error *error = assembler_options_copy(arena, options->assembler, &kernel->assembler);
   if (error || (error = register_limit_check(options->max_registers)))
     return error;
   Text ptx = text_normalize(arena, given.data, given.size);
-  kernel->code = ptx.chars;
+  kernel->ir[DOTPTX_EMIT_PTX] = ptx.chars;
   kernel->no_cache = options->no_cache;
   kernel->data.info = (dotptx_kernel_info){.shared_bytes = options->shared_bytes,
                                            .num_ctas = options->num_ctas ? options->num_ctas : 1,
@@ -129,7 +122,7 @@ static dotptx_error *load_ptx(dotptx_kernel *kernel, Bytes given, const dotptx_p
   if ((error = (options->assemble_only ? read_to_assemble : read_to_launch)(kernel, ptx.length, options)))
     return error;
   if (options->max_registers)
-    kernel->code = ptx_with_register_limit(arena, kernel->code, options->max_registers);
+    kernel->ir[DOTPTX_EMIT_PTX] = ptx_with_register_limit(arena, ptx.chars, options->max_registers);
   kernel->metadata = metadata_json(arena, &(Part){.kernel = kernel}, 1);
   return NULL;
 }

@@ -2,22 +2,17 @@
 
 enum { METADATA_VERSION = 1 };
 
-static void write_strings(Json *json, const char *key, Strings strings) {
-  json_open(json, key, '[');
-  for (size_t i = 0; i < strings.count; i++)
-    json_string(json, NULL, strings.at[i]);
-  json_close(json, ']');
-}
-
 static void write_kernel(Json *json, const dotptx_kernel *kernel) {
   launch_data_json(json, &kernel->data);
-  write_strings(json, "enable", split_list(json->text.arena, kernel->enable, ','));
-  write_strings(json, "disable", split_list(json->text.arena, kernel->disable, ','));
+  Strings enabled = split_list(json->text.arena, kernel->enable, ','),
+          disabled = split_list(json->text.arena, kernel->disable, ',');
+  json_strings(json, "enable", enabled.at, enabled.count);
+  json_strings(json, "disable", disabled.at, disabled.count);
   json_open(json, "notes", '[');
-  for (size_t i = 0; i < kernel->notes.count; i++) {
+  FOR_EACH (note, kernel->notes) {
     json_open(json, NULL, '{');
-    json_string(json, "location", kernel->notes.at[i].location);
-    json_string(json, "text", kernel->notes.at[i].text);
+    json_string(json, "location", note.location);
+    json_string(json, "text", note.text);
     json_close(json, '}');
   }
   json_close(json, ']');
@@ -47,10 +42,10 @@ static void write_summary(Json *json, const dotptx_usage *usage, uint32_t dynami
 }
 
 static void write_cubin(Json *json, const Part *part) {
-  const dotptx_usage *own = part->usages.count ? part->usages.at : NULL;
-  for (size_t i = 1; part->kernel && i < part->usages.count; i++)
-    if (strcmp(part->usages.at[i].kernel, part->kernel->data.info.name) == 0)
-      own = &part->usages.at[i];
+  const dotptx_usage *own = NULL;
+  FOR_EACH_AT (usage, part->cubin.usages)
+    if (!own || (part->kernel && strcmp(usage->kernel, part->kernel->data.info.name) == 0))
+      own = usage;
   if (own)
     write_summary(json, own, part->kernel ? part->kernel->data.info.shared_bytes : 0);
   json_open(json, "ptxas", '{');
@@ -58,16 +53,17 @@ static void write_cubin(Json *json, const Part *part) {
   json_string(json, "path", part->cubin.provider.path);
   json_string(json, "target", part->cubin.target->name);
   write_figures(json, own ? own : &(dotptx_usage){0});
-  write_strings(json, "notices", part->cubin.notices);
+  Strings notices = log_notices(json->text.arena, part->cubin.log);
+  json_strings(json, "notices", notices.at, notices.count);
   json_close(json, '}');
 }
 
 static void write_each_kernel(Json *json, const Part *part) {
   json_open(json, "kernels", '[');
-  for (size_t i = 0; i < part->usages.count; i++) {
+  FOR_EACH_AT (usage, part->cubin.usages) {
     json_open(json, NULL, '{');
-    json_string(json, "kernel", part->usages.at[i].kernel);
-    write_figures(json, &part->usages.at[i]);
+    json_string(json, "kernel", usage->kernel);
+    write_figures(json, usage);
     json_close(json, '}');
   }
   json_close(json, ']');
@@ -84,7 +80,7 @@ static void write_part(Json *json, const Part *part) {
     json_bool(json, "deferred", true);
   else if (part->cubin.target)
     write_cubin(json, part);
-  if (!part->kernel || part->usages.count > 1)
+  if (!part->kernel || part->cubin.usages.count > 1)
     write_each_kernel(json, part);
   if (part->fallback) {
     json_open(json, "fallback_ptx", '{');

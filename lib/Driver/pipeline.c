@@ -74,13 +74,12 @@ static MlirLogicalResult handle_diagnostic(MlirDiagnostic diagnostic, void *data
 
 dotptx_error *pipeline_error(const Pipeline *pipeline, dotptx_error_kind kind) {
   return pipeline->first_error
-             ? error_located(kind, pipeline->first_error)
+             ? error_located(kind, "%s", pipeline->first_error)
              : error_new(DOTPTX_INTERNAL, "internal error: a step failed without saying why");
 }
 
 static dotptx_error *refuse_text(const Pipeline *pipeline, const char *why) {
-  return error_located(DOTPTX_BAD_INPUT, arena_format(pipeline->compile.arena, "%s: error: %s",
-                                                      pipeline->options.source_name, why));
+  return error_located(DOTPTX_BAD_INPUT, "%s: error: %s", pipeline->options.source_name, why);
 }
 
 dotptx_error *pipeline_parse(Pipeline *pipeline, const char *ttir, size_t length) {
@@ -147,11 +146,11 @@ dotptx_error *pipeline_run_passes(Pipeline *pipeline) {
   return run_passes(pipeline) ? NULL : pipeline_error(pipeline, kinds[pipeline->compile.failure]);
 }
 
-dotptx_kernel_info pipeline_kernel_info(const Pipeline *pipeline, Arena *arena) {
+dotptx_kernel_info pipeline_kernel_info(const Pipeline *pipeline) {
   const KernelInfo *kernel = &pipeline->compile.kernel;
   const Options *options = &pipeline->compile.options;
   uint32_t warps = options->num_warps + kernel->extra_warps;
-  return (dotptx_kernel_info){.name = arena_format(arena, "%s", kernel->name),
+  return (dotptx_kernel_info){.name = kernel->name,
                               .target = pipeline->target,
                               .num_warps = warps,
                               .num_stages = kernel->num_stages,

@@ -24,7 +24,7 @@ const char *pipeline_print(const Pipeline *pipeline); // The module as it is now
 // The first error that MLIR has reported.
 dotptx_error *pipeline_error(const Pipeline *pipeline, dotptx_error_kind kind);
 // What a launch needs, after the passes. The name is the PTX entry's.
-dotptx_kernel_info pipeline_kernel_info(const Pipeline *pipeline, Arena *arena);
+dotptx_kernel_info pipeline_kernel_info(const Pipeline *pipeline);
 void pipeline_close(Pipeline *pipeline);
 
 // The `translate` of an NvptxJob, whose source is a Pipeline.

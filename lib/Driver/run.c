@@ -38,7 +38,7 @@ static dotptx_error *load_on_gpu(dotptx_compiler *compiler, const dotptx_kernel 
                                   kind != DOTPTX_ASSEMBLER_MISMATCH && kind != DOTPTX_UNSUPPORTED))
     return error;
   dotptx_error_free(error);
-  return gpu_load(&module->gpu, ptx_as_ascii(&module->arena, kernel->code), &module->data.info);
+  return gpu_load(&module->gpu, ptx_as_ascii(&module->arena, kernel_ptx(kernel)), &module->data.info);
 }
 
 // A module that does not outlive the kernel may borrow what the emulator has read of it already.
@@ -61,7 +61,7 @@ static dotptx_error *fill_module(dotptx_compiler *compiler, const dotptx_kernel 
     dotptx_error_free(error);
   }
   module->emulated = may_borrow ? kernel->module : NULL;
-  return module->emulated ? NULL : module_emulate(module, kernel->code, kernel->source_name);
+  return module->emulated ? NULL : module_emulate(module, kernel_ptx(kernel), kernel->source_name);
 }
 
 dotptx_error *dotptx_module_from_kernel(dotptx_compiler *compiler, const dotptx_kernel *kernel,

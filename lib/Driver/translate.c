@@ -1,13 +1,11 @@
 // The emitted module to LLVM IR, with the source lines that become .loc directives.
 #include "Driver/pipeline.h"
+#include "IR/ops.h"
 #include "Support/map.h"
 
-#include <llvm-c/Core.h>
 #include <mlir-c/BuiltinAttributes.h>
 #include <mlir-c/Dialect/LLVM.h>
 #include <mlir-c/Target/LLVMIR.h>
-#include <stdlib.h>
-#include <string.h>
 
 typedef struct {
   const char *file;
@@ -21,21 +19,17 @@ typedef struct {
   Map scoped; // From each location that has been seen to its replacement.
 } LineInfo;
 
-static MlirAttribute string_attr(MlirContext context, const char *text) {
+static MlirAttribute text_attr(MlirContext context, const char *text) {
   return mlirStringAttrGet(context, mlirStringRefCreateFromCString(text));
 }
 
 // The line is 0 if there is no place.
 static Place place_of(Arena *arena, MlirLocation loc) {
-  char *file = arena_format(arena, "%s", location_text(arena, loc));
-  unsigned numbers[2];
-  for (size_t i = COUNT_OF(numbers); i-- > 0;) {
-    char *colon = strrchr(file, ':');
-    if (!colon)
-      return (Place){.file = "unknown"};
-    numbers[i] = (unsigned)strtoul(colon + 1, NULL, 10);
-    *colon = '\0';
-  }
+  loc = source_place(loc);
+  if (!loc.ptr)
+    return (Place){.file = "unknown"};
+  MlirStringRef name = mlirIdentifierStr(mlirLocationFileLineColRangeGetFilename(loc));
+  char *file = arena_string(arena, name.data, name.length);
   // LLVM writes other bytes as octal escapes, which ptxas accepts. It does not accept an escaped quote.
   for (char *at = file; *at; at++) {
     if (*at == '\\')
@@ -43,11 +37,12 @@ static Place place_of(Arena *arena, MlirLocation loc) {
     else if (*at == '"' || (unsigned char)*at < ' ')
       *at = '_';
   }
-  return (Place){file, numbers[0], numbers[1]};
+  return (Place){file, (unsigned)mlirLocationFileLineColRangeGetStartLine(loc),
+                 (unsigned)mlirLocationFileLineColRangeGetStartColumn(loc)};
 }
 
 static MlirAttribute file_attr(MlirContext context, Place place) {
-  return mlirLLVMDIFileAttrGet(context, string_attr(context, place.file), string_attr(context, ""));
+  return mlirLLVMDIFileAttrGet(context, text_attr(context, place.file), text_attr(context, ""));
 }
 
 static MlirLocation in_scope(MlirContext context, Place place, MlirAttribute scope) {
@@ -77,11 +72,11 @@ static void add_line_info(Compile *c, MlirOperation func) {
   enum { DW_LANG_C = 2, SUBPROGRAM_IS_DEFINITION = 8 };
   MlirContext context = c->context;
   Place place = place_of(c->arena, mlirOperationGetLocation(func));
-  MlirAttribute file = file_attr(context, place), name = string_attr(context, "kernel"), none = {0};
+  MlirAttribute file = file_attr(context, place), name = text_attr(context, "kernel"), none = {0};
   MlirAttribute unit = mlirLLVMDICompileUnitAttrGet(
       context, mlirDisctinctAttrCreate(mlirUnitAttrGet(context)), DW_LANG_C, file,
-      string_attr(context, "dotptx"), true, MlirLLVMDIEmissionKindDebugDirectivesOnly,
-      MlirLLVMDINameTableKindNone, string_attr(context, ""));
+      text_attr(context, "dotptx"), true, MlirLLVMDIEmissionKindDebugDirectivesOnly,
+      MlirLLVMDINameTableKindNone, text_attr(context, ""));
   LineInfo info = {.arena = c->arena, .context = context, .scoped.arena = c->arena};
   info.subprogram = mlirLLVMDISubprogramAttrGet(
       context, mlirDisctinctAttrCreate(mlirUnitAttrGet(context)), false,
@@ -94,7 +89,7 @@ static void add_line_info(Compile *c, MlirOperation func) {
 static bool has_body(MlirOperation op) {
   return mlirStringRefEqual(mlirIdentifierStr(mlirOperationGetName(op)),
                             mlirStringRefCreateFromCString("llvm.func")) &&
-         !mlirBlockIsNull(mlirRegionGetFirstBlock(mlirOperationGetRegion(op, 0)));
+         body_of(op, 0).ptr;
 }
 
 LLVMModuleRef pipeline_translate(void *source, LLVMContextRef context, const char *data_layout) {
@@ -102,18 +97,9 @@ LLVMModuleRef pipeline_translate(void *source, LLVMContextRef context, const cha
   Compile *c = &pipeline->compile;
   mlirOperationSetDiscardableAttributeByName(pipeline->module,
                                              mlirStringRefCreateFromCString("llvm.data_layout"),
-                                             string_attr(c->context, data_layout));
-  MlirBlock body = mlirModuleGetBody(mlirModuleFromOperation(pipeline->module));
-  for (MlirOperation op = mlirBlockGetFirstOperation(body); !mlirOperationIsNull(op);
-       op = mlirOperationGetNextInBlock(op))
+                                             text_attr(c->context, data_layout));
+  FOR_EACH_OP (op, body_of(pipeline->module, 0))
     if (!pipeline->options.no_line_info && has_body(op))
       add_line_info(c, op);
-
-  LLVMModuleRef module = mlirTranslateModuleToLLVMIR(pipeline->module, context);
-  LLVMValueRef kernel = module ? LLVMGetNamedFunction(module, c->kernel.name) : NULL;
-  if (!kernel)
-    return NULL;
-  const char *entry = pipeline_kernel_info(pipeline, c->arena).name;
-  LLVMSetValueName2(kernel, entry, strlen(entry));
-  return module;
+  return mlirTranslateModuleToLLVMIR(pipeline->module, context);
 }

@@ -21,7 +21,7 @@ dotptx_error *module_emulate(dotptx_module *module, const char *ptx, const char 
                             : arena_format(&module->arena, "%s.ptx", module->data.info.name);
   module->emulated =
       emu_load(&module->arena, source_name, copy_string(&module->arena, ptx), strlen(ptx), &problem);
-  return module->emulated ? NULL : error_located(DOTPTX_UNSUPPORTED, problem);
+  return module->emulated ? NULL : error_located(DOTPTX_UNSUPPORTED, "%s", problem);
 }
 
 static dotptx_error *take_launch_data(dotptx_module *module, const Image *image, const char *name) {
@@ -162,7 +162,7 @@ static dotptx_error *emulate(const dotptx_module *module, Launch *launch, dotptx
   if (problem)
     return error_new(DOTPTX_BAD_INPUT, "%s", problem);
   if (outcome.error)
-    return error_located(DOTPTX_FAULT, outcome.error);
+    return error_located(DOTPTX_FAULT, "%s", outcome.error);
   if (launch->request->profile && result) {
     result->profile_table = emu_profile_table(&result->arena, &outcome);
     result->profile_json = emu_profile_json(&result->arena, &outcome);

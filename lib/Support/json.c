@@ -91,6 +91,13 @@ void json_bool(Json *json, const char *key, bool value) {
   text_printf(&json->text, "%s", value ? "true" : "false");
 }
 
+void json_strings(Json *json, const char *key, const char *const *values, size_t count) {
+  json_open(json, key, '[');
+  for (size_t i = 0; i < count; i++)
+    json_string(json, NULL, values[i]);
+  json_close(json, ']');
+}
+
 void json_integers(Json *json, const char *key, const uint32_t *values, size_t count) {
   begin_value(json, key);
   text_printf(&json->text, "[");

@@ -20,6 +20,7 @@ void json_string(Json *json, const char *key, const char *value);
 void json_integer(Json *json, const char *key, int64_t value);
 void json_verbatim(Json *json, const char *key, const char *value); // JSON already, which is indented to fit.
 void json_bool(Json *json, const char *key, bool value);
+void json_strings(Json *json, const char *key, const char *const *values, size_t count);
 void json_integers(Json *json, const char *key, const uint32_t *values, size_t count);
 
 #endif

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-static const char unlocated[] = "dotptx: error: ";
-
 struct dotptx_error {
   Arena arena;
   dotptx_error_kind kind;
@@ -26,24 +24,18 @@ void object_free(void *object) {
   arena_free(&arena);
 }
 
-dotptx_error *error_located(dotptx_error_kind kind, const char *message) {
+dotptx_error *error_located(dotptx_error_kind kind, const char *format, ...) {
   dotptx_error *error = object_new(sizeof *error);
   error->kind = kind;
-  error->message = arena_format(&error->arena, "%s", message);
-  return error;
-}
-
-dotptx_error *error_new(dotptx_error_kind kind, const char *format, ...) {
-  dotptx_error *error = error_located(kind, "");
   va_list args;
   va_start(args, format);
-  error->message = arena_format(&error->arena, "%s%s", unlocated, arena_vformat(&error->arena, format, args));
+  error->message = arena_vformat(&error->arena, format, args);
   va_end(args);
   return error;
 }
 
 const char *error_text(const dotptx_error *error) {
-  return error->message + (has_prefix(error->message, unlocated) ? strlen(unlocated) : 0);
+  return error->message + (has_prefix(error->message, NO_PLACE) ? strlen(NO_PLACE) : 0);
 }
 
 dotptx_error *read_sized(void *to, size_t size, const void *from, size_t given_size, const char *type_name) {

@@ -13,11 +13,12 @@ void object_free(void *object);
 #define HAND_OVER(error, object, out, release)                                                               \
   ((error) ? (release)(object) : (void)(*(out) = (object)), (error))
 
-dotptx_error *error_new(dotptx_error_kind kind, const char *format, ...)
+// The message must begin with its "place: error: ".
+dotptx_error *error_located(dotptx_error_kind kind, const char *format, ...)
     __attribute__((format(printf, 2, 3), returns_nonnull));
-// The message has its "place: error: " already.
-dotptx_error *error_located(dotptx_error_kind kind, const char *message) __attribute__((returns_nonnull));
-const char *error_text(const dotptx_error *error); // Without "dotptx: error: ".
+#define NO_PLACE "dotptx: error: "
+#define error_new(kind, ...) error_located(kind, NO_PLACE __VA_ARGS__)
+const char *error_text(const dotptx_error *error); // Without NO_PLACE.
 
 // Copies a struct from a caller who may know of fewer or more fields.
 dotptx_error *read_sized(void *to, size_t size, const void *from, size_t given_size, const char *type_name);

@@ -35,7 +35,7 @@ bool has_prefix(const char *string, const char *prefix) {
   return strncmp(string, prefix, strlen(prefix)) == 0;
 }
 
-const char *copy_string(Arena *arena, const char *string) {
+char *copy_string(Arena *arena, const char *string) {
   return string ? arena_string(arena, string, strlen(string)) : NULL;
 }
 

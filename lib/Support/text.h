@@ -17,7 +17,7 @@ void text_printf(Text *text, const char *format, ...) __attribute__((format(prin
 const char *text_chars(const Text *text); // Never NULL.
 
 bool has_prefix(const char *string, const char *prefix);
-const char *copy_string(Arena *arena, const char *string); // NULL stays NULL.
+char *copy_string(Arena *arena, const char *string); // NULL stays NULL.
 // One line of somebody else's bytes, cut short and made harmless to a terminal.
 const char *text_printable(Arena *arena, const char *line);
 

@@ -1,9 +1,8 @@
-#include "Toolchain/build_id.h"
-
+// Hexadecimal digits that differ for every build of the program or library that holds this code.
+#include <dotptx/dotptx.h>
 #include <link.h>
 #include <llvm-c/blake3.h>
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdio.h>
 
 enum { ID_BYTES = 16 };
@@ -34,7 +33,7 @@ static void compute(void) {
     (void)snprintf(digits + 2 * i, 3, "%02x", hash[i]);
 }
 
-const char *build_id(void) {
+const char *dotptx_build_id(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, compute);
   return digits;

@@ -33,43 +33,35 @@ static Run run_program(Arena *arena, const Bundling *bundling) {
 
 // The part of nvFatbin.h that is used here.
 #define FUNCTIONS(X)                                                                                         \
-  X(nvFatbinCreate, void **handle, const char *const *options, size_t count)                                 \
-  X(nvFatbinDestroy, void **handle)                                                                          \
-  X(nvFatbinAddPTX, void *handle, const char *code, size_t size, const char *arch, const char *name,         \
+  X(Create, void **handle, const char *const *options, size_t count)                                         \
+  X(Destroy, void **handle)                                                                                  \
+  X(AddPTX, void *handle, const char *code, size_t size, const char *arch, const char *name,                 \
     const char *options)                                                                                     \
-  X(nvFatbinAddCubin, void *handle, const void *code, size_t size, const char *arch, const char *name)       \
-  X(nvFatbinSize, void *handle, size_t *size)                                                                \
-  X(nvFatbinGet, void *handle, void *buffer)
-
-typedef struct {
-  FUNCTIONS(DECLARE_FUNCTION)
-  const char *(*nvFatbinGetErrorString)(int error);
-} Api;
-
-static bool load(void *library, Api *api) {
-  bool complete = true;
-  FUNCTIONS(LOAD_FUNCTION)
-  api->nvFatbinGetErrorString = (const char *(*)(int))dlsym(library, "nvFatbinGetErrorString");
-  return complete && api->nvFatbinGetErrorString;
-}
+  X(AddCubin, void *handle, const void *code, size_t size, const char *arch, const char *name)               \
+  X(Size, void *handle, size_t *size)                                                                        \
+  X(Get, void *handle, void *buffer)
 
 static Run run_library(Arena *arena, const Bundling *bundling) {
-  Api api;
-  void *library = library_open(bundling->path), *handle = NULL;
-  if (!library || !load(library, &api))
+  Library library = library_open(bundling->path, "nvFatbin");
+  struct {
+    FUNCTIONS(DECLARE_FUNCTION)
+  } api = {FUNCTIONS(LOAD_FUNCTION)};
+  const char *(*describe)(int error) = (const char *(*)(int))library_find(&library, "GetErrorString");
+  if (!library.is_complete)
     return run_ended(RUN_UNSUITED, arena, "cannot be loaded as nvFatbin");
+  void *handle = NULL;
   static const char *const options[] = {"-64", "-compress=false"};
-  int error = api.nvFatbinCreate(&handle, options, COUNT_OF(options));
-  for (const BundleImage *image = bundling->images; image < bundling->images + bundling->count && !error;
-       image++)
-    error =
-        image->is_ptx
-            ? api.nvFatbinAddPTX(handle, image->bytes.data, image->bytes.size + 1, label_of(image), "", "")
-            : api.nvFatbinAddCubin(handle, image->bytes.data, image->bytes.size, label_of(image), "");
-  Run run = error ? run_ended(RUN_UNSUITED, arena, "refused: %s", api.nvFatbinGetErrorString(error))
-                  : (Run){.log = "", .output = fetch_sized(arena, handle, api.nvFatbinSize, api.nvFatbinGet)};
+  int error = api.Create(&handle, options, COUNT_OF(options));
+  for (size_t i = 0; i < bundling->count && !error; i++) {
+    const BundleImage *image = &bundling->images[i];
+    error = image->is_ptx
+                ? api.AddPTX(handle, image->bytes.data, image->bytes.size + 1, label_of(image), "", "")
+                : api.AddCubin(handle, image->bytes.data, image->bytes.size, label_of(image), "");
+  }
+  Run run = error ? run_ended(RUN_UNSUITED, arena, "refused: %s", describe(error))
+                  : (Run){.log = "", .output = fetch_sized(arena, handle, api.Size, api.Get)};
   if (handle)
-    api.nvFatbinDestroy(&handle);
+    api.Destroy(&handle);
   return run;
 }
 
@@ -86,15 +78,15 @@ static Run perform(Arena *arena, const void *context) {
   return problem ? run_ended(RUN_CRASHED, arena, "gave a result that cannot be used: %s", problem) : run;
 }
 
-static Run try_bundler(Arena *arena, Toolchain *toolchain, const Bundling *bundling, bool no_cache) {
+static Run perform_cached(Arena *arena, Toolchain *toolchain, const Bundling *bundling) {
   CacheKey key;
   cache_key_init(&key, "fatbin");
   cache_key_add_string(&key, toolkit_fingerprint(arena, bundling->path));
-  for (size_t i = 0; i < bundling->count && !no_cache; i++) {
+  for (size_t i = 0; i < bundling->count; i++) {
     cache_key_add_string(&key, bundling->images[i].target->name);
     cache_key_add(&key, bundling->images[i].bytes.data, bundling->images[i].bytes.size);
   }
-  return toolchain_cached_run(toolchain, arena, no_cache ? NULL : &key, perform, bundling);
+  return toolchain_cached_run(toolchain, arena, &key, perform, bundling);
 }
 
 static const Tool bundlers[] = {TOOL_FATBINARY, TOOL_NVFATBIN};
@@ -124,17 +116,16 @@ dotptx_error *bundle_images(Arena *arena, Toolchain *toolchain, const BundleImag
   Text tried = {.arena = arena};
   for (size_t kind = 0; kind < COUNT_OF(bundlers); kind++) {
     Strings copies = copies_of(&toolchain->toolkit, bundlers[kind]);
-    for (size_t i = 0; i < copies.count; i++) {
-      Run run = try_bundler(arena, toolchain,
-                            &(Bundling){bundlers[kind], copies.at[i], images, count, &toolchain->supervisor},
-                            no_cache);
+    FOR_EACH (path, copies) {
+      Bundling bundling = {bundlers[kind], path, images, count, &toolchain->supervisor};
+      Run run = no_cache ? perform(arena, &bundling) : perform_cached(arena, toolchain, &bundling);
       *out = run.output;
       if (run.end == RUN_SUCCEEDED)
         return NULL;
       if (run.end == RUN_TIMED_OUT || run.end == RUN_CANCELLED)
-        return error_new(run.end == RUN_TIMED_OUT ? DOTPTX_TIMED_OUT : DOTPTX_CANCELLED, "%s %s",
-                         copies.at[i], run.trouble);
-      text_printf(&tried, "\n  %s %s%s", copies.at[i],
+        return error_new(run.end == RUN_TIMED_OUT ? DOTPTX_TIMED_OUT : DOTPTX_CANCELLED, "%s %s", path,
+                         run.trouble);
+      text_printf(&tried, "\n  %s %s%s", path,
                   run.trouble ? run.trouble : "refused:", log_excerpt(arena, run.log));
     }
   }

@@ -1,9 +1,9 @@
 #include "Toolchain/cache.h"
 
 #include "Support/text.h"
-#include "Toolchain/build_id.h"
 
 #include <assert.h>
+#include <dotptx/dotptx.h>
 #include <stdlib.h>
 
 enum { MEMORY_LIMIT_BYTES = 4 << 20 }; // The disk is only a little slower, so this need not hold much.
@@ -23,10 +23,16 @@ void cache_key_add_string(CacheKey *key, const char *string) {
   cache_key_add(key, string, string ? strlen(string) + 1 : 0);
 }
 
+void cache_key_add_strings(CacheKey *key, const char *const *strings, size_t count) {
+  cache_key_add(key, &count, sizeof count);
+  for (size_t i = 0; i < count; i++)
+    cache_key_add_string(key, strings[i]);
+}
+
 void cache_key_init(CacheKey *key, const char *kind) {
   llvm_blake3_hasher_init(&key->hasher);
   cache_key_add_string(key, kind);
-  cache_key_add_string(key, build_id());
+  cache_key_add_string(key, dotptx_build_id());
 }
 
 // Each field is a 64-bit size, its bytes and a NUL.

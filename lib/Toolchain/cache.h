@@ -15,6 +15,7 @@ typedef struct {
 void cache_key_init(CacheKey *key, const char *kind); // The key covers this very build of dotptx.
 void cache_key_add(CacheKey *key, const void *data, size_t size);
 void cache_key_add_string(CacheKey *key, const char *string); // NULL differs from "".
+void cache_key_add_strings(CacheKey *key, const char *const *strings, size_t count);
 
 // An entry is a list of fields. Each has a NUL after it when it is read.
 typedef VEC(Bytes) CacheEntry;

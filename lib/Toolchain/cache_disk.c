@@ -200,9 +200,9 @@ static void trim(const char *root, uint64_t bytes_to_keep) {
   if (files.count)
     qsort(files.at, files.count, sizeof *files.at, by_recency);
   uint64_t total = 0;
-  for (size_t i = 0; i < files.count; i++)
-    if ((total += files.at[i].bytes) > bytes_to_keep)
-      unlink(files.at[i].path);
+  FOR_EACH (file, files)
+    if ((total += file.bytes) > bytes_to_keep)
+      unlink(file.path);
   arena_free(&arena);
 }
 

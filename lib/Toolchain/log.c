@@ -97,9 +97,9 @@ const char *log_first_spill(Arena *arena, const char *log) {
 
 Strings log_notices(Arena *arena, const char *log) {
   Strings notices = {0}, lines = split_list(arena, log, '\n');
-  for (size_t i = 0; i < lines.count; i++) {
-    const char *colon = strstr(lines.at[i], ": ");
-    if (colon && (strstr(lines.at[i], " warning ") || strstr(lines.at[i], " (C75")))
+  FOR_EACH (line, lines) {
+    const char *colon = strstr(line, ": ");
+    if (colon && (strstr(line, " warning ") || strstr(line, " (C75")))
       PUSH(arena, notices, text_printable(arena, colon + 2));
   }
   return notices;

@@ -119,14 +119,13 @@ static uint32_t time_allowed(const Process *process) {
                           : variable               ? strtoul(variable, NULL, 10)
                                                    : 0;
   size_t bytes = 0;
-  for (size_t i = 0; i < process->inputs.count; i++)
-    bytes += process->inputs.at[i].bytes.size;
+  FOR_EACH (input, process->inputs)
+    bytes += input.bytes.size;
   return (uint32_t)(seconds ? seconds : BASE_SECONDS + bytes / BYTES_PER_SECOND);
 }
 
 static Run run_in(Arena *arena, const Supervisor *supervisor, const Process *process, const char *folder) {
-  for (size_t i = 0; i < process->inputs.count; i++) {
-    const ProcessInput *input = &process->inputs.at[i];
+  FOR_EACH_AT (input, process->inputs) {
     int error = file_write(arena, arena_format(arena, "%s/%s", folder, input->name), input->bytes);
     if (error)
       return run_ended(RUN_NO_ROOM, arena,

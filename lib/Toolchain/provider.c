@@ -2,12 +2,20 @@
 
 #include "Cuda/driver.h"
 
+#include <strings.h>
 #include <unistd.h>
 
 // A separate program comes first: it alone can be stopped, and cannot take its caller down or leak into it.
 // Those that only link come last, because some kernels are slower for it.
 const ProviderKind *const provider_kinds[PROVIDER_KINDS] = {&provider_ptxas, &provider_nvptxcompiler,
                                                             &provider_nvjitlink, &provider_driver};
+
+const ProviderKind *provider_kind_named(const char *name) {
+  for (size_t i = 0; i < PROVIDER_KINDS; i++)
+    if (strcasecmp(name, provider_kinds[i]->name) == 0)
+      return provider_kinds[i];
+  return NULL;
+}
 
 static const char *linker_beside(Arena *arena, Toolkit *toolkit, const char *ptxas) {
   if (toolkit_is_chosen(TOOL_NVLINK))
@@ -35,7 +43,7 @@ const char *provider_missing(Arena *arena, const Toolkit *toolkit, const Provide
 }
 
 bool provider_links(const Provider *provider) {
-  return provider->kind->link && (provider->kind->tool != TOOL_PTXAS || provider->linker);
+  return provider->kind->links && (provider->kind->tool != TOOL_PTXAS || provider->linker);
 }
 
 Strings ptxas_flags(Arena *arena, const dotptx_assembler_options *options) {
@@ -70,18 +78,6 @@ const char *release_caution(ProviderFacts facts, const Target *target) {
   return is_affected && target_has(target, FEAT_TMA)
              ? "releases 12.0 to 12.6.2 are known to miscompile some code for sm_90; 12.6.3 and later do not"
              : NULL;
-}
-
-ProviderFacts library_facts(Arena *arena, const char *path, const char *function) {
-  void *library = library_open(path);
-  if (!library)
-    return (ProviderFacts){.problem = arena_format(arena, "cannot be loaded: %s", dlerror())};
-  int (*get_release)(unsigned *, unsigned *) = (int (*)(unsigned *, unsigned *))dlsym(library, function);
-  unsigned major, minor;
-  if (!get_release || get_release(&major, &minor) != 0)
-    return (ProviderFacts){
-        .problem = arena_format(arena, "has no %s, so it is too old or another library", function)};
-  return (ProviderFacts){.release = 1000 * major + 10 * minor};
 }
 
 Bytes fetch_sized(Arena *arena, void *handle, int (*get_size)(void *, size_t *), int (*get)(void *, void *)) {

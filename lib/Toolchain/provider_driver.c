@@ -18,8 +18,8 @@ enum { INPUT_CUBIN = 0, INPUT_PTX = 1 };
 enum { TARGET_SUFFIX_A = 0x10000, TARGET_SUFFIX_F = 0x20000 };
 enum { LOG_BYTES = 1 << 18, BEST_OPTIMIZATION = 4 };
 
-static ProviderFacts ask(Arena *arena, const Provider *provider, Supervisor *supervisor) {
-  (void)arena, (void)provider, (void)supervisor;
+static ProviderFacts ask(Arena *arena, const char *path, Supervisor *supervisor) {
+  (void)arena, (void)path, (void)supervisor;
   const Cuda *cuda = cuda_driver();
   return (ProviderFacts){.problem = cuda->release ? NULL : "does not name its release",
                          .release = cuda->release};
@@ -71,8 +71,7 @@ static Run link_in_context(Arena *arena, const Cuda *cuda, const Job *job) {
   return run;
 }
 
-static Run link_inputs(Arena *arena, const Provider *provider, const Job *job) {
-  (void)provider;
+static Run link_inputs(Arena *arena, const Job *job) {
   if (job->options->flag_count)
     return run_ended(RUN_UNSUITED, arena, "takes no flags for ptxas");
   CudaContext context;
@@ -87,10 +86,6 @@ static Run link_inputs(Arena *arena, const Provider *provider, const Job *job) {
   return run;
 }
 
-const ProviderKind provider_driver = {.name = "driver",
-                                      .tool = TOOL_COUNT,
-                                      .only_links = true,
-                                      .runs_in_process = true,
-                                      .ask = ask,
-                                      .assemble = link_inputs,
-                                      .link = link_inputs};
+const ProviderKind provider_driver = {
+    "driver",   TOOL_COUNT,        .links = true, .only_links = true, .runs_in_process = true,
+    .ask = ask, .run = link_inputs};

@@ -3,10 +3,10 @@
 
 #include <stdlib.h>
 
-static ProviderFacts ask(Arena *arena, const Provider *provider, Supervisor *supervisor) {
+static ProviderFacts ask(Arena *arena, const char *path, Supervisor *supervisor) {
   enum { SECONDS = 10 };
   Process process = {.timeout_seconds = SECONDS};
-  ADD_WORDS(arena, &process, provider->path, "--version");
+  ADD_WORDS(arena, &process, path, "--version");
   Run run = process_run(arena, supervisor, &process);
   char *at = strstr(run.log, ", V"); // "release 12.9, V12.9.86"
   uint32_t parts[3] = {0};
@@ -17,18 +17,19 @@ static ProviderFacts ask(Arena *arena, const Provider *provider, Supervisor *sup
   return (ProviderFacts){.release = 1000 * parts[0] + 10 * parts[1], .build = parts[2]};
 }
 
-static Run assemble(Arena *arena, const Provider *provider, const Job *job) {
+static Run assemble(Arena *arena, const Job *job) {
   Process process = {.output = "cubin", .timeout_seconds = job->options->timeout_seconds};
   Strings flags = ptxas_flags(arena, job->options);
-  ADD_WORDS(arena, &process, provider->path, "-arch", job->target->name, "kernel.ptx", "-o", process.output);
+  ADD_WORDS(arena, &process, job->provider.path, "-arch", job->target->name, "kernel.ptx", "-o",
+            process.output);
   process_add_words(arena, &process, flags.at, flags.count);
   PUSH(arena, process.inputs, (ProcessInput){"kernel.ptx", job->inputs[0].bytes});
   return process_run(arena, job->supervisor, &process);
 }
 
-static Run link_cubins(Arena *arena, const Provider *provider, const Job *job) {
+static Run link_cubins(Arena *arena, const Job *job) {
   Process process = {.output = "linked.cubin", .timeout_seconds = job->options->timeout_seconds};
-  ADD_WORDS(arena, &process, provider->linker, "-arch", job->target->name, "-o", process.output);
+  ADD_WORDS(arena, &process, job->provider.linker, "-arch", job->target->name, "-o", process.output);
   if (job->options->debug_info)
     ADD_WORDS(arena, &process, "-g");
   for (size_t i = 0; i < job->input_count; i++) {
@@ -41,9 +42,7 @@ static Run link_cubins(Arena *arena, const Provider *provider, const Job *job) {
   return process_run(arena, job->supervisor, &process);
 }
 
-const ProviderKind provider_ptxas = {.name = "ptxas",
-                                     .tool = TOOL_PTXAS,
-                                     .makes_relocatable = true,
-                                     .ask = ask,
-                                     .assemble = assemble,
-                                     .link = link_cubins};
+static Run run(Arena *arena, const Job *job) { return (job->is_link ? link_cubins : assemble)(arena, job); }
+
+const ProviderKind provider_ptxas = {"ptxas",       TOOL_PTXAS, .makes_relocatable = true,
+                                     .links = true, .ask = ask, .run = run};

@@ -30,8 +30,8 @@ Run toolchain_cached_run(Toolchain *toolchain, Arena *arena, const CacheKey *key
                          Run (*work)(Arena *arena, const void *context), const void *context) {
   enum { FIELD_LOG, FIELD_OUTPUT, FIELDS }; // A refusal has no output.
   CacheEntry entry;
-  CacheClaim claim = {0};
-  if (key && cache_find(&toolchain->cache, arena, key, &entry, &claim) && entry.count == FIELDS)
+  CacheClaim claim;
+  if (cache_find(&toolchain->cache, arena, key, &entry, &claim) && entry.count == FIELDS)
     return (Run){.end = entry.at[FIELD_OUTPUT].size ? RUN_SUCCEEDED : RUN_REFUSED,
                  .log = entry.at[FIELD_LOG].data,
                  .output = entry.at[FIELD_OUTPUT]};

@@ -16,8 +16,7 @@ typedef struct {
 void toolchain_warn(const Toolchain *toolchain, const char *message);
 void toolchain_free(Toolchain *toolchain);
 
-// Gives the run that is stored under the key, or else does the work and stores it. A NULL key skips the
-// cache.
+// Gives the run that is stored under the key, or else does the work and stores it.
 Run toolchain_cached_run(Toolchain *toolchain, Arena *arena, const CacheKey *key,
                          Run (*work)(Arena *arena, const void *context), const void *context);
 

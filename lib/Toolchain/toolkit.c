@@ -36,8 +36,7 @@ static const char *const folders[] = {[PROGRAM] = "{bin/,}",
 
 static Strings list_variable(Arena *arena, const char *name) {
   Strings items = {0};
-  const char *value = getenv(name);
-  char *rest = value ? arena_string(arena, value, strlen(value)) : NULL;
+  char *rest = copy_string(arena, getenv(name));
   for (const char *item; (item = strsep(&rest, ":"));)
     if (*item)
       PUSH(arena, items, item);
@@ -63,9 +62,9 @@ static void add_matches(Arena *arena, Strings *paths, const char *folder, const 
 
 static void add_variable(Arena *arena, Strings *paths, const char *name, const char *suffix) {
   Strings items = list_variable(arena, name);
-  for (size_t i = 0; i < items.count; i++)
-    if (*items.at[i] == '/' || !*suffix) // The current folder, which PATH may name, holds no toolkit.
-      PUSH(arena, *paths, arena_format(arena, "%s%s", items.at[i], suffix));
+  FOR_EACH (item, items)
+    if (*item == '/' || !*suffix) // The current folder, which PATH may name, holds no toolkit.
+      PUSH(arena, *paths, arena_format(arena, "%s%s", item, suffix));
 }
 
 // The folder above that of the program or shared library which holds this code.
@@ -87,15 +86,14 @@ static void add_wheels(Arena *arena, Strings *roots, const char *prefix) {
   add_variable(arena, &environments, "CONDA_PREFIX", "");
   add_variable(arena, &environments, "HOME", "/.local");
   Strings path = list_variable(arena, "PATH");
-  for (size_t i = 0; i < path.count; i++)
-    if (*path.at[i] == '/' && access(arena_format(arena, "%s/pip", path.at[i]), F_OK) == 0)
-      PUSH(arena, environments, arena_format(arena, "%s/..", path.at[i]));
-  for (size_t i = 0; i < environments.count; i++)
-    add_matches(arena, &sites, environments.at[i], "lib/python3*/{site,dist}-packages");
-  for (size_t i = 0; i < sites.count; i++) {
-    add_matches(arena, roots, arena_format(arena, "%s/nvidia", sites.at[i]),
-                "{cuda_nvcc,nvjitlink,nvfatbin,cu[1-9][0-9]}");
-    add_matches(arena, roots, sites.at[i], "triton/backends/nvidia");
+  FOR_EACH (folder, path)
+    if (*folder == '/' && access(arena_format(arena, "%s/pip", folder), F_OK) == 0)
+      PUSH(arena, environments, arena_format(arena, "%s/..", folder));
+  FOR_EACH (environment, environments)
+    add_matches(arena, &sites, environment, "lib/python3*/{site,dist}-packages");
+  FOR_EACH (site, sites) {
+    add_matches(arena, roots, site, "nvidia/{cuda_nvcc,nvjitlink,nvfatbin,cu[1-9][0-9]}");
+    add_matches(arena, roots, site, "triton/backends/nvidia");
   }
 }
 
@@ -148,8 +146,8 @@ static void consider(Toolkit *toolkit, Tool tool, const char *path) {
   if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
       access(path, tools[tool].kind == PROGRAM ? X_OK : R_OK) != 0 || !realpath(path, resolved))
     return;
-  for (size_t i = 0; i < copies->count; i++)
-    if (strcmp(copies->at[i], resolved) == 0)
+  FOR_EACH (copy, *copies)
+    if (strcmp(copy, resolved) == 0)
       return;
   PUSH(&toolkit->arena, *copies, copy_string(&toolkit->arena, resolved));
 }
@@ -161,10 +159,10 @@ static size_t take_step(Toolkit *toolkit, Tool tool, size_t step) {
   Strings roots = roots_of_step(&arena, toolkit, tools[tool].kind, step);
   bool is_last = step <= STEP_CHOSEN_ROOTS && (candidates.count || roots.count);
   const char *pattern = arena_format(&arena, "%s%s", folders[tools[tool].kind], tools[tool].files);
-  for (size_t i = 0; i < roots.count; i++)
-    add_matches(&arena, &candidates, roots.at[i], pattern);
-  for (size_t i = 0; i < candidates.count; i++)
-    consider(toolkit, tool, candidates.at[i]);
+  FOR_EACH (root, roots)
+    add_matches(&arena, &candidates, root, pattern);
+  FOR_EACH (candidate, candidates)
+    consider(toolkit, tool, candidate);
   arena_free(&arena);
   return is_last ? STEPS : step + 1;
 }
