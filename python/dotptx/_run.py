@@ -131,60 +131,15 @@ def _print(context: int, text: int, length: int) -> None:
     sys.stdout.write(ctypes.string_at(text, length).decode(errors="replace"))
 
 
-def launch(
-    kernel: Kernel,
-    grid: int | Sequence[int],
-    args: Sequence[Any],
-    *,
-    device: str = "emulator",
-    checks: bool = True,
-    profile: bool = False,
-    waive: str | None = None,
-    schedule: str = "late",
-    seed: int = 0,
-    max_steps: int = 0,
-    threads: int = 0,
-    reachable: Sequence[Pointer] | None = None,
-) -> Result:
-    """With `reachable`, the kernel sees host addresses, and may use that memory beside its arguments."""
-    extents = list(map(operator.index, grid if isinstance(grid, Sequence) else [grid]))
-    if not 1 <= len(extents) <= 3:
-        raise ValueError(f"a grid has 1 to 3 dimensions, not {len(extents)}")
+def _pack_args(args: Sequence[Any], reachable: Sequence[Pointer]) -> tuple[_Buffers, Any, Any]:
+    """The memory, and the C arrays of the arguments and of the extra buffers."""
     pointers = list(map(_pointer, args))
-    buffers = _Buffers([*filter(None, pointers), *(reachable or ())])
-    extra = list(map(buffers.arg, reachable or ()))
+    buffers = _Buffers([*filter(None, pointers), *reachable])
     packed = [buffers.arg(p) if p else _number(i + 1, value) for i, (value, p) in enumerate(zip(args, pointers))]
     for arg, value in zip(packed, args):
         if isinstance(value, TensorMap):
             _describe_map(arg, value)
-    request = c.Launch(
-        size=ctypes.sizeof(c.Launch),
-        grid=tuple(c.count("a dimension of the grid", extent) for extent in extents),
-        args=(c.Arg * len(packed))(*packed),
-        arg_count=len(packed),
-        arg_size=ctypes.sizeof(c.Arg),
-        device=c.choose("device", device, c.DEVICES),
-        no_checks=not checks,
-        profile=profile,
-        waive=c.encode(waive),
-        schedule=c.choose("schedule", schedule, c.SCHEDULES),
-        seed=c.count("seed", seed, least=0, bits=64),
-        max_steps=c.count("max_steps", max_steps, least=0, bits=64),
-        threads=c.count("threads", threads, least=0),
-        print=_print,
-        host_addresses=reachable is not None,
-        extra_buffers=(c.Arg * len(extra))(*extra),
-        extra_buffer_count=len(extra),
-    )
-    library = c.library()
-    result = c.create(library.dotptx_run, c.compiler(), kernel, request, free=library.dotptx_result_free, otherwise=Error)
-    buffers.check_unchanged(kernel)
-    used = c.decode(library.dotptx_result_device(result))
-    if not profile:
-        return Result(used)
-    return Result(
-        used, json.loads(library.dotptx_result_profile_json(result)), c.decode(library.dotptx_result_profile_table(result))
-    )
+    return buffers, (c.Arg * len(packed))(*packed), (c.Arg * len(reachable))(*map(buffers.arg, reachable))
 
 
 def run(
@@ -200,6 +155,7 @@ def run(
     seed: int = 0,
     max_steps: int = 0,
     threads: int = 0,
+    _reachable: Sequence[Pointer] | None = None,  # The kernel then sees host addresses, and may also use this memory.
     **options: Any,
 ) -> Result:
     """Runs a kernel to its end, with one argument for each parameter: a number, None, a NumPy array or a CPU tensor.
@@ -211,16 +167,35 @@ def run(
         kernel = compile(kernel, "native" if arch is None else arch, **options)
     elif options or arch is not None:
         raise TypeError(f"{kernel!r} is compiled already, so it takes no {next(iter(options), 'arch')!r}")
-    return launch(
-        kernel,
-        grid,
-        args,
-        device=device,
-        checks=checks,
+    extents = list(map(operator.index, grid if isinstance(grid, Sequence) else [grid]))
+    if not 1 <= len(extents) <= 3:
+        raise ValueError(f"a grid has 1 to 3 dimensions, not {len(extents)}")
+    buffers, packed, extra = _pack_args(args, _reachable or ())
+    request = c.Launch(
+        size=ctypes.sizeof(c.Launch),
+        grid=tuple(c.count("a dimension of the grid", extent) for extent in extents),
+        args=packed,
+        arg_count=len(packed),
+        arg_size=ctypes.sizeof(c.Arg),
+        device=c.choose("device", device, c.DEVICES),
+        no_checks=not checks,
         profile=profile,
-        waive=waive,
-        schedule=schedule,
-        seed=seed,
-        max_steps=max_steps,
-        threads=threads,
+        waive=c.encode(waive),
+        schedule=c.choose("schedule", schedule, c.SCHEDULES),
+        seed=c.count("seed", seed, least=0, bits=64),
+        max_steps=c.count("max_steps", max_steps, least=0, bits=64),
+        threads=c.count("threads", threads, least=0),
+        print=_print,
+        host_addresses=_reachable is not None,
+        extra_buffers=extra,
+        extra_buffer_count=len(extra),
+    )
+    library = c.library()
+    result = c.create(library.dotptx_run, c.compiler(), kernel, request, free=library.dotptx_result_free, otherwise=Error)
+    buffers.check_unchanged(kernel)
+    used = c.decode(library.dotptx_result_device(result))
+    if not profile:
+        return Result(used)
+    return Result(
+        used, json.loads(library.dotptx_result_profile_json(result)), c.decode(library.dotptx_result_profile_table(result))
     )

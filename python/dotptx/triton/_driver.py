@@ -13,7 +13,7 @@ from triton.backends.driver import DriverBase
 from triton.backends.nvidia.driver import ty_to_cpp
 
 from .._compile import Kernel, registers_and_stack
-from .._run import Pointer, launch
+from .._run import Pointer, run
 from .._targets import Target
 from ._backend import MOST_THREADS, WARP_SIZE
 from ._launcher import Launcher
@@ -102,7 +102,8 @@ class Emulator(DriverBase):
         return [milliseconds] * len(quantiles) if quantiles else milliseconds
 
     def run(self, kernel: Kernel, grid: Sequence[int], args: Sequence[Any], reachable: Sequence[Pointer] | None) -> None:
-        result = launch(kernel, grid, args, reachable=reachable, profile=self._instructions is not None, **self._launch_options)
+        counts = self._instructions is not None
+        result = run(kernel, grid, *args, device="emulator", profile=counts, _reachable=reachable, **self._launch_options)
         if self._instructions is not None and result.profile:
             self._instructions += sum(result.profile["total"][name] for name in _INSTRUCTION_CLASSES)
 
