@@ -49,25 +49,22 @@ dotptx_error *target_of_gpu(const Target **out) {
       cuda_current_device()->compute_capability);
 }
 
-static const char *known_capabilities(Arena *arena) {
-  Text known = {.arena = arena};
+static dotptx_error *refuse_spelling(const char *spelling) {
+  Arena arena = {0};
+  Text known = {.arena = &arena};
   for (const Target *row = targets; row < targets + target_count; row++)
     if (!row->suffix)
       text_printf(&known, " %d", row->compute_capability);
-  return known.chars;
-}
-
-static dotptx_error *refuse_spelling(const char *spelling) {
-  Arena arena = {0};
-  dotptx_error *error =
-      spelling
-          ? error_new(DOTPTX_UNSUPPORTED,
-                      "unknown target '%s'; the capabilities are%s (see `dotptx targets`)", spelling,
-                      known_capabilities(&arena))
-          : error_new(
-                DOTPTX_BAD_INPUT,
-                "no target was given, and there is no GPU to take it from; the choices are%s, and portable",
-                known_capabilities(&arena));
+  dotptx_error *error;
+  if (spelling)
+    error =
+        error_new(DOTPTX_UNSUPPORTED, "unknown target '%s'; the capabilities are%s (see `dotptx targets`)",
+                  spelling, known.chars);
+  else
+    error =
+        error_new(DOTPTX_BAD_INPUT,
+                  "no target was given, and there is no GPU to take it from; the choices are%s, and portable",
+                  known.chars);
   arena_free(&arena);
   return error;
 }

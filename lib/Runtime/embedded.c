@@ -1,7 +1,6 @@
 // What the launchers that `dotptx compile --emit c` writes call.
 #include "Runtime/module.h"
 #include "Support/map.h"
-#include "Support/object.h"
 
 #include <pthread.h>
 

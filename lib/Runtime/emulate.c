@@ -1,29 +1,27 @@
 #include "Runtime/launch.h"
-#include "Support/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { MAX_SCRATCH_BYTES = 512 << 20, MAX_BLOCKS = 1 << 24 };
 
-static const char *read_waivers(Arena *arena, const char *names, uint32_t *mask) {
+static dotptx_error *read_waivers(Arena *arena, const char *names, uint32_t *mask) {
   size_t count;
   const EmuWaiver *waivers = emu_waivers(&count);
   *mask = strcmp(names, "all") == 0 ? (uint32_t)((UINT64_C(1) << count) - 1) : 0;
   if (*mask || strcmp(names, "none") == 0)
     return NULL;
-  char *rest = arena_format(arena, "%s", names);
+  char *rest = copy_string(arena, names);
   for (const char *name; (name = strsep(&rest, ","));) {
     size_t index = 0;
     while (index < count && strcmp(name, waivers[index].name) != 0)
       index++;
     if (index == count) {
       Text text = {.arena = arena};
-      text_printf(&text, "'%s' is not a check that can be waived; those are:", name);
       for (size_t i = 0; i < count; i++)
         text_printf(&text, "\n  %s: %s", waivers[i].name, waivers[i].reason);
-      return text.chars;
+      return error_new(DOTPTX_BAD_INPUT, "'%s' is not a check that can be waived; those are:%s", name,
+                       text.chars);
     }
     *mask |= UINT32_C(1) << index;
   }
@@ -45,15 +43,14 @@ static EmuBuffer *place_buffers(Launch *launch) {
   return placed;
 }
 
-static const char *add_scratch(Launch *launch) {
+static dotptx_error *add_scratch(Launch *launch) {
   if (!launch->scratch_bytes)
     return NULL;
   void *memory = launch->scratch_bytes <= MAX_SCRATCH_BYTES ? calloc(launch->scratch_bytes, 1) : NULL;
   if (!memory)
-    return arena_format(
-        launch->arena,
-        "so large a grid needs %zu bytes of scratch memory, and the emulator's limit is %d MiB",
-        launch->scratch_bytes, MAX_SCRATCH_BYTES >> 20);
+    return error_new(DOTPTX_BAD_INPUT,
+                     "so large a grid needs %zu bytes of scratch memory, and the emulator's limit is %d MiB",
+                     launch->scratch_bytes, MAX_SCRATCH_BYTES >> 20);
   arena_adopt(launch->arena, memory);
   Buffer *buffer = &launch->buffers[launch->buffer_count++];
   *buffer = (Buffer){.name = "scratch", .data = memory, .bytes = launch->scratch_bytes};
@@ -63,20 +60,20 @@ static const char *add_scratch(Launch *launch) {
   return NULL;
 }
 
-const char *launch_emulate(Launch *launch, const EmuModule *module, EmuResult *result) {
+dotptx_error *launch_emulate(Launch *launch, const EmuModule *module, dotptx_result *result) {
   static const EmuSchedule schedules[] = {[DOTPTX_SCHEDULE_LATE] = EMU_SCHEDULE_LATE,
                                           [DOTPTX_SCHEDULE_EARLY] = EMU_SCHEDULE_EARLY,
                                           [DOTPTX_SCHEDULE_MIXED] = EMU_SCHEDULE_MIXED};
   const dotptx_launch *request = launch->request;
   if ((size_t)request->schedule >= COUNT_OF(schedules))
-    return "the schedule is unknown";
+    return error_new(DOTPTX_BAD_INPUT, "the schedule is unknown");
   uint64_t blocks = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
   if (blocks > MAX_BLOCKS)
-    return arena_format(launch->arena, "the grid has %" PRIu64 " blocks, and the emulator's limit is %d",
-                        blocks, MAX_BLOCKS);
-  const char *problem = add_scratch(launch);
-  if (problem)
-    return problem;
+    return error_new(DOTPTX_BAD_INPUT, "the grid has %" PRIu64 " blocks, and the emulator's limit is %d",
+                     blocks, MAX_BLOCKS);
+  dotptx_error *error = add_scratch(launch);
+  if (error)
+    return error;
   EmuArgument *arguments = NEW(launch->arena, EmuArgument, launch->slot_count);
   EmuLaunch run = {.dynamic_shared_bytes = launch->data->info.shared_bytes,
                    .arguments = arguments,
@@ -100,16 +97,21 @@ const char *launch_emulate(Launch *launch, const EmuModule *module, EmuResult *r
     if (strcmp(emu_kernel(module, i)->name, launch->data->info.name) == 0)
       run.kernel = emu_kernel(module, i);
   if (!run.kernel)
-    return arena_format(launch->arena, "the PTX has no kernel named %s", launch->data->info.name);
+    return error_new(DOTPTX_BAD_INPUT, "the PTX has no kernel named %s", launch->data->info.name);
 
   void **values;
-  problem = launch_pack(launch, emu_encode_tensor_map, &values);
-  if (!problem && request->waive)
-    problem = read_waivers(launch->arena, request->waive, &run.options.waivers);
-  if (problem)
-    return problem;
+  if ((error = launch_pack(launch, emu_encode_tensor_map, &values)) ||
+      (request->waive && (error = read_waivers(launch->arena, request->waive, &run.options.waivers))))
+    return error;
   for (size_t i = 0; i < launch->slot_count; i++)
     arguments[i] = (EmuArgument){values[i], launch->slots[i].bytes};
-  emu_launch(launch->arena, module, &run, result);
+  EmuResult outcome = {0};
+  emu_launch(launch->arena, module, &run, &outcome);
+  if (outcome.error)
+    return error_located(DOTPTX_FAULT, "%s", outcome.error);
+  if (request->profile && result) {
+    result->profile_table = emu_profile_table(&result->arena, &outcome);
+    result->profile_json = emu_profile_json(&result->arena, &outcome);
+  }
   return NULL;
 }

@@ -1,7 +1,5 @@
 #include "Runtime/gpu.h"
 
-#include "Support/object.h"
-
 #include <stdalign.h>
 
 // CUfunction_attribute
@@ -83,9 +81,9 @@ static int upload(const Cuda *cuda, Launch *launch) {
 
 static int download(const Cuda *cuda, const Launch *launch) {
   int error = 0;
-  for (size_t i = 0; i < launch->buffer_count && !error; i++)
-    error =
-        cuda->cuMemcpyDtoH_v2(launch->buffers[i].data, launch->buffers[i].address, launch->buffers[i].bytes);
+  for (const Buffer *buffer = launch->buffers; buffer < launch->buffers + launch->buffer_count && !error;
+       buffer++)
+    error = cuda->cuMemcpyDtoH_v2(buffer->data, buffer->address, buffer->bytes);
   return error;
 }
 
@@ -108,9 +106,9 @@ static dotptx_error *execute(const Cuda *cuda, const GpuKernel *kernel, const La
                              bool must_wait) {
   const dotptx_kernel_info *info = &launch->data->info;
   void **values, *stream = launch->request->stream;
-  const char *problem = launch_pack(launch, encode_tensor_map, &values);
-  if (problem)
-    return error_new(DOTPTX_BAD_INPUT, "%s", problem);
+  dotptx_error *refusal = launch_pack(launch, encode_tensor_map, &values);
+  if (refusal)
+    return refusal;
   int error = cuda->cuLaunchKernel(kernel->function, launch->grid[0], launch->grid[1], launch->grid[2],
                                    info->block[0], info->block[1], info->block[2], info->shared_bytes, stream,
                                    values, NULL);

@@ -71,9 +71,9 @@ dotptx_error *dotptx_contents_judge(dotptx_contents *contents, const char *gpu, 
     return error;
   pthread_mutex_lock(&contents->mutex);
   Verdict verdict = images_judge(&contents->arena, &contents->file, arch);
-  dotptx_verdict shown = {verdict.fitness, arch_name(&contents->arena, arch),
-                          verdict.image ? &contents->images[verdict.image - contents->file.images.at].shown
-                                        : NULL,
+  const ShownImage *image =
+      verdict.image ? &contents->images[verdict.image - contents->file.images.at] : NULL;
+  dotptx_verdict shown = {verdict.fitness, arch_name(&contents->arena, arch), image ? &image->shown : NULL,
                           verdict.reason};
   *out = arena_copy(&contents->arena, &shown, sizeof shown);
   pthread_mutex_unlock(&contents->mutex);

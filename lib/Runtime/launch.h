@@ -4,6 +4,7 @@
 
 #include "Cuda/launch_data.h"
 #include "Emulator/emulator.h"
+#include "Support/object.h"
 
 enum { BUFFER_ALIGNMENT = 256 };
 
@@ -30,18 +31,22 @@ typedef struct {
   Arena *arena;
   const LaunchData *data;
   bool is_on_gpu;
-  size_t unread_params; // Pointers at their end that the kernel ignores, which need no argument.
   const dotptx_launch *request;
-  uint32_t grid[3]; // In blocks.
+  uint32_t grid[3];     // In blocks.
+  size_t scratch_bytes; // For the whole grid. The device provides them.
   Buffer *buffers;
   size_t buffer_count;
   Slot *slots;
   size_t slot_count;
-  size_t scratch_bytes; // For the whole grid. The device provides them.
 } Launch;
 
-// Fills in all that follows `request`. Returns NULL, or what is wrong with the request.
-const char *launch_bind(Launch *launch);
+struct dotptx_result {
+  Arena arena;
+  const char *device, *profile_table, *profile_json;
+};
+
+// Fills in the buffers and the slots.
+dotptx_error *launch_bind(Launch *launch);
 static inline Slot *launch_scratch_slot(const Launch *launch) {
   return &launch->slots[launch->data->params.count];
 }
@@ -49,9 +54,9 @@ static inline Slot *launch_scratch_slot(const Launch *launch) {
 // Returns NULL, or why the arguments are refused.
 typedef const char *TensorMapEncoder(const EmuTensorMapArgs *args, uint8_t map[EMU_TENSOR_MAP_BYTES]);
 // Points at the bytes of each parameter, once the buffers have addresses.
-const char *launch_pack(const Launch *launch, TensorMapEncoder *encode, void ***values);
+dotptx_error *launch_pack(const Launch *launch, TensorMapEncoder *encode, void ***values);
 
-// Runs on the emulator. Returns NULL, or what is wrong with the request; faults are in the result.
-const char *launch_emulate(Launch *launch, const EmuModule *module, EmuResult *result);
+// Leaves any profile in the result, which may be NULL.
+dotptx_error *launch_emulate(Launch *launch, const EmuModule *module, dotptx_result *result);
 
 #endif

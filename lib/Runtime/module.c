@@ -2,18 +2,10 @@
 
 #include "Cuda/verdict.h"
 #include "Runtime/devices.h"
-#include "Support/object.h"
-
-struct dotptx_result {
-  Arena arena;
-  const char *device, *profile_table, *profile_json;
-};
 
 dotptx_error *device_check(dotptx_device device) {
   return (unsigned)device <= DOTPTX_DEVICE_AUTO ? NULL : error_new(DOTPTX_BAD_INPUT, "the device is unknown");
 }
-
-// ---- Loading
 
 dotptx_error *module_emulate(dotptx_module *module, const char *ptx, const char *source_name) {
   const char *problem;
@@ -26,8 +18,7 @@ dotptx_error *module_emulate(dotptx_module *module, const char *ptx, const char 
 
 static dotptx_error *take_launch_data(dotptx_module *module, const Image *image, const char *name) {
   const LaunchData *found = NULL;
-  for (size_t i = 0; i < image->kernels.count; i++) {
-    const ImageKernel *kernel = &image->kernels.at[i];
+  FOR_EACH_AT (kernel, image->kernels) {
     if (!kernel->launch || (name && strcmp(name, kernel->name) != 0))
       continue;
     if (found)
@@ -57,8 +48,7 @@ static dotptx_error *load_on_gpu(Arena *scratch, dotptx_module *module, const Im
   if (!images.count)
     return error_new(DOTPTX_NO_DEVICE, "the binary does not run on %s, which is an %s: %s", name,
                      arch_name(scratch, gpu), images_judge(scratch, file, gpu).reason);
-  for (size_t i = 0; i < images.count; i++) {
-    const Image *image = images.at[i];
+  FOR_EACH (image, images) {
     dotptx_error_free(error);
     error = image->is_relocatable
                 ? error_new(DOTPTX_BAD_INPUT, "the cubin is relocatable, and must be linked first")
@@ -75,8 +65,7 @@ static dotptx_error *load_on_emulator(Arena *scratch, dotptx_module *module, con
                                       const dotptx_module_options *options) {
   ImageFile ptx = {0};
   Arch gpu = {0};
-  for (size_t i = 0; i < file->images.count; i++) {
-    const Image *image = &file->images.at[i];
+  FOR_EACH_AT (image, file->images) {
     if (image->kind != DOTPTX_IMAGE_PTX)
       continue;
     PUSH(scratch, ptx.images, *image);
@@ -141,69 +130,3 @@ void dotptx_module_free(dotptx_module *module) {
     gpu_unload(&module->gpu);
   object_free(module);
 }
-
-// ---- Launching
-
-static dotptx_error *read_args(Arena *arena, const dotptx_arg **args, size_t count, size_t size) {
-  enum { MAX_ARGS = 1 << 16 };
-  if (count > MAX_ARGS || (count && !*args))
-    return error_new(DOTPTX_BAD_INPUT, "a launch has a list of at most %d arguments", MAX_ARGS);
-  dotptx_arg *copies = NEW(arena, dotptx_arg, count);
-  dotptx_error *error = NULL;
-  for (size_t i = 0; i < count && !error; i++)
-    error = read_sized(&copies[i], sizeof copies[i], (const char *)*args + i * size, size, "dotptx_arg");
-  *args = copies;
-  return error;
-}
-
-static dotptx_error *emulate(const dotptx_module *module, Launch *launch, dotptx_result *result) {
-  EmuResult outcome = {0};
-  const char *problem = launch_emulate(launch, module->emulated, &outcome);
-  if (problem)
-    return error_new(DOTPTX_BAD_INPUT, "%s", problem);
-  if (outcome.error)
-    return error_located(DOTPTX_FAULT, "%s", outcome.error);
-  if (launch->request->profile && result) {
-    result->profile_table = emu_profile_table(&result->arena, &outcome);
-    result->profile_json = emu_profile_json(&result->arena, &outcome);
-  }
-  return NULL;
-}
-
-static dotptx_error *launch_in(Arena *arena, const dotptx_module *module, const dotptx_launch *given,
-                               dotptx_result *result) {
-  dotptx_launch request;
-  dotptx_error *error = READ_OPTIONS(dotptx_launch, &request, given);
-  if (error || (error = read_args(arena, &request.args, request.arg_count, request.arg_size)) ||
-      (error = read_args(arena, &request.extra_buffers, request.extra_buffer_count, request.arg_size)))
-    return error;
-  if (!module->emulated && (request.profile || request.host_addresses))
-    return error_new(DOTPTX_UNSUPPORTED, "only the emulator can %s",
-                     request.profile ? "make a profile" : "use host addresses");
-  Launch launch = {.arena = arena,
-                   .data = &module->data,
-                   .unread_params = module->unread_params,
-                   .is_on_gpu = !module->emulated,
-                   .request = &request};
-  const char *problem = launch_bind(&launch);
-  if (problem)
-    return error_new(DOTPTX_BAD_INPUT, "%s", problem);
-  return module->emulated ? emulate(module, &launch, result) : gpu_launch(&module->gpu, &launch);
-}
-
-dotptx_error *dotptx_module_launch(const dotptx_module *module, const dotptx_launch *launch,
-                                   dotptx_result **out) {
-  Arena arena = {0};
-  dotptx_result *result = out ? object_new(sizeof *result) : NULL;
-  dotptx_error *error = launch_in(&arena, module, launch, result);
-  arena_free(&arena);
-  if (!result)
-    return error;
-  result->device = dotptx_module_device(module);
-  return HAND_OVER(error, result, out, object_free);
-}
-
-const char *dotptx_result_device(const dotptx_result *result) { return result->device; }
-const char *dotptx_result_profile_table(const dotptx_result *result) { return result->profile_table; }
-const char *dotptx_result_profile_json(const dotptx_result *result) { return result->profile_json; }
-void dotptx_result_free(dotptx_result *result) { object_free(result); }

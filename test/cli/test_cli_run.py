@@ -148,3 +148,10 @@ def test_a_report_replaces_neither_an_input_nor_a_result(shell, flag, path, mess
     np.save(shell.folder / "x.npy", X)
     (shell.folder / "out").mkdir()
     assert message in shell.fails(*RUN_SCALE, flag, path, "--", "x.npy", "x.npy", 2, 100)
+
+
+def test_a_result_does_not_replace_the_kernel(shell):
+    (shell.folder / "out").mkdir()
+    (shell.folder / "out/x.npy").symlink_to(shell.write("k.ttir", SCALE.read_text()))
+    words = ["run", "k.ttir", "--arch", 80, "--grid", 1, "--out", "out", "--", "x.npy", "x.npy", 1, 1]
+    assert "overwrite the input" in shell.fails(*words)

@@ -2,10 +2,9 @@
 #ifndef DOTPTX_TOOLS_CLI_H
 #define DOTPTX_TOOLS_CLI_H
 
-#include "Support/file.h"
+#include "Runtime/npy.h"
 #include "Support/json.h"
-
-#include <dotptx/dotptx.h>
+#include "Support/object.h"
 
 typedef enum { STATUS_DONE, STATUS_REFUSED, STATUS_USAGE } Status;
 
@@ -30,7 +29,12 @@ typedef enum {
   OUTPUT_BY_NAME
 } Output;
 typedef enum { DEMAND_RUNS, DEMAND_OPTIMAL, DEMAND_NOTHING } Demand;
-typedef enum { INPUT_TTIR, INPUT_PTX, INPUT_BINARY } Input;
+typedef enum { INPUT_TTIR, INPUT_PTX, INPUT_BINARY, INPUT_KINDS } Input;
+
+typedef struct {
+  const char *path;
+  NpyArray array;
+} ArrayFile;
 
 // One invocation: what its words asked for, and what it has opened.
 typedef struct {
@@ -45,39 +49,49 @@ typedef struct {
   dotptx_options options;
   dotptx_ptx_options ptx_options;
   dotptx_launch launch;
-  const char *ptx_flag, *ttir_flag, *source_flag; // The last flag given that suits only such files.
-  char **words;                                   // Those after "--".
-  size_t word_count;
+  const char *unsuited_flags[INPUT_KINDS]; // The last flag given that does not apply to each.
+  Strings words;                           // Those after "--".
 
   dotptx_compiler *compiler;
   Bytes source;
   Input input;
   VEC(const dotptx_target *) targets;
-  StagedFiles staged; // They appear if the command succeeds.
+  VEC(dotptx_arg) args;
+  VEC(ArrayFile) arrays; // Each only once, however often it is named.
+  uint64_t buffer_bytes; // Of all the arguments.
+  StagedFiles staged;    // They appear if the command succeeds.
 } Cli;
 
 static inline bool wants_fatbin(const Cli *cli) {
   return cli->output == OUTPUT_FATBIN || cli->output == OUTPUT_C;
 }
 
-// flags.c
-Status parse_command_line(Cli *cli, int count, char **words);
-void print_help(const Cli *cli);
+static inline const char *input_name(const char *path) { return strcmp(path, "-") == 0 ? "<stdin>" : path; }
 
-// common.c. Those that return a Status have printed any error.
-Status refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
-Status misuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
+// A function that returns a Status has printed any error.
+
+// flags.c
+Status parse_command_line(Cli *cli, char **words);
+Status perform_command(Cli *cli); // Or prints its help.
+
+// output.c
+Status complain(Status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+#define refuse(...) complain(STATUS_REFUSED, __VA_ARGS__)
+#define misuse(...) complain(STATUS_USAGE, __VA_ARGS__)
 void print_warning(void *context, const char *message);
-Status check(dotptx_error *error);                         // Frees it.
-Status check_about(const char *path, dotptx_error *error); // Gives the message that place, if it has none.
-const char *bare_message(const dotptx_error *error);       // Without "dotptx: error: ".
-Status find_targets(Cli *cli);                             // Those of --arch.
-Status require_targets(Cli *cli);                          // Or else that of the GPU.
+void print_message(void *context, const char *message);
+Status check(dotptx_error *error); // Frees it.
+Status write_output(Cli *cli, const char *path, Bytes bytes);
+Status write_text(Cli *cli, const char *path, const char *text); // Unless the path is NULL.
+
+// input.c
 Status read_input(Cli *cli, const char *path, Bytes *out);
 Status open_input(Cli *cli); // Reads the file and finds the targets.
 Status make_kernel(Cli *cli, const dotptx_target *target, dotptx_kernel **out);
-Status write_output(Cli *cli, const char *path, const void *data, size_t size);
-Status write_text(Cli *cli, const char *path, const char *text);
+
+// arguments.c
+Status read_arguments(Cli *cli); // Also checks that saving them will lose neither an input nor a result.
+Status save_arrays(Cli *cli);
 
 // table.c
 typedef struct {
@@ -90,6 +104,7 @@ void table_add(Table *table, const char *format, ...) __attribute__((format(prin
 void table_print(const Table *table, bool as_markdown);
 
 // targets.c
+Status require_targets(Cli *cli); // Those of --arch, or else that of the GPU.
 const char *version_name(Arena *arena, int version);
 const char *version_list(Arena *arena, const dotptx_target *target);
 const char *ptx_version_name(Arena *arena, uint32_t version);
@@ -99,7 +114,7 @@ void write_versions(Json *json, const dotptx_target *target);
 void write_dot_fields(Json *json, const dotptx_dot *dot);
 
 // embed.c
-Status write_embedded(Cli *cli, const dotptx_binary *fatbin);
+Status write_embedded(Cli *cli, Bytes fatbin);
 
 Status command_targets(Cli *cli);
 Status command_support(Cli *cli);

@@ -27,31 +27,34 @@ static Status write_reports(Cli *cli, const dotptx_binary *binary) {
 // Frees the binary.
 static Status write_binary(Cli *cli, dotptx_binary *binary) {
   Status status = write_reports(cli, binary);
+  Bytes bytes = {(char *)dotptx_binary_data(binary), dotptx_binary_size(binary)};
   if (!status)
-    status = cli->output == OUTPUT_C ? write_embedded(cli, binary)
-                                     : write_output(cli, cli->output_path, dotptx_binary_data(binary),
-                                                    dotptx_binary_size(binary));
+    status =
+        cli->output == OUTPUT_C ? write_embedded(cli, bytes) : write_output(cli, cli->output_path, bytes);
   dotptx_binary_free(binary);
   return status;
 }
 
-static Status compile_one(Cli *cli) {
-  dotptx_kernel *kernel;
+static Status write_kernel(Cli *cli, const dotptx_kernel *kernel) {
   dotptx_binary *cubin = NULL;
-  Status status = make_kernel(cli, cli->targets.at[0], &kernel);
-  if (status)
-    return status;
   // PTX is assembled too if there is a question that only the assembler can answer.
-  if (cli->output == OUTPUT_CUBIN || cli->assembler.fail_on_spill || cli->log_path || cli->verbose)
-    status = check(dotptx_assemble(cli->compiler, kernel, &cubin));
-  if (!status)
-    status = cubin ? write_reports(cli, cubin)
-                   : write_text(cli, cli->metadata_path, dotptx_kernel_metadata(kernel));
-  if (!status)
-    status = cli->output == OUTPUT_CUBIN
-                 ? write_output(cli, cli->output_path, dotptx_binary_data(cubin), dotptx_binary_size(cubin))
-                 : write_text(cli, cli->output_path, dotptx_kernel_code(kernel));
+  bool assembles =
+      cli->output == OUTPUT_CUBIN || cli->assembler.fail_on_spill || cli->log_path || cli->verbose;
+  if (assembles && check(dotptx_assemble(cli->compiler, kernel, &cubin)))
+    return STATUS_REFUSED;
+  if (cli->output == OUTPUT_CUBIN)
+    return write_binary(cli, cubin);
+  Status status =
+      cubin ? write_reports(cli, cubin) : write_text(cli, cli->metadata_path, dotptx_kernel_metadata(kernel));
   dotptx_binary_free(cubin);
+  return status ? status : write_text(cli, cli->output_path, dotptx_kernel_code(kernel));
+}
+
+static Status compile_one(Cli *cli) {
+  dotptx_kernel *kernel = NULL;
+  Status status = make_kernel(cli, cli->targets.at[0], &kernel);
+  if (!status)
+    status = write_kernel(cli, kernel);
   dotptx_kernel_free(kernel);
   return status;
 }
@@ -123,8 +126,6 @@ Status command_compile(Cli *cli) {
 
 Status command_link(Cli *cli) {
   cli->output = OUTPUT_CUBIN;
-  if (!cli->files.count)
-    return misuse("a FILE is needed");
   Status status = check_outputs(cli);
   if (status || (status = require_targets(cli)))
     return status;

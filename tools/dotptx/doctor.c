@@ -26,7 +26,7 @@ static const dotptx_provider *builder_of(Cli *cli, const dotptx_target *target) 
 static const char *no_gpu_reason(Arena *arena) {
   const char *name;
   dotptx_error *error = dotptx_gpu_name(&name);
-  const char *reason = error ? copy_string(arena, bare_message(error)) : NULL;
+  const char *reason = error ? copy_string(arena, error_text(error)) : NULL;
   dotptx_error_free(error);
   return reason;
 }
@@ -150,8 +150,8 @@ static void print_gaps(Cli *cli) {
       PUSH(cli->arena, gaps, (Gap){dotptx_target_advice(target), {.arena = cli->arena}});
     text_printf(&gaps.at[row].targets, " %s", target->name);
   }
-  for (size_t i = 0; i < gaps.count; i++)
-    printf("  Nothing assembles%s: %s.\n", gaps.at[i].targets.chars, gaps.at[i].advice);
+  FOR_EACH (gap, gaps)
+    printf("  Nothing assembles%s: %s.\n", gap.targets.chars, gap.advice);
   printf(gaps.count ? "  PTX can be written and emulated for every target.\n"
                     : "  Every target can be assembled.\n");
 }

@@ -1,7 +1,6 @@
 #include "cli.h"
 
 #include <stdio.h>
-#include <string.h>
 
 void write_dot_fields(Json *json, const dotptx_dot *dot) {
   json_string(json, "description", dot->description);
@@ -15,10 +14,7 @@ void write_dot_fields(Json *json, const dotptx_dot *dot) {
     json_close(json, '}');
   }
   json_close(json, ']');
-  json_open(json, "steps", '[');
-  for (size_t i = 0; i < dot->step_count; i++)
-    json_string(json, NULL, dot->steps[i]);
-  json_close(json, ']');
+  json_strings(json, "steps", dot->steps, dot->step_count);
   json_string(json, "suggestion", dot->suggestion);
 }
 
@@ -80,7 +76,7 @@ static void add_dot_row(Table *table, dotptx_report *const *reports, size_t coun
   table_add(table, "%s  %s", example->location, example->description);
   for (size_t i = 0; i < count; i++) {
     const dotptx_dot *dot = dotptx_report_dot(reports[i], row);
-    if (dot && dot->instruction)
+    if (dot)
       table_add(table, "%s%s", version_name(table->arena, dot->version),
                 short_instruction(table->arena, dot));
     else
@@ -114,8 +110,7 @@ static void print_dot(Arena *arena, const dotptx_dot *dot) {
     printf("    not %s: %s\n", version_name(arena, dot->rejected[i].version), dot->rejected[i].reason);
   for (size_t i = 0; i < dot->step_count; i++)
     printf("    step: %s\n", dot->steps[i]);
-  if (dot->instruction)
-    printf("    %s: %s\n", version_name(arena, dot->version), dot->instruction);
+  printf("    %s: %s\n", version_name(arena, dot->version), dot->instruction);
   if (dot->suggestion)
     printf("    try: %s\n", dot->suggestion);
 }

@@ -5,26 +5,27 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 static const struct {
   const char *name;
-  size_t most_files;
+  Status (*perform)(Cli *cli);
+  size_t most_files; // A command that takes any needs one.
   const char *usage, *summary;
 } commands[COMMAND_COUNT] = {
-    [COMMAND_TARGETS] = {"targets", 0, "[--arch ARCH[,ARCH...]] [--support] [--json]",
+    [COMMAND_TARGETS] = {"targets", command_targets, 0, "[--arch ARCH[,ARCH...]] [--support] [--json]",
                          "List the GPUs, and the MMA versions of each."},
-    [COMMAND_EXPLAIN] = {"explain", 1, "FILE --arch ARCH[,ARCH...] [OPTIONS]",
+    [COMMAND_EXPLAIN] = {"explain", command_explain, 1, "FILE --arch ARCH[,ARCH...] [OPTIONS]",
                          "Say which instruction each dot gets, and why not a better one."},
-    [COMMAND_COMPILE] = {"compile", 1, "FILE --arch ARCH[,ARCH...] [OPTIONS] [--emit KIND] [-o OUT]",
+    [COMMAND_COMPILE] = {"compile", command_compile, 1,
+                         "FILE --arch ARCH[,ARCH...] [OPTIONS] [--emit KIND] [-o OUT]",
                          "Compile Triton IR, or assemble PTX."},
-    [COMMAND_RUN] = {"run", 1, "FILE --arch ARCH [OPTIONS] --grid X[,Y[,Z]] --out DIR -- ARG...",
+    [COMMAND_RUN] = {"run", command_run, 1, "FILE --arch ARCH [OPTIONS] --grid X[,Y[,Z]] --out DIR -- ARG...",
                      "Run Triton IR, PTX or a binary, on the emulator or on a GPU."},
-    [COMMAND_LINK] = {"link", SIZE_MAX, "FILE... --arch ARCH [OPTIONS] [-o OUT]",
+    [COMMAND_LINK] = {"link", command_link, SIZE_MAX, "FILE... --arch ARCH [OPTIONS] [-o OUT]",
                       "Link PTX and relocatable cubins into one cubin."},
-    [COMMAND_INSPECT] = {"inspect", 1, "FILE [--arch ARCH[,ARCH...]] [--json]",
+    [COMMAND_INSPECT] = {"inspect", command_inspect, 1, "FILE [--arch ARCH[,ARCH...]] [--json]",
                          "List what a cubin or fat binary holds, and say how it runs on a GPU."},
-    [COMMAND_DOCTOR] = {"doctor", 0, "[--json]",
+    [COMMAND_DOCTOR] = {"doctor", command_doctor, 0, "[--json]",
                         "Show the assemblers and GPUs of this machine, and what is missing."},
 };
 
@@ -53,9 +54,11 @@ enum {
   ON_FILE = EXPLAIN | COMPILE | RUN,
   WRITES_CODE = COMPILE | LINK,
   EVERY_COMMAND = (1 << COMMAND_COUNT) - 1,
-  PTX_ONLY = 1 << COMMAND_COUNT,
-  TTIR_ONLY = 2 << COMMAND_COUNT,
-  NOT_BINARY = 4 << COMMAND_COUNT,
+  NOT_TTIR = 1 << (COMMAND_COUNT + INPUT_TTIR),
+  NOT_PTX = 1 << (COMMAND_COUNT + INPUT_PTX),
+  NOT_BINARY = 1 << (COMMAND_COUNT + INPUT_BINARY),
+  PTX_ONLY = NOT_TTIR | NOT_BINARY,
+  TTIR_ONLY = NOT_PTX | NOT_BINARY,
   ASSEMBLES = COMPILE | LINK | RUN | NOT_BINARY,
 };
 
@@ -150,7 +153,7 @@ static const char run_arguments[] =
     "  null, zeros:4096                   a null pointer; that many zero bytes\n"
     "  tensormap:a.npy:128x64:128         PTX: a tensor map, with its box and swizzle in bytes\n";
 
-void print_help(const Cli *cli) {
+static void print_help(const Cli *cli) {
   if (cli->command == COMMAND_COUNT) {
     printf("dotptx compiles Triton IR for NVIDIA GPUs, and runs it on one or on an emulator.\n\n");
     for (size_t i = 0; i < COMMAND_COUNT; i++)
@@ -255,12 +258,9 @@ static Status read_flag(Cli *cli, char ***next) {
     return misuse("%s takes no value", flag->name);
   if (!value && flag->value && !(value = *++*next))
     return misuse("%s needs %s after it", flag->name, flag->value);
-  if (flag->applies & PTX_ONLY)
-    cli->ptx_flag = flag->name;
-  if (flag->applies & TTIR_ONLY)
-    cli->ttir_flag = flag->name;
-  if (flag->applies & NOT_BINARY)
-    cli->source_flag = flag->name;
+  for (Input input = 0; input < INPUT_KINDS; input++)
+    if (flag->applies & 1U << (COMMAND_COUNT + input))
+      cli->unsuited_flags[input] = flag->name;
   if (!set_flag(cli, flag, value))
     return bad_value(flag, value);
   const uint32_t *extents = (const uint32_t *)((char *)cli + flag->offset);
@@ -269,8 +269,8 @@ static Status read_flag(Cli *cli, char ***next) {
   return STATUS_DONE;
 }
 
-Status parse_command_line(Cli *cli, int count, char **words) {
-  if (count < 1)
+Status parse_command_line(Cli *cli, char **words) {
+  if (!*words)
     return misuse("a command is needed: targets, explain, compile, run, link, inspect or doctor");
   cli->command = COMMAND_COUNT;
   for (Command command = 0; command < COMMAND_COUNT; command++)
@@ -285,8 +285,8 @@ Status parse_command_line(Cli *cli, int count, char **words) {
   cli->output_path = "-";
   for (char **next = words + 1; *next; next++) {
     if (cli->command == COMMAND_RUN && strcmp(*next, "--") == 0) {
-      cli->words = next + 1;
-      cli->word_count = (size_t)(words + count - cli->words);
+      while (*++next)
+        PUSH(cli->arena, cli->words, *next);
       break;
     }
     Status status = STATUS_DONE;
@@ -307,4 +307,14 @@ Status parse_command_line(Cli *cli, int count, char **words) {
   cli->options.size = sizeof cli->options;
   cli->options.assembler = &cli->assembler;
   return STATUS_DONE;
+}
+
+Status perform_command(Cli *cli) {
+  if (cli->help) {
+    print_help(cli);
+    return STATUS_DONE;
+  }
+  if (commands[cli->command].most_files && !cli->files.count)
+    return misuse("a FILE is needed");
+  return commands[cli->command].perform(cli);
 }

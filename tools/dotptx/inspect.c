@@ -41,6 +41,7 @@ static void write_image(Json *json, const dotptx_image *image) {
 }
 
 static void write_verdict(Json *json, const dotptx_contents *contents, const dotptx_verdict *verdict) {
+  json_open(json, NULL, '{');
   json_string(json, "gpu", verdict->gpu);
   json_string(json, "verdict", answers[verdict->fitness].word);
   json_string(json, "reason", verdict->reason);
@@ -48,6 +49,7 @@ static void write_verdict(Json *json, const dotptx_contents *contents, const dot
   for (size_t i = 0; (image = dotptx_contents_image(contents, i)); i++)
     if (image == verdict->image)
       json_integer(json, "image", (int64_t)i);
+  json_close(json, '}');
 }
 
 static void print_json(Cli *cli, const dotptx_contents *contents, Verdicts verdicts) {
@@ -61,11 +63,8 @@ static void print_json(Cli *cli, const dotptx_contents *contents, Verdicts verdi
     write_image(&json, image);
   json_close(&json, ']');
   json_open(&json, "verdicts", '[');
-  for (size_t i = 0; i < verdicts.count; i++) {
-    json_open(&json, NULL, '{');
-    write_verdict(&json, contents, verdicts.at[i]);
-    json_close(&json, '}');
-  }
+  FOR_EACH (verdict, verdicts)
+    write_verdict(&json, contents, verdict);
   json_close(&json, ']');
   json_close(&json, '}');
   write_text(cli, "-", json.text.chars);
@@ -104,9 +103,9 @@ static Status judge(Cli *cli, dotptx_contents *contents, Verdicts *verdicts) {
   Strings gpus = split_list(cli->arena, cli->arch ? cli->arch : dotptx_gpu_at(0) ? "native" : NULL, ',');
   if (!gpus.count && (cli->arch || cli->demand != DEMAND_NOTHING))
     return misuse("--arch must name a GPU to judge the file for");
-  for (size_t i = 0; i < gpus.count; i++) {
+  FOR_EACH (gpu, gpus) {
     const dotptx_verdict *verdict;
-    if (check(dotptx_contents_judge(contents, gpus.at[i], &verdict)))
+    if (check(dotptx_contents_judge(contents, gpu, &verdict)))
       return STATUS_REFUSED;
     PUSH(cli->arena, *verdicts, verdict);
   }
@@ -114,24 +113,28 @@ static Status judge(Cli *cli, dotptx_contents *contents, Verdicts *verdicts) {
 }
 
 static Status check_demand(const Cli *cli, Verdicts verdicts) {
-  for (size_t i = 0; i < verdicts.count && cli->demand != DEMAND_NOTHING; i++)
-    if (verdicts.at[i]->fitness > (cli->demand == DEMAND_RUNS ? DOTPTX_BETTER_RECOMPILED : DOTPTX_OPTIMAL))
-      return refuse("'%s' %s %s", cli->files.at[0],
-                    cli->demand == DEMAND_RUNS ? "does not run on" : "is not optimal for",
-                    verdicts.at[i]->gpu);
+  static const struct {
+    dotptx_fitness worst;
+    const char *complaint;
+  } demands[] = {[DEMAND_RUNS] = {DOTPTX_BETTER_RECOMPILED, "does not run on"},
+                 [DEMAND_OPTIMAL] = {DOTPTX_OPTIMAL, "is not optimal for"}};
+  FOR_EACH (verdict, verdicts)
+    if (cli->demand != DEMAND_NOTHING && verdict->fitness > demands[cli->demand].worst)
+      return refuse("'%s' %s %s", cli->files.at[0], demands[cli->demand].complaint, verdict->gpu);
   return STATUS_DONE;
 }
 
 Status command_inspect(Cli *cli) {
-  if (!cli->files.count)
-    return misuse("a FILE is needed");
   Status status = read_input(cli, cli->files.at[0], &cli->source);
   if (status)
     return status;
   dotptx_contents *contents;
   dotptx_error *error = dotptx_inspect(cli->source.data, cli->source.size, &contents);
-  if (error)
-    return check_about(cli->files.at[0], error);
+  if (error) {
+    (void)fprintf(stderr, "%s: error: %s\n", input_name(cli->files.at[0]), error_text(error));
+    dotptx_error_free(error);
+    return STATUS_REFUSED;
+  }
   Verdicts verdicts = {0};
   status = judge(cli, contents, &verdicts);
   if (!status) {

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 static Cli *current;
@@ -48,18 +47,11 @@ static void catch_signals(void) {
 }
 
 static Status perform(Cli *cli) {
-  static Status (*const commands[COMMAND_COUNT])(Cli *) = {
-      [COMMAND_TARGETS] = command_targets, [COMMAND_EXPLAIN] = command_explain,
-      [COMMAND_COMPILE] = command_compile, [COMMAND_RUN] = command_run,
-      [COMMAND_LINK] = command_link,       [COMMAND_INSPECT] = command_inspect,
-      [COMMAND_DOCTOR] = command_doctor};
   cli->compiler_options.size = sizeof cli->compiler_options;
   cli->compiler_options.warn = print_warning;
   Status status = check(dotptx_compiler_create_with(&cli->compiler_options, &cli->compiler));
-  if (cli->help)
-    print_help(cli);
-  else if (!status)
-    status = commands[cli->command](cli);
+  if (!status)
+    status = perform_command(cli);
   if (interruption)
     end_by(interruption);
   if (status)
@@ -80,7 +72,7 @@ int main(int count, char **words) {
   static Cli cli = {.arena = &arena};
   current = &cli;
   catch_signals();
-  Status status = parse_command_line(&cli, count - 1, words + 1);
+  Status status = parse_command_line(&cli, words + 1);
   if (!status)
     status = perform(&cli);
   file_discard(&cli.staged);

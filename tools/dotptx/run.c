@@ -1,11 +1,9 @@
 #include "cli.h"
 
-#include "Runtime/arguments.h"
 #include "Support/clock.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 typedef struct {
@@ -49,13 +47,12 @@ static dotptx_error *run_binary(const Cli *cli, dotptx_launch *request, dotptx_r
 }
 
 // Without a kernel, the input is a binary.
-static Status launch(Cli *cli, const dotptx_kernel *kernel, const Arguments *arguments,
-                     dotptx_result **result) {
+static Status launch(Cli *cli, const dotptx_kernel *kernel, dotptx_result **result) {
   Progress progress = {.next_time = seconds_now() + 1}; // A short run shows none.
   dotptx_launch request = cli->launch;
   request.size = sizeof request;
-  request.args = arguments->args.at;
-  request.arg_count = arguments->args.count;
+  request.args = cli->args.at;
+  request.arg_count = cli->args.count;
   request.arg_size = sizeof(dotptx_arg);
   request.device = (dotptx_device)cli->device;
   request.schedule = (dotptx_schedule)cli->schedule;
@@ -70,30 +67,8 @@ static Status launch(Cli *cli, const dotptx_kernel *kernel, const Arguments *arg
   return check(error);
 }
 
-static Status read_arguments(const Cli *cli, Arguments *arguments) {
-  for (size_t i = 0; i < cli->word_count; i++) {
-    const char *problem = arguments_add(arguments, cli->words[i]);
-    if (problem)
-      return refuse("argument %zu: %s", i + 1, problem);
-  }
-  const char *const reports[] = {cli->profile_path, cli->metadata_path};
-  for (size_t i = 0; i < COUNT_OF(reports); i++)
-    for (size_t j = 0; reports[i] && j < arguments->files.count; j++)
-      if (file_is_same(reports[i], arguments->files.at[j].path))
-        return refuse("writing '%s' would overwrite an input", reports[i]);
-  if (cli->folder && strcmp(cli->folder, "-") == 0)
-    return misuse("--out needs a folder; write ./- for one of that name");
-  if (!cli->folder)
-    return arguments->files.count ? misuse("--out is needed, to say where the buffers are saved")
-                                  : STATUS_DONE;
-  const char *problem = arguments_check_folder(arguments, cli->folder);
-  return problem ? refuse("%s", problem) : STATUS_DONE;
-}
-
-static Status save_results(Cli *cli, const dotptx_kernel *kernel, const Arguments *arguments,
-                           const dotptx_result *result) {
-  const char *problem = cli->folder ? arguments_stage_results(arguments, cli->folder, &cli->staged) : NULL;
-  Status status = problem ? refuse("%s", problem) : STATUS_DONE;
+static Status save_results(Cli *cli, const dotptx_kernel *kernel, const dotptx_result *result) {
+  Status status = save_arrays(cli);
   if (!status && kernel)
     status = write_text(cli, cli->metadata_path, dotptx_kernel_metadata(kernel));
   if (!status)
@@ -109,16 +84,15 @@ Status command_run(Cli *cli) {
     return status;
   if (cli->targets.count > 1)
     return misuse("`dotptx run` takes one target");
-  Arguments arguments = {.arena = cli->arena};
   dotptx_kernel *kernel = NULL;
   dotptx_result *result = NULL;
-  status = read_arguments(cli, &arguments);
+  status = read_arguments(cli);
   if (!status && cli->input != INPUT_BINARY)
     status = make_kernel(cli, cli->targets.at[0], &kernel);
   if (!status)
-    status = launch(cli, kernel, &arguments, &result);
+    status = launch(cli, kernel, &result);
   if (!status)
-    status = save_results(cli, kernel, &arguments, result);
+    status = save_results(cli, kernel, result);
   dotptx_result_free(result);
   dotptx_kernel_free(kernel);
   return status;

@@ -2,7 +2,6 @@
 #include "cli.h"
 
 #include <stdio.h>
-#include <string.h>
 
 typedef struct {
   const char *name;
@@ -114,15 +113,15 @@ static Status add_cell(Cli *cli, const DotType *type, const dotptx_target *targe
 Status command_support(Cli *cli) {
   Table table = {.arena = cli->arena};
   table_add(&table, "dot");
-  for (size_t i = 0; i < cli->targets.count; i++)
-    table_add(&table, "%s", cli->targets.at[i]->name + strlen("sm_"));
+  FOR_EACH (target, cli->targets)
+    table_add(&table, "%s", target->name + strlen("sm_"));
   table.columns = table.cells.count;
   Json json = {.text.arena = cli->arena};
   json_open(&json, NULL, '[');
   for (const DotType *type = dot_types; type < dot_types + COUNT_OF(dot_types); type++) {
     table_add(&table, "%s", type->name);
-    for (size_t i = 0; i < cli->targets.count; i++)
-      if (add_cell(cli, type, cli->targets.at[i], &table, &json))
+    FOR_EACH (target, cli->targets)
+      if (add_cell(cli, type, target, &table, &json))
         return STATUS_REFUSED;
   }
   json_close(&json, ']');

@@ -1,3 +1,4 @@
+// The targets that --arch names, and `dotptx targets`.
 #include "cli.h"
 
 #include <strings.h>
@@ -21,11 +22,50 @@ const char *ptx_version_name(Arena *arena, uint32_t version) {
   return arena_format(arena, "%u.%u", version / 10, version % 10);
 }
 
+static void add_target(Cli *cli, const dotptx_target *target) {
+  FOR_EACH (added, cli->targets)
+    if (added == target)
+      return;
+  PUSH(cli->arena, cli->targets, target);
+}
+
+static Status find_targets(Cli *cli) {
+  char *rest = copy_string(cli->arena, cli->arch);
+  for (const char *spelling; (spelling = strsep(&rest, ","));) {
+    const dotptx_target *target;
+    spelling += strspn(spelling, " ");
+    if (wants_fatbin(cli) && strcasecmp(spelling, "portable") == 0) {
+      for (size_t i = 0; (target = dotptx_target_at(i)); i++)
+        if (target->in_portable_fatbin)
+          add_target(cli, target);
+    } else if (check(dotptx_target_find(spelling, &target))) {
+      return STATUS_REFUSED;
+    } else {
+      add_target(cli, target);
+    }
+  }
+  return STATUS_DONE;
+}
+
+Status require_targets(Cli *cli) {
+  if (cli->arch || dotptx_gpu_at(0)) {
+    cli->arch = cli->arch ? cli->arch : "native";
+    return find_targets(cli);
+  }
+  Text choices = {.arena = cli->arena};
+  const dotptx_target *target;
+  for (size_t i = 0; (target = dotptx_target_at(i)); i++)
+    if (target->is_default)
+      text_printf(&choices, "%d, ", target->compute_capability);
+  return misuse(
+      "--arch is needed, because there is no GPU to take it from; the choices are %sa name such as sm_90a, or portable",
+      choices.chars);
+}
+
 static Status print_json(Cli *cli) {
   Json json = {.text.arena = cli->arena};
   json_open(&json, NULL, '[');
-  for (size_t i = 0; i < cli->targets.count; i++) {
-    const dotptx_target *target = cli->targets.at[i];
+  FOR_EACH (target, cli->targets) {
     json_open(&json, NULL, '{');
     json_string(&json, "target", target->name);
     json_integer(&json, "compute_capability", target->compute_capability);
@@ -61,8 +101,7 @@ Status command_targets(Cli *cli) {
   static const char *const headings[] = {"target",        "also",       "MMA",     "shared memory",
                                          "tensor memory", "lowest PTX", "products"};
   Table table = table_new(cli->arena, headings, COUNT_OF(headings));
-  for (size_t i = 0; i < cli->targets.count; i++) {
-    const dotptx_target *target = cli->targets.at[i];
+  FOR_EACH (target, cli->targets) {
     int number = target->compute_capability;
     table_add(&table, "%s", target->name);
     table_add(&table, target->is_default ? "%d, %d.%d" : "-", number, number / 10, number % 10);
