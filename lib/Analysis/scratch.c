@@ -16,7 +16,8 @@ uint32_t warp_bits_in(const Layout *layout, uint32_t index_bits) {
   return bitmap_apply(&layout->thread, ~low_mask(LANE_BITS)) & index_bits;
 }
 
-int partial_bits(const Compile *c, Op reduce) {
+// Index bits of a reduction's results, one set for each warp.
+static int partial_bits(const Compile *c, Op reduce) {
   Layout layout = layout_of(c, operand(reduce, 0));
   return index_bits_of(result(reduce, 0)) + __builtin_popcount(warp_bits_in(&layout, axis_mask(reduce)));
 }

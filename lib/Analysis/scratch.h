@@ -18,6 +18,5 @@ Scratch scratch_of(const Compile *c, Op op);
 Layout layout_of(const Compile *c, Value value); // Of a scalar too.
 uint32_t axis_mask(Op op);                       // The index bits that a reduction or scan runs over.
 uint32_t warp_bits_in(const Layout *layout, uint32_t index_bits); // Those of them that select a warp.
-int partial_bits(const Compile *c, Op reduce); // Index bits of a reduction's results, one set for each warp.
 
 #endif

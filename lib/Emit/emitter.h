@@ -137,7 +137,7 @@ void emit_scan(Emitter *e, Op op);
 
 // signals.c and tma.c
 void emit_barrier(Emitter *e);
-void emit_proxy_fence(Emitter *e);
+
 void emit_sync(Emitter *e, Op op);
 void start_signals(Emitter *e);
 // For code that another branch or role must not see.

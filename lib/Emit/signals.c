@@ -15,7 +15,7 @@ void emit_barrier(Emitter *e) {
     statement(b, "nvvm.barrier0");
 }
 
-void emit_proxy_fence(Emitter *e) {
+static void emit_proxy_fence(Emitter *e) {
   need_ptx(e, 80);
   statement(e->b,
             "nvvm.fence.proxy {kind = #nvvm.proxy_kind<async.shared>, space = #nvvm.shared_space<cta>}");

@@ -35,12 +35,10 @@ MlirAttribute ir_layout_attr(MlirContext context, const uint8_t counts[3], const
 // False if the attribute is null or no #tile.layout.
 bool ir_layout_read(MlirAttribute attribute, uint8_t counts[3], uint32_t *bases);
 
-// Inlines every tt.call and removes the private functions. Structures each function's control flow
-// first. False after a located error, such as recursion.
+// Inlines every tt.call and removes the private functions. Each function's cf branches first become scf.if
+// and scf.while, so that every region has one block and there is one tt.return. False after a located error,
+// such as recursion.
 bool ir_inline_calls(MlirOperation module);
-// Turns cf branches into scf.if and scf.while, so that every region in the function has one block and
-// there is one tt.return. False after a located error.
-bool ir_structure_control_flow(MlirOperation func);
 // Common subexpression elimination, loop-invariant code motion and dead code elimination inside `op`.
 void ir_simplify(MlirOperation op);
 

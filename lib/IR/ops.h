@@ -36,7 +36,7 @@ enum { PAD_ZERO = 1, PAD_NAN };
 enum { ROUND_TO_ZERO, ROUND_TO_NEAREST };
 // arith's predicates.
 enum { CMP_EQ, CMP_NE, CMP_SLT, CMP_SLE, CMP_SGT, CMP_SGE, CMP_ULT, CMP_ULE, CMP_UGT, CMP_UGE };
-enum { CMP_OEQ = 1, CMP_OGT, CMP_OGE, CMP_OLT, CMP_OLE, CMP_ONE, CMP_ORD, CMP_UNO = 14 };
+enum { CMP_ONE = 6, CMP_UNO = 14 }; // Of floats.
 // The operands of scf.for that come before the carried values.
 enum { FOR_LOWER, FOR_UPPER, FOR_STEP, FOR_INITS };
 

@@ -69,9 +69,9 @@ static bool structure(Region &region) {
   return region.hasOneBlock();
 }
 
-bool ir_structure_control_flow(MlirOperation func) {
+static bool structureAll(Operation *func) {
   SmallVector<Region *> regions;
-  unwrap(func)->walk<WalkOrder::PostOrder>([&](Region *region) {
+  func->walk<WalkOrder::PostOrder>([&](Region *region) {
     if (!region->empty() && (!region->hasOneBlock() || region->front().getNumSuccessors()))
       regions.push_back(region);
   });
@@ -101,7 +101,7 @@ struct Inliner {
     if (!finished.try_emplace(func, false).second)
       return true;
     SmallVector<tt::CallOp> calls;
-    if (failed(checkSize(func)) || !ir_structure_control_flow(wrap(func.getOperation())))
+    if (failed(checkSize(func)) || !structureAll(func))
       return false;
     func.walk([&](tt::CallOp call) { calls.push_back(call); });
     bool done = llvm::all_of(calls, [&](tt::CallOp call) { return succeeded(expand(call)); });

@@ -20,7 +20,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { MAX_BITS = 32, LANE_BITS = 5, MAX_THREAD_BITS = 10 };
+enum { MAX_BITS = 32, LANE_BITS = 5 };
 
 // A map that is linear over GF(2): the image of a number is the XOR of the images of its bits.
 typedef struct {

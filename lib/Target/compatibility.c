@@ -67,10 +67,6 @@ const char *cubin_refusal(Arch code, Arch gpu) {
                                                      : NULL;
 }
 
-bool target_runs_on(const Target *code, const Target *gpu) {
-  return !ptx_refusal(target_arch(code), target_arch(gpu));
-}
-
 const char *target_losses(Arena *arena, const Target *code, const Target *gpu) {
   // The features that decide a kernel's speed.
   static const struct {

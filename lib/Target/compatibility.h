@@ -26,8 +26,6 @@ int arch_rank(Arch arch);
 // Each returns NULL if such code runs on the chip of `gpu`, or else the rule that forbids it.
 const char *ptx_refusal(Arch code, Arch gpu);
 const char *cubin_refusal(Arch code, Arch gpu);
-// Whether PTX for `code` can be assembled for the chip of `gpu`.
-bool target_runs_on(const Target *code, const Target *gpu);
 // What `gpu` has and `code` cannot use, as a list in words. It may be empty.
 const char *target_losses(Arena *arena, const Target *code, const Target *gpu);
 

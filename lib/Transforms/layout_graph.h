@@ -55,8 +55,7 @@ typedef enum {
   SEED_SHARED_BLOCK,
   SEED_SHARED_ROWS,
   SEED_COMBINING,
-  SEED_DEFAULT,
-  SEED_KINDS
+  SEED_DEFAULT
 } SeedKind;
 bool seed_layout(const LayoutGraph *graph, const LayoutNode *node, SeedKind kind, Layout *layout);
 int64_t node_price(const LayoutGraph *graph, const LayoutNode *node, const Layout *layout);

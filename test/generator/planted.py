@@ -1,18 +1,19 @@
 """Plants faults in the compiler, one at a time, and shows that the generator finds each.
 
-A fault is one edit to a copy of one file. It is compiled and linked with the ordinary build's own commands.
+A fault is one edit to a copy of one file. 
 """
 
-import shlex
-import subprocess
+
 import sys
 import tempfile
 from pathlib import Path
 
+from rebuild import ROOT, rebuild
+
 from .check import Checker, targets_of
 from .generate import generate
 
-ROOT = Path(__file__).parents[2]
+
 MOST_SEEDS = 2000
 # The file under lib/, the right text, and the wrong one.
 FAULTS = {
@@ -50,20 +51,7 @@ FAULTS = {
 
 def build_with(fault: str, folder: Path) -> Path:
     name, right, wrong = FAULTS[fault]
-    source = ROOT / "lib" / name
-    if right not in (text := source.read_text()):
-        raise LookupError(f"lib/{name} no longer has {right!r}")
-    (edited := folder / source.name).write_text(text.replace(right, wrong, 1))
-    listing = subprocess.check_output(["ninja", "-t", "commands", "dotptx_shared"], cwd=ROOT / "build", text=True)
-    commands = [shlex.split(line.removeprefix(": && ").removesuffix(" && :")) for line in listing.splitlines()]
-    compiling = next(words for words in commands if words[-1] == str(source))
-    linking = next(words for words in commands if "-shared" in words)
-    own_object, library = compiling[compiling.index("-o") + 1], folder / "libdotptx.so"
-    changes = {str(source): edited, own_object: folder / "edited.o", f"{own_object}.d": folder / "edited.d"}
-    changes[linking[linking.index("-o") + 1]] = library
-    for words in ([*compiling, "-w"], linking):
-        subprocess.run([changes.get(word, word) for word in words], cwd=ROOT / "build", check=True)
-    return library
+    return rebuild([(f"lib/{name}", right, wrong)], "dotptx_shared", folder)
 
 
 def find(fault: str) -> str | None:

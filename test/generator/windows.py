@@ -116,7 +116,8 @@ class Windows(Accesses):
     def random_load(self, element: str, shape: tuple[int, ...]) -> Value:
         tile = Type(element, shape)
         if self.suits_descriptor(tile):
-            return self.read(self.input_window(tile), "rows" if len(shape) == 2 and self.chance(self.oddness / 4) else "descriptor")
+            by_rows = len(shape) == 2 and self.chance(self.oddness / 4)
+            return self.read(self.input_window(tile), "rows" if by_rows else "descriptor")
         if 1 <= len(shape) <= 3 and self.chance(0.08):
             return self.read(self.input_window(tile), "block")
         return self.masked_load(*self.input_pointers(element, shape))

@@ -8,7 +8,7 @@ static bool means(const char *spelling, const char *name) {
 }
 
 static bool runs_on(const char *code, const char *gpu) {
-  return target_runs_on(target_parse(code), target_parse(gpu));
+  return !ptx_refusal(target_arch(target_parse(code)), target_arch(target_parse(gpu)));
 }
 
 static unsigned versions_by_features(const Target *target) {
