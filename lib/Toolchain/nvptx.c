@@ -1,5 +1,6 @@
 #include "Toolchain/nvptx.h"
 
+#include "Support/text.h"
 #include "Toolchain/llvm_passes.h"
 
 #include <llvm-c/BitReader.h>
@@ -66,12 +67,9 @@ static void initialize_llvm(void) {
   LLVMInstallFatalErrorHandler(handle_fatal_error);
 
   Arena arena = {0};
-  VEC(const char *) words = {0};
   const char *extra = nvptx_extra_options();
-  char *rest = arena_format(&arena, "dotptx %s %s", llvm_options, extra ? extra : "");
-  for (const char *word; (word = strsep(&rest, " "));)
-    if (*word)
-      PUSH(&arena, words, word);
+  Strings words =
+      split_list(&arena, arena_format(&arena, "dotptx %s %s", llvm_options, extra ? extra : ""), ' ');
   LLVMParseCommandLineOptions((int)words.count, words.at, NULL);
   arena_free(&arena);
 }
@@ -128,6 +126,55 @@ static LLVMModuleRef open_library(Generator *g, const char *path) {
   return library;
 }
 
+static const char *place_of(Arena *arena, LLVMValueRef call) {
+  if (!LLVMIsAInstruction(call) || !LLVMGetDebugLocLine(call))
+    return "dotptx";
+  unsigned length;
+  const char *file = LLVMGetDebugLocFilename(call, &length);
+  return arena_format(arena, "%.*s:%u:%u", (int)length, file, LLVMGetDebugLocLine(call),
+                      LLVMGetDebugLocColumn(call));
+}
+
+static const char *type_text(Arena *arena, LLVMTypeRef type) {
+  char *printed = LLVMPrintTypeToString(type), *text = copy_string(arena, printed);
+  LLVMDisposeMessage(printed);
+  return text;
+}
+
+// A pointer to global memory serves for a generic one.
+static bool passes_as(LLVMTypeRef given, LLVMTypeRef wanted) {
+  return given == wanted ||
+         (LLVMGetTypeKind(given) == LLVMPointerTypeKind && LLVMGetTypeKind(wanted) == LLVMPointerTypeKind);
+}
+
+static bool call_suits(LLVMValueRef call, LLVMValueRef function) {
+  bool suits = LLVMGetNumArgOperands(call) == LLVMCountParams(function) &&
+               passes_as(LLVMTypeOf(call), LLVMGetReturnType(LLVMGlobalGetValueType(function)));
+  for (unsigned i = 0; suits && i < LLVMCountParams(function); i++)
+    suits = passes_as(LLVMTypeOf(LLVMGetOperand(call, i)), LLVMTypeOf(LLVMGetParam(function, i)));
+  return suits;
+}
+
+// The linker matches a call to a function by its name alone.
+static bool check_signatures(Generator *g) {
+  for (LLVMValueRef function = LLVMGetFirstFunction(g->module); function;
+       function = LLVMGetNextFunction(function)) {
+    LLVMTypeRef type = LLVMGlobalGetValueType(function);
+    for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use)) {
+      LLVMValueRef call = LLVMIsACallInst(LLVMGetUser(use));
+      if (!call || LLVMGetCalledValue(call) != function || LLVMIsFunctionVarArg(type) ||
+          call_suits(call, function))
+        continue;
+      g->error =
+          arena_format(g->arena, "%s: error: %s is of type %s, but is called as %s", place_of(g->arena, call),
+                       LLVMGetValueName2(function, &(size_t){0}), type_text(g->arena, type),
+                       type_text(g->arena, LLVMGetCalledFunctionType(call)));
+      return false;
+    }
+  }
+  return true;
+}
+
 static bool inline_libraries(Generator *g) {
   for (size_t i = 0; i < g->job->library_count; i++) {
     LLVMModuleRef library = open_library(g, g->job->libraries[i]);
@@ -136,6 +183,8 @@ static bool inline_libraries(Generator *g) {
     if (LLVMLinkModules2(g->module, library))
       return set_error(g, "cannot link a library", g->job->libraries[i]);
   }
+  if (!check_signatures(g))
+    return false;
 
   // As under Triton, their functions may flush subnormal numbers to zero.
   static const char flush[] = "nvvm-reflect-ftz";
@@ -155,14 +204,7 @@ static bool check_calls(Generator *g) {
     if (!LLVMIsDeclaration(function) || !LLVMGetFirstUse(function) || LLVMGetIntrinsicID(function) ||
         strcmp(name, "vprintf") == 0 || strcmp(name, "__assertfail") == 0)
       continue;
-    LLVMValueRef call = LLVMGetUser(LLVMGetFirstUse(function));
-    const char *place = "dotptx";
-    if (LLVMIsAInstruction(call) && LLVMGetDebugLocLine(call)) {
-      unsigned file_length;
-      const char *file = LLVMGetDebugLocFilename(call, &file_length);
-      place = arena_format(g->arena, "%.*s:%u:%u", (int)file_length, file, LLVMGetDebugLocLine(call),
-                           LLVMGetDebugLocColumn(call));
-    }
+    const char *place = place_of(g->arena, LLVMGetUser(LLVMGetFirstUse(function)));
     g->error = arena_format(g->arena, "%s: error: libdevice has no function named %s", place, name);
     return false;
   }
@@ -171,7 +213,7 @@ static bool check_calls(Generator *g) {
 
 static void print_llvm(Generator *g) {
   char *text = LLVMPrintModuleToString(g->module);
-  g->text = arena_string(g->arena, text, strlen(text));
+  g->text = copy_string(g->arena, text);
   LLVMDisposeMessage(text);
 }
 

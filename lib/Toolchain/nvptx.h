@@ -9,9 +9,8 @@
 
 typedef struct {
   const Target *target;
-  uint32_t ptx_version; // The lowest that the instructions need, times ten.
-  const char *const
-      *libraries; // Paths of libdevice and the like, as bitcode or text, if the kernel needs them.
+  uint32_t ptx_version;         // The lowest that the instructions need, times ten.
+  const char *const *libraries; // Paths of libdevice and the like, if the kernel needs them.
   size_t library_count;
   bool keep_subnormals; // In their functions.
   bool stop_at_llvm;    // Prints the module instead.

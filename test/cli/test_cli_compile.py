@@ -191,6 +191,11 @@ class TestLibdevice:
     def test_damaged(self, shell):
         assert "as libdevice" in shell.fails("compile", "-", "--arch", 80, stdin=self.TTIR, DOTPTX_LIBDEVICE=SCALE)
 
+    @pytest.mark.parametrize("name", ["tanh", "powf", "ilogbf"])
+    def test_a_function_of_another_type(self, shell, name):
+        message = shell.fails("compile", "-", "--arch", 80, stdin=self.TTIR.replace(b"tanhf", name.encode()))
+        assert message.startswith(f"helpers.py:3:11: error: __nv_{name} is of type") and "called as float (float)" in message
+
     def test_unknown_function(self, shell):
         message = shell.fails("compile", "-", "--arch", 80, stdin=self.TTIR.replace(b"tanhf", b"nothing"))
         assert message.startswith("helpers.py:3:11: error:") and "__nv_nothing" in message
