@@ -97,7 +97,7 @@ static void read_symbols(Arena *arena, const Elf *elf, Cubin *cubin) {
   if (!count)
     return;
   Bytes names = section_bytes(elf, elf->sections[table].sh_link);
-  CubinKernel *figures = NEW(arena, CubinKernel, count); // By symbol.
+  dotptx_image_kernel *figures = NEW(arena, dotptx_image_kernel, count); // By symbol.
   Attribute attribute;
   for (size_t at = 0; next_attribute(info, &at, &attribute);) {
     if (attribute.words[0] < count && attribute.code == INFO_REGISTERS)

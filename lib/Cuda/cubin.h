@@ -5,10 +5,9 @@
 #include "Support/file.h"
 #include "Target/compatibility.h"
 
-typedef struct {
-  const char *name;
-  uint32_t registers, stack_bytes;
-} CubinKernel;
+#include <dotptx/dotptx.h>
+
+typedef VEC(dotptx_image_kernel) ImageKernels;
 
 typedef struct {
   const char *name;
@@ -19,8 +18,8 @@ typedef struct {
 typedef struct {
   Arch arch;
   bool is_relocatable;
-  uint32_t release; // Of the assembler, such as 12030; 0 in the newer of the two formats.
-  VEC(CubinKernel) kernels;
+  uint32_t release;             // Of the assembler, such as 12030; 0 in the newer of the two formats.
+  ImageKernels kernels;         // Without their launch data.
   VEC(CubinVariable) variables; // Those with an initial value.
 } Cubin;
 

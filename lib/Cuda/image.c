@@ -2,7 +2,6 @@
 // write.
 #include "Cuda/image.h"
 
-#include "Cuda/cubin.h"
 #include "Cuda/ptx_text.h"
 #include "Support/encoding.h"
 #include "Support/library.h"
@@ -45,9 +44,9 @@ static void attach_launch_data(Arena *arena, Image *image, const Map *kernels, B
   Arch described = arch_parse(data->info.target->name);
   bool is_related = !ptx_refusal(described, image->arch) ||
                     (image->kind == DOTPTX_IMAGE_PTX && !ptx_refusal(image->arch, described));
-  ImageKernel *kernel = map_find(kernels, data->info.name, strlen(data->info.name));
+  dotptx_image_kernel *kernel = map_find(kernels, data->info.name, strlen(data->info.name));
   if (kernel && is_related)
-    kernel->launch = data;
+    kernel->launch = &data->info;
 }
 
 static Map kernels_by_name(Arena *arena, const Image *image) {
@@ -67,8 +66,7 @@ static const char *read_cubin(Arena *arena, Image *image) {
     image->arch.suffix = cubin.arch.suffix;
   image->arch.number = cubin.arch.number;
   image->is_relocatable = cubin.is_relocatable;
-  FOR_EACH (kernel, cubin.kernels)
-    PUSH(arena, image->kernels, (ImageKernel){kernel.name, kernel.registers, kernel.stack_bytes, NULL});
+  image->kernels = cubin.kernels;
   Map kernels = kernels_by_name(arena, image);
   size_t unread = image->code.size; // Symbols may overlap, and must not make the work grow past the file.
   FOR_EACH_AT (variable, cubin.variables) {
@@ -88,7 +86,7 @@ static const char *read_ptx(Arena *arena, Image *image) {
   image->arch = outline.target;
   image->ptx_version = outline.version;
   FOR_EACH (name, outline.kernels)
-    PUSH(arena, image->kernels, (ImageKernel){.name = name});
+    PUSH(arena, image->kernels, (dotptx_image_kernel){.name = name});
   Map kernels = kernels_by_name(arena, image);
   const char *at = image->code.data;
   for (Bytes text; (text = ptx_next_launch_data(arena, &at)).size;)

@@ -2,14 +2,8 @@
 #ifndef DOTPTX_CUDA_IMAGE_H
 #define DOTPTX_CUDA_IMAGE_H
 
+#include "Cuda/cubin.h"
 #include "Cuda/launch_data.h"
-#include "Target/compatibility.h"
-
-typedef struct {
-  const char *name;
-  uint32_t registers, stack_bytes;
-  const LaunchData *launch; // May be NULL.
-} ImageKernel;
 
 typedef struct {
   dotptx_image_kind kind;
@@ -18,13 +12,18 @@ typedef struct {
   size_t full_size;
   uint32_t ptx_version;
   bool is_relocatable, is_compressed;
-  VEC(ImageKernel) kernels;
+  ImageKernels kernels; // Without their metadata.
 } Image;
 
 typedef struct {
   const char *format; // "cubin", "fatbin" or "ptx"
   VEC(Image) images;
 } ImageFile;
+
+// NULL if the kernel has none.
+static inline const LaunchData *launch_data_of(const dotptx_image_kernel *kernel) {
+  return (const LaunchData *)kernel->launch; // The info is its first member.
+}
 
 bool is_fatbin(Bytes file);
 // Copies what it keeps. Returns NULL, or what is wrong with the file.

@@ -15,10 +15,10 @@ static const char *refusal(Arena *arena, const Image *image, Arch gpu) {
   const char *rule = (image->kind == DOTPTX_IMAGE_CUBIN ? cubin_refusal : ptx_refusal)(image->arch, gpu);
   const Target *known = arch_target(gpu);
   for (size_t i = 0; !rule && known && i < image->kernels.count; i++) {
-    const LaunchData *launch = image->kernels.at[i].launch;
-    if (launch && launch->info.shared_bytes > known->shared_bytes)
-      rule = arena_format(arena, "%s needs %u bytes of shared memory, and this GPU has %u", launch->info.name,
-                          launch->info.shared_bytes, known->shared_bytes);
+    const dotptx_kernel_info *launch = image->kernels.at[i].launch;
+    if (launch && launch->shared_bytes > known->shared_bytes)
+      rule = arena_format(arena, "%s needs %u bytes of shared memory, and this GPU has %u", launch->name,
+                          launch->shared_bytes, known->shared_bytes);
   }
   return rule;
 }
@@ -59,8 +59,8 @@ static const char *explain_refusals(Arena *arena, const ImageFile *file, Arch gp
 
 // The target that the kernel was written for, which may be older than the one that it was assembled for.
 static Arch written_for(const Image *image) {
-  const LaunchData *launch = image->kernels.count ? image->kernels.at[0].launch : NULL;
-  Arch described = launch ? arch_parse(launch->info.target->name) : image->arch;
+  const dotptx_kernel_info *launch = image->kernels.count ? image->kernels.at[0].launch : NULL;
+  Arch described = launch ? arch_parse(launch->target->name) : image->arch;
   return ptx_refusal(described, image->arch) ? image->arch : described;
 }
 

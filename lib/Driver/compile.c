@@ -1,8 +1,6 @@
 #include "Driver/pipeline.h"
 #include "Toolchain/nvptx.h"
 
-_Static_assert(MAX_RANK == DOTPTX_MAX_RANK, "descriptors are copied field by field");
-
 // The bitcode that calls are resolved in. It may be none.
 static Strings find_libraries(dotptx_compiler *compiler, const Pipeline *pipeline) {
   Strings libraries = {(const char **)pipeline->options.libraries, 0, 0};
@@ -68,28 +66,6 @@ static dotptx_error *read_entry(CacheEntry entry, dotptx_kernel *kernel) {
   return NULL;
 }
 
-static LaunchData launch_data_of(const Pipeline *pipeline) {
-  static const dotptx_param_kind kinds[] = {[PARAM_SCALAR] = DOTPTX_PARAM_SCALAR,
-                                            [PARAM_POINTER] = DOTPTX_PARAM_POINTER,
-                                            [PARAM_DESCRIPTOR] = DOTPTX_PARAM_DESCRIPTOR,
-                                            [PARAM_TENSOR_MAP] = DOTPTX_PARAM_TENSOR_MAP};
-  const Compile *c = &pipeline->compile;
-  LaunchData data = {.info = pipeline_kernel_info(pipeline)};
-  FOR_EACH_AT (from, c->kernel.params) {
-    dotptx_param param = {.name = from->name,
-                          .kind = kinds[from->kind],
-                          .type = from->type,
-                          .type_bits = from->type_bits,
-                          .divisibility = from->divisibility,
-                          .rank = from->rank,
-                          .swizzle_bytes = from->swizzle_bytes};
-    memcpy(param.block, from->block, sizeof param.block);
-    memcpy(param.box, from->box, sizeof param.box);
-    PUSH(c->arena, data.params, param);
-  }
-  return data;
-}
-
 // ---- Compiling
 
 static dotptx_error *run_llvm(dotptx_compiler *compiler, Pipeline *pipeline, bool stop_at_llvm,
@@ -144,7 +120,7 @@ static dotptx_error *compile_afresh(dotptx_compiler *compiler, Pipeline *pipelin
   dotptx_error *error = pipeline_parse(pipeline, ttir.data, ttir.size);
   if (error || (error = pipeline_run_passes(pipeline)) || (error = generate_texts(compiler, pipeline, texts)))
     return error;
-  LaunchData data = launch_data_of(pipeline);
+  LaunchData data = {pipeline_kernel_info(pipeline), {c->kernel.params.at, c->kernel.params.count, 0}};
   PUSH(c->arena, *entry, bytes_of(launch_data_write(c->arena, &data)));
   for (size_t i = 0; i < IR_KINDS; i++)
     PUSH(c->arena, *entry, bytes_of(texts[i] ? texts[i] : ""));

@@ -5,7 +5,8 @@ struct dotptx_report {
   Arena arena;
   const dotptx_target *target;
   VEC(dotptx_dot) dots;
-  VEC(dotptx_note) notes;
+  const dotptx_note *notes;
+  size_t note_count;
   dotptx_kernel_info kernel;
   dotptx_error *refusal;
 };
@@ -28,14 +29,11 @@ static const dotptx_operand *describe_operand(Arena *arena, const OperandReport 
 }
 
 static dotptx_dot describe_dot(Arena *arena, const DotReport *dot) {
-  dotptx_rejection *rejected = NEW(arena, dotptx_rejection, dot->rejected.count);
-  for (size_t i = 0; i < dot->rejected.count; i++)
-    rejected[i] = (dotptx_rejection){dot->rejected.at[i].version, dot->rejected.at[i].reason};
   return (dotptx_dot){.location = dot->location,
                       .description = dot->description,
                       .version = dot->version,
                       .instruction = dot->instruction,
-                      .rejected = rejected,
+                      .rejected = dot->rejected.at,
                       .rejected_count = dot->rejected.count,
                       .steps = dot->steps.at,
                       .step_count = dot->steps.count,
@@ -53,8 +51,8 @@ static void fill_report(dotptx_report *report, Pipeline *pipeline) {
     report->kernel = pipeline_kernel_info(pipeline);
   FOR_EACH_AT (dot, c->dots)
     PUSH(&report->arena, report->dots, describe_dot(&report->arena, dot));
-  FOR_EACH (note, c->notes)
-    PUSH(&report->arena, report->notes, (dotptx_note){note.location, note.text});
+  report->notes = c->notes.at;
+  report->note_count = c->notes.count;
 }
 
 dotptx_error *dotptx_explain(dotptx_compiler *compiler, const char *ttir, size_t length,
@@ -83,7 +81,7 @@ const dotptx_dot *dotptx_report_dot(const dotptx_report *report, size_t index) {
 }
 
 const dotptx_note *dotptx_report_note(const dotptx_report *report, size_t index) {
-  return index < report->notes.count ? &report->notes.at[index] : NULL;
+  return index < report->note_count ? &report->notes[index] : NULL;
 }
 
 void dotptx_report_free(dotptx_report *report) {

@@ -1,11 +1,8 @@
 #include "Driver/input.h"
 
-#include "Cuda/cubin.h"
 #include "Cuda/image.h"
 #include "Cuda/ptx_text.h"
 #include "Support/encoding.h"
-
-#include <dotptx/dotptx.h>
 
 // A copy with spaces in comments and inside strings, where a kernel's own names may say anything.
 static const char *code_of(Arena *arena, const char *text) {

@@ -9,7 +9,7 @@
 #include <mlir-c/Diagnostics.h>
 #include <string.h>
 
-enum { DEFAULT_WARPS = 4, DEFAULT_STAGES = 3, MAX_WARPS = 32, MAX_CTAS = 16, SCRATCH_PARAMS = 2 };
+enum { DEFAULT_WARPS = 4, DEFAULT_STAGES = 3, SCRATCH_PARAMS = 2 };
 
 dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_options *given) {
   *pipeline = (Pipeline){.compile.arena = arena};
@@ -20,10 +20,10 @@ dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_optio
   if (!options->source_name)
     options->source_name = "<ttir>";
   uint32_t warps = options->num_warps ? options->num_warps : DEFAULT_WARPS;
-  if (warps > MAX_WARPS || (warps & (warps - 1)))
+  if (warps > MOST_WARPS || (warps & (warps - 1)))
     return error_new(DOTPTX_BAD_INPUT, "the number of warps must be 1, 2, 4, 8, 16 or 32, not %u", warps);
   uint32_t ctas = options->num_ctas ? options->num_ctas : 1, registers = options->max_registers;
-  if (ctas > MAX_CTAS || (ctas & (ctas - 1)))
+  if (ctas > MOST_CTAS || (ctas & (ctas - 1)))
     return error_new(DOTPTX_BAD_INPUT, "the number of blocks in a cluster must be 1, 2, 4, 8 or 16, not %u",
                      ctas);
   if ((unsigned)options->emit >= IR_KINDS)

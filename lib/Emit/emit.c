@@ -55,12 +55,12 @@ static Param describe_parameter(const Emitter *e, int index) {
   MlirType type = type_of(value);
   bool is_unsigned = false;
   if (ir_type_is_descriptor(type)) {
-    param.kind = is_tensor_map(value) ? PARAM_TENSOR_MAP : PARAM_DESCRIPTOR;
+    param.kind = is_tensor_map(value) ? DOTPTX_PARAM_TENSOR_MAP : DOTPTX_PARAM_DESCRIPTOR;
     describe_tensor_map(value, &param);
     is_unsigned = ir_descriptor_is_unsigned(type);
     type = ir_descriptor_block(type);
   } else if (ir_type_is_pointer(type)) {
-    param.kind = PARAM_POINTER;
+    param.kind = DOTPTX_PARAM_POINTER;
     type = ir_pointer_pointee(type);
   }
   param.type = arena_format(e->c->arena, "%s%s", is_unsigned ? "u" : "", type_info[ty_of_type(type)].ir_name);
@@ -70,9 +70,9 @@ static Param describe_parameter(const Emitter *e, int index) {
 
 static const char *parameter_type(const Emitter *e, int index) {
   switch (e->c->kernel.params.at[index].kind) {
-  case PARAM_TENSOR_MAP:
+  case DOTPTX_PARAM_TENSOR_MAP:
     return "!llvm.ptr {llvm.align = 64 : i32, llvm.byval = !llvm.array<128 x i8>, nvvm.grid_constant}";
-  case PARAM_SCALAR: {
+  case DOTPTX_PARAM_SCALAR: {
     Ty ty = stored_as(ty_of(argument(body_of(e->func, 0), index)));
     return type_info[ty == TY_I1 ? TY_I8 : ty].ir_name;
   }

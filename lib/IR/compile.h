@@ -6,6 +6,7 @@
 #include "Support/arena.h"
 #include "Target/target.h"
 
+#include <dotptx/dotptx.h>
 #include <mlir-c/IR.h>
 
 enum { MOST_WARPS = 32, MOST_STAGES = 64, MOST_CTAS = 16 };
@@ -33,10 +34,11 @@ typedef enum {
   FAIL_INTERNAL
 } FailKind;
 
-typedef struct {
-  int version;
-  const char *reason;
-} Rejection;
+// These reach the caller as they are.
+typedef dotptx_rejection Rejection;
+typedef dotptx_note Note;
+typedef dotptx_param Param; // One parameter of the TTIR function, and so one argument of a launch.
+enum { MAX_RANK = DOTPTX_MAX_RANK };
 
 // Where A, B or the accumulator is while the instruction runs.
 typedef struct {
@@ -57,29 +59,6 @@ typedef struct {
   MlirLocation origin;
   OperandReport operands[3];
 } DotReport;
-
-typedef struct {
-  const char *location, *text;
-} Note;
-
-enum { MAX_RANK = 8 };
-
-// One parameter of the TTIR function, and so one argument of a launch.
-typedef struct {
-  const char *name;
-  enum {
-    PARAM_SCALAR,
-    PARAM_POINTER,
-    PARAM_DESCRIPTOR, // A tensor descriptor, passed as a pointer to its array.
-    PARAM_TENSOR_MAP, // A tensor descriptor, passed as a 128-byte CUtensorMap by value.
-  } kind;
-  const char *type;      // Of the scalar or element, as TTIR spells it: "i32", "f16", "f8E4M3FN".
-  uint32_t type_bits;    // 1 for i1, which takes a byte.
-  uint32_t divisibility; // What tt.divisibility promises, or 1.
-  // Descriptors only. The next `rank` parameters are the shape, and the `rank` after those the strides.
-  uint32_t rank, block[MAX_RANK];
-  uint32_t box[MAX_RANK], swizzle_bytes; // How to encode the tensor map; outermost dimension first.
-} Param;
 
 // All that a launch needs to know. The emit pass fills it in.
 typedef struct {

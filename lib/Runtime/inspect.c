@@ -16,27 +16,20 @@ struct dotptx_contents {
   pthread_mutex_t mutex; // Verdicts go into the arena.
 };
 
-static dotptx_image_kernel show_kernel(Arena *arena, const ImageKernel *kernel) {
-  dotptx_image_kernel shown = {
-      .name = kernel->name, .registers = kernel->registers, .stack_bytes = kernel->stack_bytes};
-  if (kernel->launch) {
-    Json json = {.text.arena = arena};
-    json_open(&json, NULL, '{');
-    launch_data_json(&json, kernel->launch);
-    json_close(&json, '}');
-    shown.launch = &kernel->launch->info;
-    shown.metadata = json.text.chars;
-  }
-  return shown;
+static const char *metadata_of(Arena *arena, const LaunchData *data) {
+  Json json = {.text.arena = arena};
+  json_open(&json, NULL, '{');
+  launch_data_json(&json, data);
+  json_close(&json, '}');
+  return json.text.chars;
 }
 
-static ShownImage show_image(Arena *arena, const Image *image) {
-  ShownImage shown = {{image->kind, arch_name(arena, image->arch), image->full_size, image->ptx_version,
+static ShownImage show_image(Arena *arena, Image *image) {
+  FOR_EACH_AT (kernel, image->kernels)
+    kernel->metadata = kernel->launch ? metadata_of(arena, launch_data_of(kernel)) : NULL;
+  return (ShownImage){{image->kind, arch_name(arena, image->arch), image->full_size, image->ptx_version,
                        image->is_relocatable, image->is_compressed, image->kernels.count},
-                      NEW(arena, dotptx_image_kernel, image->kernels.count)};
-  for (size_t i = 0; i < image->kernels.count; i++)
-    shown.kernels[i] = show_kernel(arena, &image->kernels.at[i]);
-  return shown;
+                      image->kernels.at};
 }
 
 dotptx_error *dotptx_inspect(const void *data, size_t size, dotptx_contents **out) {
@@ -60,7 +53,7 @@ const dotptx_image_kernel *dotptx_image_kernel_at(const dotptx_image *image, siz
 }
 
 const dotptx_param *dotptx_image_kernel_param(const dotptx_image_kernel *kernel, size_t index) {
-  const LaunchData *data = (const LaunchData *)kernel->launch; // The info is its first member.
+  const LaunchData *data = launch_data_of(kernel);
   return data && index < data->params.count ? &data->params.at[index] : NULL;
 }
 

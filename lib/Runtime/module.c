@@ -24,7 +24,7 @@ static dotptx_error *take_launch_data(dotptx_module *module, const Image *image,
     if (found)
       return error_new(DOTPTX_BAD_INPUT, "the binary has several kernels, so name one, such as %s",
                        kernel->name);
-    found = kernel->launch;
+    found = launch_data_of(kernel);
   }
   if (!found && name)
     return error_new(DOTPTX_BAD_INPUT, "the binary has no launch data for a kernel named '%s'", name);

@@ -1,7 +1,6 @@
 // The file that a command works on, and the kernel in it.
 #include "cli.h"
 
-#include "Cuda/cubin.h"
 #include "Cuda/image.h"
 #include "Cuda/ptx_text.h"
 #include "Support/encoding.h"
