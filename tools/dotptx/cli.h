@@ -75,9 +75,9 @@ Status parse_command_line(Cli *cli, char **words);
 Status perform_command(Cli *cli); // Or prints its help.
 
 // output.c
-Status complain(Status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
-#define refuse(...) complain(STATUS_REFUSED, __VA_ARGS__)
-#define misuse(...) complain(STATUS_USAGE, __VA_ARGS__)
+void print_error(const char *ending, const char *format, ...) __attribute__((format(printf, 2, 3)));
+#define refuse(...) (print_error("\n", __VA_ARGS__), STATUS_REFUSED)
+#define misuse(...) (print_error(" (see `dotptx --help`)\n", __VA_ARGS__), STATUS_USAGE)
 void print_warning(void *context, const char *message);
 void print_message(void *context, const char *message);
 Status check(dotptx_error *error); // Frees it.

@@ -3,15 +3,14 @@
 
 #include <stdio.h>
 
-Status complain(Status status, const char *format, ...) {
+void print_error(const char *ending, const char *format, ...) {
   (void)fflush(stdout);
   (void)fputs(NO_PLACE, stderr);
   va_list args;
   va_start(args, format);
   (void)vfprintf(stderr, format, args);
   va_end(args);
-  (void)fputs(status == STATUS_USAGE ? " (see `dotptx --help`)\n" : "\n", stderr);
-  return status;
+  (void)fputs(ending, stderr);
 }
 
 void print_warning(void *context, const char *message) {
