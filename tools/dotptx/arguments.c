@@ -47,9 +47,9 @@ static Status open_array(Cli *cli, const char *path, NpyArray *out) {
   }
   Bytes contents = {0};
   int error = file_read(cli->arena, path, max_buffer_bytes - cli->buffer_bytes, &contents);
-  const char *problem = error == EFBIG ? over_limit
-                        : error        ? strerror(error)
-                                       : npy_parse(cli->arena, contents, out);
+  if (error)
+    return REFUSE(cli, "cannot read '%s': %s", path, error == EFBIG ? over_limit : strerror(error));
+  const char *problem = npy_parse(cli->arena, contents, out);
   if (problem)
     return REFUSE(cli, "cannot read '%s': %s", path, problem);
   cli->buffer_bytes += contents.size;
