@@ -12,10 +12,11 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import geometric_mean
 
 import extras
-from goals import geometric_mean, loop_ratio, misses
-from measure import PEERS, Counts, Failure, Figures, Times, measure_dotptx, measure_triton
+from goals import loop_ratio, misses
+from measure import PEERS, Counts, Failure, Figures, Times, installed_peers, measure_dotptx, measure_triton
 from stored import CORPUS, ROOT, TARGETS, Kernel, stored_kernels
 
 RECORD = ROOT / "test/bench/counts.json"
@@ -79,7 +80,7 @@ def print_loops(row: Row) -> None:
 
 def measure_row(kernel: Kernel, cc: int, folder: Path, options: argparse.Namespace) -> Row:
     row = Row(kernel.name, cc, measure_dotptx(kernel, cc, folder, options.repeats, tuple(shlex.split(options.flags))), {})
-    for release in PEERS:
+    for release in installed_peers():
         try:
             row.peers[release] = measure_triton(release, kernel, cc, folder, min(options.repeats, 1), options.reuse)
         except Failure:
@@ -87,11 +88,16 @@ def measure_row(kernel: Kernel, cc: int, folder: Path, options: argparse.Namespa
     return row
 
 
+def ratios_of(rows: list[Row], timed: bool) -> dict[str, list[float]]:
+    wanted = {name: ratio for name, ratio in RATIOS.items() if timed or "faster" not in name}
+    return {name: [value for row in rows if row.peers and (value := ratio(row))] for name, ratio in wanted.items()}
+
+
 def summarise(rows: list[Row], timed: bool) -> None:
     compared = [row for row in rows if row.peers]
     print(f"\nGeometric means over the {len(compared)} of {len(rows)} that a Triton compiles, each against the better Triton:")
-    for name, ratio in RATIOS.items():
-        if (timed or "faster" not in name) and (values := [value for row in compared if (value := ratio(row))]):
+    for name, values in ratios_of(rows, timed).items():
+        if values:
             print(f"  {geometric_mean(values):.2f} {name} (from {min(values):.2f} to {max(values):.2f})")
     print(f"  {sum(not misses(row.ours.counts, row.peer_counts) for row in rows)} of {len(rows)} meet every goal for their code")
     by_compiler = {"dotptx": [row.ours.times for row in rows]}
@@ -104,11 +110,14 @@ def summarise(rows: list[Row], timed: bool) -> None:
 
 
 def save_record(rows: list[Row]) -> None:
-    """What test/bench holds the compiler to, one line for each kernel and target."""
-    entries = (
-        {"case": r.name, "cc": r.cc, "dotptx": asdict(r.ours.counts), "triton": [*map(asdict, r.peer_counts)]} for r in rows
-    )
-    RECORD.write_text('{"format_version": 1, "rows": [\n' + ",\n".join(map(json.dumps, entries)) + "\n]}\n")
+    """What test/bench holds the compiler to, one line for each kernel and target. What was not measured now is kept."""
+    entries = {(entry["case"], entry["cc"]): entry for entry in json.loads(RECORD.read_text())["rows"]}
+    for row in rows:
+        entry = entries.setdefault((row.name, row.cc), {"case": row.name, "cc": row.cc})
+        entry["dotptx"] = asdict(row.ours.counts)
+        if "triton" not in entry or installed_peers() == list(PEERS):
+            entry["triton"] = [*map(asdict, row.peer_counts)]
+    RECORD.write_text('{"format_version": 1, "rows": [\n' + ",\n".join(map(json.dumps, entries.values())) + "\n]}\n")
 
 
 def choose_kernels(options: argparse.Namespace) -> list[Kernel]:
@@ -142,7 +151,7 @@ def compare(options: argparse.Namespace, scratch: Path) -> None:
     if options.json:
         options.json.write_text(json.dumps({"format_version": 2, "rows": [*map(asdict, rows)]}, indent=1) + "\n")
     if options.plot:
-        extras.plot({name: [ratio(row) for row in rows if row.peers] for name, ratio in RATIOS.items()}, options.plot)
+        extras.plot(ratios_of(rows, options.repeats > 0), options.plot)
 
 
 def main() -> None:
@@ -158,7 +167,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep each compiler's PTX and SASS here")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save the figures")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the ratios")
-    parser.add_argument("--record", action="store_true", help=f"rewrite {RECORD.relative_to(ROOT)}")
+    parser.add_argument("--record", action="store_true", help=f"renew these rows of {RECORD.relative_to(ROOT)}")
     parser.add_argument("--emulator", action="store_true", help="time only the emulator")
     parser.add_argument("--scaling", action="store_true", help="time only kernels of growing size")
     options = parser.parse_args()
@@ -168,7 +177,7 @@ def main() -> None:
             if not (options.emulator or options.scaling):
                 compare(options, Path(scratch))
             if everything or options.scaling:
-                extras.time_scaling(Path(scratch))
+                extras.time_scaling(options.arch, options.repeats or 1, Path(scratch))
             if everything or options.emulator:
                 extras.time_emulator(options.arch, Path(scratch))
         except (Failure, OSError) as failure:

@@ -56,15 +56,15 @@ def long_kernel(step: str, count: int) -> str:
     return f"{START}{body}%r = arith.truncf %x{count} : {TILE} to {HALVES}\ntt.store %out, %r : {POINTERS}\ntt.return\n}}\n"
 
 
-def time_scaling(folder: Path) -> None:
+def time_scaling(targets: list[int], repeats: int, folder: Path) -> None:
     print("\nFrom 10 steps to 100, TTIR to PTX takes this many times the CPU time and the memory:")
     for name, step in STEPS.items():
         cells = []
-        for cc in (80, 90, 100):
+        for cc in targets:
             spent = []
             for count in (10, 100):
                 (path := folder / "long.ttir").write_text(long_kernel(step, count))
-                spent.append(cost(3, DOTPTX, "compile", path, "--arch", cc, "--no-cache", "-o", folder / "long.ptx")[0])
+                spent.append(cost(repeats, DOTPTX, "compile", path, "--arch", cc, "--no-cache", "-o", folder / "long.ptx")[0])
             cells.append(f"sm_{cc} {spent[1]['ms'] / spent[0]['ms']:4.1f} and {spent[1]['mb'] / spent[0]['mb']:.1f}")
         print(f"  {name:14} {'   '.join(cells)}", flush=True)
 
@@ -87,13 +87,13 @@ def time_emulator(targets: list[int], folder: Path) -> None:
         print(f"  sm_{cc}: {seconds[0]:.1f} without checks, {seconds[1]:.1f} with every check", flush=True)
 
 
-def plot(ratios: dict[str, list[float | None]], path: Path) -> None:
+def plot(ratios: dict[str, list[float]], path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 3.5), layout="constrained")
     axes = figure.subplots()
     for place, values in enumerate(ratios.values()):
-        axes.plot(known := [value for value in values if value], [place] * len(known), "|", markersize=18)
+        axes.plot(values, [place] * len(values), "|", markersize=18)
     axes.axvline(1, color="grey")
     axes.set_yticks(range(len(ratios)), list(ratios))
     axes.set(

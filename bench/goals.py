@@ -1,16 +1,8 @@
 """What dotptx's code must achieve beside Triton's."""
 
-import math
-from collections.abc import Iterable
-
 from measure import Counts
 
 MOST_LOOP_RATIO, MEAN_LOOP_RATIO = 1.05, 0.85
-
-
-def geometric_mean(values: Iterable[float]) -> float:
-    logarithms = [math.log(value) for value in values]
-    return math.exp(sum(logarithms) / len(logarithms))
 
 
 def trips_in_theirs(ours: Counts, theirs: Counts) -> float:

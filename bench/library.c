@@ -1,5 +1,6 @@
-// usage: library KERNEL.ttir
-// Times cache hits in process, and follows the memory of a process through 1,000 different compiles.
+// usage: library KERNEL.ttir [COMPILES]
+// Times cache hits in process, and follows the memory of a process through different compiles, 1,000 by
+// default.
 #include "../test/api/require.h"
 #include "Support/clock.h"
 
@@ -23,11 +24,11 @@ static int by_size(const void *one, const void *other) {
 }
 
 // A new compiler has nothing in memory, and must search for the tools as well.
-static double median_hit(const char *ttir, bool to_cubin, bool from_disk) {
+static double median_hit(const char *ttir, bool to_cubin, bool from_disk, int hits) {
   double milliseconds[HITS];
   dotptx_compiler *warm = dotptx_compiler_create();
   compile(warm, ttir, "hit", to_cubin);
-  for (int i = 0; i < HITS; i++) {
+  for (int i = 0; i < hits; i++) {
     double start = seconds_now();
     dotptx_compiler *fresh = from_disk ? dotptx_compiler_create() : NULL;
     compile(fresh ? fresh : warm, ttir, "hit", to_cubin);
@@ -35,8 +36,8 @@ static double median_hit(const char *ttir, bool to_cubin, bool from_disk) {
     milliseconds[i] = 1e3 * (seconds_now() - start);
   }
   dotptx_compiler_free(warm);
-  qsort(milliseconds, HITS, sizeof *milliseconds, by_size);
-  return milliseconds[HITS / 2];
+  qsort(milliseconds, (size_t)hits, sizeof *milliseconds, by_size);
+  return milliseconds[hits / 2];
 }
 
 static double resident_megabytes(void) {
@@ -48,19 +49,21 @@ static double resident_megabytes(void) {
 }
 
 int main(int count, char **words) {
-  REQUIRE(count == 2);
+  int compiles = count == 3 ? (int)strtol(words[2], NULL, 10) : COMPILES,
+      hits = compiles < HITS ? compiles : HITS;
+  REQUIRE((count == 2 || count == 3) && compiles >= 4);
   char *ttir = read_text(words[1]);
   printf("| Cache hit, median ms | To PTX | To a cubin |\n|---|---|---|\n");
   for (int from_disk = 0; from_disk < 2; from_disk++)
     printf("| %s | %.2f | %.2f |\n", from_disk ? "On disk, with a new compiler" : "In memory",
-           median_hit(ttir, false, from_disk), median_hit(ttir, true, from_disk));
+           median_hit(ttir, false, from_disk, hits), median_hit(ttir, true, from_disk, hits));
   printf("\n| Compiles | Resident MB |\n|---|---|\n");
   dotptx_compiler *compiler = dotptx_compiler_create();
-  for (int i = 1; i <= COMPILES; i++) {
+  for (int i = 1; i <= compiles; i++) {
     char name[32];
     (void)snprintf(name, sizeof name, "%d of %d", i, (int)getpid());
     compile(compiler, ttir, name, false);
-    if (i % (COMPILES / 4) == 0)
+    if (i % (compiles / 4) == 0)
       printf("| %d | %.1f |\n", i, resident_megabytes());
   }
   dotptx_compiler_free(compiler);

@@ -22,7 +22,7 @@ PEER_CACHE = ROOT / "build/bench"
 # Each Triton, and what to put on PYTHONPATH to get it.
 PEERS = {"3.6": [], "3.9": [str(ROOT / ".deps/triton-newest")]}
 TIME_LIMIT_S = 240
-NEWEST_PTX_OF_CUDA_12 = 8.8
+NEWEST_PTX_OF_CUDA_12, LEAST_PTX_OF_PEERS = 88, 87
 
 
 class Failure(Exception):
@@ -95,10 +95,24 @@ def cost(repeats: int, *command: object) -> tuple[dict[str, Any], str]:
     return json.loads(done.stdout), done.stderr
 
 
-def ptxas_for(cc: int) -> Path:
-    """All compilers' PTX goes through the ptxas that dotptx would choose."""
-    too_new = float(target_facts(cc)["min_ptx_version"]) > NEWEST_PTX_OF_CUDA_12
-    return ROOT / ".deps/cuda" / ("cuda-13" if too_new else "cuda-12") / "bin/ptxas"
+@functools.cache
+def installed_peers() -> list[str]:
+    """Without its folder, the other Triton would answer in a release's name."""
+    found = [release for release, paths in PEERS.items() if all(map(os.path.isdir, paths))]
+    for release in PEERS.keys() - found:
+        print(f"Triton {release} is left out; `third_party/setup.sh bench` installs it.", file=sys.stderr)
+    return found
+
+
+def ptx_version(cc: int) -> int:
+    """The one that Triton is told to write, such as 87."""
+    return max(LEAST_PTX_OF_PEERS, int(target_facts(cc)["min_ptx_version"].replace(".", "")))
+
+
+def ptxas_command(ptx: Path, cc: int) -> list[object]:
+    """All compilers' PTX goes through the ptxas that dotptx would choose. The cubin is left beside it."""
+    ptxas = ROOT / ".deps/cuda" / ("cuda-13" if ptx_version(cc) > NEWEST_PTX_OF_CUDA_12 else "cuda-12") / "bin/ptxas"
+    return [ptxas, "-arch", re.findall(r"^\.target (\w+)", ptx.read_text(), re.M)[0], ptx, "-o", ptx.with_suffix(".cubin")]
 
 
 @functools.cache
@@ -110,7 +124,8 @@ def target_facts(cc: int | str) -> dict[str, Any]:
 def blocks_per_sm(ptx: str, cc: int, registers: int, shared_bytes: int) -> int:
     """As far as registers, shared memory and tensor memory allow."""
     warps = int(re.findall(r"\.(?:req|max)ntid (\d+)", ptx)[0]) // 32
-    facts, reserved = target_facts(cc), 1024 * (cc >= 80)
+    facts = target_facts(cc)
+    reserved = facts["reserved_shared_bytes"]
     limits = [
         4 * (512 // (-(-registers // 8) * 8)) // warps,
         (facts["shared_bytes"] + reserved) // (shared_bytes + reserved or 1),
@@ -141,7 +156,7 @@ def emulate(kernel: Kernel, ptx: Path, shared_bytes: int) -> dict[str, Any]:
 
 def assemble(kernel: Kernel, ptx: Path, cc: int, shared_bytes: int, times: Times) -> Figures:
     text, cubin = ptx.read_text(), ptx.with_suffix(".cubin")
-    ptxas_cost, log = cost(1, ptxas_for(cc), "-v", "-arch", re.findall(r"^\.target (\w+)", text, re.M)[0], ptx, "-o", cubin)
+    ptxas_cost, log = cost(1, *ptxas_command(ptx, cc), "-v")
     times.ptxas_ms = ptxas_cost["ms"]
     listing = call(ROOT / ".deps/bin/nvdisasm", "--print-code", "--no-dataflow", cubin).stdout
     ptx.with_suffix(".sass").write_text(listing)
@@ -174,7 +189,7 @@ def warm_stages(kernel: Kernel, cc: int, repeats: int) -> dict[str, float]:
             action(kernel.ttir["3.6"], arch=cc, num_warps=kernel.warps, num_stages=kernel.stages, cache=False)
             spans.append(1000 * (time.process_time() - start))
         least.append(min(spans))
-    return {"passes": least[0], "LLVM": least[1] - least[0]}
+    return {"passes": least[0], "LLVM": max(least[1] - least[0], 0.01)}  # Means need it positive, despite noise.
 
 
 def measure_dotptx(kernel: Kernel, cc: int, folder: Path, repeats: int = 0, flags: tuple[str, ...] = ()) -> Figures:
@@ -217,7 +232,7 @@ def measure_triton(release: str, kernel: Kernel, cc: int, folder: Path, repeats:
         return Figures(Counts(**entry["counts"]), Times(**entry["times"]))
     (ttir := ptx.with_suffix(".ttir")).write_text(kernel.ttir[release])
     job = {"ttir": str(ttir), "ptx": str(ptx), "cc": cc, "warps": kernel.warps, "stages": kernel.stages, "repeats": repeats}
-    answer = ask_peer(release, job)
+    answer = ask_peer(release, job | {"ptx_version": ptx_version(cc)})
     figures = assemble(kernel, ptx, cc, answer.pop("shared_bytes"), Times(**answer))
     files = {path.name: path.read_text() for path in (ptx, ptx.with_suffix(".sass"))}
     PEER_CACHE.mkdir(parents=True, exist_ok=True)

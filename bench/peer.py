@@ -17,15 +17,13 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import make_backend
 from triton.compiler.compiler import Language
 
-PTX_VERSION = 87  # Every ptxas involved reads it.
-
 
 def compile_once(job: dict[str, Any]) -> tuple[dict[str, float], str, dict[str, Any]]:
     backend, context = make_backend(GPUTarget("cuda", job["cc"], 32)), ir.context()
     ir.load_dialects(context)
     backend.load_dialects(context)
     steps: dict[str, Any] = {}
-    options = backend.parse_options({"num_warps": job["warps"], "num_stages": job["stages"], "ptx_version": PTX_VERSION})
+    options = backend.parse_options({"num_warps": job["warps"], "num_stages": job["stages"], "ptx_version": job["ptx_version"]})
     backend.add_stages(steps, options, Language.TRITON)
     module = ir.parse_mlir_module(job["ttir"], context)
     module.context = context

@@ -5,7 +5,6 @@ import fnmatch
 import hashlib
 import json
 import os
-import re
 import shlex
 import shutil
 import sys
@@ -18,10 +17,10 @@ sys.path[:0] = SEARCH_PATH
 
 from workloads import WORKLOADS, Workload  # noqa: E402
 
-from measure import DOTPTX, PEER_CACHE, PEERS, Failure, call, ptxas_for, target_facts  # noqa: E402
+from measure import DOTPTX, PEER_CACHE, PEERS, Failure, call, installed_peers, ptxas_command, target_facts  # noqa: E402
 
 FORMAT_VERSION = 1
-OFF_BY_DEFAULT = "warp-specialize,overlap-softmax,multicast,two-cta,prefetch-fragments"
+TRANSFORMATIONS = "warp-specialize,overlap-softmax,multicast,two-cta,prefetch-fragments"
 
 
 def build_with_triton(release: str, workloads: list[Workload], cc: int) -> Path:
@@ -40,8 +39,7 @@ def build_with_triton(release: str, workloads: list[Workload], cc: int) -> Path:
 def assemble(ptx: Path, cc: int) -> Path:
     cubin = ptx.with_suffix(".cubin")
     if not cubin.exists() or cubin.stat().st_mtime < ptx.stat().st_mtime:
-        target = re.findall(r"^\.target (\w+)", ptx.read_text(), re.M)[0]
-        call(ptxas_for(cc), "-arch", target, ptx, "-o", cubin)
+        call(*ptxas_command(ptx, cc))
     return cubin
 
 
@@ -57,7 +55,7 @@ def build_with_dotptx(workload: Workload, ttir: Path, cc: int, flags: list[str],
 
 
 def prebuild(out: Path, workloads: list[Workload], cc: int, variants: dict[str, list[str]]) -> None:
-    folders = {release: build_with_triton(release, workloads, cc) for release in PEERS}
+    folders = {release: build_with_triton(release, workloads, cc) for release in installed_peers()}
     (ours := PEER_CACHE / f"gpu-dotptx-{cc}").mkdir(exist_ok=True)
     out.mkdir(parents=True, exist_ok=True)
     entries = []
@@ -72,7 +70,6 @@ def prebuild(out: Path, workloads: list[Workload], cc: int, variants: dict[str, 
                 label = compiler if compiler in variants else f"Triton {compiler}"
                 if launch["shared_bytes"] > target_facts(cc)["shared_bytes"]:
                     continue
-
                 cubin = shutil.copy(assemble(ptx, cc), out / f"{workload.name}.{compiler}.cubin")
             except Failure as failure:
                 print(f"{workload.name}: {compiler}: {failure}"[:200])
@@ -92,13 +89,16 @@ def main() -> None:
     parser.add_argument("--arch", default="90", help="such as 80, 100 or native")
     parser.add_argument("--variant", action="append", default=[], metavar="NAME=FLAGS", help="also dotptx with these flags")
     options = parser.parse_args()
-    variants: dict[str, list[str]] = {"dotptx": [], "dotptx-all": ["--enable", OFF_BY_DEFAULT]}
+    variants: dict[str, list[str]] = {"dotptx": [], "dotptx-all": ["--enable", TRANSFORMATIONS]}
     variants |= {name: shlex.split(flags) for name, _, flags in (it.partition("=") for it in options.variant)}
     chosen = [it for it in WORKLOADS if any(fnmatch.fnmatch(it.name, pattern) for pattern in options.patterns)]
     try:
-        cc = target_facts(options.arch)["compute_capability"]
+        facts = target_facts(options.arch)
         # Without TMA, the compilers pass descriptors in different ways.
-        prebuild(options.out, [it for it in chosen if cc >= 90 or it.style == "pointers"], cc, variants)
+        chosen = [it for it in chosen if facts["has_tma"] or it.style == "pointers"]
+        if not chosen:
+            raise Failure(f"no workload for {facts['target']} matches {' '.join(options.patterns)}")
+        prebuild(options.out, chosen, facts["compute_capability"], variants)
     except (Failure, OSError) as failure:
         raise SystemExit(f"error: {failure}") from None
 

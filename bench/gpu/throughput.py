@@ -173,6 +173,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=HERE, metavar="DIR", help="for throughput.json and throughput.png")
     parser.add_argument("--rounds", type=int, default=10)
     options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
     entries, gpu, rows = json.loads((HERE / "kernels.json").read_text())["kernels"], torch.cuda.get_device_name(), []
     for job, dtype in dict.fromkeys((entry["job"], entry["dtype"]) for entry in entries):
         for shape in SHAPES[job]:

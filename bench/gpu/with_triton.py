@@ -11,7 +11,7 @@ from workloads import WORKLOADS, Workload
 
 from frontend import make_target, options, source, ttir
 from launch import DTYPES, Descriptor, Launch
-from peer import PTX_VERSION
+from measure import ptx_version
 
 SWIZZLE_BYTES = [0, 32, 64, 128]
 
@@ -29,7 +29,7 @@ def build(workload: Workload, cc: int, stem: Path) -> dict[str, Any]:
     launch = Launch(workload.kernel, args, workload.constexprs, warps=workload.warps, stages=workload.stages)
     Path(f"{stem}.ttir").write_text(ttir(launch))
     compiled = triton.compile(
-        source(launch), make_target(cc), options(launch) | {"ptx_version": PTX_VERSION, "num_ctas": workload.ctas}
+        source(launch), make_target(cc), options(launch) | {"ptx_version": ptx_version(cc), "num_ctas": workload.ctas}
     )
     Path(f"{stem}.ptx").write_text(compiled.asm["ptx"])
     made = compiled.metadata
@@ -45,7 +45,7 @@ def main() -> None:
             try:
                 launch = build(workload, int(cc), stem)
             except Exception as error:  # Triton's passes raise anything.
-                launch = {"error": str(error).strip().splitlines()[-1]}
+                launch = {"error": (str(error).strip() or repr(error)).splitlines()[-1]}
             Path(f"{stem}.json").write_text(json.dumps(launch))
 
 

@@ -2,10 +2,11 @@
 
 import json
 from pathlib import Path
+from statistics import geometric_mean
 
 import pytest
 
-from goals import MEAN_LOOP_RATIO, geometric_mean, loop_ratio, misses
+from goals import MEAN_LOOP_RATIO, loop_ratio, misses
 from measure import Counts, measure_dotptx
 from stored import CORPUS, TARGETS, stored_kernels
 
