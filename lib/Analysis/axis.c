@@ -147,15 +147,22 @@ static Axis aligned_to(Axis axis, int alignment, uint32_t except) {
   return axis;
 }
 
+// Where nothing is known of a step, it is likely to be that of `x`.
+static Axis guessing_like(Axis axis, const Axis *x) {
+  for (int bit = 0; bit < x->bits; bit++)
+    if (!axis.step[bit].exact && x->step[bit].size)
+      axis.step[bit].size = x->step[bit].size;
+  return axis;
+}
+
 static Axis remainder_of(const Axis *x, const Axis *y, Axis axis) {
   int block;
   uint32_t inside = bits_within_block(x, y, &block), low = 0;
+  axis = guessing_like(axis, x);
   for (int bit = 0; bit < x->bits; bit++) {
     low |= (uint32_t)(x->step[bit].alignment < block) << bit;
     if (inside >> bit & 1)
       axis.step[bit] = x->step[bit];
-    else if (!axis.step[bit].exact && x->step[bit].size)
-      axis.step[bit].size = x->step[bit].size;
   }
   int alignment = low == inside ? axis_alignment(x, inside) : axis_alignment(x, 0);
   return aligned_to(axis, min_int(alignment, axis_alignment(y, 0)), inside);
@@ -203,7 +210,8 @@ static Axis arithmetic(const AxisTable *table, Op op, int bits) {
   case OP_MULI:
     return constant ? scaled(x, k) : constant_bits(operand(op, 0), &first) ? scaled(y, first) : product(x, y);
   case OP_SHLI: return shift ? scaled(x, (int64_t)1 << k) : aligned_to(plain, axis_alignment(x, 0), 0);
-  case OP_REMSI: return bits && !has_natural_dividend(op) ? plain : remainder_of(x, y, plain);
+  case OP_REMSI:
+    return bits && !has_natural_dividend(op) ? guessing_like(plain, x) : remainder_of(x, y, plain);
   case OP_DIVSI: return bits && !has_natural_dividend(op) ? plain : quotient_of(x, y, k, plain);
   case OP_REMUI: return remainder_of(x, y, plain);
   case OP_DIVUI: return quotient_of(x, y, k, plain);
@@ -270,7 +278,8 @@ static Axis of_result(const AxisTable *table, Op op, Value value) {
     // Narrow integers wrap as a matter of course.
     if (min_int(ty_bits(ty), ty_bits(ty_of(operand(op, 0)))) >= 32)
       return *first;
-    return aligned_to(opaque(table, op, bits, 0), min_int(axis_alignment(first, 0), 7), 0);
+    return aligned_to(guessing_like(opaque(table, op, bits, 0), first), min_int(axis_alignment(first, 0), 7),
+                      0);
   case OP_SELECT:
     return either(axis_of(table, operand(op, 1)), axis_of(table, operand(op, 2)),
                   is_tensor(operand(op, 0)) ? axis_constant_bits(first) : low_mask(bits));
@@ -299,12 +308,15 @@ static int hint_for(MlirAttribute hint, int dim) {
   return number > 0 ? alignment_of(number) : 0;
 }
 
-// tt.divisibility speaks of the first element of each contiguous run.
+// tt.divisibility speaks of the first element of each contiguous run. Triton may see a run where we only
+// guess one. An op with several results does not say which one its hints are for.
 static Axis with_hints(Op op, Value value, Axis axis) {
   MlirAttribute divisibility = get_attr(op, "tt.divisibility"), contiguity = get_attr(op, "tt.contiguity"),
                 constancy = get_attr(op, "tt.constancy");
   Shape shape = shape_of(value);
   int64_t unit = ty_of(value) == TY_POINTER ? pointee_bytes(value) : 1;
+  if (result_count(op) > 1)
+    return axis;
   if (!shape.rank)
     return aligned_to(axis, hint_for(divisibility, 0), 0);
   for (int dim = 0; dim < shape.rank; dim++) {
@@ -315,7 +327,7 @@ static Axis with_hints(Op op, Value value, Axis axis) {
         *step = exact(unit << i);
       else if (i < hint_for(constancy, dim))
         *step = exact(0);
-      run += run == i && step->exact && step->size == unit << i;
+      run += run == i && step->size == unit << i;
     }
     axis = aligned_to(axis, hint_for(divisibility, dim), low_mask(run) << first);
   }
@@ -344,8 +356,14 @@ static void analyse_loop(AxisTable *table, Op loop) {
   if (counted)
     record(table, argument(head, 0),
            sum(axis_of(table, operand(loop, FOR_LOWER)), axis_of(table, operand(loop, FOR_STEP))));
-  for (int i = 0; i < count; i++)
-    inherit(table, argument(head, counted + i), operand(loop, counted * FOR_INITS + i));
+  // An inner loop goes on from what it found on the outer one's last pass, or the passes would multiply.
+  for (int i = 0; i < count; i++) {
+    Value carried = argument(head, counted + i), first = operand(loop, counted * FOR_INITS + i);
+    if (axis_of(table, carried))
+      merge(table, carried, first);
+    else
+      inherit(table, carried, first);
+  }
   for (bool changed = true; changed;) {
     analyse_block(table, head);
     for (int i = 0; !counted && i < argument_count(tail); i++)

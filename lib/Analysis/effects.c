@@ -40,23 +40,79 @@ Value access_mask(Op op) {
   return mask < operand_count(op) ? operand(op, mask) : (Value){0};
 }
 
-Value pointer_root(Value pointer) {
-  for (;;) {
-    Op op = owner_of(pointer);
-    if (kind_of(op) == OP_FOR && carried_number(pointer) >= 0)
-      pointer = operand(op, FOR_INITS + carried_number(pointer));
-    else if ((is_pure(definer(pointer)) || kind_of(op) == OP_MAKE_TENSOR_DESCRIPTOR) && operand_count(op) &&
-             kind_of(op) != OP_SELECT)
-      pointer = operand(op, 0);
-    else
-      return pointer;
+typedef struct {
+  Roots roots;
+  int choice_count;
+  Value choices[4 * MOST_ROOTS]; // Followed already; loops lead back to them.
+} Search;
+
+static bool is_among(const Value *values, int count, Value value) {
+  while (count && !same_value(values[count - 1], value))
+    count--;
+  return count;
+}
+
+// The values that a result or an argument of `op` may be. False if it does not choose.
+static bool find_alternatives(Op op, Value value, Value either[2]) {
+  OpKind kind = kind_of(op);
+  int number = number_of(value);
+  if (kind == OP_SELECT || kind == OP_JOIN) {
+    for (int i = 0; i < 2; i++)
+      either[i] = operand(op, i + (kind == OP_SELECT));
+  } else if (kind == OP_IF) {
+    for (int i = 0; i < 2; i++)
+      either[i] = operand(terminator(body_of(op, i)), number);
+  } else if (kind == OP_FOR && carried_number(value) >= 0) {
+    either[0] = operand(op, FOR_INITS + carried_number(value));
+    either[1] = carried_next(op, carried_number(value));
+  } else if (kind == OP_WHILE && same_block(defining_block(value), body_of(op, 0))) {
+    either[0] = operand(op, number);
+    either[1] = operand(terminator(body_of(op, 1)), number);
+  } else if (kind == OP_WHILE) {
+    either[0] = either[1] = operand(terminator(body_of(op, 0)), 1 + number);
   }
+  return either[0].ptr;
 }
 
-Value parameter_read(Op op) {
-  return accesses[kind_of(op)].effect == READS ? pointer_root(accessed_pointer(op)) : (Value){0};
+static void follow(Search *s, Value pointer) {
+  Value either[2] = {0};
+  while (!find_alternatives(owner_of(pointer), pointer, either)) {
+    Op op = definer(pointer);
+    if ((!is_pure(op) && kind_of(op) != OP_MAKE_TENSOR_DESCRIPTOR) || !operand_count(op)) {
+      if (s->roots.count < MOST_ROOTS && !is_among(s->roots.at, s->roots.count, pointer))
+        s->roots.at[s->roots.count++] = pointer;
+      return;
+    }
+    pointer = operand(op, 0);
+  }
+  if (is_among(s->choices, s->choice_count, pointer))
+    return;
+  if (s->choice_count == COUNT_OF(s->choices)) {
+    s->roots.count = MOST_ROOTS;
+    return;
+  }
+  s->choices[s->choice_count++] = pointer;
+  follow(s, either[0]);
+  follow(s, either[1]);
 }
 
-Value parameter_written(Op op) {
-  return accesses[kind_of(op)].effect >= WRITES ? pointer_root(accessed_pointer(op)) : (Value){0};
+Roots pointer_roots(Value pointer) {
+  Search search = {0};
+  follow(&search, pointer);
+  return search.roots;
+}
+
+bool roots_meet(Roots a, Roots b) {
+  for (int i = 0; i < a.count && b.count; i++)
+    if (a.count == MOST_ROOTS || b.count == MOST_ROOTS || is_among(b.at, b.count, a.at[i]))
+      return true;
+  return false;
+}
+
+Roots roots_read(Op op) {
+  return accesses[kind_of(op)].effect == READS ? pointer_roots(accessed_pointer(op)) : (Roots){0};
+}
+
+Roots roots_written(Op op) {
+  return accesses[kind_of(op)].effect >= WRITES ? pointer_roots(accessed_pointer(op)) : (Roots){0};
 }

@@ -11,11 +11,17 @@ bool synchronises(Op op);      // With other threads, so that loads cannot pass 
 Value accessed_pointer(Op op); // Or descriptor.
 Value access_mask(Op op);      // Of an access through pointers. It may be null.
 
-// The kernel parameter that a pointer or descriptor derives from; or, where that is not clear, the
-// choice or the load that does.
-Value pointer_root(Value pointer);
-// The root through which `op` reads or writes, or null if it does not. Any atomic counts as a write.
-Value parameter_read(Op op);
-Value parameter_written(Op op);
+// What a pointer or descriptor may derive from: kernel parameters, and loads of pointers.
+enum { MOST_ROOTS = 8 };
+typedef struct {
+  int count; // At MOST_ROOTS, it may be anything.
+  Value at[MOST_ROOTS];
+} Roots;
+
+Roots pointer_roots(Value pointer);
+bool roots_meet(Roots a, Roots b);
+// Those through which `op` reads or writes, which may be none. Any atomic counts as a write.
+Roots roots_read(Op op);
+Roots roots_written(Op op);
 
 #endif

@@ -63,15 +63,9 @@ static bool is_assumed_natural(Value value, Op compare) {
 }
 
 static bool is_promised_natural(Value scalar) {
-  FOR_EACH_USE (use, scalar) {
-    Op user = user_of(use);
-    OpKind kind = kind_of(user);
-    if (((kind == OP_DIVSI || kind == OP_REMSI) && use_index(use) == 1) ||
-        (kind == OP_CMPI && use_index(use) == 0 && is_assumed_natural(scalar, user)) ||
-        (kind == OP_MULI && is_constant_from(operand(user, 1 - use_index(use)), 1) &&
-         is_promised_natural(result(user, 0))))
+  FOR_EACH_USE (use, scalar)
+    if (kind_of(user_of(use)) == OP_CMPI && use_index(use) == 0 && is_assumed_natural(scalar, user_of(use)))
       return true;
-  }
   return false;
 }
 
@@ -87,8 +81,9 @@ static bool may_be_negative(const Signs *signs, Op op, Value value) {
     return ty_of(value) == TY_I1 || !is_constant_from(value, 0);
   if (kind_of(op) == OP_MAKE_RANGE)
     return int_attr(op, "start", 0) < 0;
-  Rule rule =
-      ty_bits(ty_of(value)) < 32 ? ALWAYS : rule_for(op); // Narrow integers wrap as a matter of course.
+  if (ty_bits(ty_of(value)) < 32) // Narrow integers wrap as a matter of course.
+    return true;
+  Rule rule = kind_of(op) == OP_DIVSI && !is_tensor(value) ? IF_FIRST : rule_for(op);
   switch (rule) {
   case ALWAYS:
   case NEVER: return rule == ALWAYS;

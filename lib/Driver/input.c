@@ -3,6 +3,7 @@
 #include "Cuda/image.h"
 #include "Cuda/ptx_text.h"
 #include "Support/encoding.h"
+#include "Support/map.h"
 
 // A copy with spaces in comments and inside strings, where a kernel's own names may say anything.
 static const char *code_of(Arena *arena, const char *text) {
@@ -33,11 +34,41 @@ static bool is_nested_too_deeply(const char *text) {
   return depth > MAX_DEPTH;
 }
 
+typedef struct {
+  size_t depth, uses; // With the aliases in it spelled out.
+} Alias;
+
+// An alias may name earlier ones, which nests without brackets, and can double the size with each line.
+static bool has_monstrous_alias(Arena *arena, const char *text) {
+  enum { MAX_DEPTH = 1000, MAX_USES = 100000 };
+  static const char name_ends[] = " \t\n=,()<>[]{}:";
+  Map aliases = {.arena = arena};
+  Alias *defined = NULL;
+  for (const char *at = text; (at = strpbrk(at, "#!%@")); at++) {
+    size_t length = strcspn(at, name_ends);
+    const Alias *used = map_find(&aliases, at, length);
+    if (strchr("%@", *at)) { // An op has begun.
+      defined = NULL;
+    } else if (at[length + strspn(at + length, " \t\n")] == '=') {
+      *map_slot(&aliases, at, length) = defined = NEW(arena, Alias, 1);
+    } else if (used && defined) {
+      defined->depth = used->depth >= defined->depth ? used->depth + 1 : defined->depth;
+      defined->uses += used->uses + 1;
+      if (defined->depth > MAX_DEPTH || defined->uses > MAX_USES)
+        return true;
+    }
+    at += length - 1;
+  }
+  return false;
+}
+
 // Returns why MLIR's parser would crash on the text, or NULL. The text comes from code_of.
-static const char *find_parser_hazard(const char *text) {
+static const char *find_parser_hazard(Arena *arena, const char *text) {
   enum { MAX_RESULT_DIGITS = 5 };
   if (is_nested_too_deeply(text))
     return "its brackets are nested too deeply: the limit is 200";
+  if (has_monstrous_alias(arena, text))
+    return "an alias is made of too many others: the limits are 1000 deep and 100000 in all";
   for (const char *at = text; (at = strstr(at, "array<"));) {
     at += strlen("array<");
     if (strncmp(at + strspn(at, " \t\n"), "index", strlen("index")) == 0)
@@ -121,7 +152,7 @@ const char *input_prepare(Arena *arena, Bytes given, Bytes *out) {
   const char *code = code_of(arena, text.chars);
   if (is_ttgir(text.chars, code))
     return "this is TTGIR, in which Triton has chosen the layouts already; pass the kernel's .ttir file, or its asm[\"ttir\"]";
-  return find_parser_hazard(code);
+  return find_parser_hazard(arena, code);
 }
 
 static bool has_line(const char *text, const char *start) {

@@ -63,12 +63,15 @@ static const char *f32_intrinsic(Emitter *e, OpKind kind) {
              : name;
 }
 
-// Only the constant term crosses the sign extension, so an offset must not be within that of 2^31.
+// A constant term crosses the sign extension, so that addresses share it. Only a small, positive part does:
+// the rest of the offset then wraps only if the whole is that close to -2^31.
 static Node *advance_pointer(Builder *b, Node *pointer, Node *offset, int element_bytes) {
   int64_t fixed = 0;
   Node *rest = offset->type == TY_I32 ? without_constant(offset, &fixed) : offset;
+  int64_t crossing = rest ? fixed & (fixed < 0 ? 0xffff : 0xffffff) : fixed;
+  rest = rest ? add_imm(b, rest, fixed - crossing) : NULL;
   Node *wide =
-      add_imm(b, rest ? resize(b, rest, TY_I64, offset->type != TY_I1) : constant(b, TY_I64, 0), fixed);
+      add_imm(b, rest ? resize(b, rest, TY_I64, offset->type != TY_I1) : constant(b, TY_I64, 0), crossing);
   return add(b, pointer, multiply_imm(b, wide, element_bytes));
 }
 

@@ -50,7 +50,8 @@ static Transfer plan_transfer(Emitter *e, Value view) {
   while (t.per_column < layout_registers(&t.layout) &&
          bitmap_apply(&t.bytes, (uint32_t)t.per_column) < TMEM_COLUMN_BYTES)
     t.per_column *= 2;
-  while (t.run < MOST_COLUMNS_AT_ONCE &&
+  int widest = 1 << widest_operand_bits(thread_bits(e->c) - LANE_BITS, (int)e->c->options.max_registers);
+  while (t.run < min_int(widest, MOST_COLUMNS_AT_ONCE) &&
          bitmap_apply(&t.bytes, (uint32_t)(t.run * t.per_column)) == (uint32_t)t.run * TMEM_COLUMN_BYTES)
     t.run *= 2;
   for (int bit = LANE_BITS; bit < addresses.thread.bits; bit++)

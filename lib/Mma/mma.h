@@ -9,8 +9,8 @@ enum { DIM_BATCH, DIM_M, DIM_N, DIM_K, DIM_COUNT };
 
 // A dot as an instruction would see it. K counts stored elements, so a byte of two e2m1 counts once.
 typedef struct {
-  int bits[DIM_COUNT];         // The logarithm of each dimension.
-  int warp_bits, tmem_columns; // That the block has.
+  int bits[DIM_COUNT];                        // The logarithm of each dimension.
+  int warp_bits, tmem_columns, max_registers; // That the block has. The last is 0 for no limit.
   Ty a, b, acc;
   Ty scale;               // TY_NONE for a plain dot.
   int scale_block;        // Elements to a scale.
@@ -93,6 +93,10 @@ void set_plan(Compile *c, Op op, const MmaPlan *plan);
 MmaPlan get_plan(const Compile *c, Op op);
 Completion completion_of(Op op);          // DONE_AT_ISSUE for what is not a tile.mma.
 Dot measure_dot(const Compile *c, Op op); // The dimensions, the accumulator's type, and what the block has.
+
+// ptxas refuses an instruction whose operand does not fit a thread's registers with this many to spare.
+enum { REGISTERS_BESIDE_OPERAND = 32 };
+int widest_operand_bits(int warp_bits, int max_registers); // The logarithm of its registers.
 
 // For the generations. The step of bit `bit` of dimension `dim` in an operand's flat index; 0 past its end.
 uint32_t operand_basis(const Dot *dot, MmaOperand operand, int dim, int bit);

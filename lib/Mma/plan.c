@@ -28,6 +28,7 @@ Dot measure_dot(const Compile *c, Op op) {
                .warp_bits = thread_bits(c) - LANE_BITS,
                // A target without any is never asked, but its `a` variant may be, for a suggestion.
                .tmem_columns = (int)target_best_variant(c->options.target)->tmem_columns,
+               .max_registers = (int)c->options.max_registers,
                .acc = ty_of(operand(op, MMA_ACC))};
 }
 
@@ -94,6 +95,11 @@ uint32_t operand_basis(const Dot *dot, MmaOperand operand, int dim, int bit) {
     first += bits;
   }
   return 0;
+}
+
+int widest_operand_bits(int warp_bits, int max_registers) {
+  int registers = min_int(SM_REGISTERS >> (LANE_BITS + warp_bits), max_registers ? max_registers : INT32_MAX);
+  return log2_of(highest_bit((uint32_t)max_int(registers - REGISTERS_BESIDE_OPERAND, 4)));
 }
 
 // Doing a dot twice is cheaper than sending its result to the next dot through shared memory.

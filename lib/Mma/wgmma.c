@@ -18,8 +18,8 @@ static const char *fit(Arena *arena, MmaPlan *plan) {
                                ? dot->warp_bits
                                : min_int(dot->warp_bits, dot->bits[DIM_M] - WARP_ROW_BITS);
   plan->warp_bits[DIM_N] = dot->warp_bits - plan->warp_bits[DIM_M];
-  // One instruction's N / 2 accumulators must leave half of a thread's registers free.
-  int most = min_int(WIDEST_N_BITS, log2_of(SM_REGISTERS) - LANE_BITS - dot->warp_bits);
+  // A thread has N / 2 of one instruction's accumulators.
+  int most = min_int(WIDEST_N_BITS, widest_operand_bits(dot->warp_bits, dot->max_registers) + 1);
   plan->n_bits = max_int(3, min_int(most, dot->bits[DIM_N] - plan->warp_bits[DIM_N]));
   plan->k_run_bits = log2_of(plan->form->fragments[MMA_A].lane[0].column);
   return NULL;

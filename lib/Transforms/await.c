@@ -248,7 +248,7 @@ static bool await_with_ring(Compile *c, Op loop, Value buffer) {
 // Whether `op`, or an op inside it, may change what `load` reads, or let another block do so.
 static bool endangers(Op op, Op load) {
   if ((synchronises(op) && kind_of(op) != OP_GRID_DEPENDENCY_WAIT) ||
-      same_value(parameter_written(op), parameter_read(load)))
+      roots_meet(roots_written(op), roots_read(load)))
     return true;
   for (int region = 0; region < region_count(op); region++)
     FOR_EACH_OP (inner, body_of(op, region))

@@ -21,7 +21,7 @@ enum {
 typedef struct {
   enum { IN_SHARED, IN_TENSOR, IN_SIGNALS, IN_GLOBAL } space;
   int start, end;
-  Value root;     // In global memory: the kernel parameter, if known,
+  Roots roots;    // In global memory: the kernel parameters,
   Layout layout;  // and which thread has which element.
   BitMap copiers; // For a buffer that cp.async fills: from a thread and a register to an offset in a slot.
 } Resource;
@@ -68,7 +68,7 @@ static void add_resource(Sync *s, Op op) {
     resource = (Resource){.space = IN_SIGNALS, .start = (int)offset, .end = (int)offset + 1};
   else if (is_global_access(op))
     resource = (Resource){.space = IN_GLOBAL,
-                          .root = pointer_root(accessed_pointer(op)),
+                          .roots = pointer_roots(accessed_pointer(op)),
                           .layout = layout_of(s->c, accessed_pointer(op))};
   else
     return;
@@ -140,7 +140,7 @@ static bool collide(const Resource *a, const Resource *b, bool both_write) {
   if (a->space != IN_GLOBAL)
     return a->start < b->end && b->start < a->end && !(both_write && have_same_copiers(a, b));
   bool same_threads = layout_equal(&a->layout, &b->layout) && (both_write || !bitmap_idle(&a->layout.thread));
-  return a->root.ptr && same_value(a->root, b->root) && !same_threads;
+  return roots_meet(a->roots, b->roots) && !same_threads;
 }
 
 static void check(const Sync *s, const State *state, size_t number, int access, Agent agent, Need *need) {

@@ -77,9 +77,9 @@ static const char *why_not_unordered(Compile *c, Op func, Op fork) {
   FOR_EACH_IN (op, c, func) {
     if (synchronises(op) && kind_of(op) != OP_GRID_DEPENDENCY_WAIT)
       return "the kernel synchronises with other threads";
-    Value written = parameter_written(op);
-    for (size_t j = 0; written.ptr && j < moved.count; j++)
-      if (same_value(parameter_read(moved.at[j]), written))
+    Roots written = roots_written(op);
+    for (size_t j = 0; written.count && j < moved.count; j++)
+      if (roots_meet(roots_read(moved.at[j]), written))
         return "the kernel also writes to memory that it loads";
   }
   return NULL;
@@ -150,13 +150,13 @@ static int loader_registers(Compile *c, Op fork) {
 
 // ptxas refuses an instruction that would not fit in the registers that the kernel starts with.
 static int least_at_launch(Compile *c, Op func) {
-  enum { BESIDE_OPERANDS = 32, WIDEST_TENSOR_MEMORY_ACCESS = 64 };
+  enum { FRAGMENTS = 32, WIDEST_TENSOR_MEMORY_ACCESS = 64 };
   int most = 0;
   FOR_EACH_OF_KIND (mma, c, func, OP_MMA)
     most = max_int(most, completion_of(mma) == DONE_AT_GROUP_WAIT ? (1 << get_plan(c, mma).n_bits) / 2
                          : completion_of(mma) == DONE_AT_SIGNAL   ? WIDEST_TENSOR_MEMORY_ACCESS
-                                                                  : BESIDE_OPERANDS);
-  return most + BESIDE_OPERANDS;
+                                                                  : FRAGMENTS);
+  return most + REGISTERS_BESIDE_OPERAND;
 }
 
 static int workers_need(Compile *c, Op func) {

@@ -61,9 +61,9 @@ const char *why_not_ahead(Compile *c, Op loop, Op producer) {
   FOR_EACH (op, ops) {
     if (synchronises(op))
       return "the loop synchronises with other threads";
-    Value written = parameter_written(op);
-    for (size_t j = 0; written.ptr && j < ops.count; j++)
-      if (same_value(parameter_read(ops.at[j]), written) &&
+    Roots written = roots_written(op);
+    for (size_t j = 0; written.count && j < ops.count; j++)
+      if (roots_meet(roots_read(ops.at[j]), written) &&
           map_get(&slice.needed, ancestor_in(slice.body, ops.at[j]).ptr))
         return "the loop also writes to that memory";
   }
@@ -110,6 +110,15 @@ static ValueList initial_state(const Slice *slice) {
   return state;
 }
 
+// If it counted on past the end. Where that takes a bound within a few short steps of the type's, it is
+// ignored.
+static bool could_wrap(Op loop) {
+  enum { SHORT_STEP = 1 << 12 };
+  int64_t step;
+  return ty_bits(ty_of(operand(loop, FOR_STEP))) < 32 || !constant_bits(operand(loop, FOR_STEP), &step) ||
+         step > SHORT_STEP;
+}
+
 // Runs one trip of the slice and advances `state`. The loop's first `carried` values are its own.
 static Map issue(Cursor at, const Slice *slice, int carried, Value *state, Value slot) {
   Op loop = slice->loop;
@@ -140,7 +149,8 @@ static Map issue(Cursor at, const Slice *slice, int carried, Value *state, Value
   }
   if (copies)
     create_effect(at, OP_COMMIT_COPIES, 0, NULL);
-  state[0] = create_binary(at, OP_ADDI, state[0], operand(loop, FOR_STEP));
+  Value next = create_binary(at, OP_ADDI, state[0], operand(loop, FOR_STEP));
+  state[0] = could_wrap(loop) ? create_select(at, enabled, next, state[0]) : next;
   for (int i = 0, used = 1; i < carried; i++)
     if (slice->carries[i])
       state[used++] = mapped(&mapping, carried_next(loop, i));

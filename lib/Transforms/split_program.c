@@ -281,10 +281,10 @@ static const char *why_not_split(OpList ops) {
     for (int j = 0; j < result_count(op); j++)
       if (is_used(result(op, j)))
         return "the kernel uses the result of an op that must happen only once";
-    Value written = parameter_written(op);
-    for (size_t j = 0; written.ptr && j < ops.count; j++)
-      if (same_value(parameter_read(ops.at[j]), written) ||
-          (j != i && same_value(parameter_written(ops.at[j]), written) && !is_descriptor_access(op)))
+    Roots written = roots_written(op);
+    for (size_t j = 0; written.count && j < ops.count; j++)
+      if (roots_meet(roots_read(ops.at[j]), written) ||
+          (j != i && roots_meet(roots_written(ops.at[j]), written) && !is_descriptor_access(op)))
         return "the kernel returns to memory that it writes";
   }
   return NULL;

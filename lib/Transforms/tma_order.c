@@ -7,26 +7,41 @@
 
 static bool is_tma(Op op) { return kind_of(op) == OP_TMA_LOAD || kind_of(op) == OP_TMA_STORE; }
 
-static bool reaches(Op op, Value root) {
-  return same_value(parameter_read(op), root) || same_value(parameter_written(op), root);
+static bool reaches(Op op, Roots roots) {
+  return roots_meet(roots_read(op), roots) || roots_meet(roots_written(op), roots);
 }
 
-// Whether anything could see or overwrite what it stores, or tell another block about it. Two stores of one
-// kind are taken to be of different tiles, as in an epilogue.
+// Two stores of one kind are taken to be of different tiles, as in an epilogue, unless they plainly are not.
+static bool is_another_tile(Op other, Op store) {
+  if (kind_of(other) != OP_TMA_STORE || int_attr(other, "kind", 0) != int_attr(store, "kind", 0))
+    return false;
+  Op loop = parent_of(store);
+  while (!is_null(loop) && kind_of(loop) != OP_FOR && kind_of(loop) != OP_WHILE)
+    loop = parent_of(loop);
+  bool differs = has_attr(store, "kind") || (same_op(other, store) && is_null(loop)); // Reductions commute.
+  for (int i = 1; i < operand_count(store) && !differs; i++)
+    differs = same_op(other, store) ? is_defined_in(loop, operand(store, i))
+                                    : !same_value(operand(other, i), operand(store, i));
+  return differs;
+}
+
+// Whether anything could see or overwrite what it stores, or tell another block about it.
 static bool is_observed(Compile *c, Op store, Op func) {
-  FOR_EACH_IN (op, c, func) {
-    bool alike = kind_of(op) == OP_TMA_STORE && int_attr(op, "kind", 0) == int_attr(store, "kind", 0);
-    if (kind_of(op) == OP_BARRIER || is_atomic(op) || (!alike && reaches(op, parameter_written(store))))
+  Roots written = roots_written(store);
+  FOR_EACH_IN (op, c, func)
+    if (kind_of(op) == OP_BARRIER || is_atomic(op) || (reaches(op, written) && !is_another_tile(op, store)))
       return true;
-  }
   return false;
 }
 
-static bool is_followed_by_tma(Compile *c, Op store, Op func) {
+// Whether TMA may later need what `write` stores, or what other blocks have released to it.
+static bool is_followed_by_tma(Compile *c, Op write, Op func) {
+  Roots written = roots_written(write);
+  Op loop = outermost_loop(write);
   bool passed = false;
   FOR_EACH_IN (op, c, func) {
-    passed |= same_op(op, store) || same_op(op, outermost_loop(store));
-    if (passed && is_tma(op) && reaches(op, parameter_written(store)))
+    passed |= same_op(op, write) || same_op(op, loop);
+    if (passed && is_tma(op) && (synchronises(write) || reaches(op, written)))
       return true;
   }
   return false;
@@ -41,7 +56,7 @@ void order_around_tma(Compile *c, Op func) {
     } else if (kind_of(op) == OP_TMA_STORE && is_observed(c, op, func)) {
       set_flag(op, "complete");
       create_effect(after(c, op), OP_SYNC, 0, NULL); // Only the thread that issues it sees it end.
-    } else if (is_global_access(op) && parameter_written(op).ptr && is_followed_by_tma(c, op, func)) {
+    } else if (is_global_access(op) && roots_written(op).count && is_followed_by_tma(c, op, func)) {
       set_flag(create_effect(after(c, op), OP_SYNC, 0, NULL), "tile.global_fence");
     }
   }

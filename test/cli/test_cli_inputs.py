@@ -125,6 +125,13 @@ def sparse(name, megabytes, start=b""):
     return write
 
 
+def aliases(count, caller):
+    """Each location is a call site inside the one before."""
+    lines = [f"#l{i + 1} = loc(callsite(#l{i} at {caller.format(i)}))" for i in range(count)]
+    kernel = f"tt.func public @k(%p: !tt.ptr<i32>, %x: i32) {{ tt.store %p, %x : !tt.ptr<i32> loc(#l{count}) tt.return }}"
+    return lambda shell: shell.write("k", "\n".join(["#l0 = loc(unknown)", *lines, kernel]))
+
+
 def chain(length, elements=128):
     """Writes scale.ttir with that many products, each of which needs the last."""
     products = "".join(f"%v{i + 1} = arith.mulf %v{i}, %factors : tensor<128xf32>\n" for i in range(length))
@@ -156,6 +163,8 @@ LIMITS = {
         ["compile", "k", "--arch", 80],
         "limit is 200",
     ),
+    "aliases-deep": (aliases(100_000, "#l0"), ["compile", "k", "--arch", 80], "1000 deep"),
+    "aliases-wide": (aliases(60, "#l{}"), ["compile", "k", "--arch", 80], "100000 in all"),
     "ops": (chain(250_000), ["compile", "k", "--arch", 80], "limit is 200000"),
     "tensor": (chain(1, 1 << 30), ["compile", "k", "--arch", 80], "1048576 elements"),
     "work": (chain(5000, 1 << 14), ["compile", "k", "--arch", 80], "limit is 500000"),

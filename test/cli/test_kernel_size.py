@@ -1,6 +1,9 @@
-"""A kernel beyond a limit on its size is refused with that limit, before the work that it would take."""
+"""A kernel beyond a limit on its size is refused with that limit, before the work that it would take; one within compiles."""
 
 import pytest
+
+from generator.builder import Builder
+from generator.ir import Kernel, Type
 
 
 def squares(elements, count):
@@ -30,3 +33,28 @@ def doubling_calls(depth):
 def test_refusal_names_the_limit(shell, make, limit):
     shell.write("k.ttir", make())
     assert limit in shell.fails("compile", "k.ttir", "--arch", 80, "-o", "k.ptx")
+
+
+def test_deeply_nested_loops_compile(shell):
+    """Work that doubled with each level would never end."""
+    depth = 60
+    loops = [f"%r{i} = scf.for %i{i} = %n to %n step %n iter_args(%v{i + 1} = %v{i}) -> i32 : i32 {{" for i in range(depth)]
+    ends = [f"%s{i} = arith.addi %r{i + 1}, %n : i32\nscf.yield %s{i} : i32 }}" for i in reversed(range(depth))]
+    start = ["tt.func public @k(%p: !tt.ptr<i32>, %n: i32) {", "%v0 = arith.constant 0 : i32"]
+    body = [f"%r{depth} = arith.addi %v{depth}, %n : i32", f"tt.store %p, %r{depth} : !tt.ptr<i32>"]
+    shell.write("k.ttir", "\n".join([*start, *loops, *body, *ends, "tt.return }"]))
+    assert shell.ok("compile", "k.ttir", "--arch", 80, "-o", "-").count("bra") >= depth
+
+
+@pytest.mark.parametrize(("arch", "warps", "registers"), [(100, 32, 0), (100, 4, 64), (90, 8, 128), (90, 8, 64)])
+def test_instructions_fit_the_registers_of_a_thread(shell, arch, warps, registers):
+    """Or ptxas refuses them, and cannot spill its way out."""
+    b = Builder()
+    a, zeros = b.dense_load(Type("f16", (256, 16))), b.constant(0, Type("f32", (256, 256)))
+    product = b.value("tt.dot", [a, b.transpose(a, [1, 0]), zeros], zeros.type)
+    offsets = b.view("tt.reshape", b.range(zeros.type.size), zeros.shape)
+    b.op("tt.store", [b.binary("tt.addptr", b.parameters["out_f32"], offsets), product], [])
+    shell.write("k.ttir", str(Kernel(b.body, {})))
+    limit = ["--max-registers", registers] if registers else []
+    done = shell.call("compile", "k.ttir", "--arch", arch, "--num-warps", warps, *limit, "--emit", "cubin", "-o", "k.cubin")
+    assert done.returncode == 0, done.stderr

@@ -42,3 +42,18 @@ tt.func public @in_a_loop(%base: !tt.ptr<f32>, %other: !tt.ptr<f32>, %n: i32, %o
   tt.barrier
   tt.return
 }
+
+// -----
+
+// What another block has released may be loaded through any parameter.
+// CHECK-LABEL: @after_acquiring
+// CHECK: tt.atomic_rmw
+// CHECK-NEXT: tile.barrier {tile.global_fence}
+tt.func public @after_acquiring(%base: !tt.ptr<f32>, %flag: !tt.ptr<i32>, %out: !tt.ptr<f32>, %n: i32, %one: i64) {
+  %map = tt.make_tensor_descriptor %base, [%n], [%one] : <f32>, <64xf32>
+  %row = tt.atomic_rmw add, acquire, gpu, %flag, %n : (!tt.ptr<i32>, i32) -> i32
+  %tile = tt.descriptor_load %map[%row] : !tt.tensordesc<64xf32> -> tensor<64xf32>
+  %pointers = tt.splat %out : !tt.ptr<f32> -> tensor<64x!tt.ptr<f32>>
+  tt.store %pointers, %tile : tensor<64x!tt.ptr<f32>>
+  tt.return
+}
