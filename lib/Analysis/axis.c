@@ -72,7 +72,9 @@ static Axis sum(const Axis *x, const Axis *y) {
   Axis axis = {.bits = x->bits, .origin_alignment = min_int(x->origin_alignment, y->origin_alignment)};
   for (int bit = 0; bit < x->bits; bit++) {
     Step a = x->step[bit], b = y->step[bit];
-    int64_t size = a.size == STEP_FAR || b.size == STEP_FAR ? STEP_FAR : a.size + b.size;
+    // As in i / n * stride + i % n, a far term may well stay the same while the near one moves.
+    int64_t near = a.size % STEP_FAR + b.size % STEP_FAR;
+    int64_t size = near || (a.size != STEP_FAR && b.size != STEP_FAR) ? near : STEP_FAR;
     axis.step[bit] = a.exact && b.exact ? exact(size) : vague(size, min_int(a.alignment, b.alignment));
   }
   return axis;

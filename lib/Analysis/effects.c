@@ -52,11 +52,11 @@ static bool is_among(const Value *values, int count, Value value) {
   return count;
 }
 
-// The values that a result or an argument of `op` may be. False if it does not choose.
+// The two values that a result or an argument of `op` may come from. False if there is no such choice.
 static bool find_alternatives(Op op, Value value, Value either[2]) {
   OpKind kind = kind_of(op);
   int number = number_of(value);
-  if (kind == OP_SELECT || kind == OP_JOIN) {
+  if (kind == OP_SELECT || kind == OP_JOIN || kind == OP_ADDI) {
     for (int i = 0; i < 2; i++)
       either[i] = operand(op, i + (kind == OP_SELECT));
   } else if (kind == OP_IF) {

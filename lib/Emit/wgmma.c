@@ -48,24 +48,22 @@ static void pin_registers(Emitter *e, Words registers, Words kept) {
   update_registers(e, "", registers, true, text_chars(&constraints), kept.count, kept.at);
 }
 
-static const char *instruction_text(Emitter *e, const MmaPlan *plan, int outputs, const MatrixDescriptor *a,
-                                    const MatrixDescriptor *b) {
-  Text text = {.arena = e->c->arena};
-  text_printf(&text, "%s {", plan_instruction(e->c->arena, plan));
-  int next = 0;
-  for (; next < outputs; next++)
-    text_printf(&text, "%s$%d", next ? ", " : "", next);
-  if (a)
-    text_printf(&text, "}, $%d", next++);
-  for (int i = 0; !a && i < A_WORDS; i++)
-    text_printf(&text, "%s$%d%s", i ? ", " : "}, {", next++, i == A_WORDS - 1 ? "}" : "");
-  text_printf(&text, ", $%d, $%d%s", next, next + 1, plan->dot.a == TY_I8 ? "" : ", 1, 1");
-  if (ty_bits(plan->dot.a) == 16 && a)
-    text_printf(&text, ", %d", a->transposed);
-  if (ty_bits(plan->dot.a) == 16)
-    text_printf(&text, ", %d", b->transposed);
-  text_printf(&text, ";");
-  return text_chars(&text);
+// The text and the inputs of one statement.
+typedef struct {
+  Text text, constraints;
+  VEC(Node *) in;
+  int outputs;
+} Sequence;
+
+static void add_input(Sequence *s, const char *before, char constraint, Node *node) {
+  size_t index = 0;
+  while (index < s->in.count && s->in.at[index] != node)
+    index++;
+  if (index == s->in.count) {
+    PUSH(s->text.arena, s->in, node);
+    text_printf(&s->constraints, ",%c", constraint);
+  }
+  text_printf(&s->text, "%s$%zu", before, (size_t)s->outputs + index);
 }
 
 // Where each warpgroup's part of an operand starts.
@@ -96,31 +94,38 @@ void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan) {
   else
     a_words = pack(b, layout_registers(&a_layout), nodes_in(e, operand(op, MMA_A), &a_layout));
 
-  if (!overwrite)
-    pin_registers(e, registers, (Words){0});
   if (!a_shared)
     pin_registers(e, a_words, (Words){0});
   map_set(&e->wgmma_a_words, op.ptr, arena_copy(b->arena, &a_words, sizeof a_words));
-  statement(b, "nvvm.wgmma.fence.aligned");
+
+  // LLVM may copy registers between any two statements, so the fence and all the steps are one.
+  Sequence s = {.text.arena = b->arena, .constraints.arena = b->arena, .outputs = registers.count};
+  text_printf(&s.text, "wgmma.fence.sync.aligned;");
+  const char *instruction = plan_instruction(b->arena, plan), *signs = plan->dot.a == TY_I8 ? "" : ", 1, 1";
+  const char *transposes = ty_bits(plan->dot.a) != 16 ? ""
+                           : a_shared ? FORMAT(b, ", %d, %d", a_matrix.transposed, b_matrix.transposed)
+                                      : FORMAT(b, ", %d", b_matrix.transposed);
   int each = registers.count / (m_count * n_count);
-  const char *text = instruction_text(e, plan, each, a_shared ? &a_matrix : NULL, &b_matrix);
   for (int tile = 0; tile < m_count * n_count; tile++)
     for (int k = 0, m = tile / n_count, n = tile % n_count; k < k_count; k++) {
-      Node *in[A_WORDS + 2];
-      int used = a_shared ? 1 : A_WORDS, depth = k * plan->form->k;
-      for (int i = 0; !a_shared && i < A_WORDS; i++)
-        in[i] = a_words.at[(k * m_count + m) * A_WORDS + i];
+      int depth = k * plan->form->k;
+      uint32_t a_index =
+          operand_index(plan, MMA_A, DIM_M, m << m_step) | operand_index(plan, MMA_A, DIM_K, depth);
+      uint32_t b_index =
+          operand_index(plan, MMA_B, DIM_N, n << n_step) | operand_index(plan, MMA_B, DIM_K, depth);
+      text_printf(&s.text, "\n\t%s {", instruction);
+      for (int i = 0; i < each; i++)
+        text_printf(&s.text, "%s$%d", i ? ", " : "", tile * each + i);
       if (a_shared)
-        in[0] = matrix_descriptor_at(e, &a_matrix,
-                                     operand_index(plan, MMA_A, DIM_M, m << m_step) |
-                                         operand_index(plan, MMA_A, DIM_K, depth));
-      in[used] = matrix_descriptor_at(e, &b_matrix,
-                                      operand_index(plan, MMA_B, DIM_N, n << n_step) |
-                                          operand_index(plan, MMA_B, DIM_K, depth));
-      in[used + 1] = accumulates(e, op, k);
-      update_registers(e, text, (Words){each, registers.ty, registers.at + (ptrdiff_t)tile * each},
-                       k || !overwrite, a_shared ? ",l,l,b" : ",r,r,r,r,l,b", used + 2, in);
+        add_input(&s, "}, ", 'l', matrix_descriptor_at(e, &a_matrix, a_index));
+      for (int i = 0; !a_shared && i < A_WORDS; i++)
+        add_input(&s, i ? ", " : "}, {", 'r', a_words.at[(k * m_count + m) * A_WORDS + i]);
+      add_input(&s, a_shared ? ", " : "}, ", 'l', matrix_descriptor_at(e, &b_matrix, b_index));
+      add_input(&s, ", ", 'b', accumulates(e, op, k));
+      text_printf(&s.text, "%s%s;", signs, transposes);
     }
+  update_registers(e, text_chars(&s.text), registers, !overwrite, text_chars(&s.constraints), (int)s.in.count,
+                   s.in.at);
   statement(b, "nvvm.wgmma.commit.group.sync.aligned");
   accumulator_values(b, registers, plan->dot.acc, count, acc);
   bind_nodes(e, result(op, 0), renamed(e, acc, &acc_layout, &own));

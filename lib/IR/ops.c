@@ -109,6 +109,13 @@ bool is_used_only_in_branches(Value value) {
   return true;
 }
 
+bool have_same_operands(Op a, Op b, int except) {
+  bool same = operand_count(a) == operand_count(b);
+  for (int i = 0; same && i < operand_count(a); i++)
+    same = i == except || same_value(operand(a, i), operand(b, i));
+  return same;
+}
+
 int loop_depth(Op op) {
   int depth = 0;
   for (op = parent_of(op); !is_null(op); op = parent_of(op))

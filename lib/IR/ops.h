@@ -93,6 +93,7 @@ MlirBlock branch_around(MlirBlock block, Op op);
 bool is_within(Op op, Op outer);            // Or is that op itself.
 bool is_defined_in(Op op, Value value);     // Anywhere in its regions.
 bool is_used_only_in_branches(Value value); // But for being yielded once.
+bool have_same_operands(Op a, Op b, int except);
 int loop_depth(Op op);
 Op outermost_loop(Op op); // Null if it is in none.
 Op function_around(Op op);

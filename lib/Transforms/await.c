@@ -56,6 +56,20 @@ static int groups_between(Op from, Op to) {
   return groups;
 }
 
+// MMAs finish in order, and a signal speaks for every one up to that which gives it.
+bool is_done_after(Op mma, Op wait) {
+  for (Op op = mma; !same_op(op, next_op(wait)); op = next_op(op)) {
+    bool counted =
+        kind_of(op) == OP_WAIT_MMA && int_attr(op, "pending", INT32_MAX) <= groups_between(next_op(mma), op);
+    bool signalled = kind_of(op) == OP_MMA && kind_of(wait) == OP_WAIT_SIGNAL &&
+                     !has_attr(wait, "tile.lags") &&
+                     same_value(operand(op, operand_count(op) - 1), operand(wait, 0));
+    if (completion_of(mma) == DONE_AT_SIGNAL ? signalled : counted)
+      return true;
+  }
+  return false;
+}
+
 // `accumulator` may be null: then the wait only frees the buffers.
 static Op wait_for_groups(Cursor at, ValueList buffers, Value accumulator, int pending) {
   Op wait = create(at, OP_WAIT_MMA, accumulator.ptr != NULL,

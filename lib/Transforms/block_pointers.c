@@ -122,8 +122,8 @@ static void lower_access(Compile *c, Op op) {
     Value stride = create_splat(at, field(block, field_index(block, STRIDES, dim)), &shape);
     pointers = create_binary(at, OP_ADDPTR, pointers, create_binary(at, OP_MULI, index, stride));
     if (is_checked(op, dim)) {
-      Value inside = create_compare(at, CMP_ULT, index,
-                                    create_splat(at, field(block, field_index(block, SIZES, dim)), &shape));
+      Value size = create_with(at, OP_MAXSI, field(block, field_index(block, SIZES, dim)), 0);
+      Value inside = create_compare(at, CMP_ULT, index, create_splat(at, size, &shape));
       mask = mask.ptr ? create_binary(at, OP_ANDI, mask, inside) : inside;
     }
   }

@@ -213,9 +213,10 @@ static Op end_of_use(MlirBlock block, Op user, Value buffer) {
   if (completion_of(op) == DONE_AT_ISSUE)
     return last_wait_after(op);
   if (!has_attr(op, "tile.lags")) {
-    while (!finishes_with(op, buffer))
-      op = next_op(op);
-    return op;
+    Op wait = op;
+    while (!finishes_with(wait, buffer) || !is_done_after(op, wait))
+      wait = next_op(wait);
+    return wait;
   }
   FOR_EACH_OP (wait, block)
     if (finishes_with(wait, buffer) && has_attr(wait, "tile.lags"))

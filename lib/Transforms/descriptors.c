@@ -52,9 +52,24 @@ static bool is_outlived(const Compile *c, Op make) {
   return false;
 }
 
+static bool tma_can_reduce(Op op) {
+  enum { ADD = 1 << REDUCE_ADD, EXTREMES = 1 << REDUCE_MIN | 1 << REDUCE_MAX, BITWISE = 7 << REDUCE_AND };
+  static const int kinds[TY_COUNT][2] = {// Signed or float, and unsigned.
+                                         [TY_I32] = {ADD | EXTREMES | BITWISE, ~0},
+                                         [TY_I64] = {EXTREMES | BITWISE, ADD | EXTREMES | BITWISE},
+                                         [TY_F16] = {ADD | EXTREMES},
+                                         [TY_BF16] = {ADD | EXTREMES},
+                                         [TY_F32] = {ADD}};
+  return kinds[ty_of(operand(op, 1))][ir_descriptor_is_unsigned(type_of(operand(op, 0)))] >>
+             int_attr(op, "kind", 0) &
+         1;
+}
+
 static const char *why_not_tma(const Compile *c, Op op) {
   if (moves_rows(op))
     return "rows are gathered or scattered";
+  if (kind_of(op) == OP_DESCRIPTOR_REDUCE && !tma_can_reduce(op))
+    return "TMA has no such reduction";
   if (kind_of(op) == OP_MAKE_TENSOR_DESCRIPTOR && is_outlived(c, op))
     return "a descriptor from an earlier trip is still in use when the next is made";
   if (kind_of(op) == OP_MAKE_TENSOR_DESCRIPTOR)
@@ -140,7 +155,9 @@ static bool reduce_block(Cursor at, Op op, Block block, Value data) {
                                (update == RMW_FADD || (update >= RMW_MAX && ty_of(data) != TY_F64))
                          : update && ty_bits(ty_of(data)) >= 32;
   if (!exists)
-    return fail(at.c, FAIL_UNSUPPORTED, at.loc, "this reduction into a descriptor needs TMA");
+    return fail(at.c, FAIL_UNSUPPORTED, at.loc,
+                tma_can_reduce(op) ? "this reduction into a descriptor needs TMA"
+                                   : "this reduction does not exist for that type");
   Op atomic =
       definer(create_value(at, OP_ATOMIC_RMW, type_of(data), VALUES(block.pointers, data, block.mask)));
   set_int(atomic, "atomic_rmw_op", update);

@@ -47,7 +47,8 @@ static Op refill_place(MlirBlock body, OpList producers, bool early) {
   while (!is_null(mma) && kind_of(mma) != OP_MMA)
     mma = next_op(mma);
   Op place = next_op(is_null(mma) ? reader : mma);
-  while (kind_of(place) == OP_WAIT_MMA || kind_of(place) == OP_WAIT_SIGNAL)
+  // A ring is about to leave the loop, so it marks no place.
+  while (kind_of(place) == OP_WAIT_MMA || kind_of(place) == OP_WAIT_SIGNAL || kind_of(place) == OP_ALLOC)
     place = next_op(place);
   return place;
 }

@@ -21,7 +21,8 @@ Op run_one_trip_ahead(Compile *c, Op loop, OpList ops, Op anchor);
 bool can_overlap_trips(Op loop, Op mma);
 void await_on_next_trip(Compile *c, Op loop, Op mma);
 bool is_wait(Op op);
-Op last_wait_after(Op op); // Of those that directly follow it; else `op` itself.
+bool is_done_after(Op mma, Op wait); // Which follows it in its block.
+Op last_wait_after(Op op);           // Of those that directly follow it; else `op` itself.
 // For every copy, TMA load and MMA that has no wait yet.
 void await_the_rest(Compile *c, Op func);
 

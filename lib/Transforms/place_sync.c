@@ -242,6 +242,16 @@ static void visit_global_access(Sync *s, State *state, Op op) {
   state->flags[resource_number(s, op.ptr)] |= (uint8_t)access;
 }
 
+// A copy may read global memory up to its wait, whatever barriers it has passed.
+static void finish_copies(const Sync *s, State *state, Value buffer) {
+  record(state, resource_of(s, buffer), WRITTEN, BY_THREADS);
+  FOR_EACH_USE (of_buffer, buffer)
+    if (kind_of(user_of(of_buffer)) == OP_VIEW)
+      FOR_EACH_USE (use, result(user_of(of_buffer), 0))
+        if (kind_of(user_of(use)) == OP_COPY)
+          state->flags[resource_number(s, user_of(use).ptr)] |= READ;
+}
+
 // Scratch is written, then read after a barrier of the op's own. Only one warp builds a tensor map.
 static void visit_scratch(Sync *s, State *state, Op op) {
   size_t number = resource_number(s, scratch_key(op));
@@ -343,12 +353,14 @@ static void visit_op(Sync *s, State *state, Op op) {
       record(state, resource_number(s, op.ptr), WRITTEN, BY_ASYNC_PROXY);
     break;
   case OP_WAIT_COPIES:
+    for (int i = 0; i < operand_count(op); i++)
+      finish_copies(s, state, operand(op, i));
+    break;
   case OP_WAIT_MMA:
   case OP_WAIT_STORES:
     for (int i = 0; i < operand_count(op); i++)
       if (space_of(operand(op, i)) != SPACE_REGISTERS)
-        record(state, resource_of(s, operand(op, i)), kind_of(op) == OP_WAIT_COPIES ? WRITTEN : READ,
-               kind_of(op) == OP_WAIT_COPIES ? BY_THREADS : BY_ASYNC_PROXY);
+        record(state, resource_of(s, operand(op, i)), READ, BY_ASYNC_PROXY);
     break;
   case OP_RETURN: // One warp frees tensor memory.
     for (size_t i = 0; i < s->resources.count; i++)

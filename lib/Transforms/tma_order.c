@@ -11,25 +11,39 @@ static bool reaches(Op op, Roots roots) {
   return roots_meet(roots_read(op), roots) || roots_meet(roots_written(op), roots);
 }
 
+// Whether a store's descriptor or indices can differ from one trip to the next.
+static bool moves_with(Compile *c, Op store, Op loop) {
+  Map varying = {.arena = c->arena}; // Ops, for their results and their regions' arguments.
+  map_set(&varying, loop.ptr, &varying);
+  FOR_EACH_IN (op, c, loop) {
+    bool varies = !same_op(op, store) && !is_pure(op) && (kind_of(op) != OP_FOR || carried_count(op));
+    for (int i = same_op(op, store); i < operand_count(op); i++)
+      varies |= map_get(&varying, owner_of(operand(op, i)).ptr) != NULL;
+    map_set(&varying, op.ptr, varies ? &varying : NULL);
+  }
+  return map_get(&varying, store.ptr);
+}
+
 // Two stores of one kind are taken to be of different tiles, as in an epilogue, unless they plainly are not.
-static bool is_another_tile(Op other, Op store) {
+static bool is_another_tile(Compile *c, Op other, Op store) {
   if (kind_of(other) != OP_TMA_STORE || int_attr(other, "kind", 0) != int_attr(store, "kind", 0))
     return false;
-  Op loop = parent_of(store);
-  while (!is_null(loop) && kind_of(loop) != OP_FOR && kind_of(loop) != OP_WHILE)
-    loop = parent_of(loop);
-  bool differs = has_attr(store, "kind") || (same_op(other, store) && is_null(loop)); // Reductions commute.
-  for (int i = 1; i < operand_count(store) && !differs; i++)
-    differs = same_op(other, store) ? is_defined_in(loop, operand(store, i))
-                                    : !same_value(operand(other, i), operand(store, i));
-  return differs;
+  if (has_attr(store, "kind")) // Reductions commute.
+    return true;
+  if (!same_op(other, store))
+    return !have_same_operands(other, store, 0);
+  for (Op loop = parent_of(store); !is_null(loop); loop = parent_of(loop))
+    if ((kind_of(loop) == OP_FOR || kind_of(loop) == OP_WHILE) && !moves_with(c, store, loop))
+      return false;
+  return true;
 }
 
 // Whether anything could see or overwrite what it stores, or tell another block about it.
 static bool is_observed(Compile *c, Op store, Op func) {
   Roots written = roots_written(store);
   FOR_EACH_IN (op, c, func)
-    if (kind_of(op) == OP_BARRIER || is_atomic(op) || (reaches(op, written) && !is_another_tile(op, store)))
+    if (kind_of(op) == OP_BARRIER || is_atomic(op) ||
+        (reaches(op, written) && !is_another_tile(c, op, store)))
       return true;
   return false;
 }

@@ -5,6 +5,7 @@ import math
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
@@ -335,6 +336,46 @@ class Writer(Windows):
 
         return self.loop([self.constant(0, Type("f32", shape)) for shape in ((m, depth), (m,))], body)[::-1]
 
+    def web(self) -> list[Value]:
+        """A loop of dots that share their operands and two accumulators, as a backward pass has."""
+        self.dots_left = 0
+        m, side = self.pick.choice([64, 64, 128]), 32
+        type, shapes = Type("f32", (m, side)), [(m, side), (side, side)]
+
+        def steps(count: int, sums: list[Value], *outer: list[Value]) -> list[Value]:
+            sums, factors = list(sums), [list(known) for known in outer]
+
+            def factor(which: int) -> Value:
+                if not factors[which] or self.chance(0.55):
+                    factors[which].append(self.random_load("f16", shapes[which]))
+                    return factors[which][-1]
+                return self.pick.choice(factors[which])
+
+            for _ in range(count):
+                kind, into, other = self.pick.random(), self.pick.randrange(2), self.pick.choice(sums)
+                if kind < 0.62:
+                    b = self.transpose(factor(1), [1, 0]) if self.chance(0.25) else factor(1)
+                    a = factor(0) if self.chance(0.7) else self.convert(other, "f16", 3)
+                    sums[into] = self.multiply(a, b, self.pick.choice([*[sums[into]] * 3, other, self.constant(0, type)]))
+                    sums[into].bound = 1 << 20
+                elif kind < 0.68:
+                    self.store(other)
+                elif kind < 0.82:
+                    sums[into] = self.pick.choice([self.constant(0, type), self.binary("subf", sums[into], other), other])
+                elif kind < 0.86:
+                    sums.reverse()
+                elif self.depth <= MOST_DEPTH:
+                    inner = partial(steps, self.pick.randint(1, 2))
+                    if self.chance(0.5):
+                        sums[:] = self.loop(sums, lambda *carried, inner=inner: inner(carried, *factors))
+                    else:
+                        side_of_branch = partial(inner, sums, *factors)
+                        sums[:] = self.branch_on(sums, side_of_branch, self.pick.choice([side_of_branch, sums.copy]))
+            return sums
+
+        outside = [[self.random_load("f16", shape)] for shape in shapes]
+        return self.loop([self.constant(0, type)] * 2, lambda *sums: steps(self.pick.randint(2, 4), sums, *outside))
+
     # ---- Control
 
     @contextmanager
@@ -445,7 +486,7 @@ class Writer(Windows):
 
     def kernel(self) -> Kernel:
         if self.is_tuned:
-            self.scope.tensors += self.pick.choice([self.matmul, self.persistent_loop, self.attention])()
+            self.scope.tensors += self.pick.choice([self.matmul, self.persistent_loop, self.attention, self.web, self.web])()
         self.statements(self.pick.choice([0, 0, 0, 1, 2]) if self.is_tuned else self.pick.randint(2, 8))
         used = {x for _, op in self.body.walk() for x in op.operands}
         for x in [x for x in self.scope.tensors if x not in used][-3:]:

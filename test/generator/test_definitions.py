@@ -68,3 +68,12 @@ def test_f64_is_rounded_once_to_bf16(target):
     """By way of f32 these would first become ties."""
     got = run(target, lambda b, x: b.cast("arith.truncf", x, "bf16"), ("f64", [2**25 + 2**17 + 1, 2**25 + 3 * 2**17 - 1] * 4))
     np.testing.assert_array_equal(got, [2**25 + 2**18] * 8)
+
+
+def test_a_block_pointer_with_a_negative_size_loads_only_padding(target):
+    def write(b, x):
+        fields = [b.parameters["in_i32"], b.constant(-1, Type("i64")), b.constant(1, Type("i64")), b.constant(0)]
+        block = b.value("tt.make_tensor_ptr", fields, Type(f"!tt.ptr<{x.type}>"))
+        return b.value("tt.load", [block], x.type, operandSegmentSizes=array([1, 0, 0]), boundaryCheck=array([0]))
+
+    assert not run(target, write, ("i32", np.ones(64))).any()

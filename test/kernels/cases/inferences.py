@@ -128,3 +128,55 @@ def long_steps_kernel(x, y, end, step):
 def counter_would_wrap_after_the_last_trip(rng, dtype, step):
     x, (end, step) = integers(rng, (2, 64, 64), 3), typed([2 * step, step], dtype)
     return launch(long_steps_kernel, typed(x, "fp16"), out((x @ x).sum(0), "fp32"), end, step)
+
+
+@jit
+def tiles_again_kernel(tiles, rounds, count):
+    for step in range(rounds):
+        for tile in range(count):
+            tiles.store([tile * 32, 0], tl.full((32, 32), step, tl.float32))
+
+
+@case(targets=(90,))
+def descriptor_stores_each_tile_again(rng):
+    return launch(tiles_again_kernel, Descriptor(out(np.full((64, 32), 2), "fp32"), (32, 32)), 3, 2)
+
+
+@jit
+def in_place_kernel(x, w, y, count):
+    tile, total = load_dense(x, (64, 64)), tl.zeros((64, 64), tl.float32)
+    for step in range(count):
+        total = tl.dot(tile, load_dense(w + step * 4096, (64, 64)), total)
+    tl.store(x + tl.arange(0, 64) * 64, 0)
+    store_dense(y, total)
+
+
+@case(targets=(80, 90, 100))
+def copy_outlasts_a_loop_of_no_trips(rng):
+    x = out(np.tile(np.arange(64) > 0, (64, 1)), "fp16", 1)
+    return launch(in_place_kernel, x, integers(rng, (64, 64), 3, "fp16"), out(np.zeros((64, 64)), "fp32"), 0)
+
+
+@jit
+def integer_address_kernel(x, count):
+    for step in tl.range(count, num_stages=3):
+        following = ((step + 1) * 2048).to(tl.int64) + x.to(tl.int64)
+        store_dense(following.to(x.dtype), load_dense(x + step * 512, (512,)) + 1)
+
+
+@case(targets=(80,))
+def pointer_goes_through_an_integer(rng):
+    return launch(integer_address_kernel, out(np.arange(5).repeat(512), "fp32", 0), 4)
+
+
+@jit
+def hinted_pages_kernel(x, y, first, page, stride):
+    index = first + tl.arange(0, 64)
+    start = tl.multiple_of(index // page * stride + index % page, 16)
+    store_dense(y, tl.load(x + start[:, None] + tl.arange(0, 16)[None, :]))
+
+
+@case()
+def hint_is_for_runs_within_pages(rng):
+    x, index = integers(rng, 512, 99, "fp32"), 16 + np.arange(64)
+    return launch(hinted_pages_kernel, x, out(x[(index // 32 * 64 + index % 32)[:, None] + np.arange(16)]), 16, 32, 64)

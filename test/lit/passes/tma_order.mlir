@@ -57,3 +57,17 @@ tt.func public @after_acquiring(%base: !tt.ptr<f32>, %flag: !tt.ptr<i32>, %out: 
   tt.store %pointers, %tile : tensor<64x!tt.ptr<f32>>
   tt.return
 }
+
+// -----
+
+// Two blocks could slice the two stores differently, and neither waits for the other.
+// RUN: dotptx-opt %s --split-input-file --import='arch=90 num-ctas=2' --split-program=remarks 2>&1 | FileCheck %s --check-prefix=PAIR
+// PAIR: tma_order.mlir:[[@LINE+1]]:1: remark: the first of the 2 blocks does all the work
+tt.func public @one_tile_twice(%base: !tt.ptr<f32>, %n: i32, %one: i64) {
+  %map = tt.make_tensor_descriptor %base, [%n], [%one] : <f32>, <256xf32>
+  %zeros = arith.constant dense<0.0> : tensor<256xf32>
+  %ones = arith.constant dense<1.0> : tensor<256xf32>
+  tt.descriptor_store %map[%n], %zeros : !tt.tensordesc<256xf32>, tensor<256xf32>
+  tt.descriptor_store %map[%n], %ones : !tt.tensordesc<256xf32>, tensor<256xf32>
+  tt.return
+}
