@@ -52,8 +52,9 @@ static bool is_among(const Value *values, int count, Value value) {
   return count;
 }
 
-// The two values that a result or an argument of `op` may come from. False if there is no such choice.
-static bool find_alternatives(Op op, Value value, Value either[2]) {
+bool find_alternatives(Value value, Value either[2]) {
+  Op op = owner_of(value);
+  either[0] = either[1] = (Value){0};
   OpKind kind = kind_of(op);
   int number = number_of(value);
   if (kind == OP_SELECT || kind == OP_JOIN || kind == OP_ADDI) {
@@ -75,8 +76,8 @@ static bool find_alternatives(Op op, Value value, Value either[2]) {
 }
 
 static void follow(Search *s, Value pointer) {
-  Value either[2] = {0};
-  while (!find_alternatives(owner_of(pointer), pointer, either)) {
+  Value either[2];
+  while (!find_alternatives(pointer, either)) {
     Op op = definer(pointer);
     if ((!is_pure(op) && kind_of(op) != OP_MAKE_TENSOR_DESCRIPTOR) || !operand_count(op)) {
       if (s->roots.count < MOST_ROOTS && !is_among(s->roots.at, s->roots.count, pointer))

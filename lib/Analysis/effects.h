@@ -11,6 +11,9 @@ bool synchronises(Op op);      // With other threads, so that loads cannot pass 
 Value accessed_pointer(Op op); // Or descriptor.
 Value access_mask(Op op);      // Of an access through pointers. It may be null.
 
+// The two values that a choice, a carried value or a sum may come from. False for anything else.
+bool find_alternatives(Value value, Value either[2]);
+
 // What a pointer or descriptor may derive from: kernel parameters, and loads of pointers.
 enum { MOST_ROOTS = 8 };
 typedef struct {

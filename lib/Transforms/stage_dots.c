@@ -187,7 +187,8 @@ static void stage_dot(Compile *c, const StagedDot *dot, Room room, Map *resident
 }
 
 // An accumulator that a loop carries stays in tensor memory: it is written before the loop and read after.
-static Op keep_resident(Compile *c, Op loop, int index, const Map *resident) {
+// If that memory is `crowded`, the read comes at once.
+static Op keep_resident(Compile *c, Op loop, int index, const Map *resident, bool crowded) {
   Op last_read = definer(carried_next(loop, index));
   if (kind_of(last_read) != OP_READ || !map_get(resident, operand(last_read, 0).ptr))
     return loop;
@@ -202,12 +203,13 @@ static Op keep_resident(Compile *c, Op loop, int index, const Map *resident) {
     mlirOperationDestroy(first);
   else
     read_when_needed(c, carried, view, first);
-  read_when_needed(c, result(loop, index), view, (Op){0});
+  read_when_needed(c, result(loop, index), view, crowded ? next_op(loop) : (Op){0});
   return remove_carried(c, loop, index);
 }
 
 void stage_dots(Compile *c, Op func, StagedDots dots) {
   int columns = (int)c->options.target->tmem_columns;
+  bool crowded = columns_wanted(dots, body_of(func, 0), false) > columns;
   Room *rooms = NEW(c->arena, Room, dots.count);
   for (size_t i = 0; i < dots.count; i++) {
     MlirBlock block = block_of(dots.at[i].op);
@@ -225,6 +227,6 @@ void stage_dots(Compile *c, Op func, StagedDots dots) {
   OpList loops = ops_of_kind(c->arena, func, OP_FOR);
   for (size_t i = loops.count; i--;)
     for (int index = carried_count(loops.at[i]); index--;)
-      loops.at[i] = keep_resident(c, loops.at[i], index, &resident);
+      loops.at[i] = keep_resident(c, loops.at[i], index, &resident, crowded);
   remove_dead_code(c, func);
 }

@@ -13,15 +13,24 @@ static bool reaches(Op op, Roots roots) {
 
 // Whether a store's descriptor or indices can differ from one trip to the next.
 static bool moves_with(Compile *c, Op store, Op loop) {
-  Map varying = {.arena = c->arena}; // Ops, for their results and their regions' arguments.
-  map_set(&varying, loop.ptr, &varying);
-  FOR_EACH_IN (op, c, loop) {
-    bool varies = !same_op(op, store) && !is_pure(op) && (kind_of(op) != OP_FOR || carried_count(op));
-    for (int i = same_op(op, store); i < operand_count(op); i++)
-      varies |= map_get(&varying, owner_of(operand(op, i)).ptr) != NULL;
-    map_set(&varying, op.ptr, varies ? &varying : NULL);
+  Map seen = {.arena = c->arena};
+  ValueList work = {0};
+  for (int i = 1; i < operand_count(store); i++)
+    PUSH(c->arena, work, operand(store, i));
+  while (work.count) {
+    Value value = work.at[--work.count], either[2];
+    Op op = owner_of(value);
+    if (!is_defined_in(loop, value) || map_get(&seen, value.ptr))
+      continue;
+    if (same_op(op, loop) || is_atomic(op))
+      return true;
+    map_set(&seen, value.ptr, &seen);
+    bool chooses = find_alternatives(value, either);
+    int count = chooses ? 2 : kind_of(op) == OP_FOR ? FOR_LOWER + 1 : operand_count(op);
+    for (int i = 0; i < count; i++)
+      PUSH(c->arena, work, chooses ? either[i] : operand(op, i));
   }
-  return map_get(&varying, store.ptr);
+  return false;
 }
 
 // Two stores of one kind are taken to be of different tiles, as in an epilogue, unless they plainly are not.

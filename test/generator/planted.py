@@ -1,6 +1,6 @@
 """Plants faults in the compiler, one at a time, and shows that the generator finds each.
 
-A fault is one edit to a copy of one file. 
+A fault is one edit to a copy of one file.
 """
 
 
@@ -12,7 +12,6 @@ from rebuild import ROOT, rebuild
 
 from .check import Checker, targets_of
 from .generate import generate
-
 
 MOST_SEEDS = 2000
 # The file under lib/, the right text, and the wrong one.

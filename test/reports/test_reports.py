@@ -12,14 +12,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
+import harness
 from generator.builder import Builder
 from generator.check import GENERATIONS, Checker
 from generator.evaluate import evaluate
 from generator.ir import Kernel as Generated
 from generator.ir import Type
 from generator.library import Error, Library
-
-import harness
 from launch import ALL_TARGETS
 from test_choices import VERSIONS, Kernel, mma_instructions
 

@@ -133,13 +133,15 @@ def counter_would_wrap_after_the_last_trip(rng, dtype, step):
 @jit
 def tiles_again_kernel(tiles, rounds, count):
     for step in range(rounds):
+        contents = tl.full((32, 32), step, tl.float32)
         for tile in range(count):
-            tiles.store([tile * 32, 0], tl.full((32, 32), step, tl.float32))
+            tiles.store([tile * 32, 0], contents)
+            contents += 1
 
 
 @case(targets=(90,))
 def descriptor_stores_each_tile_again(rng):
-    return launch(tiles_again_kernel, Descriptor(out(np.full((64, 32), 2), "fp32"), (32, 32)), 3, 2)
+    return launch(tiles_again_kernel, Descriptor(out(np.repeat([2, 3], 1024).reshape(64, 32), "fp32"), (32, 32)), 3, 2)
 
 
 @jit
@@ -180,3 +182,24 @@ def hinted_pages_kernel(x, y, first, page, stride):
 def hint_is_for_runs_within_pages(rng):
     x, index = integers(rng, 512, 99, "fp32"), 16 + np.arange(64)
     return launch(hinted_pages_kernel, x, out(x[(index // 32 * 64 + index % 32)[:, None] + np.arange(16)]), 16, 32, 64)
+
+
+@jit
+def summed_products(a, b, count):
+    total = tl.zeros((128, 256), tl.float32)
+    for step in range(count):
+        total = tl.dot(load_dense(a + step * 2048, (128, 16)), load_dense(b, (16, 256)), total)
+    return total
+
+
+@jit
+def three_loops_kernel(a, b, c, count):
+    first, second, third = summed_products(a, b, count), summed_products(a, b, count - 1), summed_products(a, b, count - 2)
+    store_dense(c, first + second + third)
+
+
+@case(targets=(100,))
+def finished_accumulators_leave_tensor_memory(rng):
+    a, b = integers(rng, (3, 128, 16), 3), integers(rng, (16, 256), 3)
+    expected = out(np.cumsum(a @ b, 0).sum(0), "fp32")
+    return launch(three_loops_kernel, typed(a, "fp16"), typed(b, "fp16"), expected, 3, warps=8)
