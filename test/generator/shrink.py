@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import permutations
 
 from .builder import Builder
 from .evaluate import Undefined, evaluate
@@ -43,6 +44,14 @@ def drop_result(op: Op, index: int) -> None:
         del op.operands[3 + index], op.regions[0].arguments[1 + index]
 
 
+def merge_results(kernel: Kernel, op: Op, dropped: int, kept: int) -> None:
+    """For a failure that needs a result which nothing uses."""
+    replace(kernel, [op.results[dropped]], [op.results[kept]])
+    if carried := op.regions[0].arguments[1:]:
+        replace(kernel, [carried[dropped]], [carried[kept]])
+    drop_result(op, dropped)
+
+
 def drop_mask(op: Op) -> None:
     op.operands = op.operands[: 1 if op.name == "tt.load" else 2]
     if op.name == "tt.load":
@@ -62,6 +71,8 @@ def edits_of(kernel: Kernel, block: Block, op: Op) -> Iterator[Callable[[], obje
         yield partial(inline, kernel, block, op, op.regions[-1], first)
     if op.name in ("scf.for", "scf.if"):
         yield from (partial(drop_result, op, index) for index in range(len(op.results)))
+        alike = [(i, j) for (i, x), (j, y) in permutations(enumerate(op.results), 2) if x.type == y.type]
+        yield from (partial(merge_results, kernel, op, *pair) for pair in alike)
         yield from (partial(op.attributes.pop, name) for name in op.attributes)
     if op.name in ("tt.load", "tt.store", "tt.atomic_rmw"):
         yield partial(drop_mask, op)

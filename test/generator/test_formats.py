@@ -55,6 +55,7 @@ def test_every_code(source, result, rounding):
     for target in TARGETS:
         buffers = {"in": np.tile(codes, 2), "out": np.zeros(2 * len(codes), DTYPES[result])}  # The kernel sees the second halves.
         library.compile_and_run(str(kernel), target, kernel.settings, buffers, assembles=False)
-        got = buffers["out"][len(codes) :].astype(np.float64)
+        with np.errstate(invalid="ignore"):  # Signalling NaNs.
+            got = buffers["out"][len(codes) :].astype(np.float64)
         np.testing.assert_array_equal(got, expected, target)
         np.testing.assert_array_equal(np.signbit(got) & (got == 0), np.signbit(expected) & (expected == 0), target)
