@@ -9,9 +9,11 @@ const char *plan_instruction(Arena *arena, const MmaPlan *plan) {
   const Dot *dot = &plan->dot;
   Text text = {.arena = arena};
   for (const char *at = plan->form->instruction; *at; at++) {
-    if (*at != '%')
+    bool is_field = *at == '%';
+    at += is_field;
+    if (!is_field)
       text_append(&text, at, 1);
-    else if (*++at == 'N' || *at == 'G')
+    else if (*at == 'N' || *at == 'G')
       text_printf(&text, "%d", 1 << (*at == 'N' ? plan->n_bits : plan->paired));
     else
       text_printf(&text, "%s", type_info[*at == 'A' ? dot->a : *at == 'B' ? dot->b : dot->acc].name);
