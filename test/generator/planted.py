@@ -44,7 +44,7 @@ FAULTS = {
         "a->first <= b->last &&",
         "a->size && a->first < a->last && a->first <= b->last &&",
     ),
-    "no proxy fences": ("Transforms/place_sync.c", "  if (need.proxy_fence)\n", "  if (false)\n"),
+    "no proxy fences": ("Transforms/place_sync.c", "!tensor && agent == BY_ASYNC_PROXY;", "false;"),
 }
 
 
