@@ -27,6 +27,8 @@ static NodeList gather(Emitter *e, Op control, Op source, int first) {
   for (int i = first; !is_null(source) && i < operand_count(source); i++) {
     Value value = operand(source, i);
     Words words = {node_count(e, value), TY_NONE, nodes_of(e, value)};
+    if (kind_of(source) == OP_FOR)
+      words.at = nodes_entering_loop(e, value, carried_argument(source, i - first));
     if (is_packed(e, value))
       words = pack(e->b, words.count, words.at);
     for (int j = 0; j < words.count; j++)

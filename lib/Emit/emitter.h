@@ -175,6 +175,7 @@ void emit_fma(Emitter *e, Op op, const MmaPlan *plan);
 void emit_mma_sync(Emitter *e, Op op, const MmaPlan *plan);
 void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan);
 void emit_wait_wgmma(Emitter *e, Op op);
+Node **nodes_entering_loop(Emitter *e, Value initial, Value carried);
 const char *block_group(const Emitter *e); // As NVVM's attribute.
 void emit_tcgen05(Emitter *e, Op op, const MmaPlan *plan);
 void emit_commit_mma(Emitter *e, Op op);

@@ -18,19 +18,25 @@ static void accumulator_values(Builder *b, Words registers, Ty ty, int count, No
     unpack(b, registers, ty, count, values);
 }
 
-// Runs `text`, whose first operands are `registers`: written, and also read if `reads`.
-static void update_registers(Emitter *e, const char *text, Words registers, bool reads, const char *more,
+typedef enum { OVERWRITTEN, UPDATED, COPIED } Update;
+
+// Runs `text`, whose first operands are `registers`. If they are copied, its last are the old ones.
+static void update_registers(Emitter *e, const char *text, Words registers, Update update, const char *more,
                              int count, Node *const *inputs) {
   Builder *b = e->b;
   Text constraints = {.arena = b->arena};
   Node **in = new_nodes(e, count + registers.count);
+  char letter = registers.ty == TY_F32 ? 'f' : 'r';
   for (int i = 0; i < registers.count; i++)
-    text_printf(&constraints, "%s=%c", i ? "," : "", registers.ty == TY_F32 ? 'f' : 'r');
+    text_printf(&constraints, "%s=%s%c", i ? "," : "", update == COPIED ? "&" : "", letter);
   text_printf(&constraints, "%s", more);
   for (int i = 0; i < count; i++)
     in[i] = inputs[i];
-  for (int i = 0; reads && i < registers.count; i++) {
-    text_printf(&constraints, ",%d", i);
+  for (int i = 0; update != OVERWRITTEN && i < registers.count; i++) {
+    if (update == COPIED)
+      text_printf(&constraints, ",%c", letter);
+    else
+      text_printf(&constraints, ",%d", i);
     in[count++] = registers.at[i];
   }
   Node *all = effect(b, uniform_struct_type(b, registers.count, registers.ty),
@@ -45,7 +51,31 @@ static void pin_registers(Emitter *e, Words registers, Words kept) {
   Text constraints = {.arena = e->c->arena};
   for (int i = 0; i < kept.count; i++)
     text_printf(&constraints, ",r");
-  update_registers(e, "", registers, true, text_chars(&constraints), kept.count, kept.at);
+  update_registers(e, "", registers, UPDATED, text_chars(&constraints), kept.count, kept.at);
+}
+
+// Where LLVM needs a copy it may choose any edge between statements, even one on which the accumulator is in
+// flight. One that crosses such an edge is therefore moved to registers of its own, and out after its wait;
+// they then clash with nothing. ptxas removes the moves.
+static void move_registers(Emitter *e, Words registers) {
+  Text text = {.arena = e->c->arena};
+  for (int i = 0; i < registers.count; i++)
+    text_printf(&text, "%smov.b32 $%d, $%d;", i ? "\n\t" : "", i, registers.count + i);
+  update_registers(e, text_chars(&text), registers, COPIED, "", 0, NULL);
+}
+
+static bool is_wgmma(Op op) { return completion_of(op) == DONE_AT_GROUP_WAIT; }
+
+Node **nodes_entering_loop(Emitter *e, Value initial, Value carried) {
+  Op user = only_user(carried);
+  if (!is_wgmma(user) || !has_attr(user, "tile.lags"))
+    return nodes_of(e, initial);
+  int count = node_count(e, initial);
+  Node **acc = copy_nodes(e, count, nodes_of(e, initial));
+  Words registers = accumulator_registers(e->b, count, acc);
+  move_registers(e, registers);
+  accumulator_values(e->b, registers, ty_of(initial), count, acc);
+  return acc;
 }
 
 // The text and the inputs of one statement.
@@ -94,6 +124,9 @@ void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan) {
   else
     a_words = pack(b, layout_registers(&a_layout), nodes_in(e, operand(op, MMA_A), &a_layout));
 
+  bool starts_chain = is_wgmma(only_user(result(op, 0))) && !is_wgmma(definer(operand(op, MMA_ACC)));
+  if (starts_chain && !overwrite && !has_attr(op, "tile.lags"))
+    move_registers(e, registers);
   if (!a_shared)
     pin_registers(e, a_words, (Words){0});
   map_set(&e->wgmma_a_words, op.ptr, arena_copy(b->arena, &a_words, sizeof a_words));
@@ -124,8 +157,8 @@ void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan) {
       add_input(&s, ", ", 'b', accumulates(e, op, k));
       text_printf(&s.text, "%s%s;", signs, transposes);
     }
-  update_registers(e, text_chars(&s.text), registers, !overwrite, text_chars(&s.constraints), (int)s.in.count,
-                   s.in.at);
+  update_registers(e, text_chars(&s.text), registers, overwrite ? OVERWRITTEN : UPDATED,
+                   text_chars(&s.constraints), (int)s.in.count, s.in.at);
   statement(b, "nvvm.wgmma.commit.group.sync.aligned");
   accumulator_values(b, registers, plan->dot.acc, count, acc);
   bind_nodes(e, result(op, 0), renamed(e, acc, &acc_layout, &own));
@@ -161,6 +194,8 @@ void emit_wait_wgmma(Emitter *e, Op op) {
   Node **acc = copy_nodes(e, count, nodes_of(e, given));
   Words registers = accumulator_registers(b, count, acc);
   pin_registers(e, registers, words_in_flight(e, given));
+  if (!is_wgmma(definer(given)) || is_wgmma(definer(operand(definer(given), MMA_ACC))))
+    move_registers(e, registers);
   accumulator_values(b, registers, ty_of(given), count, acc);
   bind_nodes(e, result(op, 0), acc);
 }
