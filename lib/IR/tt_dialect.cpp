@@ -91,13 +91,16 @@ Attribute TritonDialect::parseAttribute(DialectAsmParser &parser, Type /*type*/)
 }
 
 static ParseResult parseHints(OpAsmParser &parser, NamedAttrList &attributes) {
+  SMLoc start = parser.getCurrentLocation();
   if (parseHintList(parser, "cacheModifier", "evictionPolicy", /*commas=*/false, attributes) ||
       parser.parseOptionalAttrDict(attributes))
     return failure();
   if (auto policy = dyn_cast_or_null<DictionaryAttr>(attributes.erase("cachePolicy")))
     for (NamedAttribute hint : policy)
       attributes.set(hint.getName(), hint.getValue());
-  return success();
+  // MLIR would drop an attribute of the wrong kind. A load has those of all the ops that take hints.
+  return OperationName(LoadOp::getOperationName(), parser.getContext())
+      .verifyInherentAttrs(attributes, [&] { return parser.emitError(start); });
 }
 
 template <typename Op> static void printHints(OpAsmPrinter &printer, Op op, DictionaryAttr attributes) {

@@ -115,6 +115,22 @@ static LogicalResult requireTypes(Operation *op, StringRef name, TypeRange actua
 
 //===--- Functions ---===//
 
+// In `"op"() <{...}> {...}`, MLIR stores an attribute of the wrong kind as null. The getter of one that has a
+// default would crash on that, so the function looks before the verifiers of its ops run.
+LogicalResult FuncOp::verify() {
+  DenseMap<OperationName, OwningOpRef<Operation *>> blanks;
+  auto keepsDefaults = [&](Operation *op) -> WalkResult {
+    auto &blank = blanks[op->getName()];
+    if (!blank)
+      blank = Operation::create(OperationState(op->getLoc(), op->getName()));
+    for (StringAttr name : op->getName().getAttributeNames())
+      if (op->getInherentAttr(name) == Attribute() && blank.get()->getInherentAttr(name) != Attribute())
+        return op->emitOpError("attribute '") << name.getValue() << "' has a value of the wrong kind";
+    return success();
+  };
+  return failure(getBody().walk(keepsDefaults).wasInterrupted());
+}
+
 LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
   auto callee = symbolTable.lookupNearestSymbolFrom<FuncOp>(*this, getCalleeAttr());
   if (!callee)

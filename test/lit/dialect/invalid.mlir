@@ -316,3 +316,27 @@ tt.func @f() {
   tt.call @missing() : () -> ()
   tt.return
 }
+
+// -----
+
+tt.func @f(%p: !tt.ptr<f32>) {
+  // expected-error @below {{attribute 'isVolatile' failed to satisfy constraint}}
+  %x = tt.load %p {isVolatile = f32} : !tt.ptr<f32>
+  tt.return
+}
+
+// -----
+
+tt.func @f(%p: !tt.ptr<tensor<8xf32>>, %x: tensor<8xf32>) {
+  // expected-error @below {{attribute 'boundaryCheck' failed to satisfy constraint}}
+  tt.store %p, %x {boundaryCheck = [0]} : !tt.ptr<tensor<8xf32>>
+  tt.return
+}
+
+// -----
+
+tt.func @f(%x: f32) {
+  // expected-error @below {{attribute 'fastmath' has a value of the wrong kind}}
+  %y = "arith.addf"(%x, %x) <{}> {fastmath = 1} : (f32, f32) -> f32
+  tt.return
+}
