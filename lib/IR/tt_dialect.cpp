@@ -99,8 +99,9 @@ static ParseResult parseHints(OpAsmParser &parser, NamedAttrList &attributes) {
     for (NamedAttribute hint : policy)
       attributes.set(hint.getName(), hint.getValue());
   // MLIR would drop an attribute of the wrong kind. A load has those of all the ops that take hints.
-  return OperationName(LoadOp::getOperationName(), parser.getContext())
-      .verifyInherentAttrs(attributes, [&] { return parser.emitError(start); });
+  return OperationName(LoadOp::getOperationName(), parser.getContext()).verifyInherentAttrs(attributes, [&] {
+    return parser.emitError(start);
+  });
 }
 
 template <typename Op> static void printHints(OpAsmPrinter &printer, Op op, DictionaryAttr attributes) {
