@@ -1,7 +1,7 @@
 # A few lines over CMake. Each target first fetches what it lacks: see docs/setup.md.
 PREFIX ?= /usr/local
 WITH_DEPS = third_party/with-deps
-.PHONY: all demo test generate sanitize fuzz lint bench gpu-bench gpu-kit wheel test-wheel install clean
+.PHONY: all demo test test-tritons test-torch generate sanitize fuzz lint bench gpu-bench gpu-kit wheel test-wheel install clean
 .NOTPARALLEL:
 
 all:
@@ -18,6 +18,19 @@ test: all
 	@$(WITH_DEPS) ctest --test-dir build --output-on-failure --no-tests=error
 	@$(WITH_DEPS) lit --succinct --verbose test/lit
 	@$(WITH_DEPS) pytest --quiet --numprocesses auto
+
+# `make test` has run all of these under Triton 3.6, and `make test-wheel` does so under the newest.
+test-tritons: all
+	@third_party/setup.sh test tritons
+	@for release in 3.7 3.8 3.9; do echo "Triton $$release"; \
+	  PYTHONPATH=.ci $(WITH_DEPS) --triton $$release pytest --quiet --numprocesses auto -p sample --most-cases 2 \
+	    test/python/test_plugin.py test/python/test_device.py test/python/test_explain.py test/python/test_distinct.py || exit; \
+	done
+
+test-torch: all
+	@third_party/setup.sh torch tritons
+	@$(WITH_DEPS) --torch pytest --quiet test/python/pytorch/test_torch.py
+	@$(WITH_DEPS) --torch --triton newest pytest --quiet --numprocesses auto test/python/pytorch
 
 generate: all
 	@third_party/setup.sh test

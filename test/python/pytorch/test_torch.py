@@ -1,14 +1,13 @@
-"""PyTorch's CPU tensors on the emulator. Set-up does not fetch PyTorch, so these run only where it is installed."""
+"""PyTorch's CPU tensors on the emulator."""
 
 import pytest
+import torch
 import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 import dotptx
 from jit_kernels import add, matmul, recur
-
-torch = pytest.importorskip("torch")
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
