@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._releases import SUPPORTED_RELEASES, UnsupportedTriton, current_release
 from ._settings import MULTIPROCESSORS, VARIABLE, FallbackWarning, Settings, choose_settings, read_variable
+from ._torch_private import UnsupportedTorch
 
 if TYPE_CHECKING:
     from .._explain import Report
@@ -22,6 +23,7 @@ __all__ = [
     "SUPPORTED_RELEASES",
     "FallbackWarning",
     "Settings",
+    "UnsupportedTorch",
     "UnsupportedTriton",
     "disable",
     "enable",

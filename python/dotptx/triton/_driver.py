@@ -20,6 +20,12 @@ from ._launcher import Launcher
 from ._settings import MULTIPROCESSORS
 
 _REGISTERS_PER_BLOCK = 65536
+# Those of the first product of each compute capability: V100, Xavier, T4, A100, A10, Orin, L40, H100 SXM, B200, Thor, B300,
+# RTX 5090 and DGX Spark.
+_CARD_MULTIPROCESSORS = {
+    **{70: 80, 72: 8, 75: 40, 80: 108, 86: 72, 87: 16, 89: 142, 90: 132},
+    **{100: 148, 101: 20, 103: 148, 110: 20, 120: 170, 121: 48},
+}
 _INSTRUCTION_CLASSES = ("integer", "float", "convert", "move", "control", "warp", "memory", "copy", "mma", "sync")
 
 
@@ -53,6 +59,13 @@ class Emulator(DriverBase):
         self.launcher_cls = functools.partial(Launcher, self)
         self.utils = self
         self._instructions: int | None = None
+
+    @property
+    def card_multiprocessors(self) -> int:
+        """What a compiler should plan for: those of the real card, unless a number was asked for."""
+        if self.multiprocessors != MULTIPROCESSORS:
+            return self.multiprocessors
+        return _CARD_MULTIPROCESSORS.get(self.target.compute_capability, MULTIPROCESSORS)
 
     @classmethod
     def is_active(cls) -> bool:

@@ -1,18 +1,22 @@
-"""Lets a program that says "cuda" run on the emulator as it is: PyTorch keeps such tensors on the CPU."""
+"""Lets a program that says "cuda" run on the emulator as it is.
+
+One rule holds throughout: PyTorch's C++ sees only the CPU, and Python sees only `cuda:0`. This file uses PyTorch's public names.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import types
 from collections.abc import Callable, Iterator
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 
-from ._backend import WARP_SIZE
+from . import _torch_private
+from ._backend import MOST_THREADS, WARP_SIZE
 from ._driver import Emulator, Event
-from ._install import replaced
+from ._patching import Change, all_of, each_replaced, standing_in
 
 _CPU, _CUDA = torch.device("cpu"), torch.device("cuda", 0)
 # Those that take a device.
@@ -53,6 +57,20 @@ def _tensor_members() -> dict[str, Any]:
     }
 
 
+def _for_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda device_type="cuda", *args: function("cpu" if device_type == "cuda" else device_type, *args)
+
+
+def _autocast_on_cpu() -> Iterator[Change]:
+    """The CPU's autocast takes over, with CUDA's default type."""
+    undo = contextlib.ExitStack()
+    undo.callback(torch.set_autocast_dtype, "cpu", torch.get_autocast_dtype("cpu"))
+    torch.set_autocast_dtype("cpu", torch.get_autocast_dtype("cuda"))
+    yield undo
+    names = ("is_autocast_enabled", "get_autocast_dtype", "set_autocast_enabled", "set_autocast_dtype")
+    yield from standing_in(torch, {name: _for_cpu(getattr(torch, name)) for name in names})
+
+
 class _Stream:
     cuda_stream = 0
 
@@ -65,22 +83,29 @@ class _Stream:
     wait_stream = wait_event = synchronize
 
 
-class _Scope(contextlib.nullcontext[None]):
+class _Scope:
     """A class, because `torch.cuda.device` is one."""
 
     def __init__(self, *args: object) -> None:
-        super().__init__()
+        pass
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        pass
 
 
-def _constant(value: object) -> Callable[..., Any]:
-    return lambda *args, **keywords: value
+class Properties(types.SimpleNamespace):
+    """What `torch.cuda.get_device_properties` gives."""
 
 
-def _description(emulator: Emulator) -> dict[str, Any]:
-    """What `torch.cuda` is to hold."""
+def _properties(emulator: Emulator) -> Properties:
     target, (major, minor) = emulator.target, emulator.get_device_capability()
-    properties = SimpleNamespace(
-        name=f"NVIDIA {target.products} (emulated)",
+    name = f"NVIDIA {target.products} (emulated)"  # Inductor files its timings under this, apart from any real GPU's.
+    return Properties(
+        name=name,
+        gcnArchName=name,
         major=major,
         minor=minor,
         multi_processor_count=emulator.multiprocessors,
@@ -89,9 +114,17 @@ def _description(emulator: Emulator) -> dict[str, Any]:
         shared_memory_per_block_optin=target.shared_bytes,
         shared_memory_per_multiprocessor=target.shared_bytes + target.reserved_shared_bytes,
         regs_per_multiprocessor=65536,
+        max_threads_per_block=MOST_THREADS,
         max_threads_per_multi_processor=target.max_warps_per_sm * WARP_SIZE,
         total_memory=16 << 30,
     )
+
+
+def _constant(value: object) -> Callable[..., Any]:
+    return lambda *args, **keywords: value
+
+
+def _cuda_functions(properties: Properties) -> dict[str, Callable[..., Any]]:
     answers = {
         "is_available": True,
         "is_bf16_supported": True,
@@ -100,20 +133,46 @@ def _description(emulator: Emulator) -> dict[str, Any]:
         "current_device": 0,
         "current_stream": _Stream(),
         "default_stream": _Stream(),
+        "stream": _Scope(),
         "get_device_name": properties.name,
-        "get_device_capability": (major, minor),
+        "get_device_capability": (properties.major, properties.minor),
         "get_device_properties": properties,
         **dict.fromkeys(("init", "synchronize", "set_device", "empty_cache", "manual_seed", "manual_seed_all")),
     }
-    classes = {"Stream": _Stream, "Event": Event, "device": _Scope, "stream": _Scope}
-    return {name: _constant(answer) for name, answer in answers.items()} | classes
+    return {name: _constant(answer) for name, answer in answers.items()} | {
+        "get_rng_state": lambda device=None: torch.get_rng_state(),
+        "set_rng_state": lambda state, device=None: torch.set_rng_state(state),
+    }
 
 
-@contextlib.contextmanager
-def cuda_on_cpu(emulator: Emulator) -> Iterator[None]:
-    functions = {name: _on_cpu(getattr(torch, name)) for name in _FUNCTIONS}
-    with contextlib.ExitStack() as stack:
-        for owner, members in ((torch, functions), (torch.Tensor, _tensor_members()), (torch.cuda, _description(emulator))):
-            for name, value in members.items():
-                stack.enter_context(replaced(owner, name, value))
-        yield
+def _refusing_compile(reason: str) -> Callable[..., Any]:
+    """Libraries apply `torch.compile` to functions that a program may never call, so only a call is an error."""
+
+    def refuse(*args: Any, **keywords: Any) -> None:
+        raise _torch_private.UnsupportedTorch(reason)
+
+    def compile(model: Any = None, *, disable: bool = False, **keywords: Any) -> Any:
+        if model is None:
+            return functools.partial(compile, disable=disable)
+        if disable or isinstance(model, torch.nn.Module):
+            return model if disable else refuse()
+        return functools.wraps(model)(functools.partial(refuse))
+
+    return compile
+
+
+def _changes(emulator: Emulator) -> Iterator[Change]:
+    properties = _properties(emulator)
+    if reason := _torch_private.why_unsupported():
+        yield from each_replaced(torch, {"compile": _refusing_compile(reason)})
+    else:
+        yield from _torch_private.compiling_for(emulator, properties, _on_cpu)
+    yield from standing_in(torch, {name: _on_cpu(getattr(torch, name)) for name in _FUNCTIONS})
+    yield from _autocast_on_cpu()
+    yield from each_replaced(torch.Tensor, _tensor_members())
+    yield from standing_in(torch.cuda, _cuda_functions(properties))
+    yield from each_replaced(torch.cuda, {"Stream": _Stream, "Event": Event, "device": _Scope})
+
+
+def cuda_on_cpu(emulator: Emulator) -> Change:
+    return all_of(_changes(emulator))

@@ -16,7 +16,8 @@ from ._allocations import which_are_distinct
 from ._arrays import as_tensor
 from ._backend import PROMISE, Backend, backend_with
 from ._driver import Emulator
-from ._install import caches_of, replaced
+from ._install import caches_of
+from ._patching import replaced
 from ._settings import Settings
 
 # The options of a compiled kernel that are not its target's to choose.

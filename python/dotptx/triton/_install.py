@@ -8,7 +8,7 @@ import dataclasses
 import gc
 import os
 import sys
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import triton.backends
@@ -25,30 +25,11 @@ from ._backend import backend_with
 from ._distinct import compiling_distinct, returning_variants
 from ._errors import OutOfResources
 from ._guard import describing_only_for_hooks
+from ._patching import Change, all_of, replaced, replaced_item
 from ._settings import VARIABLE, Settings
+from ._torch_private import forget_backend, if_imported
 
 _SET_ASIDE = "_dotptx_caches"
-
-
-@contextlib.contextmanager
-def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """Sets an attribute for the length of a `with` block."""
-    was_there, before = name in vars(owner), vars(owner).get(name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, before) if was_there else delattr(owner, name)
-
-
-@contextlib.contextmanager
-def _replaced_item(items: MutableMapping[str, Any], key: str, value: Any) -> Iterator[None]:
-    before = {key: items[key]} if key in items else {}
-    items[key] = value
-    try:
-        yield
-    finally:
-        items.update(before) if before else items.pop(key, None)
 
 
 def _warm_those_that_fit(tuner: Any, *args: Any, **keywords: Any) -> list[Any]:
@@ -74,7 +55,7 @@ def _without_negative_values(histogram: Callable[..., Any]) -> Callable[..., Any
     return masking
 
 
-def _emulator(settings: Settings) -> Iterator[contextlib.AbstractContextManager[Any]]:
+def _emulator(settings: Settings) -> Iterator[Change]:
     from ._arrays import describing_arrays, taking_arrays
     from ._driver import Emulator
 
@@ -83,6 +64,8 @@ def _emulator(settings: Settings) -> Iterator[contextlib.AbstractContextManager[
     emulator = Emulator(
         settings.arch, settings.multiprocessors, checks=settings.checks, waive=waive, max_steps=settings.max_steps
     )
+    backends = triton.backends.backends  # Inductor takes any driver that is not of the class given there for a mistake.
+    yield replaced_item(backends, "nvidia", dataclasses.replace(backends["nvidia"], driver=Emulator))
     # The default too, so that `reset_active` comes back to the emulator.
     yield from (replaced(driver, name, emulator) for name in ("_active", "_default"))
     # Triton has no hook for new kinds of argument.
@@ -95,47 +78,43 @@ def _emulator(settings: Settings) -> Iterator[contextlib.AbstractContextManager[
         yield cuda_on_cpu(emulator)
 
 
-def _if_imported(module: str, name: str) -> Any:
-    """Also None while the module is half imported, as it may be when it is what imports Triton."""
-    return getattr(sys.modules.get(module), name, None)
-
-
 def _set_inductor_tag(tag: str) -> None:
     """PyTorch reads the environment only as it is imported."""
-    if _if_imported("torch.compiler.config", "cache_key_tag") is not None:
+    if if_imported("torch.compiler.config", "cache_key_tag") is not None:
         config: Any = sys.modules["torch.compiler.config"]
         config.cache_key_tag = tag
 
 
 @contextlib.contextmanager
 def _inductor_apart(settings: Settings) -> Iterator[None]:
-    """torch.compile has caches of its own that hold cubins, and compiles in other processes."""
+    """torch.compile has caches of its own that hold cubins and timings."""
     variable, mark = "TORCH_COMPILE_CACHE_KEY_TAG", f"+dotptx-{build_id()}-{settings}"
-    own = _if_imported("torch.compiler.config", "cache_key_tag") or os.environ.get(variable, "")
+    own = if_imported("torch.compiler.config", "cache_key_tag") or os.environ.get(variable, "")
     tag = own if own.endswith(mark) else own + mark
-    with _replaced_item(os.environ, VARIABLE, str(settings)), _replaced_item(os.environ, variable, tag):
+    with replaced_item(os.environ, variable, tag):
         _set_inductor_tag(tag)
         yield
         _set_inductor_tag(own)  # Not under `finally`, which would also run as Python exits, when this module is gone.
 
 
-@contextlib.contextmanager
-def install(settings: Settings) -> Iterator[None]:
+def _changes(settings: Settings) -> Iterator[Change]:
     backends = triton.backends.backends
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(
-            _replaced_item(backends, "nvidia", dataclasses.replace(backends["nvidia"], compiler=backend_with(settings)))
-        )
-        stack.enter_context(replaced(Autotuner, "warmup", _warm_those_that_fit))
-        if settings.compiler == "dotptx":
-            stack.enter_context(replaced(JITFunction, "compile", compiling_distinct()))
-            stack.enter_context(replaced(JITFunction, "run", returning_variants(JITFunction.run)))
-            describe = describing_only_for_hooks(CompiledKernel.launch_metadata)
-            stack.enter_context(replaced(CompiledKernel, "launch_metadata", describe))
-            stack.enter_context(replaced(TritonSemantic, "histogram", _without_negative_values(TritonSemantic.histogram)))
-        for change in _emulator(settings) if settings.emulated else [_inductor_apart(settings)]:
-            stack.enter_context(change)
-        yield
+    yield replaced_item(backends, "nvidia", dataclasses.replace(backends["nvidia"], compiler=backend_with(settings)))
+    yield replaced(Autotuner, "warmup", _warm_those_that_fit)
+    if settings.compiler == "dotptx":
+        yield replaced(JITFunction, "compile", compiling_distinct())
+        yield replaced(JITFunction, "run", returning_variants(JITFunction.run))
+        yield replaced(CompiledKernel, "launch_metadata", describing_only_for_hooks(CompiledKernel.launch_metadata))
+        yield replaced(TritonSemantic, "histogram", _without_negative_values(TritonSemantic.histogram))
+    if settings.emulated:
+        yield from _emulator(settings)
+    else:
+        yield replaced_item(os.environ, VARIABLE, str(settings))  # For the workers of torch.compile.
+    yield _inductor_apart(settings)
+
+
+def install(settings: Settings) -> Change:
+    return all_of(_changes(settings))
 
 
 def _swap(owner: Any, cache: dict[Any, Any], old: Settings | None, new: Settings | None) -> None:
@@ -165,8 +144,4 @@ def swap_caches(old: Settings | None, new: Settings | None) -> None:
             vars(found).pop("do_bench", None)  # It was the driver's.
         elif issubclass(kind, CompiledKernel) and not isinstance(vars(found).get("module"), int):
             _releases.forget_module(found)
-    for name in ("triton_backend", "triton_hash_with_backend"):
-        if remembered := _if_imported("torch.utils._triton", name):
-            remembered.cache_clear()
-    if stop_workers := _if_imported("torch._inductor.async_compile", "shutdown_compile_workers"):
-        stop_workers()
+    forget_backend()
