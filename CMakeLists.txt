@@ -25,11 +25,14 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 find_package(Threads REQUIRED)
 include(cmake/StaticMLIR.cmake)
 include(cmake/Helpers.cmake)
+# Static, so that nothing which is installed needs it at run time.
+find_library(JANSSON_ARCHIVE libjansson.a REQUIRED)
+find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
 
 add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections $<$<BOOL:${DOTPTX_WERROR}>:-Werror>)
 add_compile_definitions(_GNU_SOURCE)
 include_directories(include lib ${PROJECT_BINARY_DIR}/lib)
-include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${JANSSON_INCLUDE_DIR})
 
 # Each folder of lib/ is one object library.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/lib lib/*)
@@ -55,7 +58,7 @@ target_compile_definitions(dotptx_Support PRIVATE DOTPTX_VERSION="${PROJECT_VERS
 
 # An archive, so that each program takes only the parts that it uses.
 add_library(dotptx_core STATIC ${objects})
-target_link_libraries(dotptx_core INTERFACE dotptx_mlir Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(dotptx_core INTERFACE dotptx_mlir ${JANSSON_ARCHIVE} Threads::Threads m ${CMAKE_DL_LIBS})
 
 foreach(list ${own_lists})
   if(list MATCHES "/(tools/[^/]+)/CMakeLists.txt$")

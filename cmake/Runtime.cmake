@@ -6,11 +6,11 @@ foreach(folder Support Target Cuda emulator Runtime)
   list(APPEND runtime_folders dotptx_${folder})
 endforeach()
 
-# As one object, so that the names which its parts share can be made local, and cannot clash with a user's.
+# As one object, so that the names which its parts and Jansson share can be made local, and cannot clash with a user's.
 set(runtime_object ${PROJECT_BINARY_DIR}/dotptx_runtime.o)
 add_custom_command(OUTPUT ${runtime_object} DEPENDS ${runtime_folders} ${runtime_objects}
-  COMMAND ${CMAKE_LINKER} -r -o ${runtime_object} ${runtime_objects}
-  COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${runtime_object}
+  COMMAND ${CMAKE_LINKER} -r -o ${runtime_object} ${runtime_objects} ${JANSSON_ARCHIVE}
+  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=dotptx_* ${runtime_object}
   COMMAND_EXPAND_LISTS VERBATIM)
 
 add_library(dotptx_runtime STATIC ${runtime_object})

@@ -3,7 +3,8 @@
 # A second copy of LLVM would double the wheel, so here the command gets the compiler from the shared library.
 get_target_property(sources dotptx SOURCES)
 add_executable(dotptx_wheel ${sources})
-target_link_libraries(dotptx_wheel PRIVATE dotptx_shared $<TARGET_FILE:dotptx_core> Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(dotptx_wheel PRIVATE dotptx_shared $<TARGET_FILE:dotptx_core> ${JANSSON_ARCHIVE}
+                      Threads::Threads m ${CMAKE_DL_LIBS})
 set_target_properties(dotptx_wheel PROPERTIES OUTPUT_NAME dotptx RUNTIME_OUTPUT_DIRECTORY wheel
                       INSTALL_RPATH "$ORIGIN/../lib")
 

@@ -203,38 +203,35 @@ LaunchData launch_data_copy(Arena *arena, const LaunchData *data) {
   return copy;
 }
 
-static void param_json(Json *json, const dotptx_param *param) {
-  json_open(json, NULL, '{');
-  json_string(json, "name", param->name);
-  json_string(json, "kind", param_kinds[param->kind]);
-  json_string(json, "type", param->type);
-  json_integer(json, "divisibility", param->divisibility);
+static json_t *param_json(const dotptx_param *param) {
+  json_t *json =
+      JSON_OBJECT({"name", json_text(param->name)}, {"kind", json_text(param_kinds[param->kind])},
+                  {"type", json_text(param->type)}, {"divisibility", json_integer(param->divisibility)});
   if (param->rank)
-    json_integers(json, "block", param->block, param->rank);
-  if (param->rank && param->kind == DOTPTX_PARAM_TENSOR_MAP) {
-    json_integers(json, "box", param->box, param->rank);
-    json_integer(json, "swizzle_bytes", param->swizzle_bytes);
-  }
-  json_close(json, '}');
+    JSON_ADD(json, {"block", json_numbers(param->block, param->rank)});
+  if (param->rank && param->kind == DOTPTX_PARAM_TENSOR_MAP)
+    JSON_ADD(json, {"box", json_numbers(param->box, param->rank)},
+             {"swizzle_bytes", json_integer(param->swizzle_bytes)});
+  return json;
 }
 
-void launch_data_json(Json *json, const LaunchData *data) {
-  for (const Field *field = kernel_fields; field < kernel_fields + COUNT_OF(kernel_fields); field++) {
-    if (field->type != NUMBERS)
-      json_string(json, field->key, string_of(field, &data->info));
-    else if (field->count == 1)
-      json_integer(json, field->key, *numbers_of(field, &data->info));
-    else
-      json_integers(json, field->key, numbers_of(field, &data->info), field->count);
-  }
-  json_open(json, "apart", '[');
+static json_t *field_json(const Field *field, const void *record) {
+  if (field->type != NUMBERS)
+    return json_text(string_of(field, record));
+  const uint32_t *numbers = numbers_of(field, record);
+  return field->count == 1 ? json_integer(*numbers) : json_numbers(numbers, field->count);
+}
+
+json_t *launch_data_json(const LaunchData *data) {
+  json_t *json = json_object(), *apart = json_array(), *params = json_array();
+  for (const Field *field = kernel_fields; field < kernel_fields + COUNT_OF(kernel_fields); field++)
+    JSON_ADD(json, {field->key, field_json(field, &data->info)});
   for (size_t i = 0; i < data->info.apart_count; i++)
-    json_integers(json, NULL, (uint32_t[]){data->info.apart[i].first, data->info.apart[i].second}, 2);
-  json_close(json, ']');
-  json_open(json, "params", '[');
+    json_array_append_new(
+        apart, json_numbers((uint32_t[]){data->info.apart[i].first, data->info.apart[i].second}, 2));
   FOR_EACH_AT (param, data->params)
-    param_json(json, param);
-  json_close(json, ']');
+    json_array_append_new(params, param_json(param));
+  return JSON_ADD(json, {"apart", apart}, {"params", params});
 }
 
 const char *ptx_with_launch_data(Arena *arena, const char *ptx, const LaunchData *data) {

@@ -19,8 +19,7 @@ const char *launch_data_write(Arena *arena, const LaunchData *data);
 // Fails unless the text is whole and consistent, and this release knows its version and target.
 bool launch_data_read(Arena *arena, Bytes text, LaunchData *out);
 LaunchData launch_data_copy(Arena *arena, const LaunchData *data);
-// Adds its fields to an open object.
-void launch_data_json(Json *json, const LaunchData *data);
+json_t *launch_data_json(const LaunchData *data);
 
 // The PTX with that variable at its end.
 const char *ptx_with_launch_data(Arena *arena, const char *ptx, const LaunchData *data);

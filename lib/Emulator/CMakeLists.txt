@@ -1,4 +1,4 @@
-# The emulator needs only Support, libm and threads, so it can be carried to a machine without MLIR.
+# The emulator needs only Support, Jansson, libm and threads, so it can be carried to a machine without MLIR.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(dotptx_emulator OBJECT ${sources})
 target_include_directories(dotptx_emulator PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/..)

@@ -16,17 +16,9 @@ struct dotptx_contents {
   pthread_mutex_t mutex; // Verdicts go into the arena.
 };
 
-static const char *metadata_of(Arena *arena, const LaunchData *data) {
-  Json json = {.text.arena = arena};
-  json_open(&json, NULL, '{');
-  launch_data_json(&json, data);
-  json_close(&json, '}');
-  return json.text.chars;
-}
-
 static ShownImage show_image(Arena *arena, Image *image) {
   FOR_EACH_AT (kernel, image->kernels)
-    kernel->metadata = kernel->launch ? metadata_of(arena, launch_data_of(kernel)) : NULL;
+    kernel->metadata = kernel->launch ? json_finish(arena, launch_data_json(launch_data_of(kernel))) : NULL;
   return (ShownImage){{image->kind, arch_name(arena, image->arch), image->full_size, image->ptx_version,
                        image->is_relocatable, image->is_compressed, image->kernels.count},
                       image->kernels.at};

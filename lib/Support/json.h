@@ -1,26 +1,31 @@
-// Writes indented JSON. Each call adds one value: under `key` in an object, or with a NULL key anywhere else.
+// JSON is built and written by Jansson. These spare its callers the loops, and put the text in an arena.
 #ifndef DOTPTX_SUPPORT_JSON_H
 #define DOTPTX_SUPPORT_JSON_H
 
 #include "Support/text.h"
 
-#include <stdbool.h>
+#include <jansson.h>
 #include <stdint.h>
 
 typedef struct {
-  Text text; // Ends in a newline once the outermost value is closed.
-  int depth;
-  bool has_value; // In the innermost open object or list.
-} Json;
+  const char *key;
+  json_t *value;
+} JsonMember;
 
-void json_open(Json *json, const char *key, char bracket); // '{' or '['
-void json_close(Json *json, char bracket);                 // '}' or ']'
-// NULL becomes null, and bytes that are no UTF-8 become U+FFFD.
-void json_string(Json *json, const char *key, const char *value);
-void json_integer(Json *json, const char *key, int64_t value);
-void json_verbatim(Json *json, const char *key, const char *value); // JSON already, which is indented to fit.
-void json_bool(Json *json, const char *key, bool value);
-void json_strings(Json *json, const char *key, const char *const *values, size_t count);
-void json_integers(Json *json, const char *key, const uint32_t *values, size_t count);
+// Returns the object, which takes over the values.
+json_t *json_add(json_t *object, const JsonMember *members, size_t count);
+#define JSON_ADD(object, ...)                                                                                \
+  json_add(object, (JsonMember[]){__VA_ARGS__}, sizeof((JsonMember[]){__VA_ARGS__}) / sizeof(JsonMember))
+#define JSON_OBJECT(...) JSON_ADD(json_object(), __VA_ARGS__)
+
+// NULL gives null. A file's name need not be UTF-8; such a string has U+FFFD for each byte outside ASCII.
+json_t *json_text(const char *string);
+json_t *json_texts(const char *const *strings, size_t count);
+json_t *json_numbers(const uint32_t *numbers, size_t count);
+
+// Frees the value, and returns it as indented text that ends in a newline.
+const char *json_finish(Arena *arena, json_t *value);
+// The same, but a list of one stands for its item.
+const char *json_finish_one_or_many(Arena *arena, json_t *list);
 
 #endif

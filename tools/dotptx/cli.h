@@ -108,10 +108,10 @@ Status require_targets(Cli *cli); // Those of --arch, or else that of the GPU.
 const char *version_name(Arena *arena, int version);
 const char *version_list(Arena *arena, const dotptx_target *target);
 const char *ptx_version_name(Arena *arena, uint32_t version);
-void write_versions(Json *json, const dotptx_target *target);
+json_t *versions_json(const dotptx_target *target);
 
 // explain.c
-void write_dot_fields(Json *json, const dotptx_dot *dot);
+json_t *add_dot_fields(json_t *json, const dotptx_dot *dot);
 
 // embed.c
 Status write_embedded(Cli *cli, Bytes fatbin);

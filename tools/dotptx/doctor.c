@@ -33,71 +33,54 @@ static const char *no_gpu_reason(Arena *arena) {
 
 // ---- As JSON
 
-static void write_provider(Json *json, const dotptx_provider *provider) {
-  json_open(json, NULL, '{');
-  json_string(json, "name", provider->name);
-  json_string(json, "path", provider->path);
-  json_string(json, "release", provider->release);
-  json_string(json, "problem", provider->problem);
-  json_string(json, "caution", provider->caution);
-  json_bool(json, "compiles", !provider->problem);
-  json_bool(json, "makes_relocatable", provider->makes_relocatable);
-  json_bool(json, "links", provider->links);
-  json_string(json, "ptx_version",
-              provider->problem ? NULL : ptx_version_name(json->text.arena, provider->ptx_version));
-  json_open(json, "targets", '[');
+static json_t *provider_json(Arena *arena, const dotptx_provider *provider) {
+  json_t *targets = json_array();
   for (size_t i = 0; i < provider->target_count; i++)
-    json_string(json, NULL, provider->targets[i]->name);
-  json_close(json, ']');
-  json_close(json, '}');
+    json_array_append_new(targets, json_text(provider->targets[i]->name));
+  const char *ptx_version = provider->problem ? NULL : ptx_version_name(arena, provider->ptx_version);
+  return JSON_OBJECT({"name", json_text(provider->name)}, {"path", json_text(provider->path)},
+                     {"release", json_text(provider->release)}, {"problem", json_text(provider->problem)},
+                     {"caution", json_text(provider->caution)},
+                     {"compiles", json_boolean(!provider->problem)},
+                     {"makes_relocatable", json_boolean(provider->makes_relocatable)},
+                     {"links", json_boolean(provider->links)}, {"ptx_version", json_text(ptx_version)},
+                     {"targets", targets});
 }
 
-static void write_gpu(Json *json, const dotptx_gpu *gpu) {
-  json_open(json, NULL, '{');
-  json_string(json, "name", gpu->name);
-  json_integer(json, "compute_capability", gpu->compute_capability);
-  json_string(json, "target", gpu->target ? gpu->target->name : NULL);
-  json_integer(json, "multiprocessors", gpu->multiprocessors);
-  json_string(json, "driver_release", release_name(json->text.arena, gpu->driver_release));
-  json_close(json, '}');
+static json_t *gpu_json(Arena *arena, const dotptx_gpu *gpu) {
+  return JSON_OBJECT({"name", json_text(gpu->name)},
+                     {"compute_capability", json_integer(gpu->compute_capability)},
+                     {"target", json_text(gpu->target ? gpu->target->name : NULL)},
+                     {"multiprocessors", json_integer(gpu->multiprocessors)},
+                     {"driver_release", json_text(release_name(arena, gpu->driver_release))});
 }
 
-static void write_target(Cli *cli, Json *json, const dotptx_target *target) {
+static json_t *target_json(Cli *cli, const dotptx_target *target) {
   const dotptx_provider *builder = builder_of(cli, target);
-  json_open(json, NULL, '{');
-  json_string(json, "target", target->name);
-  json_string(json, "built_by", builder ? builder->path : NULL);
-  json_string(json, "advice", builder ? NULL : dotptx_target_advice(target));
-  json_close(json, '}');
+  return JSON_OBJECT({"target", json_text(target->name)},
+                     {"built_by", json_text(builder ? builder->path : NULL)},
+                     {"advice", json_text(builder ? NULL : dotptx_target_advice(target))});
 }
 
 static Status print_json(Cli *cli) {
-  Json json = {.text.arena = cli->arena};
-  json_open(&json, NULL, '{');
-  json_integer(&json, "format_version", 1);
-  json_string(&json, "version", dotptx_version());
-  json_open(&json, "providers", '[');
+  json_t *providers = json_array(), *gpus = json_array(), *targets = json_array();
   for (size_t i = 0; dotptx_provider_at(cli->compiler, i); i++)
-    write_provider(&json, dotptx_provider_at(cli->compiler, i));
-  json_close(&json, ']');
+    json_array_append_new(providers, provider_json(cli->arena, dotptx_provider_at(cli->compiler, i)));
+  for (size_t i = 0; dotptx_gpu_at(i); i++)
+    json_array_append_new(gpus, gpu_json(cli->arena, dotptx_gpu_at(i)));
+  for (size_t i = 0; dotptx_target_at(i); i++)
+    json_array_append_new(targets, target_json(cli, dotptx_target_at(i)));
+
+  json_t *json = JSON_OBJECT({"format_version", json_integer(1)}, {"version", json_text(dotptx_version())},
+                             {"providers", providers});
   const dotptx_component *component;
   for (size_t i = 0; (component = dotptx_component_at(cli->compiler, i)); i++) {
-    json_open(&json, component->name, '{');
-    json_string(&json, "path", component->path);
-    json_string(&json, "problem", component->problem);
-    json_close(&json, '}');
+    json_t *state =
+        JSON_OBJECT({"path", json_text(component->path)}, {"problem", json_text(component->problem)});
+    JSON_ADD(json, {component->name, state});
   }
-  json_open(&json, "gpus", '[');
-  for (size_t i = 0; dotptx_gpu_at(i); i++)
-    write_gpu(&json, dotptx_gpu_at(i));
-  json_close(&json, ']');
-  json_string(&json, "no_gpu", no_gpu_reason(cli->arena));
-  json_open(&json, "targets", '[');
-  for (size_t i = 0; dotptx_target_at(i); i++)
-    write_target(cli, &json, dotptx_target_at(i));
-  json_close(&json, ']');
-  json_close(&json, '}');
-  return write_text(cli, "-", json.text.chars);
+  JSON_ADD(json, {"gpus", gpus}, {"no_gpu", json_text(no_gpu_reason(cli->arena))}, {"targets", targets});
+  return write_text(cli, "-", json_finish(cli->arena, json));
 }
 
 // ---- As text

@@ -2,65 +2,44 @@
 
 #include <stdio.h>
 
-void write_dot_fields(Json *json, const dotptx_dot *dot) {
-  json_string(json, "description", dot->description);
-  json_integer(json, "version", dot->version);
-  json_string(json, "instruction", dot->instruction);
-  json_open(json, "rejected", '[');
-  for (size_t i = 0; i < dot->rejected_count; i++) {
-    json_open(json, NULL, '{');
-    json_integer(json, "version", dot->rejected[i].version);
-    json_string(json, "reason", dot->rejected[i].reason);
-    json_close(json, '}');
-  }
-  json_close(json, ']');
-  json_strings(json, "steps", dot->steps, dot->step_count);
-  json_string(json, "suggestion", dot->suggestion);
+json_t *add_dot_fields(json_t *json, const dotptx_dot *dot) {
+  json_t *rejected = json_array();
+  for (size_t i = 0; i < dot->rejected_count; i++)
+    json_array_append_new(rejected, JSON_OBJECT({"version", json_integer(dot->rejected[i].version)},
+                                                {"reason", json_text(dot->rejected[i].reason)}));
+  return JSON_ADD(json, {"description", json_text(dot->description)}, {"version", json_integer(dot->version)},
+                  {"instruction", json_text(dot->instruction)}, {"rejected", rejected},
+                  {"steps", json_texts(dot->steps, dot->step_count)},
+                  {"suggestion", json_text(dot->suggestion)});
 }
 
-static void write_report(Json *json, const dotptx_report *report) {
-  json_open(json, NULL, '{');
-  json_string(json, "target", dotptx_report_target(report)->name);
-  write_versions(json, dotptx_report_target(report));
-  json_open(json, "dots", '[');
+static json_t *report_json(const dotptx_report *report) {
+  json_t *dots = json_array(), *notes = json_array();
   const dotptx_dot *dot;
-  for (size_t i = 0; (dot = dotptx_report_dot(report, i)); i++) {
-    json_open(json, NULL, '{');
-    json_string(json, "location", dot->location);
-    write_dot_fields(json, dot);
-    json_close(json, '}');
-  }
-  json_close(json, ']');
-  json_open(json, "notes", '[');
+  for (size_t i = 0; (dot = dotptx_report_dot(report, i)); i++)
+    json_array_append_new(dots, add_dot_fields(JSON_OBJECT({"location", json_text(dot->location)}), dot));
   const dotptx_note *note;
-  for (size_t i = 0; (note = dotptx_report_note(report, i)); i++) {
-    json_open(json, NULL, '{');
-    json_string(json, "location", note->location);
-    json_string(json, "text", note->text);
-    json_close(json, '}');
-  }
-  json_close(json, ']');
+  for (size_t i = 0; (note = dotptx_report_note(report, i)); i++)
+    json_array_append_new(
+        notes, JSON_OBJECT({"location", json_text(note->location)}, {"text", json_text(note->text)}));
+
+  const dotptx_target *target = dotptx_report_target(report);
+  json_t *json = JSON_OBJECT({"target", json_text(target->name)}, {"versions", versions_json(target)},
+                             {"dots", dots}, {"notes", notes});
   const dotptx_kernel_info *kernel = dotptx_report_kernel(report);
-  if (kernel) {
-    json_integer(json, "num_warps", kernel->num_warps);
-    json_integer(json, "num_stages", kernel->num_stages);
-    json_integer(json, "shared_bytes", kernel->shared_bytes);
-    json_integer(json, "tmem_columns", kernel->tmem_columns);
-  } else {
-    json_string(json, "error", dotptx_error_message(dotptx_report_refusal(report)));
-  }
-  json_close(json, '}');
+  if (!kernel)
+    return JSON_ADD(json, {"error", json_text(dotptx_error_message(dotptx_report_refusal(report)))});
+  return JSON_ADD(json, {"num_warps", json_integer(kernel->num_warps)},
+                  {"num_stages", json_integer(kernel->num_stages)},
+                  {"shared_bytes", json_integer(kernel->shared_bytes)},
+                  {"tmem_columns", json_integer(kernel->tmem_columns)});
 }
 
 static void print_json(Cli *cli, dotptx_report *const *reports, size_t count) {
-  Json json = {.text.arena = cli->arena};
-  if (count > 1)
-    json_open(&json, NULL, '[');
+  json_t *list = json_array();
   for (size_t i = 0; i < count; i++)
-    write_report(&json, reports[i]);
-  if (count > 1)
-    json_close(&json, ']');
-  write_text(cli, "-", json.text.chars);
+    json_array_append_new(list, report_json(reports[i]));
+  write_text(cli, "-", json_finish_one_or_many(cli->arena, list));
 }
 
 // "mma.sync" for mma.sync.aligned.m16n8k16...

@@ -13,61 +13,52 @@ static const struct {
 
 typedef VEC(const dotptx_verdict *) Verdicts;
 
-static void write_image(Json *json, const dotptx_image *image) {
-  json_open(json, NULL, '{');
-  json_string(json, "kind", kinds[image->kind]);
-  json_string(json, "target", image->target);
-  json_integer(json, "bytes", (int64_t)image->bytes);
-  json_bool(json, "compressed", image->is_compressed);
-  if (image->kind == DOTPTX_IMAGE_PTX)
-    json_string(json, "ptx_version", ptx_version_name(json->text.arena, image->ptx_version));
-  else
-    json_bool(json, "relocatable", image->is_relocatable);
-  json_open(json, "kernels", '[');
-  const dotptx_image_kernel *kernel;
-  for (size_t i = 0; (kernel = dotptx_image_kernel_at(image, i)); i++) {
-    json_open(json, NULL, '{');
-    json_string(json, "name", kernel->name);
-    if (image->kind == DOTPTX_IMAGE_CUBIN) {
-      json_integer(json, "registers", kernel->registers);
-      json_integer(json, "stack_bytes", kernel->stack_bytes);
-    }
-    if (kernel->metadata)
-      json_verbatim(json, "launch", kernel->metadata);
-    json_close(json, '}');
-  }
-  json_close(json, ']');
-  json_close(json, '}');
+static json_t *kernel_json(const dotptx_image *image, const dotptx_image_kernel *kernel) {
+  json_t *json = JSON_OBJECT({"name", json_text(kernel->name)});
+  if (image->kind == DOTPTX_IMAGE_CUBIN)
+    JSON_ADD(json, {"registers", json_integer(kernel->registers)},
+             {"stack_bytes", json_integer(kernel->stack_bytes)});
+  if (kernel->metadata)
+    JSON_ADD(json, {"launch", json_loads(kernel->metadata, 0, NULL)});
+  return json;
 }
 
-static void write_verdict(Json *json, const dotptx_contents *contents, const dotptx_verdict *verdict) {
-  json_open(json, NULL, '{');
-  json_string(json, "gpu", verdict->gpu);
-  json_string(json, "verdict", answers[verdict->fitness].word);
-  json_string(json, "reason", verdict->reason);
+static json_t *image_json(Arena *arena, const dotptx_image *image) {
+  json_t *json = JSON_OBJECT({"kind", json_text(kinds[image->kind])}, {"target", json_text(image->target)},
+                             {"bytes", json_integer((json_int_t)image->bytes)},
+                             {"compressed", json_boolean(image->is_compressed)});
+  if (image->kind == DOTPTX_IMAGE_PTX)
+    JSON_ADD(json, {"ptx_version", json_text(ptx_version_name(arena, image->ptx_version))});
+  else
+    JSON_ADD(json, {"relocatable", json_boolean(image->is_relocatable)});
+  json_t *kernels = json_array();
+  for (size_t i = 0; i < image->kernel_count; i++)
+    json_array_append_new(kernels, kernel_json(image, dotptx_image_kernel_at(image, i)));
+  return JSON_ADD(json, {"kernels", kernels});
+}
+
+static json_t *verdict_json(const dotptx_contents *contents, const dotptx_verdict *verdict) {
+  json_t *json =
+      JSON_OBJECT({"gpu", json_text(verdict->gpu)}, {"verdict", json_text(answers[verdict->fitness].word)},
+                  {"reason", json_text(verdict->reason)});
   const dotptx_image *image;
   for (size_t i = 0; (image = dotptx_contents_image(contents, i)); i++)
     if (image == verdict->image)
-      json_integer(json, "image", (int64_t)i);
-  json_close(json, '}');
+      JSON_ADD(json, {"image", json_integer((json_int_t)i)});
+  return json;
 }
 
 static void print_json(Cli *cli, const dotptx_contents *contents, Verdicts verdicts) {
-  Json json = {.text.arena = cli->arena};
-  json_open(&json, NULL, '{');
-  json_integer(&json, "format_version", 1);
-  json_string(&json, "format", dotptx_contents_format(contents));
-  json_open(&json, "images", '[');
+  json_t *images = json_array(), *judged = json_array();
   const dotptx_image *image;
   for (size_t i = 0; (image = dotptx_contents_image(contents, i)); i++)
-    write_image(&json, image);
-  json_close(&json, ']');
-  json_open(&json, "verdicts", '[');
+    json_array_append_new(images, image_json(cli->arena, image));
   FOR_EACH (verdict, verdicts)
-    write_verdict(&json, contents, verdict);
-  json_close(&json, ']');
-  json_close(&json, '}');
-  write_text(cli, "-", json.text.chars);
+    json_array_append_new(judged, verdict_json(contents, verdict));
+  json_t *json = JSON_OBJECT({"format_version", json_integer(1)},
+                             {"format", json_text(dotptx_contents_format(contents))}, {"images", images},
+                             {"verdicts", judged});
+  write_text(cli, "-", json_finish(cli->arena, json));
 }
 
 // `kernel` may be NULL.

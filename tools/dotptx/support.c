@@ -87,7 +87,8 @@ static const char *kernel_for(Arena *arena, const DotType *dot) {
   return ir.chars;
 }
 
-static Status add_cell(Cli *cli, const DotType *type, const dotptx_target *target, Table *table, Json *json) {
+static Status add_cell(Cli *cli, const DotType *type, const dotptx_target *target, Table *table,
+                       json_t *cells) {
   const char *ir = kernel_for(cli->arena, type);
   dotptx_options options = {.size = sizeof options, .target = target->name, .num_warps = 8};
   dotptx_report *report;
@@ -95,17 +96,15 @@ static Status add_cell(Cli *cli, const DotType *type, const dotptx_target *targe
     return STATUS_REFUSED;
   const dotptx_error *refusal = dotptx_report_refusal(report);
   const dotptx_dot *dot = refusal ? NULL : dotptx_report_dot(report, 0);
-  json_open(json, NULL, '{');
-  json_string(json, "type", type->name);
-  json_string(json, "target", target->name);
+  json_t *json = JSON_OBJECT({"type", json_text(type->name)}, {"target", json_text(target->name)});
   if (dot) {
     table_add(table, "%s%s", version_name(cli->arena, dot->version), dot->step_count ? "+" : "");
-    write_dot_fields(json, dot);
+    add_dot_fields(json, dot);
   } else {
     table_add(table, "no");
-    json_string(json, "error", refusal ? dotptx_error_message(refusal) : NULL);
+    JSON_ADD(json, {"error", json_text(refusal ? dotptx_error_message(refusal) : NULL)});
   }
-  json_close(json, '}');
+  json_array_append_new(cells, json);
   dotptx_report_free(report);
   return STATUS_DONE;
 }
@@ -116,17 +115,18 @@ Status command_support(Cli *cli) {
   FOR_EACH (target, cli->targets)
     table_add(&table, "%s", target->name + strlen("sm_"));
   table.columns = table.cells.count;
-  Json json = {.text.arena = cli->arena};
-  json_open(&json, NULL, '[');
+  json_t *cells = json_array();
+  Status status = STATUS_DONE;
   for (const DotType *type = dot_types; type < dot_types + COUNT_OF(dot_types); type++) {
     table_add(&table, "%s", type->name);
-    FOR_EACH (target, cli->targets)
-      if (add_cell(cli, type, target, &table, &json))
-        return STATUS_REFUSED;
+    for (size_t i = 0; i < cli->targets.count && !status; i++)
+      status = add_cell(cli, type, cli->targets.at[i], &table, cells);
   }
-  json_close(&json, ']');
+  const char *json = json_finish(cli->arena, cells);
+  if (status)
+    return status;
   if (cli->json)
-    return write_text(cli, "-", json.text.chars);
+    return write_text(cli, "-", json);
   table_print(&table, true);
   printf("\n+ after a widening or another step, which `dotptx targets --support --json` names.\n");
   return STATUS_DONE;

@@ -14,8 +14,8 @@ const char *version_list(Arena *arena, const dotptx_target *target) {
   return text_chars(&text);
 }
 
-void write_versions(Json *json, const dotptx_target *target) {
-  json_integers(json, "versions", (const uint32_t *)target->versions, target->version_count);
+json_t *versions_json(const dotptx_target *target) {
+  return json_numbers((const uint32_t *)target->versions, target->version_count);
 }
 
 const char *ptx_version_name(Arena *arena, uint32_t version) {
@@ -62,29 +62,29 @@ Status require_targets(Cli *cli) {
       choices.chars);
 }
 
+static json_t *target_json(Arena *arena, const dotptx_target *target) {
+  return JSON_OBJECT({"target", json_text(target->name)},
+                     {"compute_capability", json_integer(target->compute_capability)},
+                     {"versions", versions_json(target)}, {"default", json_boolean(target->is_default)},
+                     {"shared_bytes", json_integer(target->shared_bytes)},
+                     {"tmem_columns", json_integer(target->tmem_columns)},
+                     {"reserved_shared_bytes", json_integer(target->reserved_shared_bytes)},
+                     {"max_warps_per_sm", json_integer(target->max_warps_per_sm)},
+                     {"has_tma", json_boolean(target->has_tma)},
+                     {"min_ptx_version", json_text(ptx_version_name(arena, target->min_ptx_version))},
+                     {"products", json_text(target->products)});
+}
+
 static Status print_json(Cli *cli) {
-  Json json = {.text.arena = cli->arena};
-  json_open(&json, NULL, '[');
+  json_t *list = json_array();
   FOR_EACH (target, cli->targets) {
-    json_open(&json, NULL, '{');
-    json_string(&json, "target", target->name);
-    json_integer(&json, "compute_capability", target->compute_capability);
-    write_versions(&json, target);
-    json_bool(&json, "default", target->is_default);
-    json_integer(&json, "shared_bytes", target->shared_bytes);
-    json_integer(&json, "tmem_columns", target->tmem_columns);
-    json_integer(&json, "reserved_shared_bytes", target->reserved_shared_bytes);
-    json_integer(&json, "max_warps_per_sm", target->max_warps_per_sm);
-    json_bool(&json, "has_tma", target->has_tma);
-    json_string(&json, "min_ptx_version", ptx_version_name(cli->arena, target->min_ptx_version));
-    json_string(&json, "products", target->products);
+    json_t *json = target_json(cli->arena, target);
     const char *gpu;
     if (cli->arch && strcasecmp(cli->arch, "native") == 0 && !check(dotptx_gpu_name(&gpu)))
-      json_string(&json, "gpu", gpu);
-    json_close(&json, '}');
+      JSON_ADD(json, {"gpu", json_text(gpu)});
+    json_array_append_new(list, json);
   }
-  json_close(&json, ']');
-  return write_text(cli, "-", json.text.chars);
+  return write_text(cli, "-", json_finish(cli->arena, list));
 }
 
 Status command_targets(Cli *cli) {

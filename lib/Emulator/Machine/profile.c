@@ -144,28 +144,20 @@ const char *emu_profile_table(Arena *arena, const EmuResult *result) {
   return text_chars(&text);
 }
 
-static void add_members(Json *json, const uint64_t *counts) {
+static json_t *add_counters(json_t *json, const uint64_t *counts) {
   for (size_t i = 0; i < EMU_COUNTERS; i++)
-    json_integer(json, counters[i].name, (int64_t)counts[i]);
+    JSON_ADD(json, {counters[i].name, json_integer((json_int_t)counts[i])});
+  return json;
 }
 
 const char *emu_profile_json(Arena *arena, const EmuResult *result) {
-  Json json = {.text = {.arena = arena}};
-  EmuLine total = total_of(result);
-  json_open(&json, NULL, '{');
-  json_integer(&json, "version", PROFILE_VERSION);
-  json_open(&json, "total", '{');
-  add_members(&json, total.counts);
-  json_close(&json, '}');
-  json_open(&json, "lines", '[');
+  json_t *lines = json_array();
   for (const EmuLine *line = result->lines; line < result->lines + result->line_count; line++) {
-    json_open(&json, NULL, '{');
-    json_string(&json, "file", line->file);
-    json_integer(&json, "line", line->line);
-    add_members(&json, line->counts);
-    json_close(&json, '}');
+    json_t *place = JSON_OBJECT({"file", json_text(line->file)}, {"line", json_integer(line->line)});
+    json_array_append_new(lines, add_counters(place, line->counts));
   }
-  json_close(&json, ']');
-  json_close(&json, '}');
-  return text_chars(&json.text);
+  EmuLine total = total_of(result);
+  return json_finish(arena,
+                     JSON_OBJECT({"version", json_integer(PROFILE_VERSION)},
+                                 {"total", add_counters(json_object(), total.counts)}, {"lines", lines}));
 }
