@@ -180,10 +180,12 @@ const char *images_read(Arena *arena, Bytes file, ImageFile *out) {
   if (is_fatbin(file))
     return read_fatbin(arena, file, out);
   Image image = {.kind = is_elf(file) ? DOTPTX_IMAGE_CUBIN : DOTPTX_IMAGE_PTX, .full_size = file.size};
-  image.code =
-      is_elf(file) ? bytes_copy(arena, file) : bytes_of(text_normalize(arena, file.data, file.size).chars);
-  const char *problem = read_code(arena, &image);
-  if (problem)
+  const char *problem = NULL;
+  if (is_elf(file))
+    image.code = bytes_copy(arena, file);
+  else if ((problem = text_decode(arena, file, &image.code)))
+    return problem;
+  if ((problem = read_code(arena, &image)))
     return is_elf(file) ? problem : "it is not a cubin, a fat binary or PTX";
   PUSH(arena, out->images, image);
   return NULL;

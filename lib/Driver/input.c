@@ -142,15 +142,17 @@ const char *input_prepare(Arena *arena, Bytes given, Bytes *out) {
   if (given.size > DOTPTX_MAX_TTIR_BYTES)
     return arena_format(arena, "it is larger than the limit of %d MiB for Triton IR",
                         DOTPTX_MAX_TTIR_BYTES >> 20);
-  Text text = text_normalize(arena, given.data, given.size);
-  if (strlen(text.chars) < text.length)
-    return "this is a binary file, not Triton IR; pass the kernel's .ttir file";
-  if (!text.chars[strspn(text.chars, " \t\n")])
+  Bytes text;
+  if ((problem = text_decode(arena, given, &text)))
+    return problem;
+  if (strlen(text.data) < text.size)
+    return "this is a binary file, or text that is neither UTF-8 nor marked as UTF-16; pass the kernel's .ttir file";
+  if (!text.data[strspn(text.data, " \t\n")])
     return "the file is empty";
-  keep_one_dump(arena, text.chars);
-  *out = bytes_of(text.chars);
-  const char *code = code_of(arena, text.chars);
-  if (is_ttgir(text.chars, code))
+  keep_one_dump(arena, text.data);
+  *out = bytes_of(text.data);
+  const char *code = code_of(arena, text.data);
+  if (is_ttgir(text.data, code))
     return "this is TTGIR, in which Triton has chosen the layouts already; pass the kernel's .ttir file, or its asm[\"ttir\"]";
   return find_parser_hazard(arena, code);
 }

@@ -113,16 +113,19 @@ static dotptx_error *load_ptx(dotptx_kernel *kernel, Bytes given, const dotptx_p
   dotptx_error *error = assembler_options_copy(arena, options->assembler, &kernel->assembler);
   if (error || (error = register_limit_check(options->max_registers)))
     return error;
-  Text ptx = text_normalize(arena, given.data, given.size);
-  kernel->ir[DOTPTX_EMIT_PTX] = ptx.chars;
+  Bytes ptx;
+  const char *problem = text_decode(arena, given, &ptx);
+  if (problem)
+    return error_located(DOTPTX_BAD_INPUT, "%s: error: %s", kernel->source_name, problem);
+  kernel->ir[DOTPTX_EMIT_PTX] = ptx.data;
   kernel->no_cache = options->no_cache;
   kernel->data.info = (dotptx_kernel_info){.shared_bytes = options->shared_bytes,
                                            .num_ctas = options->num_ctas ? options->num_ctas : 1,
                                            .max_registers = options->max_registers};
-  if ((error = (options->assemble_only ? read_to_assemble : read_to_launch)(kernel, ptx.length, options)))
+  if ((error = (options->assemble_only ? read_to_assemble : read_to_launch)(kernel, ptx.size, options)))
     return error;
   if (options->max_registers)
-    kernel->ir[DOTPTX_EMIT_PTX] = ptx_with_register_limit(arena, ptx.chars, options->max_registers);
+    kernel->ir[DOTPTX_EMIT_PTX] = ptx_with_register_limit(arena, ptx.data, options->max_registers);
   kernel->metadata = metadata_json(arena, &(Part){.kernel = kernel}, 1);
   return NULL;
 }

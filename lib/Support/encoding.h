@@ -2,10 +2,10 @@
 #ifndef DOTPTX_SUPPORT_ENCODING_H
 #define DOTPTX_SUPPORT_ENCODING_H
 
-#include "Support/text.h"
+#include "Support/file.h"
 
-// A copy in UTF-8, with a NUL after it. A byte order mark is obeyed and dropped, as is the Ctrl-Z with which
-// DOS ended files, and every line ends in LF.
-Text text_normalize(Arena *arena, const char *bytes, size_t length);
+// Gives a copy in UTF-8, without a byte order mark, with LF at the end of every line and a NUL after the
+// last. Returns NULL, or why only the first part could be read.
+const char *text_decode(Arena *arena, Bytes given, Bytes *text);
 
 #endif

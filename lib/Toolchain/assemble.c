@@ -255,15 +255,18 @@ static dotptx_error *prepare_input(Arena *arena, const Assembly *assembly, const
                                problem)
                    : NULL;
   }
-  const char *ptx = text_normalize(arena, bytes.data, bytes.size).chars;
-  if (!ptx_outline(arena, ptx).version)
+  Bytes ptx;
+  const char *problem = text_decode(arena, bytes, &ptx);
+  if (problem)
+    return error_new(DOTPTX_BAD_INPUT, "cannot link %s: %s", name, problem);
+  if (!ptx_outline(arena, ptx.data).version)
     return error_new(DOTPTX_BAD_INPUT, "cannot link %s: it is neither PTX nor a relocatable cubin", name);
   dotptx_assembler_options options = *assembly->options;
   options.relocatable = true;
   Assembly relocating = *assembly;
   relocating.options = &options;
   Assembled object = {0};
-  dotptx_error *error = assemble_or_defer(arena, &relocating, ptx, name, &object);
+  dotptx_error *error = assemble_or_defer(arena, &relocating, ptx.data, name, &object);
   if (!error) {
     *input = (JobInput){object.bytes, object.is_deferred};
     text_printf(log, "%s", object.log);

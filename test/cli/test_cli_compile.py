@@ -51,9 +51,9 @@ def test_foreign_ptx_is_assembled(shell):
         lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.rstrip().encode(),
         lambda text: text.encode("utf-16"),
-        lambda text: text.encode() + b"\x1a",
+        lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     ],
-    ids=["bom", "crlf", "cr", "no-final-newline", "utf-16", "ctrl-z"],
+    ids=["bom", "crlf", "cr", "no-final-newline", "utf-16", "utf-16-be"],
 )
 @pytest.mark.parametrize("sample", [MATMUL, STORE], ids=["ttir", "ptx"])
 def test_files_as_people_save_them(shell, sample, save):

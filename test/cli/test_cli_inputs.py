@@ -86,6 +86,18 @@ def test_files_given_by_mistake(shell, command):
         assert name in message and ("Triton IR" in message or ".ttir" in message) and message.count("\n") == 1
 
 
+@pytest.mark.parametrize(("sample", "command"), [(SCALE, "compile"), (STORE, "compile"), (STORE, "link"), (STORE, "inspect")])
+def test_utf_16_that_is_cut_short(shell, sample, command):
+    size = len(cut := sample.read_text().encode("utf-16")[:-1])
+    assert f"UTF-16, but has no whole character at byte {size - 1}" in shell.fails(command, "-", "--arch", 80, stdin=cut)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-32"])
+def test_other_encodings(shell, encoding):
+    message = shell.fails("compile", "-", "--arch", 80, stdin=SCALE.read_text().encode(encoding))
+    assert "neither UTF-8 nor marked as UTF-16" in message
+
+
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("endian", "<>")

@@ -17,9 +17,9 @@ static Input kind_of_input(const Cli *cli) {
   const char *extension = strrchr(cli->files.at[0], '.');
   if (extension && strcasecmp(extension, ".ptx") == 0)
     return INPUT_PTX;
-  size_t head = cli->source.size < HEAD_BYTES ? cli->source.size : HEAD_BYTES;
-  return is_ptx(cli->arena, text_normalize(cli->arena, cli->source.data, head).chars) ? INPUT_PTX
-                                                                                      : INPUT_TTIR;
+  Bytes head = {cli->source.data, cli->source.size < HEAD_BYTES ? cli->source.size : HEAD_BYTES};
+  text_decode(cli->arena, head, &head); // Whoever reads the whole file reports any problem.
+  return is_ptx(cli->arena, head.data) ? INPUT_PTX : INPUT_TTIR;
 }
 
 Status read_input(Cli *cli, const char *path, Bytes *out) {
