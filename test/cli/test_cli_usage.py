@@ -20,6 +20,10 @@ from samples import MATMUL, ROOT, SCALE, STORE
         (["compile", SCALE, "--arch", 80, "--emit", "c", "--name", "a b"], "C identifier"),
         (["compile", SCALE, "--arch"], "--arch needs"),
         (["compile", SCALE, "--arch", 80, "--fast"], "unknown option '--fast'"),
+        (["compile", SCALE, "--arch", 80, "-xy"], "unknown option '-xy'"),
+        (["compile", SCALE, "--arch", 80, "--num", 4], "unknown option '--num'"),
+        (["compile", SCALE, "--arch", 80, "-o"], "-o needs OUT"),
+        (["compile", SCALE, "--arch", 80, "--", SCALE], "unexpected"),
         (["compile", SCALE, "--arch", 80, "--grid", 1], "not an option of `dotptx compile`"),
         (["compile", SCALE, "--arch", 80, "--emit", "sass"], "nvvm|llvm|ptx|cubin|fatbin"),
         (["compile", SCALE, "--arch", 80, "--num-warps", "four"], "whole number"),
@@ -45,6 +49,14 @@ def test_the_manual_has_every_option(shell):
     for command in ("targets", "explain", "compile", "run", "link", "inspect", "doctor"):
         options = [line.split()[0] for line in shell.ok(command, "--help").splitlines() if line.startswith("  -")]
         assert len(options) > 2 and [option for option in options if f"`{option}" not in manual] == []
+
+
+def test_options_are_spelled_as_for_any_gnu_program(shell):
+    shell.write("-k", SCALE.read_text())
+    shell.ok("compile", "--arch=80", "-ok.ptx", "--", "-k")
+    assert (shell.folder / "k.ptx").read_text() == shell.ok("compile", "--arch", 80, "--", "-k")
+    assert ".entry" in shell.ok("compile", SCALE, "--arch", 80, POSIXLY_CORRECT=1)
+    assert shell.ok("compile", "-h") == shell.ok("compile", "--help")
 
 
 def test_versions_of_each_generation(shell):

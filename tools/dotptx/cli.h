@@ -71,8 +71,8 @@ static inline const char *input_name(const char *path) { return strcmp(path, "-"
 // A function that returns a Status has printed any error.
 
 // flags.c
-Status parse_command_line(Cli *cli, char **words);
-Status perform_command(Cli *cli); // Or prints its help.
+Status parse_command_line(Cli *cli, int count, char **words); // Those after the program's name.
+Status perform_command(Cli *cli);                             // Or prints its help.
 
 // output.c
 void print_error(const char *ending, const char *format, ...) __attribute__((format(printf, 2, 3)));

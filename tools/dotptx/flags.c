@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -247,22 +248,9 @@ static Status bad_value(const Flag *flag, const char *value) {
                 expected[flag->kind] ? expected[flag->kind] : flag->value, value);
 }
 
-// Reads the flag at **next, and its value.
-static Status read_flag(Cli *cli, char ***next) {
-  const char *word = strcmp(**next, "-h") == 0 ? "--help" : **next;
-  size_t length = strcspn(word, "=");
-  const Flag *flag = flags;
-  while (strlen(flag->name) != length || strncmp(flag->name, word, length) != 0)
-    if (++flag == flags + COUNT_OF(flags))
-      return misuse("unknown option '%s'", word);
+static Status apply_flag(Cli *cli, const Flag *flag, const char *value) {
   if (!(flag->applies & 1U << cli->command))
     return misuse("%s is not an option of `dotptx %s`", flag->name, commands[cli->command].name);
-
-  const char *value = word[length] ? word + length + 1 : NULL;
-  if (value && !flag->value)
-    return misuse("%s takes no value", flag->name);
-  if (!value && flag->value && !(value = *++*next))
-    return misuse("%s needs %s after it", flag->name, flag->value);
   for (Input input = 0; input < INPUT_KINDS; input++)
     if (flag->applies & 1U << (COMMAND_COUNT + input))
       cli->unsuited_flags[input] = flag->name;
@@ -274,7 +262,64 @@ static Status read_flag(Cli *cli, char ***next) {
   return STATUS_DONE;
 }
 
-Status parse_command_line(Cli *cli, char **words) {
+static Status add_file(Cli *cli, const char *word) {
+  if (cli->files.count == commands[cli->command].most_files)
+    return misuse("unexpected '%s'%s", word,
+                  cli->command == COMMAND_RUN ? "; the kernel's arguments come after --" : "");
+  PUSH(cli->arena, cli->files, word);
+  return STATUS_DONE;
+}
+
+// What getopt_long returns: a word that is no option, the letter of a short option, or FIRST_FLAG and a row.
+enum { NO_OPTION = 1, FIRST_FLAG = 256 };
+
+static const Flag *flag_of(int code) {
+  if (code >= FIRST_FLAG)
+    return &flags[code - FIRST_FLAG];
+  const char *name = code == 'h' ? "--help" : (char[]){'-', (char)code, '\0'};
+  for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
+    if (strcmp(flag->name, name) == 0)
+      return flag;
+  return NULL;
+}
+
+static Status apply_option(Cli *cli, int code, const char *word) {
+  const Flag *faulty = flag_of(optopt);
+  switch (code) {
+  case NO_OPTION: return add_file(cli, optarg);
+  case ':': return misuse("%s needs %s after it", faulty->name, faulty->value);
+  case '?': return faulty ? misuse("%s takes no value", faulty->name) : misuse("unknown option '%s'", word);
+  default: return apply_flag(cli, flag_of(code), optarg);
+  }
+}
+
+// The first word is the command.
+static Status read_options(Cli *cli, int count, char **words) {
+  struct option options[COUNT_OF(flags) + 1] = {0};
+  for (size_t row = 0, used = 0; row < COUNT_OF(flags); row++)
+    if (has_prefix(flags[row].name, "--"))
+      options[used++] = (struct option){.name = flags[row].name + strlen("--"),
+                                        .has_arg = flags[row].value ? required_argument : no_argument,
+                                        .val = (int)(FIRST_FLAG + row)};
+  Status status = STATUS_DONE;
+  while (!status) {
+    const char *word = words[optind];
+    int code =
+        getopt_long(count, words, "-:ho:", options, NULL); // In their order, and without its own messages.
+    if (code == -1)
+      break;
+    status = apply_option(cli, code, word);
+  }
+  for (int i = optind; i < count && !status; i++) { // After "--".
+    if (cli->command == COMMAND_RUN)
+      PUSH(cli->arena, cli->words, words[i]);
+    else
+      status = add_file(cli, words[i]);
+  }
+  return status;
+}
+
+Status parse_command_line(Cli *cli, int count, char **words) {
   if (!*words)
     return misuse("a command is needed: targets, explain, compile, run, link, inspect or doctor");
   cli->command = COMMAND_COUNT;
@@ -288,23 +333,9 @@ Status parse_command_line(Cli *cli, char **words) {
   cli->output = OUTPUT_BY_NAME;
   cli->demand = DEMAND_NOTHING;
   cli->output_path = "-";
-  for (char **next = words + 1; *next; next++) {
-    if (cli->command == COMMAND_RUN && strcmp(*next, "--") == 0) {
-      while (*++next)
-        PUSH(cli->arena, cli->words, *next);
-      break;
-    }
-    Status status = STATUS_DONE;
-    if (**next == '-' && (*next)[1])
-      status = read_flag(cli, &next);
-    else if (cli->files.count < commands[cli->command].most_files)
-      PUSH(cli->arena, cli->files, *next);
-    else
-      status = misuse("unexpected '%s'%s", *next,
-                      cli->command == COMMAND_RUN ? "; the kernel's arguments come after --" : "");
-    if (status)
-      return status;
-  }
+  Status status = read_options(cli, count, words);
+  if (status)
+    return status;
   cli->assembler.size = sizeof cli->assembler;
   cli->assembler.flags = cli->ptxas_flags.at;
   cli->assembler.flag_count = cli->ptxas_flags.count;

@@ -72,7 +72,7 @@ int main(int count, char **words) {
   static Cli cli = {.arena = &arena};
   current = &cli;
   catch_signals();
-  Status status = parse_command_line(&cli, words + 1);
+  Status status = parse_command_line(&cli, count - 1, words + 1);
   if (!status)
     status = perform(&cli);
   file_discard(&cli.staged);
