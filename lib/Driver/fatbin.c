@@ -110,7 +110,7 @@ static dotptx_error *finish(Build *build, dotptx_error *error, dotptx_binary **o
   for (size_t i = 0; !error && build->options.remark && i < build->tasks.count; i++)
     do_task(build, i);
   if (!error && !build->options.remark)
-    parallel_for(build->tasks.count, do_task, build);
+    parallel_for(build->tasks.count, usable_cores(), do_task, build);
   if (!error && !(error = first_failure(build)))
     error = bundle_tasks(build, out);
   FOR_EACH_AT (task, build->tasks) {

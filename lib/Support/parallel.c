@@ -1,10 +1,12 @@
 #include "Support/parallel.h"
 
+#include "Support/arena.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 
-enum { MAX_HELPERS = 31, STACK_BYTES = 8 << 20 };
+enum { STACK_BYTES = 8 << 20 };
 
 typedef struct {
   size_t count;
@@ -29,13 +31,16 @@ static void *take_turns(void *data) {
   return NULL;
 }
 
-void parallel_for(size_t count, void (*work)(void *context, size_t index), void *context) {
+size_t usable_cores(void) {
   cpu_set_t allowed;
-  size_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (size_t)CPU_COUNT(&allowed) : 1;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (size_t)CPU_COUNT(&allowed) : 1;
+}
+
+void parallel_for(size_t count, size_t threads, void (*work)(void *context, size_t index), void *context) {
   Loop loop = {.count = count, .work = work, .context = context};
-  pthread_t helpers[MAX_HELPERS];
+  pthread_t helpers[MOST_THREADS - 1];
   size_t started = 0;
-  while (started + 1 < count && started + 1 < cores && started < MAX_HELPERS &&
+  while (started + 1 < count && started + 1 < threads && started < COUNT_OF(helpers) &&
          start_thread(&helpers[started], STACK_BYTES, take_turns, &loop))
     started++;
   take_turns(&loop);

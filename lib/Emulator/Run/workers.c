@@ -1,13 +1,13 @@
 // Spreads the clusters over host threads. A thread runs one cluster to its end, unless that cluster waits for
 // another through global memory: then it takes on more clusters and runs them in turns, as a GPU would.
 #include "Emulator/Run/run.h"
+#include "Support/parallel.h"
 
 #include <fenv.h>
 #include <stdatomic.h>
 #include <time.h>
-#include <unistd.h>
 
-enum { MAX_WORKERS = 256, MAX_RESIDENT = 256, WAITS_BEFORE_ANOTHER_CLUSTER = 16, NAP_NANOSECONDS = 50000 };
+enum { MAX_RESIDENT = 256, WAITS_BEFORE_ANOTHER_CLUSTER = 16, NAP_NANOSECONDS = 50000 };
 
 #define IDLE UINT64_MAX
 
@@ -27,7 +27,6 @@ typedef struct {
 
 struct Worker {
   Grid *grid;
-  pthread_t thread;
   Counts *counts;
   Cluster *clusters[MAX_RESIDENT]; // The first `running` have started; the rest are spare.
   size_t running, allocated;
@@ -136,8 +135,8 @@ static void help_waiting_clusters(Worker *worker, uint64_t steps, bool stuck) {
     nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
 }
 
-static void *work(void *argument) {
-  Worker *worker = argument;
+static void work(void *workers, size_t index) {
+  Worker *worker = (Worker *)workers + index;
   fenv_t environment; // The host program may have set another rounding, or flushing to zero.
   fegetenv(&environment);
   fesetenv(FE_DFL_ENV);
@@ -158,15 +157,12 @@ static void *work(void *argument) {
   for (size_t i = 0; i < worker->allocated; i++)
     emu_free_cluster(worker->clusters[i]);
   fesetenv(&environment);
-  return NULL;
 }
 
 static size_t count_workers(const Grid *grid) {
-  long cores = sysconf(_SC_NPROCESSORS_ONLN);
-  uint64_t count =
-      grid->launch->options.threads ? grid->launch->options.threads : (uint64_t)(cores > 1 ? cores : 1);
+  uint64_t count = grid->launch->options.threads ? grid->launch->options.threads : usable_cores();
   uint64_t fitting = MAX_THREAD_BYTES / grid->launch->thread_bytes;
-  count = count < MAX_WORKERS ? count : MAX_WORKERS;
+  count = count < MOST_THREADS ? count : MOST_THREADS;
   count = count < fitting ? count : fitting;
   return (size_t)(count < grid->clusters ? count : grid->clusters);
 }
@@ -179,7 +175,7 @@ const char *emu_run_blocks(Arena *arena, const Launch *launch, Counts *counts) {
                .faulted = UINT64_MAX,
                .progress = 1};
   Arena scratch = {0};
-  size_t count = count_workers(&grid), instructions = counts ? launch->module->code.count : 0, started = 1;
+  size_t count = count_workers(&grid), instructions = counts ? launch->module->code.count : 0;
   Worker *workers = grid.workers = NEW(&scratch, Worker, count);
   grid.worker_count = count;
   for (size_t i = 0; i < count; i++) {
@@ -187,12 +183,8 @@ const char *emu_run_blocks(Arena *arena, const Launch *launch, Counts *counts) {
     workers[i].waited_after = IDLE;
     workers[i].counts = counts && i ? NEW(&scratch, Counts, instructions) : counts;
   }
-  // If the host refuses a thread, the others do its share.
-  while (started < count && pthread_create(&workers[started].thread, NULL, work, &workers[started]) == 0)
-    started++;
-  work(&workers[0]);
-  for (size_t i = 1; i < started; i++) {
-    pthread_join(workers[i].thread, NULL);
+  parallel_for(count, count, work, workers);
+  for (size_t i = 1; i < count; i++) {
     for (size_t pc = 0; pc < instructions; pc++)
       for (size_t counter = 0; counter < EMU_COUNTERS; counter++)
         counts[pc][counter] += workers[i].counts[pc][counter];
