@@ -4,6 +4,7 @@
 #include "Driver/passes.h"
 #include "IR/glue.h"
 #include "IR/ops.h"
+#include "IR/switches.h"
 #include "Support/parallel.h"
 
 #include <mlir-c/Diagnostics.h>
@@ -19,20 +20,13 @@ dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_optio
     return error;
   if (!options->source_name)
     options->source_name = "<ttir>";
-  uint32_t warps = options->num_warps ? options->num_warps : DEFAULT_WARPS;
-  if (warps > MOST_WARPS || (warps & (warps - 1)))
-    return error_new(DOTPTX_BAD_INPUT, "the number of warps must be 1, 2, 4, 8, 16 or 32, not %u", warps);
-  uint32_t ctas = options->num_ctas ? options->num_ctas : 1, registers = options->max_registers;
-  if (ctas > MOST_CTAS || (ctas & (ctas - 1)))
-    return error_new(DOTPTX_BAD_INPUT, "the number of blocks in a cluster must be 1, 2, 4, 8 or 16, not %u",
-                     ctas);
   if ((unsigned)options->emit >= IR_KINDS)
     return error_new(DOTPTX_BAD_INPUT, "the kind of output is unknown");
-  if ((error = register_limit_check(registers)))
+  if ((error = register_limit_check(options->max_registers)))
     return error;
   pipeline->compile.options =
       (Options){.target = target_row(pipeline->target),
-                .num_warps = warps,
+                .num_warps = options->num_warps ? options->num_warps : DEFAULT_WARPS,
                 .num_stages = options->num_stages ? options->num_stages : DEFAULT_STAGES,
                 .forced_mma = options->forced_mma,
                 .forbidden_mma = options->forbidden_mma,
@@ -40,13 +34,14 @@ dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_optio
                 .no_fp_fusion = options->no_fp_fusion,
                 .keep_subnormals = options->keep_subnormals,
                 .remarks = options->remark != NULL,
-                .num_ctas = ctas,
-                .max_registers = registers,
+                .num_ctas = options->num_ctas ? options->num_ctas : 1,
+                .max_registers = options->max_registers,
                 .enable = options->enable,
                 .disable = options->disable,
                 .kernel_name = options->kernel_name,
                 .distinct = options->distinct};
-  return NULL;
+  const char *problem = options_problem(arena, &pipeline->compile.options);
+  return problem ? error_new(DOTPTX_BAD_INPUT, "%s", problem) : NULL;
 }
 
 static void append_string(MlirStringRef string, void *text) { text_append(text, string.data, string.length); }

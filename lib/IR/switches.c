@@ -43,32 +43,38 @@ static bool is_listed(const char *list, Switch which) {
   return false;
 }
 
-static bool check_list(Compile *c, MlirLocation loc, const char *list) {
+static const char *list_problem(Arena *arena, const char *list) {
   for (size_t length; (length = next_name(&list)); list += length) {
     if (switch_named(list, length) < SWITCH_COUNT)
       continue;
-    Text all = {.arena = c->arena};
+    Text all = {.arena = arena};
     for (Switch which = 0; which < SWITCH_COUNT; which++)
       text_printf(&all, "%s%s", which ? ", " : "", switches[which].name);
-    return fail(c, FAIL_BAD_INPUT, loc, "no transformation is named '%.*s'; the names are %s", (int)length,
-                list, text_chars(&all));
+    return arena_format(arena, "no transformation is named '%.*s'; the names are %s", (int)length, list,
+                        text_chars(&all));
   }
-  return true;
+  return NULL;
+}
+
+const char *options_problem(Arena *arena, const Options *options) {
+  uint32_t warps = options->num_warps, stages = options->num_stages, ctas = options->num_ctas;
+  if (warps > MOST_WARPS || __builtin_popcount(warps) != 1)
+    return arena_format(arena, "num_warps is %u; it must be 1, 2, 4, 8, 16 or 32", warps);
+  if (ctas > MOST_CTAS || __builtin_popcount(ctas) != 1)
+    return arena_format(arena, "num_ctas is %u; it must be 1, 2, 4, 8 or 16", ctas);
+  if (!stages || stages > MOST_STAGES)
+    return arena_format(arena, "num_stages is %u; it must be at most %d, and at least 1", stages,
+                        MOST_STAGES);
+  for (Switch which = 0; which < SWITCH_COUNT; which++)
+    if (is_listed(options->enable, which) && is_listed(options->disable, which))
+      return arena_format(arena, "%s is both enabled and disabled", switches[which].name);
+  const char *problem = list_problem(arena, options->enable);
+  return problem ? problem : list_problem(arena, options->disable);
 }
 
 bool check_options(Compile *c, MlirLocation loc) {
-  uint32_t warps = c->options.num_warps, stages = c->options.num_stages, ctas = c->options.num_ctas;
-  if (warps > MOST_WARPS || __builtin_popcount(warps) != 1)
-    return fail(c, FAIL_BAD_INPUT, loc, "num_warps is %u; it must be 1, 2, 4, 8, 16 or 32", warps);
-  if (ctas > MOST_CTAS || __builtin_popcount(ctas) != 1)
-    return fail(c, FAIL_BAD_INPUT, loc, "num_ctas is %u; it must be 1, 2, 4, 8 or 16", ctas);
-  if (!stages || stages > MOST_STAGES)
-    return fail(c, FAIL_BAD_INPUT, loc, "num_stages is %u; it must be at most %d, and at least 1", stages,
-                MOST_STAGES);
-  for (Switch which = 0; which < SWITCH_COUNT; which++)
-    if (is_listed(c->options.enable, which) && is_listed(c->options.disable, which))
-      return fail(c, FAIL_BAD_INPUT, loc, "%s is both enabled and disabled", switches[which].name);
-  return check_list(c, loc, c->options.enable) && check_list(c, loc, c->options.disable);
+  const char *problem = options_problem(c->arena, &c->options);
+  return !problem || fail(c, FAIL_BAD_INPUT, loc, "%s", problem);
 }
 
 bool is_disabled(const Compile *c, Switch which) { return is_listed(c->options.disable, which); }
