@@ -21,63 +21,51 @@ static const char *code_of(Arena *arena, const char *text) {
   return code;
 }
 
-// MLIR's parser recurses, so text that is nested without end would overflow the stack.
-static bool is_nested_too_deeply(const char *text) {
-  enum { MAX_DEPTH = 200 };
-  int depth = 0;
-  for (const char *at = text; (at = strpbrk(at, "([{<)]}>")) && depth <= MAX_DEPTH; at++) {
-    if (strchr("([{<", *at))
-      depth++;
-    else if (depth && at[-1] != '-')
-      depth--;
-  }
-  return depth > MAX_DEPTH;
-}
+// MLIR's parser has no limits of its own. It recurses into brackets, and its locations into aliases, so
+// either can overflow the stack; an alias that names an earlier one twice doubles the work with each line.
+enum { MAX_NESTING = 200, MAX_ALIAS_DEPTH = 1000, MAX_ALIAS_USES = 100000, MAX_RESULT_DIGITS = 5 };
 
 typedef struct {
   size_t depth, uses; // With the aliases in it spelled out.
 } Alias;
 
-// An alias may name earlier ones, which nests without brackets, and can double the size with each line.
-static bool has_monstrous_alias(Arena *arena, const char *text) {
-  enum { MAX_DEPTH = 1000, MAX_USES = 100000 };
-  static const char name_ends[] = " \t\n=,()<>[]{}:";
-  Map aliases = {.arena = arena};
-  Alias *defined = NULL;
-  for (const char *at = text; (at = strpbrk(at, "#!%@")); at++) {
-    size_t length = strcspn(at, name_ends);
-    const Alias *used = map_find(&aliases, at, length);
-    if (strchr("%@", *at)) { // An op has begun.
-      defined = NULL;
-    } else if (at[length + strspn(at + length, " \t\n")] == '=') {
-      *map_slot(&aliases, at, length) = defined = NEW(arena, Alias, 1);
-    } else if (used && defined) {
-      defined->depth = used->depth >= defined->depth ? used->depth + 1 : defined->depth;
-      defined->uses += used->uses + 1;
-      if (defined->depth > MAX_DEPTH || defined->uses > MAX_USES)
-        return true;
-    }
-    at += length - 1;
+// Reads a name that begins with # or !. Returns the alias whose definition goes on after it, or NULL.
+static Alias *read_alias(Map *aliases, Alias *defined, const char *name, size_t length) {
+  if (name[length + strspn(name + length, " \t\n")] == '=')
+    return *map_slot(aliases, name, length) = NEW(aliases->arena, Alias, 1);
+  const Alias *used = defined ? map_find(aliases, name, length) : NULL;
+  if (used) {
+    defined->depth = used->depth >= defined->depth ? used->depth + 1 : defined->depth;
+    defined->uses += used->uses + 1;
   }
-  return false;
+  return defined;
 }
 
-// Returns why MLIR's parser would crash on the text, or NULL. The text comes from code_of.
-static const char *find_parser_hazard(Arena *arena, const char *text) {
-  enum { MAX_RESULT_DIGITS = 5 };
-  if (is_nested_too_deeply(text))
-    return "its brackets are nested too deeply: the limit is 200";
-  if (has_monstrous_alias(arena, text))
-    return "an alias is made of too many others: the limits are 1000 deep and 100000 in all";
-  for (const char *at = text; (at = strstr(at, "array<"));) {
-    at += strlen("array<");
-    if (strncmp(at + strspn(at, " \t\n"), "index", strlen("index")) == 0)
-      return "an array attribute cannot be of type index";
-  }
-  for (const char *at = text; (at = strchr(at, '%'));) {
-    at += 1 + strcspn(at + 1, "%#\"\n");
+// Returns why the parser would crash on the text, or NULL. The text comes from code_of.
+static const char *find_parser_hazard(Arena *arena, const char *code) {
+  Map aliases = {.arena = arena};
+  Alias *defined = NULL;
+  int nesting = 0;
+  for (const char *at = code; (at = strpbrk(at, "([{<)]}>#!%@")); at++) {
+    if (strchr("([{<", *at))
+      nesting++;
+    else if (strchr(")]}>", *at) && nesting && at[-1] != '-')
+      nesting--;
+    else if (strchr("%@", *at)) // An op has begun.
+      defined = NULL;
+    else if (strchr("#!", *at))
+      defined = read_alias(&aliases, defined, at, 1 + strcspn(at + 1, " \t\n=,:()[]{}<>#!"));
+
+    if (nesting > MAX_NESTING)
+      return "its brackets are nested too deeply: the limit is 200";
+    if (defined && (defined->depth > MAX_ALIAS_DEPTH || defined->uses > MAX_ALIAS_USES))
+      return "an alias is made of too many others: the limits are 1000 deep and 100000 in all";
+    // These two are faults of the parser.
     if (*at == '#' && strspn(at + 1, "0123456789") > MAX_RESULT_DIGITS)
       return "the number of a result, after its #, is too large";
+    bool opens_array = at - code >= 5 && has_prefix(at - 5, "array<");
+    if (opens_array && has_prefix(at + 1 + strspn(at + 1, " \t\n"), "index"))
+      return "an array attribute cannot be of type index";
   }
   return NULL;
 }
