@@ -1,4 +1,4 @@
-"""The declarations of dotptx.h for ctypes, and the loading of the library."""
+"""The declarations of dotptx.h for ctypes, and the loading of the library. A test holds them against the header."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ DEVICES = ("emulator", "gpu", "auto")
 SCHEDULES = ("late", "early", "mixed")
 ARG_NULL, ARG_INTEGER, ARG_UNSIGNED, ARG_REAL, ARG_BUFFER, ARG_TENSOR_MAP = range(6)
 
-_ERROR_KINDS: dict[int, type[_errors.Error]] = {
-    3: _errors.DoesNotFit,
-    4: _errors.ToolchainError,
-    6: _errors.NoDevice,
-    7: _errors.Fault,
-    **dict.fromkeys(range(8, 17), _errors.ToolchainError),  # The ways in which assembling fails.
+ERROR_KINDS = ("bad_input", "unsupported", "does_not_fit", "toolchain", "internal", "no_device", "fault")  # From 1.
+_EXCEPTIONS = {
+    "does_not_fit": _errors.DoesNotFit,
+    "toolchain": _errors.ToolchainError,
+    "no_device": _errors.NoDevice,
+    "fault": _errors.Fault,
 }
 
 Warn = CFUNCTYPE(None, c_void_p, c_char_p)
@@ -165,6 +165,7 @@ Usage = _struct(
     shared_bytes=c_uint32,
     blocks_per_sm=c_uint32,
 )
+ModuleOptions = _struct("dotptx_module_options", size=c_size_t, device=c_int, target=c_char_p, kernel_name=c_char_p)
 ImageKernel = _struct("dotptx_image_kernel", name=c_char_p, registers=c_uint32, stack_bytes=c_uint32)
 Note = _struct("dotptx_note", location=c_char_p, text=c_char_p)
 Rejection = _struct("dotptx_rejection", version=c_int, reason=c_char_p)
@@ -241,7 +242,7 @@ Launch = _struct(
 
 # The result, then the parameters. Objects, errors and the places for results are all plain pointers here.
 _P = c_void_p
-_FUNCTIONS: dict[str, tuple[Any, ...]] = {
+FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "version": (c_char_p,),
     "build_id": (c_char_p,),
     "error_get_kind": (c_int, _P),
@@ -278,6 +279,9 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "result_profile_table": (c_char_p, _P),
     "result_profile_json": (c_char_p, _P),
     "result_free": (None, _P),
+    "module_from_kernel": (_P, _P, _P, POINTER(ModuleOptions), _P),
+    "module_launch": (_P, _P, POINTER(Launch), _P),
+    "module_free": (None, _P),
     "inspect": (_P, c_char_p, c_size_t, _P),
     "contents_image": (_P, _P, c_size_t),
     "image_kernel_at": (POINTER(ImageKernel), _P, c_size_t),
@@ -285,17 +289,24 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
 }
 
 
-@functools.cache
-def library() -> ctypes.CDLL:
-    path = os.environ.get("DOTPTX_LIBRARY") or os.path.join(installation(), "lib", "libdotptx.so")
+def default_path() -> str:
+    return os.environ.get("DOTPTX_LIBRARY") or os.path.join(installation(), "lib", "libdotptx.so")
+
+
+def load(path: str) -> ctypes.CDLL:
     try:
         loaded = ctypes.CDLL(path)
-        for name, (result, *parameters) in _FUNCTIONS.items():
+        for name, (result, *parameters) in FUNCTIONS.items():
             function = getattr(loaded, f"dotptx_{name}")
             function.restype, function.argtypes = result, parameters
     except (OSError, AttributeError) as problem:
         raise ImportError(f"cannot load dotptx's library; in a checkout, run `make` first: {problem}") from None
     return loaded
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    return load(default_path())
 
 
 def version() -> str:
@@ -321,8 +332,13 @@ def decode(text: bytes) -> str:
     return text.decode(errors="surrogateescape")
 
 
+def error_kind(number: int) -> str:
+    """The later kinds are the ways in which assembling fails."""
+    return ERROR_KINDS[number - 1] if number <= len(ERROR_KINDS) else "toolchain"
+
+
 def exception(error: int, otherwise: type[_errors.Error] = _errors.CompileError) -> _errors.Error:
-    kind = _ERROR_KINDS.get(library().dotptx_error_get_kind(error), otherwise)
+    kind = _EXCEPTIONS.get(error_kind(library().dotptx_error_get_kind(error)), otherwise)
     message = decode(library().dotptx_error_message(error))
     return kind(_errors.fault_at_source(message) if kind is _errors.Fault else message.removeprefix("dotptx: error: "))
 

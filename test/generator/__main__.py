@@ -52,7 +52,7 @@ class Summary:
 
 def save_shrunk(checker: Checker, kernel: Kernel, target: str, verdict: Verdict, path: Path) -> None:
     def fails(candidate: Kernel, expected: dict) -> bool:
-        return checker.check(candidate, expected, target, verdict.kind == "assembler").kind == verdict.kind
+        return checker.check(candidate, expected, target, verdict.kind == "toolchain").kind == verdict.kind
 
     small = kernel if verdict.kind == "hang" else shrink(kernel, fails)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,16 +1,13 @@
 """The package without Triton's JIT: compile, run and targets."""
 
-import ctypes
 import json
 import pickle
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import dotptx
-from dotptx import _library
 from jit_kernels import ARCHS, ROOT, python, whole_numbers
 
 MATMUL = ROOT / "examples/matmul.ttir"
@@ -25,18 +22,6 @@ def test_importing_loads_nothing_heavy():
     program = "import sys, dotptx.triton; dotptx.run; print({'numpy', 'triton'} & set(sys.modules))"
     assert python("-c", program).stdout == "set()\n"
     assert {"compile", "explain", "run", "targets", "triton"} <= set(dir(dotptx)) and dotptx.__version__[0].isdigit()
-
-
-def test_the_structs_agree_with_the_header(tmp_path):
-    structs = [value for value in vars(_library).values() if isinstance(value, type) and issubclass(value, ctypes.Structure)]
-    fields = [(struct.__name__, name, getattr(struct, name)) for struct in structs for name, _ in struct._fields_]
-    checks = "".join(
-        f'_Static_assert(offsetof({struct}, {name}) == {field.offset} && sizeof(({struct} *)0)->{name} == {field.size}, "");\n'
-        for struct, name, field in fields
-    )
-    (source := tmp_path / "check.c").write_text(f"#include <dotptx/dotptx.h>\n{checks}")
-    assert len(fields) > 80
-    subprocess.run(["cc", "-fsyntax-only", f"-I{ROOT}/include", source], check=True)
 
 
 def test_targets_are_those_of_the_command():
