@@ -46,6 +46,11 @@ class Fault(Error):
     """The kernel did something illegal as it ran."""
 
 
+# Tracebacks and pickles then have the names by which programs know them.
+for _kind in (Error, CompileError, DoesNotFit, ToolchainError, NoDevice, Fault):
+    _kind.__module__ = "dotptx"
+
+
 def fault_at_source(message: str) -> str:
     """The emulator leads with the line of PTX. This leads with the line that it was compiled from, if it names one."""
     first, _, notes = message.partition("\n")
