@@ -83,7 +83,10 @@ def _live_objects() -> Iterator[object]:
 
 
 def live_allocations() -> Spans:
-    """Those of every array and CPU tensor that the program holds. This takes a walk over all its objects."""
+    """Those of every array and CPU tensor that the program holds. This takes a walk over all its objects.
+
+    No registry can stand in for the walk: NumPy has no hook for making an array, or for taking its address.
+    """
     kinds = _loaded_class("numpy", "ndarray") + _loaded_class("torch", "Tensor")
     spans = []
     for value in _live_objects():
