@@ -92,6 +92,7 @@ typedef struct {
   uint32_t threads;            // Host threads; 0 is one per core.
   uint32_t multiprocessors;    // What %nsmid says.
   uint32_t shared_limit_bytes; // Per block; 0 is the limit of the GPU that .target names.
+  uint32_t sm; // The GPU whose tensor cores compute, such as 90. Zero, or too old a one, is that of .target.
   // The callbacks may be NULL. They come from any thread, one at a time.
   void (*progress)(void *context, uint64_t blocks_done, uint64_t blocks);
   void (*print)(void *context, const char *text, size_t length); // The kernel's printf; NULL drops it.

@@ -121,6 +121,7 @@ dotptx_error *launch_emulate(Launch *launch, const EmuModule *module, dotptx_res
                                .multiprocessors = request->multiprocessors ? request->multiprocessors
                                                                            : EMU_DEFAULT_MULTIPROCESSORS,
                                .shared_limit_bytes = launch->data->info.target->shared_bytes,
+                               .sm = (uint32_t)launch->data->info.target->compute_capability,
                                .progress = request->progress,
                                .print = request->print,
                                .context = request->context}};

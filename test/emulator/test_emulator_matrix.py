@@ -1,4 +1,4 @@
-"""Matrix instructions against NumPy.
+"""Matrix instructions against NumPy, to the bit.
 
 The emulator places elements by the manual's formulas. These tests place them by CuTe's layouts, written as shapes and
 strides over (thread, value), so that each checks the other.
@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from handwritten import Kernel, decode, encode, load, store, vector, wait
+from tensor_core_model import any_bits, product, varied
 
 BITS = {"f64": 64, "f32": 32, "s32": 32, "tf32": 32, "f16": 16, "bf16": 16, "s4": 4, "u4": 4, "e2m1": 4, "e2m3": 6, "e3m2": 6}
 
@@ -47,14 +48,14 @@ def c_layout(m, n):
     return [(4, 2 * m), (8, 1)], [(2, m), (m // 8, 8), (n // 8, 8 * m)]
 
 
-def run_mma(shell, opcode, target, a, b, c, d_bytes, rest="", **scales):
+def run_mma(shell, opcode, target, a, b, c, d_bytes, rest="", flags=(), **scales):
     bits, prefix = (64, "%d") if "f64" in opcode else (32, "%r")
     na, nb, nc, nd = (size * 8 // bits for size in (a.shape[1], b.shape[1], c.shape[1], d_bytes))
     body = load("a", 0, na, bits) + load("b", 8, nb, bits) + load("c", 16, nc, bits)
     body += "".join(load(name, 40 + i) for i, name in enumerate(scales))
     operands = ", ".join(vector(first, count, prefix) for first, count in [(24, nd), (0, na), (8, nb), (16, nc)])
     body += f"mma.sync.aligned.{opcode} {operands}{rest};\n" + store("y", 24, nd, bits)
-    return Kernel(body, target, a=a, b=b, c=c, y=np.zeros((32, d_bytes), np.uint8), **scales).run(shell)["y"]
+    return Kernel(body, target, a=a, b=b, c=c, y=np.zeros((32, d_bytes), np.uint8), **scales).run(shell, *flags)["y"]
 
 
 MMA = [
@@ -69,16 +70,73 @@ MMA = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize(("m", "k", "a_type", "b_type", "c_type", "target"), MMA)
-def test_mma(shell, m, k, a_type, b_type, c_type, target):
-    rng, has_kind = np.random.default_rng(0), target == "sm_120a"
-    a, b, c = small(rng, a_type, m, k), small(rng, b_type, 8, k), small(rng, c_type, m, 8)
+def by_mma(shell, a, b, c, a_type, b_type, c_type, target, *flags):
+    """a @ b.T + c, as the lanes hold it."""
+    (m, k), has_kind = a.shape, target == "sm_120a"
     slot = 8 if has_kind else BITS.get(a_type, 8)
     opcode = f"m{m}n8k{k}.row.col{'.kind::f8f6f4' * has_kind}.{c_type}.{a_type}.{b_type}.{c_type}"
     c_regs = in_slots(spread(c, *c_layout(m, 8)), c_type, BITS[c_type])
     a_regs, b_regs = (in_slots(spread(x, *a_layout(len(x), k, slot)), name, slot) for x, name in [(a, a_type), (b, b_type)])
-    got = run_mma(shell, opcode, target, a_regs, b_regs, c_regs, c_regs.shape[1])
-    np.testing.assert_array_equal(decode(got, c_type), spread(a @ b.T + c, *c_layout(m, 8)))
+    return decode(run_mma(shell, opcode, target, a_regs, b_regs, c_regs, c_regs.shape[1], flags=flags), c_type)
+
+
+@pytest.mark.parametrize(("m", "k", "a_type", "b_type", "c_type", "target"), MMA)
+def test_mma(shell, m, k, a_type, b_type, c_type, target):
+    rng = np.random.default_rng(0)
+    a, b, c = small(rng, a_type, m, k), small(rng, b_type, 8, k), small(rng, c_type, m, 8)
+    np.testing.assert_array_equal(by_mma(shell, a, b, c, a_type, b_type, c_type, target), spread(a @ b.T + c, *c_layout(m, 8)))
+
+
+ROUNDED = [(8, "f16", 75), (16, "f16", 80), (16, "bf16", 86), (8, "tf32", 89), (32, "e4m3", 89), (32, "e5m2", 89)]
+ROUNDED += [
+    (8, "f16", 90),
+    (16, "f16", 90),
+    (16, "bf16", 100),
+    (8, "tf32", 120),
+    (32, "e4m3", 90),
+    (16, "e5m2", 100),
+    (32, "e5m2", 120),
+]
+
+
+def tiny(rng, name, *shape):
+    """Their products lie about the least exponent of their own type."""
+    scale = {"f16": 2.0**-11, "bf16": 2.0**-68, "tf32": 2.0**-68, "f32": 2.0**-138}.get(name, 2.0**-6)
+    return decode(encode(varied(rng, name, *shape) * scale, name), name)
+
+
+@pytest.mark.parametrize("numbers", [varied, tiny, any_bits])
+@pytest.mark.parametrize(("k", "name", "sm"), ROUNDED)
+def test_each_generation_rounds_in_its_own_way(shell, k, name, sm, numbers):
+    """The PTX is for the oldest target that has the instruction. It is the GPU that decides."""
+    rng, oldest = np.random.default_rng(sm), "sm_89" if name[0] == "e" else "sm_75" if sm == 75 else "sm_80"
+    for d_type in ["f32"] + ["f16"] * (name not in ("bf16", "tf32")):
+        a, b, c = numbers(rng, name, 16, k), numbers(rng, name, 8, k), numbers(rng, d_type, 16, 8)
+        got = by_mma(shell, a, b, c, name, name, d_type, oldest, "--arch", sm)
+        expected = spread(product(sm, "mma", a, b, c, name, name, d_type), *c_layout(16, 8))
+        np.testing.assert_array_equal(got, expected)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "c", "bits"),
+    [
+        (2.0**127, 1, 2.0**127, 0x7F800000),  # Cutting towards zero does not keep a sum finite.
+        (2.0**127, 2, -(2.0**127), 0x7F000000),  # Only the sum has to fit.
+        (np.inf, 0, 1, 0x7FFFFFFF),
+        (np.inf, 1, -np.inf, 0x7FFFFFFF),
+        (-0.0, 1, -0.0, 0),
+        (2.0**-133, 2.0**-16, 0, 1),  # Nothing is flushed.
+        (1.5, 2.0**-24, 1, 0x3F800000),
+        (-1, 2.0**-25, 1, 0x3F7FFFFF),
+        (-1, 2.0**-26, 1, 0x3F800000),
+    ],
+)
+def test_the_ends_of_the_range(shell, x, y, c, bits):
+    a, b = np.zeros((16, 16)), np.zeros((8, 16))
+    a[:, 0], b[:, 0] = x, y
+    regs = [in_slots(spread(m, *a_layout(len(m), 16, 16)), "bf16", 16) for m in (a, b)]
+    got = run_mma(shell, "m16n8k16.row.col.f32.bf16.bf16.f32", "sm_90", *regs, np.full((32, 4), c, np.float32).view(np.uint8), 16)
+    assert (got.view(np.uint32) == bits).all()
 
 
 @pytest.mark.parametrize(("modifier", "expected"), [(".satfinite", 2**31 - 1), ("", -(2**31) + 14)])
@@ -97,20 +155,25 @@ def test_tf32_is_truncated(shell):
 
 
 @pytest.mark.parametrize(("d_type", "c_type"), [("f32", "f32"), ("f16", "f16"), ("f32", "f16")])
-@pytest.mark.parametrize(("a_major", "b_major"), [("row", "col"), ("row", "row"), ("col", "col"), ("col", "row")])
-def test_volta(shell, a_major, b_major, d_type, c_type):
+@pytest.mark.parametrize(
+    ("a_major", "b_major", "sm"), [("row", "col", 70), ("row", "row", 75), ("col", "col", 80), ("col", "row", 70)]
+)
+def test_volta(shell, a_major, b_major, sm, d_type, c_type):
     along_k, across_k = ([(8, 1)], [(4, 8)]), ([(4, 8), (2, 4)], [(4, 1)])
     accumulators = {"f16": ([(8, 1)], [(8, 8)]), "f32": ([(2, 1), (2, 16), (2, 4)], [(2, 8), (2, 2), (2, 32)])}
 
     def by_lane(matrices, layout):
         return np.concatenate([spread(x, *layout) for x in matrices])[np.argsort(offsets((4, 1), (2, 16), (4, 4)))]
 
-    a, b, c = (small(np.random.default_rng(seed), "f16", 4, 8, width) for seed, width in enumerate([4, 4, 8]))
+    a, b, c = (varied(np.random.default_rng(seed), name, 4, 8, width)
+               for seed, (name, width) in enumerate([("f16", 4), ("f16", 4), (c_type, 8)]))  # fmt: skip
     a_regs = in_slots(by_lane(a, along_k if a_major == "row" else across_k), "f16", 16)
     b_regs = in_slots(by_lane(b, along_k if b_major == "col" else across_k), "f16", 16)
     c_regs = in_slots(by_lane(c, accumulators[c_type]), c_type, BITS[c_type])
-    got = run_mma(shell, f"m8n8k4.{a_major}.{b_major}.{d_type}.f16.f16.{c_type}", "sm_70", a_regs, b_regs, c_regs, BITS[d_type])
-    np.testing.assert_array_equal(decode(got, d_type), by_lane(a @ b.transpose(0, 2, 1) + c, accumulators[d_type]))
+    opcode = f"m8n8k4.{a_major}.{b_major}.{d_type}.f16.f16.{c_type}"
+    got = run_mma(shell, opcode, f"sm_{sm}", a_regs, b_regs, c_regs, BITS[d_type])
+    expected = [product(sm, "mma", *operands, "f16", "f16", d_type) for operands in zip(a, b, c)]
+    np.testing.assert_array_equal(decode(got, d_type), by_lane(expected, accumulators[d_type]))
 
 
 SCALED = [("mxf8f6f4", "e4m3", "e2m1", "ue8m0", 1, byte, byte % 2, 3 - byte) for byte in range(4)]
@@ -121,20 +184,22 @@ SCALED += [("mxf4nvf4", "e2m1", "e2m1", "ue4m3", 4, 0, 1, 3)]
 @pytest.mark.parametrize(("kind", "a_type", "b_type", "scale_type", "count", "byte", "thread_a", "thread_b"), SCALED)
 def test_block_scaled_mma(shell, kind, a_type, b_type, scale_type, count, byte, thread_a, thread_b):
     rng, (k, slot) = np.random.default_rng(1), (32, 8) if count == 1 else (64, 4)
-    a, b, c = small(rng, a_type, 16, k), small(rng, b_type, 8, k), small(rng, "f32", 16, 8)
-    scales = 2.0 ** rng.integers(-2, 3, (2, 32, 4))
+    a, b, c = varied(rng, a_type, 16, k), varied(rng, b_type, 8, k), varied(rng, "f32", 16, 8)
+    scales = varied(rng, scale_type, 2, 32, 4)
     # A's rows go with the threads as (2, 2, 8):(8, 0, 1), and B's as (4, 8):(0, 1); a selector picks along the zero stride.
     of_a, of_b = (
         scales[0].reshape(8, 2, 2, 4)[:, thread_a].transpose(1, 0, 2).reshape(16, 4),
         scales[1].reshape(8, 4, 4)[:, thread_b],
     )
-    scaled_a, scaled_b = (x * np.repeat(of[:, byte : byte + count], k // count, 1) for x, of in [(a, of_a), (b, of_b)])
+    expected = product(
+        120, "mma", a, b, c, a_type, b_type, "f32", scale_type, *(of[:, byte : byte + count] for of in (of_a, of_b))
+    )
     opcode = f"m16n8k{k}.row.col.kind::{kind}.block_scale.scale_vec::{count}X.f32.{a_type}.{b_type}.f32.{scale_type}"
     a_regs, b_regs = (in_slots(spread(x, *a_layout(len(x), k, slot)), name, slot) for x, name in [(a, a_type), (b, b_type)])
     rest = f", %r40, {{{byte}, {thread_a}}}, %r41, {{{byte}, {thread_b}}}"
     got = run_mma(shell, opcode, "sm_120a", a_regs, b_regs, in_slots(spread(c, *c_layout(16, 8)), "f32", 32), 16, rest,
                   sa=encode(scales[0], scale_type), sb=encode(scales[1], scale_type))  # fmt: skip
-    np.testing.assert_array_equal(decode(got, "f32"), spread(scaled_a @ scaled_b.T + c, *c_layout(16, 8)))
+    np.testing.assert_array_equal(decode(got, "f32"), spread(expected, *c_layout(16, 8)))
 
 
 # ---- ldmatrix and stmatrix. The layouts give the byte in memory for each (thread, byte of its registers).
@@ -224,14 +289,15 @@ def descriptor(register, start, leading, stride, high_bits):
 WGMMA = [(24, "f16", "f16", "f32", width, 0, 0, False) for width in (16, 32, 64, 128)]
 WGMMA += [(128, "bf16", "bf16", "f32", width, 1, 1, False) for width in (16, 32, 64, 128)]
 WGMMA += [(256, "f16", "f16", "f16", 128, 0, 1, True), (8, "tf32", "tf32", "f32", 64, 0, 0, True)]
-WGMMA += [(40, "e4m3", "e5m2", "f16", 32, 0, 0, True), (48, "s8", "u8", "s32", 128, 0, 0, False)]
+WGMMA += [(40, "e4m3", "e5m2", "f16", 32, 0, 0, True), (16, "e4m3", "e4m3", "f32", 32, 0, 0, False)]
+WGMMA += [(48, "s8", "u8", "s32", 128, 0, 0, False)]
 
 
 @pytest.mark.parametrize(("n", "a_type", "b_type", "d_type", "width", "flip_a", "flip_b", "a_in_registers"), WGMMA)
 def test_wgmma(shell, n, a_type, b_type, d_type, width, flip_a, flip_b, a_in_registers):
     rng, bits, image = np.random.default_rng(4), BITS.get(a_type, 8), np.zeros(SHARED_BYTES, np.uint8)
     k, count, mode = 256 // bits, n * BITS[d_type] // 64, {16: 0, 128: 1, 64: 2, 32: 3}[width] << 62
-    a, b, c = small(rng, a_type, 64, k), small(rng, b_type, n, k), small(rng, d_type, 64, n)
+    a, b, c = varied(rng, a_type, 64, k), varied(rng, b_type, n, k), varied(rng, d_type, 64, n)
 
     def by_warp(matrix, layout):
         return np.concatenate([spread(rows, *layout) for rows in np.split(matrix, 4)])
@@ -246,7 +312,8 @@ def test_wgmma(shell, n, a_type, b_type, d_type, width, flip_a, flip_b, a_in_reg
         wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;\n"""
     buffers = dict(a=in_slots(by_warp(a, a_layout(16, k, bits)), a_type, bits), c=encode(by_warp(c, c_layout(16, n)), d_type))
     got = Kernel(body + store("c", 0, count), "sm_90a", 128, SHARED_BYTES, image=image, **buffers).run(shell)["c"]
-    np.testing.assert_array_equal(decode(got, d_type), by_warp(c + (-1 if rest else 1) * a @ b.T, c_layout(16, n)))
+    expected = product(90, "wgmma", -a if rest else a, b, c, a_type, b_type, d_type)
+    np.testing.assert_array_equal(decode(got, d_type), by_warp(expected, c_layout(16, n)))
 
 
 # ---- Tensor memory. %r280 is the allocation, and %r281 the same in the warp's own lanes.
@@ -340,7 +407,7 @@ def test_tcgen05_mma(shell, kind, m, a_type, b_type, d_type, width, variant, sca
     rng, image, cells, n = np.random.default_rng(7), np.zeros(SHARED_BYTES, np.uint8), np.zeros((128, 128), np.uint32), 64
     slot, flip = 4 if scales > 1 else max(8, BITS.get(a_type, 8)), variant == "transposed"
     lanes = np.arange(128) if m == 128 else 16 + offsets((16, 1), (4, 32))
-    a, b, c = small(rng, a_type, m, 256 // slot), small(rng, b_type, n, 256 // slot), small(rng, d_type, m, n)
+    a, b, c = varied(rng, a_type, m, 256 // slot), varied(rng, b_type, n, 256 // slot), varied(rng, d_type, m, n)
     cells[lanes, :n] = encode(c, d_type)
     cells[lanes, A_COLUMN : A_COLUMN + 8] = in_slots(a, a_type, slot).view(np.uint32)
     before = tensor_descriptor("%d0", image, 0, a, a_type, width, flip, slot)
@@ -349,21 +416,21 @@ def test_tcgen05_mma(shell, kind, m, a_type, b_type, d_type, width, variant, sca
     instruction = codes[0] << 7 | codes[1] << 10 | flip * 3 << 15 | n >> 3 << 17 | m >> 4 << 24
     if scales:
         scale_type, ids = "ue4m3" if scales == 4 else "ue8m0", (4 - scales, 1 if scales == 1 else 0)
-        factors = 2.0 ** rng.integers(-2, 3, (m + n, 4))
+        factors = varied(rng, scale_type, m + n, 4)
         cells[:, SCALES_COLUMN : SCALES_COLUMN + 6] = np.tile(
             encode(factors, scale_type).view(np.uint32).reshape(6, 32).T, (4, 1)
         )
-        a, b = (
-            x * np.repeat(of[:, i : i + scales], x.shape[1] // scales, 1) for x, of, i in zip((a, b), np.split(factors, [m]), ids)
-        )
+        scaling = scale_type, *(of[:, i : i + scales] for of, i in zip(np.split(factors, [m]), ids))
         instruction |= ids[0] << 29 | ids[1] << 4 | (scale_type == "ue8m0") << 23
     else:
+        scaling = ()
         instruction |= ["f16", "f32", "s32"].index(d_type) << 4
     work = f"""add.u32 %r282, %r280, {lanes[0] << 16}; mov.b32 %r283, {instruction:#x}; mov.pred %p0, 1;
         @%first tcgen05.mma.cta_group::1.kind::{kind} [%r282],
             {f"[%r282+{A_COLUMN}]" if variant == "cells" else "%d0"}, %d1, %r283,
             {f"[%r280+{SCALES_COLUMN}], [%r280+{SCALES_COLUMN + 4}]," if scales else ""} %p0;"""
     got = run_in_tensor_memory(shell, before, work, cells, image)["cells"]
-    np.testing.assert_array_equal(decode(got[lanes, :n].astype(f"u{BITS[d_type] // 8}"), d_type), a @ b.T + c)
+    expected = product(100, "tcgen05", a, b, c, a_type, b_type, d_type, *scaling)
+    np.testing.assert_array_equal(decode(got[lanes, :n].astype(f"u{BITS[d_type] // 8}"), d_type), expected)
     got[lanes, :n] = cells[lanes, :n]
     np.testing.assert_array_equal(got, cells)

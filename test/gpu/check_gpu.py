@@ -50,17 +50,24 @@ def values(npy: bytes, kind: str) -> tuple:
     return struct.unpack(f"<{len(data) // struct.calcsize(code)}{code}", data)
 
 
+def compare_bits(outputs: dict, from_gpu: Path, from_emulator: Path) -> None:
+    """Raises Failure unless they are the same."""
+    compare({name: {"type": limits["type"]} for name, limits in outputs.items()}, from_gpu, from_emulator)
+    for name in outputs:
+        if values((from_gpu / name).read_bytes(), "bytes") != values((from_emulator / name).read_bytes(), "bytes"):
+            raise Failure(f"a zero or a NaN in {name} has some bits on the GPU and others on the emulator")
+
+
 def compare(outputs: dict, from_gpu: Path, from_emulator: Path) -> float:
     """Raises Failure if they differ by more than is allowed. Returns the largest difference, over the largest value."""
     worst = 0.0
     for name, limits in outputs.items():
         real, emulated = (values((folder / name).read_bytes(), limits["type"]) for folder in (from_gpu, from_emulator))
         largest = max((abs(x) for x in emulated if math.isfinite(x)), default=0) or 1
-        allowed = limits.get("atol", 0) + limits.get("of_largest", 0) * largest
         for index, (x, y) in enumerate(zip(real, emulated)):
             if x == y or (x != x and y != y):
                 continue
-            if not math.isfinite(y) or not abs(x - y) <= allowed + limits.get("rtol", 0) * abs(y):
+            if not math.isfinite(y) or not abs(x - y) <= limits.get("atol", 0) + limits.get("rtol", 0) * abs(y):
                 raise Failure(f"{name}[{index}] is {x} on the GPU and {y} on the emulator")
             worst = max(worst, abs(x - y) / largest)
     return worst
@@ -86,13 +93,15 @@ class Run:
         if case["is_form"]:
             ptx = self.scratch / "kernel.ptx"
             shared = json.loads(dotptx(program, self.folder, "compile", *kernel, "-o", ptx, "--metadata", "-"))["shared_bytes"]
-            kernel = [ptx, "--shared-bytes", shared]
+            kernel = [ptx, "--shared-bytes", shared, "--arch", "native"]
         for device in ("gpu", "emulator"):
             where = ["--grid", case["grid"], "--device", device, "--out", self.scratch / device]
             dotptx(program, self.folder, "run", *kernel, *where, "--", *case["words"])
-        if case["is_form"]:
-            self.vector = dict(case, instruction=self.label, shared_bytes=shared)
-        return compare(case["outputs"], self.scratch / "gpu", self.scratch / "emulator")
+        if not case["is_form"]:
+            return compare(case["outputs"], self.scratch / "gpu", self.scratch / "emulator")
+        self.vector = dict(case, instruction=self.label, shared_bytes=shared)
+        compare_bits(case["outputs"], self.scratch / "gpu", self.scratch / "emulator")
+        return 0
 
     def attempt(self, program: Path) -> str:
         try:
@@ -159,7 +168,7 @@ def check_gpu(program: Path, destination: Path) -> bool:
 
 
 def replay(program: Path, archive: Path) -> int:
-    """Raises Failure unless the emulator agrees with every recorded vector. Returns how many there are."""
+    """Raises Failure unless the emulator gives the bits of every recorded vector. Returns how many there are."""
     with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(archive) as vectors:
         index = json.loads(vectors.read("index.json"))
         if index["format_version"] != FORMAT_VERSION:
@@ -167,10 +176,10 @@ def replay(program: Path, archive: Path) -> int:
         vectors.extractall(scratch)
         for number, vector in enumerate(index["vectors"]):
             folder = Path(scratch) / str(number)
-            launch = ["--shared-bytes", vector["shared_bytes"], "--grid", vector["grid"], "--out", "emulator"]
+            launch = ["--arch", index["target"], "--shared-bytes", vector["shared_bytes"], "--grid", vector["grid"]]
             try:
-                dotptx(program, folder, "run", "kernel.ptx", *launch, "--no-checks", "--", *vector["words"])
-                compare(vector["outputs"], folder / "gpu", folder / "emulator")
+                dotptx(program, folder, "run", "kernel.ptx", *launch, "--out", "emulator", "--no-checks", "--", *vector["words"])
+                compare_bits(vector["outputs"], folder / "gpu", folder / "emulator")
             except Failure as failure:
                 raise Failure(f"{vector['instruction']} on {index['gpu']}: {failure}") from None
     return len(index["vectors"])

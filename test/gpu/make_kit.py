@@ -19,7 +19,7 @@ sys.path.insert(0, str(HERE.parent / "kernels"))
 import fixtures  # noqa: E402
 import harness  # noqa: E402
 from cases import CASES  # noqa: E402
-from launch import NAMES, Descriptor, Launch, Out, contents  # noqa: E402
+from launch import NAMES, Descriptor, Launch, Out  # noqa: E402
 
 LIBDEVICE = "libexec/dotptx/cuda-12/nvvm/libdevice/libdevice.10.bc"
 # Between them these reach every matrix instruction that the compiler has, given each version in turn.
@@ -41,12 +41,6 @@ def with_random_fractions(launch: Launch) -> Launch:
     return dataclasses.replace(launch, args=[shaken(arg) for arg in launch.args])
 
 
-def rounding_allowance(launch: Launch, result: Out) -> float:
-    """As a share of the largest result. The ISA leaves open how an MMA rounds, and fp8 ones keep few bits."""
-    sizes = [contents(arg).itemsize for arg in launch.args if contents(arg) is not None]
-    return 2.0**-6 if min(sizes[0], result.before.itemsize) == 1 or result.before.itemsize == 2 else 2.0 ** -(4 * sizes[0] + 2)
-
-
 def describe(name: str, launch: Launch, ttir: str, kit: Path, is_form: bool) -> dict:
     (folder := kit / "cases" / name).mkdir(parents=True)
     (folder / "kernel.ttir").write_text(ttir)
@@ -55,9 +49,7 @@ def describe(name: str, launch: Launch, ttir: str, kit: Path, is_form: bool) -> 
         result = getattr(arg, "buffer", arg)
         if isinstance(result, Out) and not result.canonical:
             # Each device may be as far from the true answer as the case allows, and on either side.
-            limits = {"atol": 2 * float(np.max(result.atol)), "rtol": 2 * result.rtol}
-            if is_form and result.before.dtype.kind not in "iub":
-                limits = {"of_largest": rounding_allowance(launch, result)}
+            limits = {} if is_form else {"atol": 2 * float(np.max(result.atol)), "rtol": 2 * result.rtol}
             outputs[f"arg{index}.npy"] = {"type": NAMES[result.before.dtype], **limits}
     words = [word.removeprefix(f"{folder}/") for word in harness.write_arguments(launch, folder)]
     grid = ",".join(map(str, launch.grid))

@@ -8,8 +8,10 @@
 // Loops that profit are compiled a second time for newer x86 processors, and chosen when the program starts.
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
 #define VECTORIZED __attribute__((target_clones("fma", "default")))
+#define VECTORIZED_INTEGERS __attribute__((target_clones("avx2", "default")))
 #else
 #define VECTORIZED
+#define VECTORIZED_INTEGERS
 #endif
 
 // ---- Lanes and registers.

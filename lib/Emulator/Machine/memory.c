@@ -83,8 +83,9 @@ Place emu_place_in(Block *owner, Place place) {
   return (Place){SPACE_SHARED, place.address, owner->shared + place.address, owner};
 }
 
-Place emu_locate(Warp *warp, unsigned lane, Space space, uint64_t address, size_t bytes, size_t align,
-                 bool writes) {
+static __attribute__((noinline)) Place locate_anywhere(Warp *warp, unsigned lane, Space space,
+                                                       uint64_t address, size_t bytes, size_t align,
+                                                       bool writes) {
   const Launch *launch = warp->block->launch;
   if (space == SPACE_GENERIC) {
     uint64_t window = address >> WINDOW_SHIFT;
@@ -114,6 +115,22 @@ Place emu_locate(Warp *warp, unsigned lane, Space space, uint64_t address, size_
   else
     place.bytes = locate_global(warp, lane, place, bytes, writes);
   return place;
+}
+
+// Nearly every access is a sound one, to the block's own shared memory or to the buffer that it used last.
+Place emu_locate(Warp *warp, unsigned lane, Space space, uint64_t address, size_t bytes, size_t align,
+                 bool writes) {
+  Block *block = warp->block;
+  const Region *region = block->last_region;
+  uint32_t offset = (uint32_t)address - (block->rank << RANK_SHIFT);
+  bool is_aligned = !(address & (align - 1));
+  if (is_aligned && space == SPACE_SHARED &&
+      lies_within(offset, bytes, SHARED_START, block->launch->shared_end - SHARED_START))
+    return (Place){space, offset, block->shared + offset, block};
+  if (is_aligned && space == SPACE_GLOBAL && region && !region->is_const && bytes &&
+      lies_within(address, bytes, region->address, region->bytes))
+    return (Place){space, address, region->data + (address - region->address), NULL};
+  return locate_anywhere(warp, lane, space, address, bytes, align, writes);
 }
 
 Place emu_locate_operand(Warp *warp, unsigned lane, const Address *operand, Space space, size_t bytes,

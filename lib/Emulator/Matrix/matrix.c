@@ -2,8 +2,6 @@
 
 #include "Emulator/Ptx/decoder.h"
 
-enum { TILE_COLUMNS = 8, TILE_ROWS = 4 };
-
 void emu_tabulate_elements(Arena *arena, Launch *launch) {
   for (const Type *type = emu_types; type < emu_types + TYPE_COUNT; type++) {
     if (!ptx_listed(type->name, "f16 bf16 e4m3 e5m2 e3m2 e2m3 e2m1 s8 u8 s4 u4 ue8m0 ue4m3"))
@@ -18,85 +16,119 @@ void emu_tabulate_elements(Arena *arena, Launch *launch) {
 
 Elements emu_elements(const Warp *warp, const Type *type) {
   // The low bits of a tf32 are cut off, not rounded.
-  return (Elements){type, warp->block->launch->values[type - emu_types],
+  return (Elements){warp->block->launch->values[type - emu_types],
                     low_bits(UINT64_MAX << type->padding, type->bits)};
 }
 
-MatrixScratch *emu_matrices(Cluster *cluster) {
-  if (!cluster->matrices)
-    cluster->matrices = NEW(&cluster->arena, MatrixScratch, 1);
-  return cluster->matrices;
+// Unlike a look-up in the table, this becomes vector code.
+static inline float half_value(uint32_t bits, bool is_bf16) {
+  if (is_bf16)
+    return as_float(bits << 16);
+  uint32_t magnitude = bits & 0x7FFF, sign = (bits & 0x8000) << 16;
+  uint32_t subnormal = (FloatBits){.value = (float)(int32_t)magnitude * 0x1p-24F}.bits;
+  uint32_t rebiased = (magnitude << 13) + (magnitude < 0x7C00 ? 112U << 23 : 224U << 23);
+  return as_float(sign | (magnitude < 0x400 ? subnormal : rebiased));
 }
 
-typedef double Quad __attribute__((vector_size(4 * sizeof(double)), aligned(sizeof(double)), may_alias));
+VECTORIZED_INTEGERS static void convert_halves(const uint16_t *halves, size_t count, const Type *type,
+                                               float sign, float *values) {
+  bool is_bf16 = type_is_bf16(type);
+  for (size_t i = 0; i < count; i++)
+    values[i] = sign * half_value(halves[i], is_bf16);
+}
 
-VECTORIZED static void multiply(const double *a, const double *b, double *d, size_t m, size_t n, size_t k) {
-  for (size_t row = 0; row < m; row += TILE_ROWS) {
-    for (size_t column = 0; column < n; column += TILE_COLUMNS) {
-      Quad sums[TILE_ROWS][2];
-      for (size_t i = 0; i < TILE_ROWS; i++)
-        for (size_t half = 0; half < 2; half++)
-          sums[i][half] = ((const Quad *)&d[(row + i) * n + column])[half];
-      for (size_t step = 0; step < k; step++)
-        for (size_t i = 0; i < TILE_ROWS; i++)
-          for (size_t half = 0; half < 2; half++)
-            sums[i][half] += a[(row + i) * k + step] * ((const Quad *)&b[step * n + column])[half];
-      for (size_t i = 0; i < TILE_ROWS; i++)
-        for (size_t half = 0; half < 2; half++)
-          ((Quad *)&d[(row + i) * n + column])[half] = sums[i][half];
+// In a register of A or B, groupID = lane / 4 picks the row or the column, and threadID_in_group = lane % 4
+// picks a register's worth along K.
+static inline __attribute__((always_inline)) void unpack_slots(const Elements *elements, const uint64_t *reg,
+                                                               unsigned slot_bits, unsigned shift,
+                                                               float *corner, size_t line_step,
+                                                               size_t k_step) {
+  size_t per_register = 32 / slot_bits;
+  for (size_t line = 0; line < LANES / 4; line++)
+    for (size_t thread = 0; thread < 4; thread++)
+      for (size_t i = 0; i < per_register; i++)
+        corner[line * line_step + (thread * per_register + i) * k_step] =
+            element_value(elements, reg[line * 4 + thread] >> shift >> i * slot_bits);
+}
+
+static inline __attribute__((always_inline)) void unpack_register(const Warp *warp, Reg reg, const Type *type,
+                                                                  unsigned slot_bits, float *corner,
+                                                                  size_t line_step, size_t k_step) {
+  Elements elements = emu_elements(warp, type);
+  if (slot_bits == 8) // With a constant size, the loops are unrolled.
+    unpack_slots(&elements, warp->regs[reg], 8, shift_in_byte(type), corner, line_step, k_step);
+  else
+    unpack_slots(&elements, warp->regs[reg], slot_bits, 0, corner, line_step, k_step);
+}
+
+// The manual gives these formulas shape by shape. In all of them every second register is 8 rows down, and
+// further registers go on along K.
+void emu_read_fragment_a(const Warp *warp, const Reg *regs, const Type *type, unsigned slot_bits, size_t m,
+                         size_t k, float *a) {
+  if (slot_bits == 16) {
+    uint16_t halves[16 * 16];
+    for (size_t first = 0; first < k; first += 8)
+      for (size_t row = 0; row < m; row += 8, regs++)
+        for (size_t group = 0; group < 8; group++)
+          for (size_t thread = 0; thread < 4; thread++)
+            memcpy(&halves[(row + group) * k + first + 2 * thread], &warp->regs[*regs][group * 4 + thread],
+                   4);
+    convert_halves(halves, m * k, type, 1, a);
+    return;
+  }
+  for (size_t first = 0, step = 4 * 32 / slot_bits; first < k; first += step)
+    for (size_t row = 0; row < m; row += 8)
+      unpack_register(warp, *regs++, type, slot_bits, &a[row * k + first], k, 1);
+}
+
+void emu_read_fragment_b(const Warp *warp, const Reg *regs, const Type *type, unsigned slot_bits, size_t k,
+                         float *b) {
+  if (slot_bits == 16) {
+    uint16_t halves[16 * 8];
+    for (size_t first = 0; first < k; first += 8, regs++)
+      for (size_t group = 0; group < 8; group++)
+        for (size_t i = 0; i < 8; i++)
+          halves[(first + i) * 8 + group] = (uint16_t)(warp->regs[*regs][group * 4 + i / 2] >> i % 2 * 16);
+    convert_halves(halves, k * 8, type, 1, b);
+    return;
+  }
+  for (size_t first = 0, step = 4 * 32 / slot_bits; first < k; first += step)
+    unpack_register(warp, *regs++, type, slot_bits, &b[first * 8], 1, 8);
+}
+
+// Each lane has pairs of neighbours: in row groupID, then groupID + 8, and then the same 8 columns on. A pair
+// of f16 shares a register.
+void emu_read_accumulator(const Warp *warp, const Reg *regs, const Type *type, size_t m, size_t n,
+                          uint32_t *d) {
+  bool is_packed = type->bits == 16;
+  for (size_t column = 0; column < n; column += 8) {
+    for (size_t row = 0; row < m; row += 8) {
+      const uint64_t *left = warp->regs[*regs++], *right = is_packed ? left : warp->regs[*regs++];
+      for (size_t group = 0; group < 8; group++) {
+        uint32_t *line = &d[(row + group) * n + column];
+        for (size_t thread = 0; thread < 4; thread++) {
+          line[2 * thread] = (uint32_t)left[group * 4 + thread];
+          line[2 * thread + 1] = (uint32_t)right[group * 4 + thread] >> (is_packed ? 16 : 0);
+        }
+      }
     }
   }
 }
 
-void emu_multiply(MatrixScratch *matrices, size_t m, size_t n, size_t k) {
-  multiply(matrices->a, matrices->b, matrices->d, m, n, k);
-}
-
-// The manual gives these formulas shape by shape. In all of them the row is groupID = lane / 4, plus 8 in
-// every second register; threadID_in_group = lane % 4 picks a register's worth of columns; and further
-// registers go on to the right.
-void emu_read_fragment_a(const Warp *warp, const Reg *regs, const Type *type, unsigned slot_bits, size_t m,
-                         size_t k, double *a) {
-  Elements elements = emu_elements(warp, type);
-  size_t per_register = slot_bits < 32 ? 32 / slot_bits : 1, halves = m / 8;
-  unsigned shift = slot_bits > type->bits ? shift_in_byte(type) : 0;
-  for (size_t reg = 0; reg < m * k / (LANES * per_register); reg++) {
-    double *corner = &a[reg % halves * 8 * k + reg / halves * 4 * per_register];
-    for (size_t i = 0; i < per_register; i++)
-      for (size_t lane = 0; lane < LANES; lane++)
-        corner[lane / 4 * k + lane % 4 * per_register + i] =
-            element_value(&elements, warp->regs[regs[reg]][lane] >> (i * slot_bits + shift));
-  }
-}
-
-// Where element i of lane 0 is. Each lane has pairs of neighbours: in row groupID, then groupID + 8, and then
-// the same 8 columns on.
-static size_t accumulator_corner(size_t i, size_t m, size_t n) {
-  return i / 2 % (m / 8) * 8 * n + i / (m / 4) * 8 + i % 2;
-}
-
-void emu_read_accumulator(const Warp *warp, const Reg *regs, const Type *type, size_t m, size_t n,
-                          double *d) {
-  Elements elements = emu_elements(warp, type);
-  size_t per_register = type->bits == 16 ? 2 : 1;
-  for (size_t i = 0; i < m * n / LANES; i++) {
-    const uint64_t *row = warp->regs[regs[i / per_register]];
-    double *corner = &d[accumulator_corner(i, m, n)];
-    for (size_t lane = 0; lane < LANES; lane++)
-      corner[lane / 4 * n + lane % 4 * 2] = element_value(&elements, row[lane] >> i % per_register * 16);
-  }
-}
-
 void emu_write_accumulator(Warp *warp, const Reg *regs, const Type *type, size_t m, size_t n,
-                           const double *d) {
-  size_t per_register = type->bits == 16 ? 2 : 1;
-  bool saturates = warp->in->flags & FLAG_SATFINITE;
-  for (size_t i = 0; i < m * n / LANES; i++) {
-    uint64_t *row = warp->regs[regs[i / per_register]];
-    const double *corner = &d[accumulator_corner(i, m, n)];
-    for (size_t lane = 0; lane < LANES; lane++) {
-      uint64_t bits = accumulator_bits(type, corner[lane / 4 * n + lane % 4 * 2], saturates);
-      row[lane] = i % per_register ? row[lane] | bits << 16 : bits;
+                           const uint32_t *d) {
+  bool is_packed = type->bits == 16;
+  for (size_t column = 0; column < n; column += 8) {
+    for (size_t row = 0; row < m; row += 8) {
+      uint64_t *left = warp->regs[*regs++], *right = is_packed ? NULL : warp->regs[*regs++];
+      for (size_t group = 0; group < 8; group++) {
+        const uint32_t *line = &d[(row + group) * n + column];
+        for (size_t thread = 0; thread < 4; thread++) {
+          left[group * 4 + thread] = line[2 * thread] | (is_packed ? line[2 * thread + 1] << 16 : 0);
+          if (!is_packed)
+            right[group * 4 + thread] = line[2 * thread + 1];
+        }
+      }
     }
   }
 }
@@ -156,15 +188,35 @@ void emu_access_matrix(Warp *warp, const SharedMatrix *matrix, Access access) {
                        matrix->per_piece * matrix->type->bits / 8);
 }
 
-void emu_read_matrix(const Warp *warp, const SharedMatrix *matrix, double sign, double *out, size_t row_step,
+static void read_halves(const SharedMatrix *matrix, Extent extent, uint16_t *halves, size_t line_step,
+                        size_t element_step) {
+  enum { PER_PIECE = PIECE / 2 };
+  for (uint32_t line = 0; line < extent.lines; line++) {
+    for (uint32_t piece = 0; piece < extent.pieces; piece++) {
+      const uint8_t *from = matrix->owner->shared +
+                            emu_piece_address(matrix, extent.first_line + line, extent.first_piece + piece);
+      uint16_t *to = &halves[line * line_step + (size_t)piece * PER_PIECE * element_step];
+      for (size_t i = 0; i < PER_PIECE; i++)
+        memcpy(&to[i * element_step], &from[2 * i], 2);
+    }
+  }
+}
+
+void emu_read_matrix(const Warp *warp, const SharedMatrix *matrix, float sign, float *out, size_t row_step,
                      size_t k_step) {
   Elements elements = emu_elements(warp, matrix->type);
   Extent extent = extent_of(matrix);
   size_t line_step = matrix->is_mn_major ? k_step : row_step,
          element_step = matrix->is_mn_major ? row_step : k_step;
   unsigned bits = matrix->type->bits;
+  if (bits == 16) {
+    uint16_t halves[MAX_N * 16];
+    read_halves(matrix, extent, halves, line_step, element_step);
+    convert_halves(halves, (size_t)matrix->rows * matrix->depth, matrix->type, sign, out);
+    return;
+  }
   for (uint32_t line = 0; line < extent.lines; line++) {
-    double *next = out + line * line_step;
+    float *next = out + line * line_step;
     for (uint32_t piece = 0; piece < extent.pieces; piece++) {
       __uint128_t packed;
       memcpy(&packed,

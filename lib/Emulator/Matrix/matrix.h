@@ -1,69 +1,47 @@
-// What the three generations of matrix instructions share: elements, matrices in shared memory, and the
-// product.
+// What the three generations of matrix instructions share: elements, fragments, and matrices in shared
+// memory.
 #ifndef DOTPTX_EMULATOR_MATRIX_MATRIX_H
 #define DOTPTX_EMULATOR_MATRIX_MATRIX_H
 
 #include "Emulator/Copy/swizzle.h"
+#include "Emulator/Matrix/product.h"
 #include "Emulator/Sync/sync.h"
 
 extern const Opcode ptx_matrix_move_opcodes[], ptx_mma_opcodes[], ptx_wgmma_opcodes[],
     ptx_wgmma_sync_opcodes[], ptx_tensor_memory_opcodes[], ptx_tensor_sync_opcodes[],
     ptx_tcgen05_mma_opcodes[], ptx_tcgen05_copy_opcodes[];
 
-// ---- Elements. Doubles hold every element and every product exactly.
+// ---- Elements of A and B, and scales.
 
 void emu_tabulate_elements(Arena *arena, Launch *launch);
 
 typedef struct {
-  const Type *type;
-  const float *values; // NULL for types of 32 bits or more.
+  const float *values; // NULL for tf32.
   uint64_t mask;
 } Elements;
 
 Elements emu_elements(const Warp *warp, const Type *type);
 
 // Of the element in the low bits.
-static inline double element_value(const Elements *elements, uint64_t bits) {
+static inline float element_value(const Elements *elements, uint64_t bits) {
   bits &= elements->mask;
-  if (elements->values)
-    return elements->values[bits];
-  if (elements->type->kind == KIND_SIGNED)
-    return (double)sign_extend(bits, 32);
-  return elements->type->bits == 64 ? as_double(bits) : as_float(bits);
-}
-
-static inline uint64_t accumulator_bits(const Type *type, double value, bool saturates) {
-  if (type_is_f32(type))
-    return float_bits((float)value);
-  if (type->kind == KIND_FLOAT)
-    return emu_encode_float(type, value, ROUND_NEAREST, false);
-  if (saturates)
-    value = value < INT32_MIN ? INT32_MIN : value > INT32_MAX ? INT32_MAX : value;
-  return (uint32_t)(int64_t)value;
+  return elements->values ? elements->values[bits] : as_float(bits);
 }
 
 // Where an element that is narrower than a byte sits, when each has a byte to itself.
 static inline unsigned shift_in_byte(const Type *type) { return type->bits == 4 ? 2 : 0; }
 
-// ---- The product. Matrices are row-major, with no gaps between their rows.
-
-enum { MAX_M = 128, MAX_N = 256, MAX_K = 64 };
-
-typedef struct MatrixScratch {
-  double a[MAX_M * MAX_K], b[MAX_K * MAX_N], d[MAX_M * MAX_N];
-} MatrixScratch;
-
-MatrixScratch *emu_matrices(Cluster *cluster);
-void emu_multiply(MatrixScratch *matrices, size_t m, size_t n, size_t k); // d += a * b; n is a multiple of 8.
-
 // ---- Fragments of 16 rows by 8 columns, as mma.sync and each warp of wgmma hold them.
 
 // `slot_bits` is the room that each element has in a register.
+void emu_read_fragment_b(const Warp *warp, const Reg *regs, const Type *type, unsigned slot_bits, size_t k,
+                         float *b);
 void emu_read_fragment_a(const Warp *warp, const Reg *regs, const Type *type, unsigned slot_bits, size_t m,
-                         size_t k, double *a);
-void emu_read_accumulator(const Warp *warp, const Reg *regs, const Type *type, size_t m, size_t n, double *d);
+                         size_t k, float *a);
+void emu_read_accumulator(const Warp *warp, const Reg *regs, const Type *type, size_t m, size_t n,
+                          uint32_t *d);
 void emu_write_accumulator(Warp *warp, const Reg *regs, const Type *type, size_t m, size_t n,
-                           const double *d);
+                           const uint32_t *d);
 
 // ---- Shared memory.
 
@@ -85,8 +63,8 @@ bool emu_read_descriptor(Warp *warp, unsigned lane, uint64_t descriptor, uint32_
 // The address of the 16 bytes that hold `piece` of `line`, where lines run across the major dimension.
 uint32_t emu_piece_address(const SharedMatrix *matrix, uint32_t line, uint32_t piece);
 void emu_access_matrix(Warp *warp, const SharedMatrix *matrix, Access access);
-// Element (row, k) goes to out[row * row_step + k * k_step], times `sign`.
-void emu_read_matrix(const Warp *warp, const SharedMatrix *matrix, double sign, double *out, size_t row_step,
+// Element (row, k) goes to out[row * row_step + k * k_step], times `sign`. The steps leave no gaps.
+void emu_read_matrix(const Warp *warp, const SharedMatrix *matrix, float sign, float *out, size_t row_step,
                      size_t k_step);
 
 // ---- wgmma.c

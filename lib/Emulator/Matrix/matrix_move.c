@@ -17,7 +17,7 @@ static size_t byte_position(const Instr *in, size_t reg, size_t lane, size_t byt
   }
 }
 
-static void rows_to_registers(Warp *warp, const Instr *in, const uint8_t *rows) {
+static void rows_to_registers(Warp *warp, const Instr *restrict in, const uint8_t *restrict rows) {
   for (size_t reg = 0; reg < in->dst_count; reg++) {
     uint64_t *values = destination(warp, in, reg);
     for (size_t lane = 0; lane < LANES; lane++) {

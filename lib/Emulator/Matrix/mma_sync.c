@@ -53,19 +53,6 @@ static const Shape shapes[] = {
     {"e2m1", "f32", 16, 64, .kind = MXF4NVF4_KIND, .features = FEATURE_MMA_KINDS},
 };
 
-// The column is groupID; threadID_in_group picks a register's worth of rows, and further registers go on
-// below.
-static void read_fragment_b(const Warp *warp, const Reg *regs, const Form *form, double *b) {
-  Elements elements = emu_elements(warp, form->b);
-  size_t per_register = form->slot_bits < 32 ? 32 / form->slot_bits : 1;
-  unsigned shift = form->slot_bits > form->b->bits ? shift_in_byte(form->b) : 0;
-  for (size_t reg = 0; reg < form->c_start - form->b_start; reg++)
-    for (size_t i = 0; i < per_register; i++)
-      for (size_t lane = 0; lane < LANES; lane++)
-        b[((reg * 4 + lane % 4) * per_register + i) * form->n + lane / 4] =
-            element_value(&elements, warp->regs[regs[reg]][lane] >> (i * form->slot_bits + shift));
-}
-
 static void check_padding(Warp *warp, const Reg *regs, size_t count, const Type *type) {
   uint32_t padding = ~(uint32_t)((low_bits(UINT8_MAX, type->bits) << shift_in_byte(type)) * 0x01010101);
   for (size_t reg = 0; reg < count && padding; reg++)
@@ -76,7 +63,7 @@ static void check_padding(Warp *warp, const Reg *regs, size_t count, const Type 
 
 // A pair of threads in each quad holds the scales of rows groupID and groupID + 8 of A, and one thread those
 // of column groupID of B.
-static void apply_scales(Warp *warp, const Instr *in, const Form *form, bool is_b, double *matrix) {
+static void read_scales(Warp *warp, const Instr *in, const Form *form, bool is_b, float (*out)[MAX_N]) {
   const Reg *regs = in->src + form->scales_start + (is_b ? 3 : 0);
   uint64_t byte = emu_uniform(warp, regs[1], 16, "byte-id"),
            thread = emu_uniform(warp, regs[2], 16, "thread-id");
@@ -86,24 +73,39 @@ static void apply_scales(Warp *warp, const Instr *in, const Form *form, bool is_
     return;
   }
   Elements scales = emu_elements(warp, form->scale);
-  size_t block = form->k / form->scales;
   for (size_t line = 0; line < (is_b ? form->n : form->m); line++) {
     uint64_t bytes =
         warp->regs[regs[0]][is_b ? line * 4 + thread : line % 8 * 4 + thread * 2 + line / 8] >> byte * 8;
-    for (size_t first = 0; first < form->k; first += block, bytes >>= 8)
-      for (size_t k = first; k < first + block; k++)
-        matrix[is_b ? k * form->n + line : line * form->k + k] *= element_value(&scales, bytes);
+    for (size_t i = 0; i < form->scales; i++)
+      out[i][line] = element_value(&scales, bytes >> 8 * i);
   }
 }
 
-// Unlike the other types, f64 is specified: it is a chain of fused multiply-adds.
-static void multiply_f64(MatrixScratch *matrices, const Form *form, Rounding rounding) {
-  emu_set_host_rounding(rounding);
-  for (size_t i = 0; i < (size_t)form->m * form->n; i++)
-    for (size_t k = 0; k < form->k; k++)
-      matrices->d[i] =
-          fma(matrices->a[i / form->n * form->k + k], matrices->b[k * form->n + i % form->n], matrices->d[i]);
+// Unlike the other types, f64 is specified: it is a chain of fused multiply-adds. A register holds one
+// element.
+static void multiply_f64(Warp *warp, const Instr *in) {
+  const Form *form = in->detail;
+  Row results[4];
+  emu_set_host_rounding(in->rounding);
+  for (unsigned i = 0; i < in->dst_count; i++) {
+    for (unsigned lane = 0; lane < LANES; lane++) {
+      unsigned column = lane % 4 * 2 + i % 2;
+      double sum = as_double(source(warp, in, form->c_start + i)[lane]);
+      for (unsigned k = 0; k < form->k; k++)
+        sum = fma(as_double(source(warp, in, k / 4 * (form->m / 8) + i / 2)[lane / 4 * 4 + k % 4]),
+                  as_double(source(warp, in, form->b_start + k / 4)[column * 4 + k % 4]), sum);
+      results[i][lane] = double_bits(sum);
+    }
+  }
   emu_set_host_rounding(ROUND_NEAREST);
+  for (unsigned i = 0; i < in->dst_count; i++)
+    emu_write(warp, in->dst[i], results[i]);
+}
+
+static void multiply(Warp *warp, const Form *form) {
+  emu_multiply(warp->cluster, &(Multiplication){FAMILY_MMA_SYNC, form->m, form->n, form->k, form->a, form->b,
+                                                form->c, form->d, form->scale, form->scales,
+                                                .saturates = warp->in->flags & FLAG_SATFINITE});
 }
 
 static void multiply_warp(Warp *warp, const Instr *in) {
@@ -114,31 +116,27 @@ static void multiply_warp(Warp *warp, const Instr *in) {
     check_padding(warp, in->src + form->b_start, form->c_start - form->b_start, form->b);
   }
   emu_read_fragment_a(warp, in->src, form->a, form->slot_bits, form->m, form->k, matrices->a);
-  read_fragment_b(warp, in->src + form->b_start, form, matrices->b);
+  emu_read_fragment_b(warp, in->src + form->b_start, form->b, form->slot_bits, form->k, matrices->b);
   emu_read_accumulator(warp, in->src + form->c_start, form->c, form->m, form->n, matrices->d);
   if (form->scales) {
-    apply_scales(warp, in, form, false, matrices->a);
-    apply_scales(warp, in, form, true, matrices->b);
+    read_scales(warp, in, form, false, matrices->a_scales);
+    read_scales(warp, in, form, true, matrices->b_scales);
   }
-  if (form->d->bits == 64)
-    multiply_f64(matrices, form, in->rounding);
-  else
-    emu_multiply(matrices, form->m, form->n, form->k);
+  multiply(warp, form);
   emu_write_accumulator(warp, in->dst, form->d, form->m, form->n, matrices->d);
 }
 
 // ---- Volta's m8n8k4 is four separate products, each by a quad of the lower half-warp and one of the upper.
 
-enum { QUAD_M = 8, QUAD_N = 8, QUAD_K = 4 };
+enum { QUAD_N = 8, QUAD_K = 4 };
 
 static unsigned quad_lane(unsigned product, unsigned thread) {
   return thread / 4 * 16 + product * 4 + thread % 4;
 }
 
-static double quad_element(const Warp *warp, const Reg *regs, const Type *type, unsigned lane, unsigned i) {
-  Elements elements = emu_elements(warp, type);
-  return element_value(&elements, type->bits == 16 ? warp->regs[regs[i / 2]][lane] >> i % 2 * 16
-                                                   : warp->regs[regs[i]][lane]);
+static uint32_t quad_bits(const Warp *warp, const Reg *regs, const Type *type, unsigned lane, unsigned i) {
+  return (uint32_t)(type->bits == 16 ? warp->regs[regs[i / 2]][lane] >> i % 2 * 16
+                                     : warp->regs[regs[i]][lane]);
 }
 
 static unsigned quad_accumulator_index(const Type *type, unsigned thread, unsigned i) {
@@ -149,18 +147,19 @@ static unsigned quad_accumulator_index(const Type *type, unsigned thread, unsign
 
 static void read_quad_pair(const Warp *warp, const Instr *in, unsigned product, MatrixScratch *matrices) {
   const Form *form = in->detail;
+  Elements halves = emu_elements(warp, form->a);
   for (unsigned thread = 0; thread < 8; thread++) {
     unsigned lane = quad_lane(product, thread);
     for (unsigned i = 0; i < 4; i++) {
       unsigned across = thread / 4 * 4 + i;
       matrices->a[form->a_is_column_major ? across * QUAD_K + thread % 4 : thread * QUAD_K + i] =
-          quad_element(warp, in->src, form->a, lane, i);
+          element_value(&halves, quad_bits(warp, in->src, form->a, lane, i));
       matrices->b[form->b_is_row_major ? thread % 4 * QUAD_N + across : i * QUAD_N + thread] =
-          quad_element(warp, in->src + form->b_start, form->b, lane, i);
+          element_value(&halves, quad_bits(warp, in->src + form->b_start, form->b, lane, i));
     }
     for (unsigned i = 0; i < 8; i++)
       matrices->d[quad_accumulator_index(form->c, thread, i)] =
-          quad_element(warp, in->src + form->c_start, form->c, lane, i);
+          quad_bits(warp, in->src + form->c_start, form->c, lane, i);
   }
 }
 
@@ -169,10 +168,10 @@ static void multiply_quad_pairs(Warp *warp, const Instr *in) {
   MatrixScratch *matrices = emu_matrices(warp->cluster);
   for (unsigned product = 0; product < 4; product++) {
     read_quad_pair(warp, in, product, matrices);
-    emu_multiply(matrices, QUAD_M, QUAD_N, QUAD_K);
+    multiply(warp, in->detail);
     for (unsigned thread = 0; thread < 8; thread++) {
       for (unsigned i = 0; i < 8; i++) {
-        uint64_t bits = accumulator_bits(type, matrices->d[quad_accumulator_index(type, thread, i)], false);
+        uint64_t bits = matrices->d[quad_accumulator_index(type, thread, i)];
         uint64_t *reg = &destination(warp, in, type->bits == 16 ? i / 2 : i)[quad_lane(product, thread)];
         *reg = type->bits == 16 && i % 2 ? *reg | bits << 16 : bits;
       }
@@ -247,6 +246,8 @@ static void decode_mma(Decoder *d) {
     in->execute = multiply_quad_pairs;
   else if (form->a_is_column_major || form->b_is_row_major)
     ptx_reject(d, "this shape exists only as .row.col");
+  if (form->d->bits == 64)
+    in->execute = multiply_f64;
   if (form->d->kind == KIND_SIGNED)
     ptx_take_flag(d, "satfinite", FLAG_SATFINITE);
   int rounding = form->d->bits == 64 ? ptx_choice(d, ROUNDINGS) : -1;

@@ -1,8 +1,6 @@
 // tcgen05.mma. It is checked as it is issued, and takes effect when the schedule says.
 #include "Emulator/Matrix/tcgen05.h"
 
-#include <math.h>
-
 enum { A_COLUMNS = 8, MASK_WORDS = TMEM_LANES / 32 };
 
 typedef struct {
@@ -31,8 +29,7 @@ enum { SOURCE_A, SOURCE_B, SOURCE_INSTRUCTION, SOURCE_MASK, SOURCE_ENABLE = SOUR
 typedef struct {
   const Kind *kind;
   bool a_in_tensor_memory, is_paired;
-  uint32_t scales;
-  double d_factor;
+  uint32_t scales, d_shift;
 } Form;
 
 // What one block computes from one block's B. With .cta_group::2 an instruction is four of these.
@@ -45,8 +42,8 @@ typedef struct {
   SharedMatrix a, b;
   Cell d, a_cells, scales[2];
   uint32_t scale_bytes[2], disabled[MASK_WORDS];
-  double sign, d_factor; // The factor is zero if D is not read.
-  bool saturates;
+  float sign;
+  bool reads_d, saturates;
 } Product;
 
 static uint32_t lane_of_row(const Product *product, Cell origin, uint32_t row) {
@@ -132,7 +129,7 @@ static void access_operands(Warp *warp, unsigned lane, const Form *form, const P
   Access shared = {moment, lane_bit(lane), ACCESS_READ},
          cells = {moment, lane_bit(lane), ACCESS_READ | ACCESS_FOLLOWS_PIPE};
   Access result = {moment, lane_bit(lane),
-                   ACCESS_WRITE | ACCESS_FOLLOWS_PIPE | (product->d_factor != 0 ? ACCESS_READ : 0)};
+                   ACCESS_WRITE | ACCESS_FOLLOWS_PIPE | (product->reads_d ? ACCESS_READ : 0)};
   Access untouched = {moment, lane_bit(lane), 0};
   if (!form->a_in_tensor_memory)
     emu_access_matrix(warp, &product->a, shared);
@@ -148,7 +145,7 @@ static void access_operands(Warp *warp, unsigned lane, const Form *form, const P
   }
 }
 
-static void read_a_from_cells(const Warp *warp, const Form *form, const Product *product, double *a) {
+static void read_a_from_cells(const Warp *warp, const Form *form, const Product *product, float *a) {
   Elements elements = emu_elements(warp, product->a.type);
   uint32_t slot_bits = form->kind->slot_bits,
            shift = slot_bits > product->a.type->bits ? shift_in_byte(product->a.type) : 0;
@@ -160,11 +157,10 @@ static void read_a_from_cells(const Warp *warp, const Form *form, const Product 
   }
 }
 
-static void apply_scales(Warp *warp, const Pending *pending, bool is_b, double *matrix) {
+static void read_scales(Warp *warp, const Pending *pending, bool is_b, float (*out)[MAX_N]) {
   const Product *product = pending->payload;
   const Form *form = pending->in->detail;
   Elements elements = emu_elements(warp, product->scale_type);
-  size_t depth = form->kind->k, block = depth / form->scales;
   for (size_t row = 0; row < (is_b ? product->n : product->m); row++) {
     uint64_t copies[TMEM_LANES / GROUP_LANES] = {0};
     for (uint32_t i = 0; i < product->end_group - product->first_group; i++) {
@@ -175,9 +171,8 @@ static void apply_scales(Warp *warp, const Pending *pending, bool is_b, double *
         emu_fault(warp, pending->lane, "the scales of %c differ between the four groups of 32 lanes",
                   is_b ? 'B' : 'A');
     }
-    for (size_t k = 0; k < depth; k++)
-      matrix[is_b ? k * product->n + row : row * depth + k] *=
-          element_value(&elements, copies[0] >> 8 * (k / block));
+    for (size_t i = 0; i < form->scales; i++)
+      out[i][row] = element_value(&elements, copies[0] >> 8 * i);
   }
 }
 
@@ -192,25 +187,26 @@ static void finish_product(Warp *warp, const Pending *pending) {
     emu_read_matrix(warp, &product->a, 1, matrices->a, k, 1);
   emu_read_matrix(warp, &product->b, product->sign, matrices->b, 1, n);
   if (form->scales) {
-    apply_scales(warp, pending, false, matrices->a);
-    apply_scales(warp, pending, true, matrices->b);
+    read_scales(warp, pending, false, matrices->a_scales);
+    read_scales(warp, pending, true, matrices->b_scales);
   }
-  Elements accumulators = emu_elements(warp, product->d_type);
+  uint32_t (*cells)[TMEM_COLUMNS] = product->owner->tensor.cells;
+  size_t row_bytes = n * sizeof **cells;
+  for (uint32_t row = 0; row < product->m; row++) {
+    if (product->reads_d)
+      memcpy(&matrices->d[row * n], &cells[lane_of_row(product, product->d, row)][product->d.column],
+             row_bytes);
+    else
+      memset(&matrices->d[row * n], 0, row_bytes);
+  }
+  emu_multiply(warp->cluster,
+               &(Multiplication){FAMILY_TCGEN05, product->m, n, k, product->a.type, product->b.type,
+                                 product->d_type, product->d_type, product->scale_type, form->scales,
+                                 form->d_shift, product->saturates});
   for (uint32_t row = 0; row < product->m; row++) {
     uint32_t lane = lane_of_row(product, product->d, row);
-    const uint32_t *cells = &product->owner->tensor.cells[lane][product->d.column];
-    bool is_read = product->d_factor != 0 && !is_disabled(product, lane);
-    for (size_t column = 0; column < n; column++)
-      matrices->d[row * n + column] =
-          is_read ? product->d_factor * element_value(&accumulators, cells[column]) : 0;
-  }
-  emu_multiply(matrices, product->m, n, k);
-  for (uint32_t row = 0; row < product->m; row++) {
-    uint32_t lane = lane_of_row(product, product->d, row),
-             *cells = &product->owner->tensor.cells[lane][product->d.column];
-    for (size_t column = 0, end = is_disabled(product, lane) ? 0 : n; column < end; column++)
-      cells[column] =
-          (uint32_t)accumulator_bits(product->d_type, matrices->d[row * n + column], product->saturates);
+    if (!is_disabled(product, lane))
+      memcpy(&cells[lane][product->d.column], &matrices->d[row * n], row_bytes);
   }
 }
 
@@ -239,7 +235,7 @@ static bool plan_product(Warp *warp, const Instr *in, unsigned lane, Product *pr
   else if (form->a_in_tensor_memory && product->a_cells.lane != product->d.lane)
     emu_fault(warp, lane, "misaligned: A starts at lane %u, and the accumulator at lane %u",
               product->a_cells.lane, product->d.lane);
-  product->d_factor = source(warp, in, SOURCE_ENABLE)[lane] & 1 ? form->d_factor : 0;
+  product->reads_d = source(warp, in, SOURCE_ENABLE)[lane] & 1;
   return (form->a_in_tensor_memory ||
           emu_read_tcgen05_descriptor(warp, lane, source(warp, in, SOURCE_A)[lane], &product->a)) &&
          emu_read_tcgen05_descriptor(warp, lane, source(warp, in, SOURCE_B)[lane], &product->b);
@@ -308,7 +304,6 @@ static void decode_scales(Decoder *d, Form *form) {
 
 static void decode_mma(Decoder *d) {
   Form *form = NEW(d->loader->arena, Form, 1);
-  *form = (Form){.d_factor = 1};
   d->in->detail = form;
   d->loader->module->uses_matrices = true;
   ptx_decode_cta_group(d);
@@ -336,7 +331,7 @@ static void decode_mma(Decoder *d) {
   ptx_operands(d, "p");
   if (form->kind->slot_bits >= 16 && ptx_peek(d)) {
     ptx_need_feature(d, FEATURE_SCALE_INPUT_D);
-    form->d_factor = ldexp(1, (int)-ptx_immediate(d, 0, 15));
+    form->d_shift = (uint32_t)ptx_immediate(d, 0, 15);
   }
 }
 

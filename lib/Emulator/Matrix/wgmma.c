@@ -11,7 +11,7 @@ typedef struct {
   unsigned n, k;
   const Type *a, *b, *d;
   bool a_in_registers, transposed[2];
-  double signs[2];
+  float signs[2];
 } Form;
 
 // ---- Registers.
@@ -114,8 +114,9 @@ static void multiply(Warp *warp, const Instr *in) {
   if (emu_uniform(warp, after_a[1], 1, "scale-d"))
     emu_read_accumulator(warp, in->dst, form->d, WARP_ROWS, form->n, matrices->d);
   else
-    memset(matrices->d, 0, sizeof(double) * WARP_ROWS * form->n);
-  emu_multiply(matrices, WARP_ROWS, form->n, form->k);
+    memset(matrices->d, 0, sizeof *matrices->d * WARP_ROWS * form->n);
+  emu_multiply(warp->cluster, &(Multiplication){FAMILY_WGMMA, WARP_ROWS, form->n, form->k, form->a, form->b,
+                                                form->d, form->d, .saturates = in->flags & FLAG_SATFINITE});
   emu_write_accumulator(warp, in->dst, form->d, WARP_ROWS, form->n, matrices->d);
 }
 
@@ -158,7 +159,7 @@ static void decode_mma(Decoder *d) {
   if (is_integer)
     ptx_take_flag(d, "satfinite", FLAG_SATFINITE);
   for (int i = 0; i < 2; i++)
-    if ((form->signs[i] = is_integer ? 1 : (double)ptx_immediate(d, -1, 1)) == 0)
+    if ((form->signs[i] = is_integer ? 1 : (float)ptx_immediate(d, -1, 1)) == 0)
       ptx_reject(d, "a matrix is scaled by 1 or -1");
   for (int i = form->a_in_registers; i < 2 && form->a->bits == 16; i++)
     form->transposed[i] = ptx_immediate(d, 0, 1);

@@ -131,8 +131,22 @@ static void remember(Warp *warp, Chunk *chunk, const Access *access, uint16_t un
   PUSH(&warp->cluster->arena, chunk->records, added);
 }
 
+// An MMA that adds to the result of its warp's last one only brings the record up to date.
+static bool continues_accumulating(Warp *warp, Chunk *chunk, const Access *access, uint16_t units) {
+  Record *record = chunk->records.at;
+  if (access->kind != (ACCESS_READ | ACCESS_WRITE | ACCESS_FOLLOWS_PIPE) || chunk->records.count != 1 ||
+      record->kind != access->kind || record->timeline != access->moment.timeline || record->units != units)
+    return false;
+  record->epoch = access->moment.epoch;
+  record->lanes = access->lanes;
+  record->pc = (uint32_t)(warp->in - warp->block->launch->module->code.at);
+  return true;
+}
+
 static bool access_chunk(Warp *warp, Shadow *shadow, const Access *access, size_t index, uint16_t units) {
   Chunk *chunk = &shadow->chunks[index];
+  if (continues_accumulating(warp, chunk, access, units))
+    return true;
   uint16_t written = 0;
   for (size_t i = chunk->records.count; i--;) {
     Record *record = &chunk->records.at[i];

@@ -165,6 +165,8 @@ static const char *prepare(Arena *arena, const EmuLaunch *request, Launch *launc
     launch->options.max_steps = EMU_DEFAULT_MAX_STEPS;
   if (!launch->options.multiprocessors)
     launch->options.multiprocessors = EMU_DEFAULT_MULTIPROCESSORS;
+  if (launch->options.sm < module->target.sm)
+    launch->options.sm = module->target.sm;
   if (module->uses_matrices)
     emu_tabulate_elements(arena, launch);
   return NULL;
