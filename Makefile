@@ -24,7 +24,8 @@ test-tritons: all
 	@third_party/setup.sh test tritons
 	@for release in 3.7 3.8 3.9; do echo "Triton $$release"; \
 	  PYTHONPATH=.ci $(WITH_DEPS) --triton $$release pytest --quiet --numprocesses auto -p sample --most-cases 2 \
-	    test/python/test_plugin.py test/python/test_device.py test/python/test_explain.py test/python/test_distinct.py || exit; \
+	    test/python/test_plugin.py test/python/test_device.py test/python/test_explain.py test/python/test_distinct.py \
+	    test/python/test_gluon.py || exit; \
 	done
 
 test-torch: all

@@ -345,7 +345,7 @@ def test_fallback_only_on_request_and_never_in_silence(emulate, empty_cache):
 def test_ttgir_is_refused_unless_triton_may_take_it(emulate, tmp_path):
     (path := tmp_path / "add.ttgir").write_text(triton.compile(ADD, AMPERE).asm["ttgir"])
     emulate(80)
-    with pytest.raises(CompilationError, match="not from Gluon or TTGIR"):
+    with pytest.raises(CompilationError, match="not from TTGIR"):
         triton.compile(str(path))
     emulate(80, fallback=True)
     with pytest.warns(dotptx.triton.FallbackWarning):

@@ -197,10 +197,19 @@ class Backend(CUDABackend):
             raise located from None
         metadata.update(compiler="triton", dotptx_fallback=located.message)
 
+    def _note_addresses(self, ir_text: str, metadata: dict[str, Any]) -> None:
+        if self.settings.emulated:
+            metadata["dotptx_uses_addresses"] = bool(re.search(r"tt\.(int_to_ptr|ptr_to_int|ptr<!tt\.ptr)", ir_text))
+
+    def gluon_to_ttgir(self, module: Any, metadata: dict[str, Any], options: Any, capability: int) -> Any:
+        """A Gluon kernel has made every choice that dotptx would make, so it is Triton's to compile."""
+        self._note_addresses(str(module), metadata)
+        metadata["compiler"] = "triton"
+        return super().gluon_to_ttgir(module, metadata, options, capability)
+
     def make_ttgir(self, module: Any, metadata: dict[str, Any], options: Any, capability: int) -> Any:
         ttir = str(module)
-        if self.settings.emulated:
-            metadata["dotptx_uses_addresses"] = bool(re.search(r"tt\.(int_to_ptr|ptr_to_int|ptr<!tt\.ptr)", ttir))
+        self._note_addresses(ttir, metadata)
         metadata["compiler"] = self.settings.compiler
         if self.settings.compiler == "dotptx":
             try:
@@ -212,7 +221,7 @@ class Backend(CUDABackend):
         return super().make_ttgir(module, metadata, options, capability)
 
     def _continues(self, source: Any, metadata: dict[str, Any], what: str) -> bool:
-        """Whether dotptx made the stage before. It cannot begin from one that Gluon, a file or an override made."""
+        """Whether dotptx made the stage before. It cannot begin from one that a file or an override made."""
         if not isinstance(source, _Stage) and metadata.setdefault("compiler", "") != "triton":
             if self.settings.compiler == "dotptx":
                 self._give_up(CompileError(f"dotptx compiles from TTIR, not from {what}"), str(source), metadata)
@@ -220,7 +229,7 @@ class Backend(CUDABackend):
         return isinstance(source, _Stage)
 
     def make_llir(self, source: Any, metadata: dict[str, Any], options: Any, capability: int) -> Any:
-        if self._continues(source, metadata, "Gluon or TTGIR"):
+        if self._continues(source, metadata, "TTGIR"):
             return _stage(source.kernel, "llvm")
         return super().make_llir(source, metadata, options, capability)
 

@@ -56,6 +56,8 @@ def _without_negative_values(histogram: Callable[..., Any]) -> Callable[..., Any
 
 
 def _emulator(settings: Settings) -> Iterator[Change]:
+    from triton.experimental.gluon.nvidia import hopper
+
     from ._arrays import describing_arrays, taking_arrays
     from ._driver import Emulator
 
@@ -70,8 +72,9 @@ def _emulator(settings: Settings) -> Iterator[Change]:
     yield from (replaced(driver, name, emulator) for name in ("_active", "_default"))
     # Triton has no hook for new kinds of argument.
     yield from (replaced(owner, "run", taking_arrays(owner.run)) for owner in (JITFunction, Autotuner))
-    yield replaced(TensorDescriptor, "__post_init__", describing_arrays(TensorDescriptor.__post_init__))
-    yield replaced(TensorDescriptor, "from_tensor", staticmethod(taking_arrays(TensorDescriptor.from_tensor)))
+    for descriptor in (TensorDescriptor, *(getattr(hopper, name) for name in hopper.__all__)):
+        yield replaced(descriptor, "__post_init__", describing_arrays(descriptor.__post_init__))
+        yield replaced(descriptor, "from_tensor", staticmethod(taking_arrays(descriptor.from_tensor)))
     if settings.fake_cuda:
         from ._fake_cuda import cuda_on_cpu
 
