@@ -1,18 +1,21 @@
 """Runs a seeded sample of somebody else's pytest suite through dotptx, and keeps the result of each case.
 
-usage: other_suites.py --arch 90 --results FOLDER [--cases N] [--again] -- PYTEST_ARGUMENT...
+usage: other_suites.py --arch 90 --results FOLDER [--cases N] [--largest N] [--again] -- PYTEST_ARGUMENT...
 
 The sample has a case of every test function, and then cases drawn evenly from all, until N have not skipped themselves.
 A run can be stopped and taken up again; --again repeats what did not pass. A case that ends the process, or goes over
 the time limit, has failed. One that fails an assertion about the text of the generated code is run again without that
-assertion, and if it then passes it is counted apart, as "text".
+assertion, and if it then passes it is counted apart, as "text". With --largest, a case is left out, as "large", as soon as it
+asks PyTorch for a tensor of more elements than that.
 """
 
 import argparse
 import ast
 import collections
+import contextlib
 import inspect
 import json
+import math
 import os
 import random
 import re
@@ -25,6 +28,7 @@ from pathlib import Path
 import pytest
 
 ABOUT_TEXT = re.compile(r"\b(ptx|ttgir\w*|llir|load_pipelined)\b", re.IGNORECASE)
+TOO_LARGE = "a tensor is too large to emulate"
 
 
 def read_results(path):
@@ -59,6 +63,20 @@ def without_assertion(function, line):
     return next(code for code in module.co_consts if getattr(code, "co_name", None) == function.__name__)
 
 
+def skipping_tensors_over(largest):
+    import torch
+
+    class Limit(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), keywords=None):
+            if getattr(function, "__name__", "") in ("empty", "zeros", "ones", "full", "rand", "randn", "randint"):
+                shape = next((arg for arg in (*args, (keywords or {}).get("size")) if isinstance(arg, tuple | list)), args)
+                if math.prod(shape) > largest:
+                    pytest.skip(TOO_LARGE)
+            return function(*args, **keywords or {})
+
+    return Limit()
+
+
 class Sample:
     def __init__(self, options, path):
         self.options, self.path, self.results = options, path, read_results(path)
@@ -81,7 +99,8 @@ class Sample:
         try:
             while True:
                 try:
-                    pyfuncitem.obj(**arguments)
+                    with skipping_tensors_over(self.options.largest) if self.options.largest else contextlib.nullcontext():
+                        pyfuncitem.obj(**arguments)
                     return True
                 except (AssertionError, AttributeError) as error:  # The latter comes of a search that found nothing.
                     line = error.__traceback__.tb_next.tb_lineno
@@ -105,8 +124,10 @@ class Sample:
             outcome, why = report.outcome, f"{crash.path}:{crash.lineno}: {crash.message}" if crash else report.longreprtext
             if report.passed and self.text_assertions:
                 outcome, why = "text", f"the assertions at lines {self.text_assertions}"
+            if report.skipped and TOO_LARGE in why:
+                outcome = "large"
             self.record(case=item.nodeid, outcome=outcome, why=why[:2000], seconds=round(time.process_time() - start, 2))
-        return self.results[item.nodeid]["outcome"] != "skipped"
+        return self.results[item.nodeid]["outcome"] not in ("skipped", "large")
 
     def pytest_runtestloop(self, session):
         items = random.Random(f"{self.options.seed} {self.options.arch}").sample(session.items, len(session.items))
@@ -141,6 +162,7 @@ def main():
     parser.add_argument("--cases", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--limit", type=int, default=60, help="seconds of CPU time for one case")
+    parser.add_argument("--largest", type=int, help="the most elements that a case's tensors may have")
     parser.add_argument("--again", action="store_true")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("words", nargs="+", metavar="PYTEST_ARGUMENT")
