@@ -1,5 +1,6 @@
 """The counts of the corpus's code, against counts.json, which `bench/bench.py --record` writes. Nothing here is timed."""
 
+import dataclasses
 import json
 from pathlib import Path
 from statistics import geometric_mean
@@ -17,11 +18,27 @@ def recorded(name, cc):
     return Counts(**ROWS[name, cc]["dotptx"]), [Counts(**peer) for peer in ROWS[name, cc]["triton"]]
 
 
+@pytest.fixture
+def measured(tmp_path_factory, tmp_path, worker_id):
+    """Today's counts. Each pair is measured once in a run, whichever process needs it first."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
+
+    def measure(name, cc):
+        if not (path := shared / f"{name}-{cc}.counts").exists():
+            (kernel,) = stored_kernels(name)
+            (folder := tmp_path / path.stem).mkdir()
+            (folder / "counts").write_text(json.dumps(dataclasses.asdict(measure_dotptx(kernel, cc, folder).counts)))
+            (folder / "counts").rename(path)
+        return Counts(**json.loads(path.read_text()))
+
+    return measure
+
+
 @pytest.mark.parametrize("cc", TARGETS)
 @pytest.mark.parametrize("name", CORPUS)
-def test_no_worse_than_the_record(name, cc, tmp_path):
-    (kernel,) = stored_kernels(name)
-    now, (before, peers) = measure_dotptx(kernel, cc, tmp_path).counts, recorded(name, cc)
+def test_no_worse_than_the_record(name, cc, measured):
+    now, (before, peers) = measured(name, cc), recorded(name, cc)
     assert (now.mma, now.products, now.notices) == (before.mma, before.products, [])
     assert now.blocks_per_sm >= before.blocks_per_sm
     assert (now.sector_efficiency or 1) >= (before.sector_efficiency or 1)
@@ -30,6 +47,6 @@ def test_no_worse_than_the_record(name, cc, tmp_path):
     assert set(misses(now, peers)) <= set(misses(before, peers))
 
 
-def test_the_record_meets_the_goal_for_the_mean():
-    ratios = [ratio for key in ROWS if (ratio := loop_ratio(*recorded(*key)))]
+def test_the_mean_meets_its_goal(measured):
+    ratios = [ratio for key in ROWS if (ratio := loop_ratio(measured(*key), recorded(*key)[1]))]
     assert len(ratios) > 80 and geometric_mean(ratios) <= MEAN_LOOP_RATIO
