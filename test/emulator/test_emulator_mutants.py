@@ -113,6 +113,8 @@ class Subject:
             harness.execute(self.launch, self.kernel, self.arguments, self.folder)
             for arguments in self.shorter:
                 harness.dotptx("run", *self.kernel, "--grid", 1, "--out", self.folder / "unused", "--", *arguments)
+        except harness.TimedOut:
+            raise  # The emulator must find a hang itself.
         except harness.Failure as failure:
             assert "exited" not in str(failure) or "note: in block" in str(failure), f"a mutant must load: {failure}"
             return False
@@ -149,3 +151,10 @@ def test_every_barrier_wait_and_fence_is_needed(name, cc, tmp_path):
 @pytest.mark.parametrize(("name", "cc"), MATMULS)
 def test_every_descriptor_field_and_swizzle_matters(name, cc, tmp_path):
     Subject(name, cc, tmp_path).check(descriptor_mutants)
+
+
+def test_a_time_out_catches_no_mutant(tmp_path, monkeypatch):
+    subject = Subject("matmul_fp16", 80, tmp_path)
+    monkeypatch.setattr(harness, "TIME_LIMIT_S", 0)
+    with pytest.raises(harness.TimedOut):
+        subject.passes(subject.lines)

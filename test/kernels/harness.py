@@ -20,16 +20,20 @@ class Failure(AssertionError):
     """Why a launch does not pass."""
 
 
-def dotptx(*words: object, status: int = 0, script: Path | None = None) -> subprocess.CompletedProcess[str]:
-    """Runs the command, which must exit with `status`. `script` keeps the command line, to repeat it."""
+class TimedOut(Failure):
+    """The command gave no answer, so it says nothing about the kernel."""
+
+
+def dotptx(*words: object, status: int | tuple[int, ...] = 0, script: Path | None = None) -> subprocess.CompletedProcess[str]:
+    """Runs the command, which must exit with such a `status`. `script` keeps the command line, to repeat it."""
     command = [DOTPTX, *map(str, words)]
     if script:
         script.write_text(f"#!/bin/sh\n{shlex.join(command)}\n")
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=TIME_LIMIT_S, check=False)
     except subprocess.TimeoutExpired:
-        raise Failure(f"{words[0]} took over {TIME_LIMIT_S} s") from None
-    if done.returncode != status:
+        raise TimedOut(f"{words[0]} took over {TIME_LIMIT_S} s") from None
+    if done.returncode not in (status if isinstance(status, tuple) else [status]):
         raise Failure(f"{words[0]} exited {done.returncode}: {done.stderr.strip()}")
     return done
 
