@@ -59,11 +59,15 @@ def ttir(launch: Launch) -> str:
     return text
 
 
-def peer_ptx(launch: Launch, cc: int) -> tuple[str, int, list[str]]:
-    """Triton's own PTX, its shared memory, and the arguments that follow the kernel's."""
+def peer_kernel(launch: Launch, cc: int) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        compiled = triton.compile(source(launch), make_target(cc), options(launch))
+        return triton.compile(source(launch), make_target(cc), options(launch))
+
+
+def peer_ptx(launch: Launch, cc: int) -> tuple[str, int, list[str]]:
+    """Triton's own PTX, its shared memory, and the arguments that follow the kernel's."""
+    compiled = peer_kernel(launch, cc)
     sizes = (compiled.metadata.global_scratch_size, compiled.metadata.profile_scratch_size)
     hidden = [f"zeros:{size * math.prod(launch.grid)}" if size else "null" for size in sizes]
     return compiled.asm["ptx"], compiled.metadata.shared, hidden

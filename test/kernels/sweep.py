@@ -15,6 +15,7 @@ from programs import program_point
 
 TARGETS = (70, 75, 80, 89, 90, 100, 120)
 SHARED_LIMIT_KB = {70: 96, 75: 64, 80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 103: 227, 110: 227, 120: 99, 121: 99}
+TENSOR_MEMORY_COLUMNS = 512
 FLOAT8 = ("fp8e4nv", "fp8e5")
 
 
@@ -103,15 +104,12 @@ def point(seed: int, folder: Path) -> Launch:
         return program_point(pick, rng, folder) if seed % 2 else pick.choices(list(kinds), list(kinds.values()))[0](pick, rng)
 
 
-def triton_refuses(launch: Launch, cc: int) -> bool:
-    from triton.compiler.errors import CompilationError
-
+def is_too_large_for_triton(launch: Launch, cc: int) -> bool:
+    """Only Triton's figures show that. If it cannot compile the kernel at all, its error goes to the caller."""
     import frontend
 
-    try:
-        return frontend.peer_ptx(launch, cc)[1] > SHARED_LIMIT_KB[cc] * 1024
-    except (RuntimeError, CompilationError):
-        return True
+    needs = frontend.peer_kernel(launch, cc).metadata
+    return needs.shared > SHARED_LIMIT_KB[cc] * 1024 or (needs.tmem_size or 0) > TENSOR_MEMORY_COLUMNS
 
 
 def check_point(seed: int, cc: int, folder: Path, assemble: bool = False) -> None:
@@ -121,7 +119,7 @@ def check_point(seed: int, cc: int, folder: Path, assemble: bool = False) -> Non
     try:
         harness.check(launch, frontend.ttir(launch), cc, folder, assemble=assemble)
     except harness.Failure as failure:
-        if not ("exited 1" in str(failure) and "does not fit" in str(failure) and triton_refuses(launch, cc)):
+        if not ("exited 1" in str(failure) and "does not fit" in str(failure) and is_too_large_for_triton(launch, cc)):
             facts = [*(kind for kind, _ in launch.signature() if "*" in kind), *map(str, launch.constexprs.values())]
             name = f"{launch.kernel.__name__}({', '.join(facts)})" if launch.constexprs else "random program"
             where = f"{name}, {launch.warps} warps, {launch.stages} stages"
