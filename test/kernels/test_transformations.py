@@ -6,6 +6,7 @@ import pytest
 
 import fixtures
 import harness
+import transformations
 from cases import CASES
 
 ROLES = ["--enable", "warp-specialize"]
@@ -70,6 +71,20 @@ def test_applies_and_turns_off(transformation, name, cc, flags, mark, tmp_path):
     subject.check(*off)
     for seed, schedule in enumerate(("early", "mixed"), 1):
         subject.check(*on, "--schedule", schedule, "--seed", seed)
+
+
+@pytest.mark.parametrize("topic", sorted({case.topic for case in CASES.values()}))
+def test_each_fires_where_the_record_says(topic):
+    names = sorted(name for name, case in CASES.items() if case.topic == topic)
+    recorded = [line for line in transformations.RECORD.read_text().splitlines() if line.split()[0] in names]
+    found = [line for name in names for line in transformations.lines_of(CASES[name])]
+    assert found == recorded, "if this change is meant, run test/kernels/transformations.py"
+
+
+def test_the_record_knows_every_transformation(tmp_path):
+    refusal = Subject("matmul_fp16", 80, tmp_path).command("explain", "--enable", "none", status=1).stderr
+    assert refusal.strip().endswith(f"the names are {', '.join(transformations.NAMES)}")
+    assert all(f" {name} on " in transformations.RECORD.read_text() for name in transformations.NAMES)
 
 
 @pytest.mark.parametrize("cc", [90, 100, 120])
