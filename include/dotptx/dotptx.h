@@ -398,6 +398,9 @@ typedef struct {
   size_t
       offset; // Makes a view: the kernel gets the address of this byte of the buffer, and may use all of it.
   bool pad_with_nan; // A tensor map reads NaN outside its array, rather than zero.
+  // For the emulator's checks: one for each byte of the buffer, and to touch a byte that has false is a
+  // fault. NULL allows all. Of arguments that are one buffer, the first decides.
+  const bool *in_slice;
 } dotptx_arg;
 
 typedef enum {
@@ -441,6 +444,12 @@ typedef struct {
   // What the emulator decides that by: its multiprocessors, 128 by default, and the registers that the
   // assembler has given each thread, or 0 if they are not known.
   uint32_t multiprocessors, registers;
+  // The rest is for the emulator too. Once another thread or a signal handler makes `*stop` nonzero, the
+  // launch soon ends, with DOTPTX_FAULT unless it was complete.
+  const volatile int *stop;
+  // Unless it is 0, to read any of an aligned word of a buffer that holds this is a fault, with checks on.
+  uint32_t unwritten_word;
+  bool count_from_buffer_starts; // The profile counts sectors as if each buffer began at the start of one.
 } dotptx_launch;
 
 typedef struct dotptx_result dotptx_result;

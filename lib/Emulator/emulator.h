@@ -56,6 +56,7 @@ typedef struct {
   uint64_t address;
   void *data;
   size_t bytes;
+  const bool *in_slice; // For each byte, whether the checks let it be touched. NULL allows all.
 } EmuBuffer;
 #define EMU_LOWEST_ADDRESS UINT64_C(4096)
 #define EMU_HIGHEST_ADDRESS (UINT64_C(1) << 48)
@@ -93,6 +94,9 @@ typedef struct {
   uint32_t multiprocessors;    // What %nsmid says.
   uint32_t shared_limit_bytes; // Per block; 0 is the limit of the GPU that .target names.
   uint32_t sm; // The GPU whose tensor cores compute, such as 90. Zero, or too old a one, is that of .target.
+  uint32_t unwritten_word;       // Unless 0, it marks the aligned words of buffers that must not be read.
+  bool count_from_buffer_starts; // Counts sectors as if each buffer began at the start of one.
+  const volatile int *stop;      // May be NULL. Any thread can end the launch by making it nonzero.
   // The callbacks may be NULL. They come from any thread, one at a time.
   void (*progress)(void *context, uint64_t blocks_done, uint64_t blocks);
   void (*print)(void *context, const char *text, size_t length); // The kernel's printf; NULL drops it.

@@ -67,8 +67,11 @@ static const char *bind_buffer(const Binding *b) {
       return REFUSE(b, "overlaps %s, but with another size or alignment", other->name);
   }
   Buffer *buffer = &launch->buffers[launch->buffer_count++];
-  *buffer =
-      (Buffer){arg->name ? arg->name : b->param->name, arg->data, arg->bytes, arg->misalignment, 0, false};
+  *buffer = (Buffer){.name = arg->name ? arg->name : b->param->name,
+                     .data = arg->data,
+                     .bytes = arg->bytes,
+                     .misalignment = arg->misalignment,
+                     .in_slice = arg->in_slice};
   b->slot->buffer = buffer;
   return NULL;
 }

@@ -68,7 +68,7 @@ static EmuBuffer *place_buffers(Launch *launch) {
     Buffer *buffer = &launch->buffers[i];
     bool stays = launch->request->host_addresses && buffer->bytes && !buffer->is_ours;
     buffer->address = stays ? (uintptr_t)buffer->data : next + buffer->misalignment;
-    placed[i] = (EmuBuffer){buffer->name, buffer->address, buffer->data, buffer->bytes};
+    placed[i] = (EmuBuffer){buffer->name, buffer->address, buffer->data, buffer->bytes, buffer->in_slice};
     next += (buffer->bytes / gap + 1) * gap;
   }
   return placed;
@@ -122,6 +122,9 @@ dotptx_error *launch_emulate(Launch *launch, const EmuModule *module, dotptx_res
                                                                            : EMU_DEFAULT_MULTIPROCESSORS,
                                .shared_limit_bytes = launch->data->info.target->shared_bytes,
                                .sm = (uint32_t)launch->data->info.target->compute_capability,
+                               .unwritten_word = request->unwritten_word,
+                               .count_from_buffer_starts = request->count_from_buffer_starts,
+                               .stop = request->stop,
                                .progress = request->progress,
                                .print = request->print,
                                .context = request->context}};

@@ -16,6 +16,7 @@ typedef struct {
   uint32_t misalignment;
   uint64_t address; // Chosen by the device.
   bool is_ours;     // Not the caller's.
+  const bool *in_slice;
 } Buffer;
 
 // The value of one PTX parameter.

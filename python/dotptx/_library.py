@@ -33,6 +33,7 @@ _EXCEPTIONS = {
 }
 
 Warn = CFUNCTYPE(None, c_void_p, c_char_p)
+Progress = CFUNCTYPE(None, c_void_p, c_uint64, c_uint64)
 Print = CFUNCTYPE(None, c_void_p, c_void_p, c_size_t)
 
 
@@ -211,6 +212,7 @@ Arg = _struct(
     strides=c_uint64 * MAX_TENSOR_MAP_RANK,
     offset=c_size_t,
     pad_with_nan=c_bool,
+    in_slice=c_void_p,
 )
 Launch = _struct(
     "dotptx_launch",
@@ -227,7 +229,7 @@ Launch = _struct(
     seed=c_uint64,
     max_steps=c_uint64,
     threads=c_uint32,
-    progress=c_void_p,
+    progress=Progress,
     print=Print,
     context=c_void_p,
     stream=c_void_p,
@@ -238,6 +240,9 @@ Launch = _struct(
     cooperative=c_bool,
     multiprocessors=c_uint32,
     registers=c_uint32,
+    stop=POINTER(c_int),
+    unwritten_word=c_uint32,
+    count_from_buffer_starts=c_bool,
 )
 
 # The result, then the parameters. Objects, errors and the places for results are all plain pointers here.

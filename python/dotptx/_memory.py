@@ -21,6 +21,7 @@ class View(NamedTuple):
     address: int
     allocation: Span
     writable: bool = True
+    source: Any = None  # The array or tensor, if there is one.
 
 
 def _loaded_class(module: str, name: str) -> tuple[type, ...]:
@@ -47,11 +48,30 @@ def view_of(value: Any) -> View | None:
         owner = value
         while is_array(owner.base):
             owner = owner.base
-        return View(value.__array_interface__["data"][0], _array_span(owner), value.flags.writeable)
+        return View(value.__array_interface__["data"][0], _array_span(owner), value.flags.writeable, value)
     if issubclass(type(value), _loaded_class("torch", "Tensor")) and value.is_cpu:
         storage = value.untyped_storage()
-        return View(value.data_ptr(), Span(storage.data_ptr(), storage.data_ptr() + storage.nbytes()))
+        return View(value.data_ptr(), Span(storage.data_ptr(), storage.data_ptr() + storage.nbytes()), source=value)
     return None
+
+
+def bytes_in_slices(span: Span, views: Iterable[View]) -> Any:
+    """An array with a bool for each byte of the span: whether it is in an element of one of the views. None if all are."""
+    import numpy as np
+
+    inside = np.zeros(span.end - span.start, bool)
+    for source in (view.source for view in views):
+        if source is None:
+            return None
+        if is_array(source):
+            address, size, strides = source.__array_interface__["data"][0], source.itemsize, source.strides
+        else:
+            address, size = source.data_ptr(), source.element_size()
+            strides = [stride * size for stride in source.stride()]
+        if all(source.shape):
+            shape = [extent if stride else 1 for extent, stride in zip(source.shape, strides)]
+            np.ndarray((*shape, size), bool, inside, address - span.start, (*strides, 1)).fill(True)
+    return None if inside.all() else inside
 
 
 class Spans:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import json
 import numbers
 import operator
@@ -13,9 +14,10 @@ from typing import Any, NamedTuple
 
 from . import _library as c
 from ._compile import Kernel, Source, compile
-from ._errors import Error, Fault
-from ._memory import Span, Spans, View, is_array, view_of
-from ._targets import Arch
+from ._errors import Error, Fault, NoDevice
+from ._memory import Span, Spans, View, bytes_in_slices, is_array, view_of
+from ._targets import Arch, target
+from ._waiting import attended
 
 _BUFFER_ALIGNMENT = 256
 # From the names of NumPy, ml_dtypes and PyTorch to TTIR's. Arrays of other types are not checked.
@@ -97,16 +99,21 @@ def _describe_map(arg: Any, tensor_map: TensorMap) -> None:
 class _Buffers:
     """The memory of one launch. The kernel gets a copy of what may not be written, which might be mapped read-only."""
 
-    def __init__(self, pointers: Sequence[Pointer]) -> None:
+    def __init__(self, pointers: Sequence[Pointer], keep_to_slices: bool) -> None:
         self.spans = Spans(pointer.view.allocation for pointer in pointers)
         writable = {self.span_of(pointer) for pointer in pointers if pointer.view.writable}
         self.copies = {span: ctypes.create_string_buffer(_read(span)) for span in self.spans.all if span not in writable}
+        self.slices = {
+            span: bytes_in_slices(span, (pointer.view for pointer in pointers if self.span_of(pointer) == span))
+            for span in (self.spans.all if keep_to_slices else ())
+        }
 
     def span_of(self, pointer: Pointer) -> Span:
         return self.spans.around(pointer.view.allocation.start) or pointer.view.allocation
 
     def arg(self, pointer: Pointer) -> Any:
         span = self.span_of(pointer)
+        inside = self.slices.get(span)
         return c.Arg(
             kind=c.ARG_BUFFER,
             data=ctypes.addressof(self.copies[span]) if span in self.copies else span.start,
@@ -115,6 +122,7 @@ class _Buffers:
             offset=max(pointer.view.address - span.start, 0),
             name=c.encode(pointer.name),
             type=c.encode(pointer.type),
+            in_slice=None if inside is None else inside.ctypes.data,
         )
 
     def check_unchanged(self, kernel: Kernel) -> None:
@@ -131,15 +139,22 @@ def _print(context: int, text: int, length: int) -> None:
     sys.stdout.write(ctypes.string_at(text, length).decode(errors="replace"))
 
 
-def _pack_args(args: Sequence[Any], reachable: Sequence[Pointer]) -> tuple[_Buffers, Any, Any]:
+def _pack_args(args: Sequence[Any], reachable: Sequence[Pointer], keep_to_slices: bool) -> tuple[_Buffers, Any, Any]:
     """The memory, and the C arrays of the arguments and of the extra buffers."""
     pointers = list(map(_pointer, args))
-    buffers = _Buffers([*filter(None, pointers), *reachable])
+    buffers = _Buffers([*filter(None, pointers), *reachable], keep_to_slices)
     packed = [buffers.arg(p) if p else _number(i + 1, value) for i, (value, p) in enumerate(zip(args, pointers))]
     for arg, value in zip(packed, args):
         if isinstance(value, TensorMap):
             _describe_map(arg, value)
     return buffers, (c.Arg * len(packed))(*packed), (c.Arg * len(reachable))(*map(buffers.arg, reachable))
+
+
+def _has_gpu() -> bool:
+    try:
+        return bool(target("native"))
+    except NoDevice:
+        return False
 
 
 def run(
@@ -159,6 +174,8 @@ def run(
     multiprocessors: int = 0,
     _registers: int = 0,  # Of each thread, as assembled.
     _reachable: Sequence[Pointer] | None = None,  # The kernel then sees host addresses, and may also use this memory.
+    _keep_to_slices: bool = False,
+    _unwritten_word: int = 0,
     **options: Any,
 ) -> Result:
     """Runs a kernel to its end, with one argument for each parameter: a number, None, a NumPy array or a CPU tensor.
@@ -173,7 +190,7 @@ def run(
     extents = list(map(operator.index, grid if isinstance(grid, Sequence) else [grid]))
     if not 1 <= len(extents) <= 3:
         raise ValueError(f"a grid has 1 to 3 dimensions, not {len(extents)}")
-    buffers, packed, extra = _pack_args(args, _reachable or ())
+    buffers, packed, extra = _pack_args(args, _reachable or (), _keep_to_slices)
     request = c.Launch(
         size=ctypes.sizeof(c.Launch),
         grid=tuple(c.count("a dimension of the grid", extent) for extent in extents),
@@ -195,9 +212,16 @@ def run(
         cooperative=cooperative,
         multiprocessors=c.count("multiprocessors", multiprocessors, least=0),
         registers=_registers,
+        unwritten_word=_unwritten_word,
+        count_from_buffer_starts=True,  # A GPU's allocator would align them, and the host's does so only by chance.
     )
     library = c.library()
-    result = c.create(library.dotptx_run, c.compiler(), kernel, request, free=library.dotptx_result_free, otherwise=Error)
+    launch = functools.partial(
+        c.create, library.dotptx_run, c.compiler(), kernel, request, free=library.dotptx_result_free, otherwise=Error
+    )
+    # On a GPU the thread matters, since each has a current context of its own.
+    is_emulated = device == "emulator" or device == "auto" and (profile or not _has_gpu())
+    result = attended(launch, request, kernel.name, _print) if is_emulated else launch()
     buffers.check_unchanged(kernel)
     used = c.decode(library.dotptx_result_device(result))
     if not profile:

@@ -24,10 +24,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption("--dotptx-compiler", choices=("dotptx", "triton"), default="dotptx", help="whose PTX runs (default: dotptx)")
     group.addoption("--dotptx-fake-cuda", action="store_true", help='have PyTorch take "cuda" to mean the CPU')
+    group.addoption("--dotptx-check-empty", action="store_true", help="fault on reading what torch.empty left unwritten")
+    group.addoption("--dotptx-check-slices", action="store_true", help="fault on leaving a slice")
 
 
 def _keywords(config: pytest.Config) -> dict[str, Any]:
-    return {name: config.getoption(f"dotptx_{name}") for name in ("device", "compiler", "fake_cuda")}
+    names = ("device", "compiler", "fake_cuda", "check_empty", "check_slices")
+    return {name: config.getoption(f"dotptx_{name}") for name in names}
 
 
 class _EachArch:

@@ -35,7 +35,7 @@ static void launch(Arena *arena, const EmuModule *module, const EmuKernel *kerne
     arguments[i] = make_argument(arena, &kernel->params[i], i);
     if (i < MOST_BUFFERS)
       buffers[buffer_count++] =
-          (EmuBuffer){NULL, address_of_buffer(i), arena_alloc(arena, BUFFER_BYTES), BUFFER_BYTES};
+          (EmuBuffer){NULL, address_of_buffer(i), arena_alloc(arena, BUFFER_BYTES), BUFFER_BYTES, NULL};
   }
   EmuLaunch request = {.kernel = kernel,
                        .grid = {1, 1, 1},

@@ -182,7 +182,8 @@ int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
   if (!current_contexts || !bytes)
     return bytes ? INVALID_CONTEXT : INVALID_VALUE;
   *address = (UINT64_C(0x70) + memory.count) << 40;
-  PUSH(&arena, memory, (EmuBuffer){NULL, *address, memset(arena_alloc(&arena, bytes), 0xab, bytes), bytes});
+  PUSH(&arena, memory,
+       (EmuBuffer){NULL, *address, memset(arena_alloc(&arena, bytes), 0xab, bytes), bytes, NULL});
   allocations++;
   return SUCCESS;
 }

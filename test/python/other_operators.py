@@ -82,7 +82,7 @@ def test_operator(op, dtype, launches, request):
 
     try:
         eager = outcome(function, sample, copied)
-    except (RuntimeError, TypeError) as error:
+    except (RuntimeError, TypeError, AttributeError) as error:  # The last comes of operators that need a CUDA build.
         pytest.skip(f"eager mode refuses it: {error}")
     torch.compiler.reset()
     got = outcome(torch.compile(function, options={"fallback_random": True}), sample, copied)

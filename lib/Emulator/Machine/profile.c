@@ -57,6 +57,22 @@ static void count_shared(Warp *warp, const Place places[LANES], uint32_t lanes, 
   }
 }
 
+// Where a global address would be if the buffers were laid out as the options ask.
+static uint64_t counted_address(Warp *warp, uint64_t address) {
+  const Launch *launch = warp->block->launch;
+  if (!launch->options.count_from_buffer_starts)
+    return address;
+  const Region *region = emu_region_at(warp->block, address);
+  return (uint64_t)(region - launch->regions) * EMU_HIGHEST_ADDRESS + (address - region->address);
+}
+
+static uint64_t sectors_of(Warp *warp, const Place places[LANES], uint32_t lanes) {
+  Place counted[LANES];
+  FOR_EACH_LANE (lane, lanes)
+    counted[lane].address = counted_address(warp, places[lane].address);
+  return (uint64_t)__builtin_popcount(distinct_lanes(counted, lanes, SECTOR_BYTES));
+}
+
 void emu_count_accesses(Warp *warp, const Place places[LANES], uint32_t lanes, unsigned bytes) {
   if (!warp->block->counts)
     return;
@@ -67,15 +83,16 @@ void emu_count_accesses(Warp *warp, const Place places[LANES], uint32_t lanes, u
   }
   if (shared)
     count_shared(warp, places, shared, bytes);
-  emu_count(warp, EMU_COUNT_GLOBAL_SECTORS,
-            (uint64_t)__builtin_popcount(distinct_lanes(places, global, SECTOR_BYTES)));
+  emu_count(warp, EMU_COUNT_GLOBAL_SECTORS, sectors_of(warp, places, global));
   emu_count(warp, EMU_COUNT_GLOBAL_BYTES,
             (uint64_t)__builtin_popcount(distinct_lanes(places, global, bytes)) * bytes);
 }
 
 void emu_count_global_run(Warp *warp, uint64_t address, uint64_t bytes) {
+  if (!warp->block->counts || !bytes)
+    return;
   emu_count(warp, EMU_COUNT_GLOBAL_SECTORS,
-            round_up(address % SECTOR_BYTES + bytes, SECTOR_BYTES) / SECTOR_BYTES);
+            round_up(counted_address(warp, address) % SECTOR_BYTES + bytes, SECTOR_BYTES) / SECTOR_BYTES);
   emu_count(warp, EMU_COUNT_GLOBAL_BYTES, bytes);
 }
 

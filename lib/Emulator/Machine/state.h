@@ -46,12 +46,14 @@ typedef struct {
   uint8_t *data;
   size_t bytes;
   bool is_const;
+  const bool *in_slice;
 } Region;
 
 typedef struct {
   const EmuModule *module;
   const Function *kernel;
   EmuOptions options;
+  bool checks_contents; // Of buffers: some are slices, or a word marks what is unwritten.
   uint32_t grid[3], block[3], threads, shared_end;
   uint32_t cluster[3], cluster_blocks;
   bool is_explicit_cluster;

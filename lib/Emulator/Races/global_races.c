@@ -419,8 +419,11 @@ static void touch_span(Warp *warp, Touch model, Place place, size_t bytes, const
 }
 
 void emu_access_global(Warp *warp, Access access, Place place, size_t bytes, const uint8_t *stored) {
-  if (!warp->block->checks || !bytes ||
-      !needs_shadow(warp, emu_region_at(warp->block, place.address), access.kind))
+  if (!warp->block->checks || !bytes)
+    return;
+  if (warp->block->launch->checks_contents)
+    emu_check_contents(warp, first_lane(access.lanes), access.kind, place, bytes);
+  if (!needs_shadow(warp, emu_region_at(warp->block, place.address), access.kind))
     return;
   Touch model = describe(warp, access);
   model.lanes = access.lanes;
@@ -443,6 +446,8 @@ void emu_access_global_lanes(Warp *warp, Access access, const Place places[LANES
                              const uint8_t *stored) {
   if (!warp->block->checks)
     return;
+  FOR_EACH_LANE (lane, warp->block->launch->checks_contents ? access.lanes : 0)
+    emu_check_contents(warp, lane, access.kind, places[lane], bytes);
   Touch model = describe(warp, access);
   for (uint32_t rest = lanes_to_check(warp, access, places); rest;) {
     unsigned first = first_lane(rest), adjacent = length_of_run(places, rest, bytes);

@@ -33,6 +33,11 @@ void emu_access(Warp *warp, Shadow *shadow, Access access, size_t first, size_t 
 void emu_plain_access(Warp *warp, uint32_t lanes, Place place, size_t bytes, unsigned kind,
                       const void *stored);
 
+// ---- contents.c
+
+// Only where Launch.checks_contents is set. The place is in global memory.
+void emu_check_contents(Warp *warp, unsigned lane, unsigned kind, Place place, size_t bytes);
+
 // ---- global_races.c
 
 // Checks an access to global memory against earlier ones. `stored` is what a store will write, or NULL if it

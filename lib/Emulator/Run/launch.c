@@ -128,14 +128,19 @@ static const char *place_regions(Arena *arena, const EmuLaunch *request, Launch 
     if (buffer->address < EMU_LOWEST_ADDRESS || buffer->address > EMU_HIGHEST_ADDRESS ||
         buffer->bytes > EMU_HIGHEST_ADDRESS - buffer->address)
       return arena_format(arena, "no buffer can lie at 0x%" PRIx64, buffer->address);
-    regions[launch->region_count++] = (Region){buffer->name ? buffer->name : "a buffer", buffer->address,
-                                               buffer->data, buffer->bytes, false};
+    regions[launch->region_count++] = (Region){buffer->name ? buffer->name : "a buffer",
+                                               buffer->address,
+                                               buffer->data,
+                                               buffer->bytes,
+                                               false,
+                                               buffer->in_slice};
+    launch->checks_contents |= buffer->in_slice || request->options.unwritten_word;
   }
   FOR_EACH_AT (variable, module->variables) {
     uint8_t *data = variable->initial ? arena_copy(arena, variable->initial, variable->bytes)
                                       : arena_alloc(arena, variable->bytes);
     regions[launch->region_count++] =
-        (Region){variable->name, variable->address, data, variable->bytes, variable->is_const};
+        (Region){variable->name, variable->address, data, variable->bytes, variable->is_const, NULL};
   }
   qsort(regions, launch->region_count, sizeof *regions, compare_regions);
   for (size_t i = 1; i < launch->region_count; i++)

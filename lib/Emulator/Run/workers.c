@@ -21,6 +21,7 @@ typedef struct {
   _Atomic uint64_t next, faulted; // The next cluster to start, and the lowest that has faulted.
   _Atomic uint64_t progress;      // Counts the rounds, of any worker, in which a cluster did more than wait.
   atomic_size_t allocated;        // Clusters, of all workers.
+  atomic_bool is_cut_short;
   Worker *workers;
   size_t worker_count;
 } Grid;
@@ -135,6 +136,10 @@ static void help_waiting_clusters(Worker *worker, uint64_t steps, bool stuck) {
     nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
 }
 
+static bool is_told_to_stop(const Launch *launch) {
+  return launch->options.stop && __atomic_load_n(launch->options.stop, __ATOMIC_RELAXED);
+}
+
 static void work(void *workers, size_t index) {
   Worker *worker = (Worker *)workers + index;
   fenv_t environment; // The host program may have set another rounding, or flushing to zero.
@@ -142,6 +147,10 @@ static void work(void *workers, size_t index) {
   fesetenv(FE_DFL_ENV);
   worker->waited_after = 0;
   while (worker->running || start_another(worker)) {
+    if (is_told_to_stop(worker->grid->launch)) {
+      worker->grid->is_cut_short = true;
+      break;
+    }
     uint64_t progress = worker->grid->progress;
     bool stuck = is_stuck(worker);
     uint64_t steps_waiting = run_round(worker, stuck);
@@ -190,5 +199,8 @@ const char *emu_run_blocks(Arena *arena, const Launch *launch, Counts *counts) {
         counts[pc][counter] += workers[i].counts[pc][counter];
   }
   arena_free(&scratch);
+  if (!grid.fault && grid.is_cut_short)
+    return arena_format(arena, "%s: error: the launch of '%s' was stopped", launch->module->file,
+                        launch->kernel->kernel.name);
   return grid.fault;
 }

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from ._profiles import Profile, take_profiles
 from ._releases import SUPPORTED_RELEASES, UnsupportedTriton, current_release
 from ._settings import MULTIPROCESSORS, VARIABLE, FallbackWarning, Settings, choose_settings, read_variable
 from ._torch_private import UnsupportedTorch
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = [
     "SUPPORTED_RELEASES",
     "FallbackWarning",
+    "Profile",
     "Settings",
     "UnsupportedTorch",
     "UnsupportedTriton",
@@ -30,6 +32,7 @@ __all__ = [
     "enabled",
     "is_enabled",
     "settings",
+    "take_profiles",
 ]
 
 _lock = threading.RLock()
@@ -66,6 +69,9 @@ def enable(
     max_steps: int = 0,
     multiprocessors: int = MULTIPROCESSORS,
     fake_cuda: bool = False,
+    check_empty: bool = False,
+    check_slices: bool = False,
+    profile: bool = False,
 ) -> None:
     """Sends every Triton kernel through dotptx from now on, those that have run before included.
 
@@ -80,9 +86,13 @@ def enable(
         max_steps: The warp instructions after which the emulator takes a block to be stuck, if not 50 million.
         multiprocessors: Those of the emulated GPU, which a cooperative grid must fit.
         fake_cuda: On the emulator, PyTorch takes "cuda" to mean the CPU, and `torch.cuda` describes `arch`.
+        check_empty: On the emulator, to read memory from `torch.empty` that nothing has written is a fault.
+        check_slices: On the emulator, to leave the arguments is a fault even within their allocations.
+        profile: The emulator counts what each line costs: see `take_profiles`.
     """
     current_release()
     emulation: dict[str, Any] = {"checks": checks, "waive": waive, "max_steps": max_steps, "multiprocessors": multiprocessors}
+    emulation |= {"check_empty": check_empty, "check_slices": check_slices, "profile": profile}
     _switch(choose_settings(arch, device, compiler=compiler, fallback=fallback, strict=strict, fake_cuda=fake_cuda, **emulation))
 
 

@@ -17,6 +17,7 @@ from .._run import run
 from .._targets import Target
 from ._backend import MOST_THREADS, WARP_SIZE
 from ._launcher import Launcher
+from ._profiles import add_launch, instructions
 from ._settings import MULTIPROCESSORS
 
 _REGISTERS_PER_BLOCK = 65536
@@ -26,7 +27,6 @@ _CARD_MULTIPROCESSORS = {
     **{70: 80, 72: 8, 75: 40, 80: 108, 86: 72, 87: 16, 89: 142, 90: 132},
     **{100: 148, 101: 20, 103: 148, 110: 20, 120: 170, 121: 48},
 }
-_INSTRUCTION_CLASSES = ("integer", "float", "convert", "move", "control", "warp", "memory", "copy", "mma", "sync")
 
 
 class Module:
@@ -53,8 +53,8 @@ class Event:
 
 
 class Emulator(DriverBase):
-    def __init__(self, target: Target, multiprocessors: int = MULTIPROCESSORS, **launch_options: Any) -> None:
-        self.target, self.multiprocessors = target, multiprocessors
+    def __init__(self, target: Target, multiprocessors: int = MULTIPROCESSORS, profile: bool = False, **launch_options: Any):
+        self.target, self.multiprocessors, self._profiles = target, multiprocessors, profile
         self._launch_options = {"device": "emulator", "multiprocessors": multiprocessors, **launch_options}
         self.launcher_cls = functools.partial(Launcher, self)
         self.utils = self
@@ -119,10 +119,12 @@ class Emulator(DriverBase):
         return [milliseconds] * len(quantiles) if quantiles else milliseconds
 
     def run(self, kernel: Kernel, grid: Sequence[int], args: Sequence[Any], **options: Any) -> None:
-        counts = self._instructions is not None
+        counts = self._profiles or self._instructions is not None
         result = run(kernel, grid, *args, profile=counts, **options, **self._launch_options)
         if self._instructions is not None and result.profile:
-            self._instructions += sum(result.profile["total"][name] for name in _INSTRUCTION_CLASSES)
+            self._instructions += instructions(result.profile["total"])
+        elif result.profile:
+            add_launch(kernel.name, result.profile)
 
     # What Triton's own driver keeps in `utils`
 

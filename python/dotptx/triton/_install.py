@@ -60,11 +60,19 @@ def _emulator(settings: Settings) -> Iterator[Change]:
 
     from ._arrays import describing_arrays, taking_arrays
     from ._driver import Emulator
+    from ._unwritten import UNWRITTEN_WORD, marking_empty_tensors
 
     assert settings.arch
     waive = "default," + settings.waive.replace("+", ",") if settings.waive else None
     emulator = Emulator(
-        settings.arch, settings.multiprocessors, checks=settings.checks, waive=waive, max_steps=settings.max_steps
+        settings.arch,
+        settings.multiprocessors,
+        settings.profile,
+        checks=settings.checks,
+        waive=waive,
+        max_steps=settings.max_steps,
+        _keep_to_slices=settings.check_slices,
+        _unwritten_word=UNWRITTEN_WORD if settings.check_empty else 0,
     )
     backends = triton.backends.backends  # Inductor takes any driver that is not of the class given there for a mistake.
     yield replaced_item(backends, "nvidia", dataclasses.replace(backends["nvidia"], driver=Emulator))
@@ -79,6 +87,8 @@ def _emulator(settings: Settings) -> Iterator[Change]:
         from ._fake_cuda import cuda_on_cpu
 
         yield cuda_on_cpu(emulator)
+    if settings.check_empty:
+        yield from marking_empty_tensors()
 
 
 def _set_inductor_tag(tag: str) -> None:

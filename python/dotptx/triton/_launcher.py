@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
+import mmap
 import operator
 import struct
 from collections.abc import Iterator
@@ -149,8 +150,7 @@ class Launcher:
         if not isinstance(allocator := _allocation._allocator.get(), _allocation.NullAllocator):
             if (given := as_tensor(allocator(size, alignment, stream))).data_ptr() % alignment == 0:
                 return given
-        spare = as_tensor(np.zeros(size + alignment, np.uint8))
-        return spare[-spare.data_ptr() % alignment :]
+        return as_tensor(np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8))  # Pages are aligned enough.
 
     def _run(self, grid: tuple[int, ...], stream: int, registers: int, args: tuple[Any, ...]) -> None:
         metadata, kernel = self.metadata, self.kernel

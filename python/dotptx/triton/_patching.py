@@ -61,7 +61,7 @@ class _StandIn:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self._original)
+        return self._original.__class__
 
 
 def standing_in(owner: Any, functions: Mapping[str, Callable[..., Any]]) -> Iterator[Change]:

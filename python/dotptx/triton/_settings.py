@@ -37,6 +37,9 @@ class Settings:
     max_steps: int = 0
     multiprocessors: int = MULTIPROCESSORS
     fake_cuda: bool = False
+    check_empty: bool = False
+    check_slices: bool = False
+    profile: bool = False
 
     @property
     def emulated(self) -> Target | None:
@@ -72,6 +75,8 @@ def choose_settings(arch: Arch | None = None, device: str = "auto", *, trust_gpu
     c.choose("device", device, c.DEVICES)
     c.choose("compiler", others.get("compiler", "dotptx"), _COMPILERS)
     c.count("multiprocessors", others.get("multiprocessors", MULTIPROCESSORS))
+    if not others.get("checks", True) and (others.get("check_empty") or others.get("check_slices")):
+        raise ValueError("check_empty and check_slices are among the checks, which checks=False turns off")
     others["waive"] = (others.get("waive") or "").replace(",", "+")  # In the variable, a comma ends the setting.
     wanted = None if arch is None else target(arch)
     if device != "emulator":

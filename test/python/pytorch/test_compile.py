@@ -219,3 +219,18 @@ def test_an_unchanged_script_twice(tmp_path):
     for hits in (0, 1):
         done = python("-c", start + SCRIPT + report, **variables)
         assert done.stdout == f"4032.0 (8, 0)\n{hits}\n", done.stderr
+
+
+def test_inductors_own_buffers_count_as_unwritten(gpu):
+    gpu(check_empty=True, check_slices=True, profile=True)
+
+    def function(x, count):
+        out = torch.empty_like(x)
+        add[(1,)](x, x, out, count, 128)
+        return torch.cat([out, x.cos()]).sum()
+
+    compiled, x = torch.compile(function, fullgraph=True), torch.randn(100, device="cuda")
+    torch.testing.assert_close(compiled(x, 100), (2 * x + x.cos()).sum())
+    with pytest.raises(dotptx.Fault, match="unwritten memory: this reads byte 396 of in_ptr"):
+        compiled(x, 99)
+    assert any(name.startswith("triton_per_fused") for name in dotptx.triton.take_profiles())

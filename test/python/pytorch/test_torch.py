@@ -70,3 +70,41 @@ def test_fake_cuda(emulate):
     assert torch.cuda.get_device_properties(0).max_threads_per_multi_processor == 1536
     dotptx.triton.disable()
     assert not out.is_cuda and torch.cuda.is_available() == before
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16, torch.int8])
+@pytest.mark.parametrize("make", [lambda x: torch.empty(64, dtype=x.dtype), lambda x: x.new_empty(64)])
+def test_reading_what_nothing_wrote(emulate, dtype, make):
+    emulate(check_empty=True)
+    x = torch.ones(64, dtype=dtype)
+    some, out = make(x), make(x)
+    add[(1,)](x, x, some, 32, 64)
+    some[32:60] = 2
+    add[(1,)](some, x, out, 60, 64)
+    assert (out[:60] == 3).all()
+    with pytest.raises(dotptx.Fault, match=f"unwritten memory: this reads byte {60 * x.element_size()} of y, which nothing"):
+        add[(1,)](x, some.clone(), out, 61, 64)
+
+
+@triton.jit
+def count_into(total):
+    tl.atomic_add(total, 1)
+
+
+def test_atomics_and_descriptors_read_too(emulate):
+    emulate(check_empty=True)
+    with pytest.raises(dotptx.Fault, match="unwritten memory: this reads byte 0 of total"):
+        count_into[(1,)](torch.empty(1, dtype=torch.int32))
+    written, unwritten = (TensorDescriptor.from_tensor(x, [32, 32]) for x in (torch.ones(32, 32), torch.empty(32, 32)))
+    with pytest.raises(dotptx.Fault, match="unwritten memory"):
+        copy_block[(1,)](unwritten, written)
+    copy_block[(1,)](written, unwritten)
+    copy_block[(1,)](unwritten, written)
+
+
+def test_leaving_a_slice_of_a_tensor(emulate):
+    emulate(check_slices=True)
+    x, out = torch.ones(64), torch.zeros(2, 64)
+    add[(1,)](x, x, out[1, :32], 32, 64)
+    with pytest.raises(dotptx.Fault, match="outside the slice: this writes byte 260 of the allocation behind out"):
+        add[(1,)](x, x, out[1, ::2], 32, 64)
