@@ -6,6 +6,7 @@ Triton is imported only by the functions here, and only after its release has be
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import threading
 from collections.abc import Iterator
@@ -39,22 +40,34 @@ _lock = threading.RLock()
 _current: Settings | None = None
 _installed = contextlib.ExitStack()
 
+# Tracebacks and pickles then have the names by which programs know them.
+for _kind in (FallbackWarning, UnsupportedTorch, UnsupportedTriton):
+    _kind.__module__ = __name__
+
+
+def __getattr__(name: str) -> object:
+    """The errors that are also Triton's cannot be defined before Triton is imported."""
+    if name not in ("CompilationError", "OutOfResources", "PTXASError"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module("._errors", __name__), name)
+
 
 def _switch(new: Settings | None) -> None:
     global _current
     with _lock:
         if new == _current:
             return
-        from ._install import install, swap_caches
+        from ._caches import forget_device
+        from ._install import install
 
-        old, _current = _current, None
+        _current = None
         _installed.close()
         try:
             if new:
                 _installed.enter_context(install(new))
             _current = new
         finally:
-            swap_caches(old, _current)
+            forget_device()
 
 
 def enable(

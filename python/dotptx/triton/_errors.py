@@ -39,6 +39,10 @@ class PTXASError(_errors.ToolchainError, triton.runtime.errors.PTXASError):
         self.error_message = message
 
 
+for _kind in (CompilationError, OutOfResources, PTXASError):
+    _kind.__module__ = "dotptx.triton"
+
+
 def _unescape(path: str, base: int, digits: int) -> str:
     """MLIR writes the bytes of a path that are not ASCII in hexadecimal, and PTX has them in octal."""
     escape = re.compile(rb"\\(\\|[0-9A-F]{%d})" % digits)

@@ -15,8 +15,8 @@ from .._targets import Target
 from ._allocations import which_are_distinct
 from ._arrays import as_tensor
 from ._backend import PROMISE, Backend, backend_with
+from ._caches import caches_of
 from ._driver import Emulator
-from ._install import caches_of
 from ._patching import replaced
 from ._settings import Settings
 

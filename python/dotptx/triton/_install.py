@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import dataclasses
-import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import triton.backends
-from triton.compiler.compiler import CompiledKernel, max_shared_mem
+from triton.compiler.compiler import CompiledKernel
 from triton.language.semantic import TritonSemantic
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.driver import driver
@@ -20,16 +18,14 @@ from triton.runtime.jit import JITFunction
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .._library import build_id
-from . import _releases
 from ._backend import backend_with
+from ._caches import caches_apart
 from ._distinct import compiling_distinct, returning_variants
 from ._errors import OutOfResources
 from ._guard import describing_only_for_hooks
 from ._patching import Change, all_of, replaced, replaced_item
 from ._settings import VARIABLE, Settings
-from ._torch_private import forget_backend, if_imported
-
-_SET_ASIDE = "_dotptx_caches"
+from ._torch_private import if_imported
 
 
 def _warm_those_that_fit(tuner: Any, *args: Any, **keywords: Any) -> list[Any]:
@@ -113,6 +109,7 @@ def _inductor_apart(settings: Settings) -> Iterator[None]:
 def _changes(settings: Settings) -> Iterator[Change]:
     backends = triton.backends.backends
     yield replaced_item(backends, "nvidia", dataclasses.replace(backends["nvidia"], compiler=backend_with(settings)))
+    yield from caches_apart(settings)
     yield replaced(Autotuner, "warmup", _warm_those_that_fit)
     if settings.compiler == "dotptx":
         yield replaced(JITFunction, "compile", compiling_distinct())
@@ -128,33 +125,3 @@ def _changes(settings: Settings) -> Iterator[Change]:
 
 def install(settings: Settings) -> Change:
     return all_of(_changes(settings))
-
-
-def _swap(owner: Any, cache: dict[Any, Any], old: Settings | None, new: Settings | None) -> None:
-    if cache:
-        vars(owner).setdefault(_SET_ASIDE, {})[old] = copy.copy(cache)
-    cache.clear()
-    cache.update(vars(owner).get(_SET_ASIDE, {}).pop(new, {}))
-
-
-def caches_of(function: Any) -> list[dict[Any, Any]]:
-    """The `device_caches` of a JIT function under all settings, the most recently used last."""
-    return [*vars(function).get(_SET_ASIDE, {}).values(), function.device_caches]
-
-
-def swap_caches(old: Settings | None, new: Settings | None) -> None:
-    """Triton's caches in memory are keyed on the device alone, so each function gets one for each setting.
-
-    They are set aside and not dropped, because a GPU may still be running their kernels.
-    """
-    max_shared_mem.cache_clear()
-    for found in gc.get_objects():
-        kind = type(found)  # isinstance would wake lazy proxies.
-        if issubclass(kind, JITFunction):
-            _swap(found, vars(found).get("device_caches", {}), old, new)
-        elif issubclass(kind, Autotuner):
-            _swap(found, vars(found).get("cache", {}), old, new)
-            vars(found).pop("do_bench", None)  # It was the driver's.
-        elif issubclass(kind, CompiledKernel) and not isinstance(vars(found).get("module"), int):
-            _releases.forget_module(found)
-    forget_backend()
