@@ -16,7 +16,7 @@ import torch
 from . import _torch_private
 from ._backend import MOST_THREADS, WARP_SIZE
 from ._driver import Emulator, Event
-from ._patching import Change, all_of, each_replaced, standing_in
+from ._patching import Change, all_of, each_replaced, replaced, standing_in
 
 _CPU, _CUDA = torch.device("cpu"), torch.device("cuda", 0)
 # Those that take a device.
@@ -69,6 +69,14 @@ def _autocast_on_cpu() -> Iterator[Change]:
     yield undo
     names = ("is_autocast_enabled", "get_autocast_dtype", "set_autocast_enabled", "set_autocast_dtype")
     yield from standing_in(torch, {name: _for_cpu(getattr(torch, name)) for name in names})
+
+
+def _loading_to_cpu() -> Change:
+    """Serves `map_location="cuda"`, and files that a GPU saved."""
+    restore = torch.serialization.default_restore_location
+    return replaced(
+        torch.serialization, "default_restore_location", lambda data, place: restore(data, "cpu" if _is_cuda(place) else place)
+    )
 
 
 class _Stream:
@@ -137,7 +145,10 @@ def _cuda_functions(properties: Properties) -> dict[str, Callable[..., Any]]:
         "get_device_name": properties.name,
         "get_device_capability": (properties.major, properties.minor),
         "get_device_properties": properties,
+        "mem_get_info": (properties.total_memory, properties.total_memory),
+        **dict.fromkeys(("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"), 0),
         **dict.fromkeys(("init", "synchronize", "set_device", "empty_cache", "manual_seed", "manual_seed_all")),
+        "reset_peak_memory_stats": None,
     }
     return {name: _constant(answer) for name, answer in answers.items()} | {
         "get_rng_state": lambda device=None: torch.get_rng_state(),
@@ -164,11 +175,12 @@ def _refusing_compile(reason: str) -> Callable[..., Any]:
 def _changes(emulator: Emulator) -> Iterator[Change]:
     properties = _properties(emulator)
     if reason := _torch_private.why_unsupported():
-        yield from each_replaced(torch, {"compile": _refusing_compile(reason)})
+        yield replaced(torch, "compile", _refusing_compile(reason))
     else:
         yield from _torch_private.compiling_for(emulator, properties, _on_cpu)
     yield from standing_in(torch, {name: _on_cpu(getattr(torch, name)) for name in _FUNCTIONS})
     yield from _autocast_on_cpu()
+    yield _loading_to_cpu()
     yield from each_replaced(torch.Tensor, _tensor_members())
     yield from standing_in(torch.cuda, _cuda_functions(properties))
     yield from each_replaced(torch.cuda, {"Stream": _Stream, "Event": Event, "device": _Scope})

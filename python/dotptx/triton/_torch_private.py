@@ -178,7 +178,7 @@ def _launching() -> Iterator[Change]:
 
     yield replaced(async_compile, "get_compile_threads", lambda: 1)
     yield replaced(config._config["use_static_cuda_launcher"], "default", False)  # To set it would serve only this thread.
-    yield replaced(cudagraph_utils, "check_caching_allocator_for_cudagraphs", lambda: "the emulator has no CUDA graphs")
+    yield replaced(cudagraph_utils, "check_caching_allocator_for_cudagraphs", lambda: "the emulator, which has none")
 
 
 def _timing(emulator: Emulator) -> Iterator[Change]:

@@ -72,6 +72,16 @@ def test_fake_cuda(emulate):
     assert not out.is_cuda and torch.cuda.is_available() == before
 
 
+def test_the_rest_of_a_training_script(emulate, tmp_path):
+    emulate(fake_cuda=True)
+    model = torch.nn.Linear(4, 4, device=torch.cuda.current_device())
+    with torch.autocast("cuda", torch.bfloat16):
+        assert model(torch.hann_window(4, device="cuda")).dtype == torch.bfloat16
+    torch.save(model.state_dict(), tmp_path / "model")
+    assert torch.equal(torch.load(tmp_path / "model", map_location="cuda")["bias"], model.bias)
+    assert torch.cuda.max_memory_allocated() == 0
+
+
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16, torch.int8])
 @pytest.mark.parametrize("make", [lambda x: torch.empty(64, dtype=x.dtype), lambda x: x.new_empty(64)])
 def test_reading_what_nothing_wrote(emulate, dtype, make):
