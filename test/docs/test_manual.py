@@ -39,7 +39,7 @@ NOT_RUN = {
     r"^(make fuzz|\S*dotptx-fuzz |.*fuzz\.py).*": "it needs the build with sanitizers, which CI fuzzes",
     r"^third_party/(setup\.sh|share-nvptxcompiler) .*": "set-up, which downloads",
     r" --plot \S+": "it needs matplotlib",
-    r",fake_cuda=1": "it needs PyTorch",
+    r"^.*,fake_cuda=1 .*": "it needs PyTorch, whose tests run it",
     r"^(cd \$TRITON|pip install liger|.*other_suites\.py).*": "other people's suites, which need PyTorch too",
 }
 

@@ -38,6 +38,11 @@ def test_without_the_option_nothing_changes(tmp_path):
     assert "::test_alone PASSED" in run_suite(tmp_path, text).stdout
 
 
+def test_options_reach_the_settings(tmp_path):
+    text = "import dotptx\ndef test_it():\n    assert dotptx.triton.settings().check_slices\n"
+    assert "PASSED" in run_suite(tmp_path, text, "--dotptx-arch", "90", "--dotptx-check-slices").stdout
+
+
 def test_an_unknown_gpu_is_a_usage_error(tmp_path):
     done = run_suite(tmp_path, SUITE, "--dotptx-arch", "90,130")
     assert done.returncode == 4 and "--dotptx-arch" in done.stderr and "130" in done.stderr

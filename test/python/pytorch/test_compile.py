@@ -204,21 +204,15 @@ def test_an_untested_pytorch_is_refused(gpu, monkeypatch):
             use()
 
 
-SCRIPT = """
-import torch
-x = torch.arange(64.0, device="cuda")
-print(torch.compile(lambda x: (x * 2).sum())(x).item(), torch.cuda.get_device_capability())
-"""
-
-
-def test_an_unchanged_script_twice(tmp_path):
+def test_the_manuals_script_twice(tmp_path):
     """The second run comes from Inductor's cache."""
+    page = (ROOT / "docs/pytorch.md").read_text()
+    script, settings = re.search(r"# step.py(.*?)```.*?DOTPTX_TRITON=(\S+)", page, re.S).groups()
     start = f"import site; site.addsitedir({str(ROOT / 'python')!r})"  # An installed package needs no help to read its .pth.
     report = "from torch._dynamo.utils import counters; print(counters['inductor']['fxgraph_cache_hit'])"
-    variables = {"DOTPTX_TRITON": "arch=80,device=emulator,fake_cuda=1", "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
-    for hits in (0, 1):
-        done = python("-c", start + SCRIPT + report, **variables)
-        assert done.stdout == f"4032.0 (8, 0)\n{hits}\n", done.stderr
+    for hits in (0, 2):
+        done = python("-c", start + script + report, DOTPTX_TRITON=settings, TORCHINDUCTOR_CACHE_DIR=str(tmp_path))
+        assert done.stdout == f"NVIDIA B200 (emulated)\n{hits}\n", done.stderr
 
 
 def test_inductors_own_buffers_count_as_unwritten(gpu):
