@@ -401,6 +401,14 @@ typedef struct {
   // For the emulator's checks: one for each byte of the buffer, and to touch a byte that has false is a
   // fault. NULL allows all. Of arguments that are one buffer, the first decides.
   const bool *in_slice;
+  // The array is of bytes that each hold two elements, and shared memory gets 8 bytes of padding after
+  // every 8. The shape and the strides count bytes, and the box counts elements.
+  bool padded_fp4;
+  // An im2col map, for the emulator. Its `box` is {pixels, channels}. The corners have an entry for each
+  // dimension but the first and the last.
+  bool im2col;
+  int32_t lower_corner[DOTPTX_MAX_TENSOR_MAP_RANK - 2], upper_corner[DOTPTX_MAX_TENSOR_MAP_RANK - 2];
+  uint32_t element_strides[DOTPTX_MAX_TENSOR_MAP_RANK]; // The step of a box along each dimension. 0 means 1.
 } dotptx_arg;
 
 typedef enum {

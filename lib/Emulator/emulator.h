@@ -167,7 +167,8 @@ const char *emu_profile_json(Arena *arena, const EmuResult *result);
 
 #define EMU_TENSOR_MAP_BYTES 128
 
-// The arguments of cuTensorMapEncodeTiled, with the enumerators' values from cuda.h.
+// The arguments of cuTensorMapEncodeTiled or cuTensorMapEncodeIm2col, with the enumerators' values from
+// cuda.h.
 typedef struct {
   uint32_t data_type; // CUtensorMapDataType
   uint32_t rank;
@@ -177,6 +178,8 @@ typedef struct {
   uint32_t box[5];
   uint32_t element_strides[5];
   uint32_t interleave, swizzle, l2_promotion, oob_fill;
+  bool is_im2col; // The box then has only the channels and the pixels.
+  int32_t lower_corner[3], upper_corner[3];
 } EmuTensorMapArgs;
 
 // Returns NULL, or why the driver would refuse these arguments.

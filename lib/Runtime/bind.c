@@ -182,6 +182,30 @@ static const char *bind_descriptor(const Binding *b) {
   return b->arg->pad_with_nan ? "cannot be padded with NaN, because it is not passed as a tensor map" : NULL;
 }
 
+// What only other compilers' PTX asks of a tensor map.
+static const char *specialize_map(const dotptx_arg *arg, EmuTensorMapArgs *map) {
+  enum { TYPE_UINT8 = 0, TYPE_16U4_ALIGN16B = 14 };
+  for (uint32_t inner = 0; inner < arg->rank; inner++)
+    if (arg->element_strides[arg->rank - 1 - inner])
+      map->element_strides[inner] = arg->element_strides[arg->rank - 1 - inner];
+  if (arg->padded_fp4 && map->data_type != TYPE_UINT8)
+    return "holds pairs of fp4, so it must be an array of bytes";
+  if (arg->padded_fp4) {
+    map->data_type = TYPE_16U4_ALIGN16B;
+    map->dims[0] *= 2;
+  }
+  if (arg->im2col) {
+    map->is_im2col = true;
+    map->box[0] = arg->box[1];
+    map->box[1] = arg->box[0];
+    for (uint32_t inner = 0; inner + 2 < arg->rank; inner++) {
+      map->lower_corner[inner] = arg->lower_corner[arg->rank - 3 - inner];
+      map->upper_corner[inner] = arg->upper_corner[arg->rank - 3 - inner];
+    }
+  }
+  return NULL;
+}
+
 static const char *bind_described_map(const Binding *b) {
   const dotptx_arg *arg = b->arg;
   if (arg->kind != DOTPTX_ARG_TENSOR_MAP && !(arg->kind == DOTPTX_ARG_GPU_POINTER && arg->rank))
@@ -194,7 +218,7 @@ static const char *bind_described_map(const Binding *b) {
     stride *= arg->shape[i];
   }
   const char *problem = bind_tensor_map(b, &tensor);
-  return problem ? problem : bind_buffer(b);
+  return problem || (problem = specialize_map(arg, b->slot->map)) ? problem : bind_buffer(b);
 }
 
 static const char *bind(const Binding *b) {

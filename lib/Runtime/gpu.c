@@ -55,8 +55,9 @@ void gpu_unload(GpuKernel *kernel) {
 // it.
 static void mend_tensor_map(const EmuTensorMapArgs *args, uint64_t *words) {
   enum { SMALL_BYTES = 128 * 1024, FAULTY_WORD = 1, FAULTY_BIT = 21 };
-  static const uint8_t element_bytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4}; // By CUtensorMapDataType.
-  double last_element = (double)(args->dims[0] - 1) * element_bytes[args->data_type];
+  // By CUtensorMapDataType.
+  static const uint8_t element_bits[] = {8, 16, 32, 32, 64, 64, 16, 32, 64, 16, 32, 32, 32, 4, 4};
+  double last_element = (double)(args->dims[0] - 1) * element_bits[args->data_type] / 8;
   for (uint32_t i = 1; i < args->rank; i++)
     last_element += (double)(args->dims[i] - 1) * (double)args->strides[i - 1];
   if (last_element < SMALL_BYTES && spoils_small_tensor_maps(cuda_current_device()->compute_capability))
@@ -64,6 +65,8 @@ static void mend_tensor_map(const EmuTensorMapArgs *args, uint64_t *words) {
 }
 
 static const char *encode_tensor_map(const EmuTensorMapArgs *args, uint8_t map[EMU_TENSOR_MAP_BYTES]) {
+  if (args->is_im2col)
+    return "im2col maps are made only for the emulator";
   alignas(128) uint64_t aligned[EMU_TENSOR_MAP_BYTES / sizeof(uint64_t)];
   int error = cuda_driver()->cuTensorMapEncodeTiled(
       aligned, (int)args->data_type, args->rank, args->address, args->dims, args->strides, args->box,

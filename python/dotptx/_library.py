@@ -10,7 +10,7 @@ import os
 import warnings
 import weakref
 from collections.abc import Iterable, Iterator
-from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any, TypeVar
 
 from . import _errors
@@ -213,6 +213,11 @@ Arg = _struct(
     offset=c_size_t,
     pad_with_nan=c_bool,
     in_slice=c_void_p,
+    padded_fp4=c_bool,
+    im2col=c_bool,
+    lower_corner=c_int32 * (MAX_TENSOR_MAP_RANK - 2),
+    upper_corner=c_int32 * (MAX_TENSOR_MAP_RANK - 2),
+    element_strides=c_uint32 * MAX_TENSOR_MAP_RANK,
 )
 Launch = _struct(
     "dotptx_launch",

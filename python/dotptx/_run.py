@@ -47,6 +47,10 @@ class TensorMap:
     pad_with_nan: bool = False
     shape: Sequence[int] | None = None  # The array's own by default,
     strides: Sequence[int] | None = None  # as are these, in elements.
+    element_strides: Sequence[int] | None = None  # The step of a box along each dimension.
+    padded_fp4: bool = False  # The array is of bytes that each hold two elements, and the box counts elements.
+    # The lower and the upper one, without the first dimension and the last. The box is then (pixels, channels).
+    im2col_corners: tuple[Sequence[int], Sequence[int]] | None = None
 
 
 @dataclass(frozen=True)
@@ -89,8 +93,16 @@ def _describe_map(arg: Any, tensor_map: TensorMap) -> None:
     strides = tensor_map.strides or (
         [stride // array.itemsize for stride in array.strides] if is_array(array) else array.stride()
     )
-    if not len(shape) == len(strides) == len(tensor_map.box) <= c.MAX_TENSOR_MAP_RANK:
+    steps, corners = tensor_map.element_strides or [1] * len(shape), tensor_map.im2col_corners
+    if not len(shape) == len(strides) == len(steps) == len(shape if corners else tensor_map.box) <= c.MAX_TENSOR_MAP_RANK:
         raise ValueError(f"a tensor map needs a shape, strides and a box of one rank, which is at most {c.MAX_TENSOR_MAP_RANK}")
+    if corners:
+        if len(tensor_map.box) != 2 or any(len(corner) != len(shape) - 2 for corner in corners):
+            raise ValueError(
+                "an im2col map needs a box of pixels and channels, and corners of two dimensions fewer than its shape"
+            )
+        arg.im2col, (arg.lower_corner, arg.upper_corner) = True, map(tuple, corners)
+    arg.element_strides, arg.padded_fp4 = tuple(steps), tensor_map.padded_fp4
     arg.kind, arg.rank = c.ARG_TENSOR_MAP, len(shape)
     arg.shape, arg.strides, arg.box = tuple(shape), tuple(strides), tuple(tensor_map.box)
     arg.swizzle_bytes, arg.pad_with_nan = tensor_map.swizzle_bytes, tensor_map.pad_with_nan

@@ -34,7 +34,7 @@ REFUSED = [
     ("mov.u32 %r0, é;", "unexpected byte 0xc3"),
     (".local .b8 huge[2000000000][2000000000];", "too large"),
     ("mma.sync.aligned.m16n8k16.row.col.f32.tf32.tf32.f32 {%r0}, {%r0}, {%r0}, {%r0};", "no such combination"),
-    ("st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [%s], 1, [%s];", "this instruction is not modelled"),
+    ("st.async.release.gpu.global.u32 [%x], 1;", "this instruction is not modelled"),
     ("{" * 5000, "nested more than"),
 ]
 

@@ -10,7 +10,7 @@
 enum { TENSOR_ALIGN = 128, GATHERED_ROWS = 4 };
 
 typedef struct {
-  bool stores, gathers;
+  bool stores, gathers, is_im2col;
   int reduction; // An AtomicOp, or -1.
   unsigned rank; // Zero without a tensor map.
 } Form;
@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
   uint64_t address;
   uint8_t *global;
-  uint32_t start, end; // Bytes from the start of the row.
+  uint32_t start, end; // Bytes from the start of the row, as global memory packs it.
 } Span;
 
 typedef struct {
@@ -28,15 +28,17 @@ typedef struct {
   Swizzle swizzle;
   Block *owner; // Of the shared memory.
   uint32_t shared, row_bytes, row_count;
+  uint32_t piece_bytes; // Those of a piece that are not padding.
   Span rows[];
 } Transfer;
 
 static void load_piece(const Transfer *transfer, uint8_t *piece, const uint8_t *global, uint32_t skip,
                        uint32_t bytes) {
   const Type *element = transfer->element;
-  if (bytes < PIECE) {
+  memset(piece + transfer->piece_bytes, UNWRITTEN_MEMORY, PIECE - transfer->piece_bytes);
+  if (bytes < transfer->piece_bytes) {
     uint64_t fill = transfer->fills_nan ? emu_encode_float(element, NAN, ROUND_NEAREST, false) : 0;
-    for (unsigned offset = 0; offset < PIECE; offset += type_bytes(element))
+    for (unsigned offset = 0; offset < transfer->piece_bytes; offset += type_bytes(element))
       memcpy(piece + offset, &fill, type_bytes(element));
   }
   if (bytes)
@@ -68,12 +70,13 @@ static void finish_transfer(Warp *warp, const Pending *pending) {
   const Form *form = pending->in->detail;
   if (form->reduction >= 0)
     pthread_mutex_lock(warp->block->launch->memory_lock);
-  uint32_t address = transfer->shared;
+  uint32_t address = transfer->shared, step = transfer->piece_bytes,
+           packed_row = transfer->row_bytes / PIECE * step;
   for (const Span *row = transfer->rows; row < transfer->rows + transfer->row_count; row++) {
-    for (uint32_t offset = 0; offset < transfer->row_bytes; offset += PIECE, address += PIECE) {
+    for (uint32_t offset = 0; offset < packed_row; offset += step, address += PIECE) {
       uint8_t *piece = transfer->owner->shared + swizzled(transfer->swizzle, address);
       uint32_t start = row->start > offset ? row->start : offset,
-               end = row->end < offset + PIECE ? row->end : offset + PIECE;
+               end = row->end < offset + step ? row->end : offset + step;
       uint32_t bytes = end > start ? end - start : 0;
       uint8_t *global = bytes ? row->global + (start - row->start) : NULL;
       if (!form->stores)
@@ -85,7 +88,7 @@ static void finish_transfer(Warp *warp, const Pending *pending) {
   if (form->reduction >= 0)
     pthread_mutex_unlock(warp->block->launch->memory_lock);
   if (pending->signals)
-    emu_complete_transactions(warp, pending->lane, pending->signals, address - transfer->shared);
+    emu_complete_transactions(warp, pending->lane, pending->signals, transfer->row_count * packed_row);
 }
 
 // Returns NULL after a fault.
@@ -119,7 +122,8 @@ static Pending *plan_plain(Warp *warp, const Instr *in, unsigned lane) {
     emu_fault(warp, lane, "a bulk copy moves a multiple of 16 bytes, not %u", bytes);
     return NULL;
   }
-  Pending *pending = new_transfer(warp, lane, &(Transfer){.element = in->type, .row_bytes = bytes}, 1);
+  Pending *pending =
+      new_transfer(warp, lane, &(Transfer){.element = in->type, .row_bytes = bytes, .piece_bytes = PIECE}, 1);
   if (pending)
     ((Transfer *)pending->payload)->rows[0] =
         locate_span(warp, lane, address_of(warp, &in->addresses[!form->stores], lane), 0, bytes);
@@ -144,26 +148,76 @@ static Span in_whole_pieces(Warp *warp, Span span) {
   return span;
 }
 
-static Span plan_row(Warp *warp, unsigned lane, const TensorMap *map, uint32_t row) {
+// The last position of the im2col box along a dimension between the channels and the images.
+static int64_t last_pixel(const TensorMap *map, unsigned dimension) {
+  return (int64_t)map->dims[dimension] - 1 + map->upper_corner[dimension - 1];
+}
+
+// Rows are the pixels of that box, from the one at the coordinates on, and then those of the next images.
+static void find_pixel(const Warp *warp, unsigned lane, const TensorMap *map, uint32_t row,
+                       int64_t *position) {
   const Form *form = warp->in->detail;
-  uint64_t address = map->address;
-  for (unsigned i = 1; i < form->rank; i++) {
-    int64_t position = form->gathers ? coordinate(warp, lane, 1 + row)
-                                     : coordinate(warp, lane, i) +
-                                           (int64_t)(row % steps_along(map, i)) * map->element_strides[i];
-    if (position < 0 || position >= map->dims[i])
-      return (Span){0};
-    address += (uint64_t)position * map->strides[i - 1];
+  int64_t steps = row;
+  for (unsigned i = 1; i < map->last_dimension; i++) {
+    int64_t stride = map->element_strides[i], start = coordinate(warp, lane, i),
+            lower = map->lower_corner[i - 1];
+    int64_t in_first_line = (last_pixel(map, i) - start) / stride + 1,
+            in_line = (last_pixel(map, i) - lower) / stride + 1;
+    int64_t beyond = steps - in_first_line,
+            offset = form->stores ? 0 : (uint16_t)coordinate(warp, lane, form->rank + i - 1);
+    position[i] = offset + (beyond < 0 ? start + steps * stride : lower + beyond % in_line * stride);
+    steps = beyond < 0 ? 0 : 1 + beyond / in_line;
+  }
+  unsigned images = map->last_dimension;
+  position[images] = coordinate(warp, lane, images) + steps * map->element_strides[images];
+}
+
+static void find_row_of_tile(const Warp *warp, unsigned lane, const TensorMap *map, uint32_t row,
+                             int64_t *position) {
+  for (unsigned i = 1; i <= map->last_dimension; i++) {
+    position[i] = coordinate(warp, lane, i) + (int64_t)(row % steps_along(map, i)) * map->element_strides[i];
     row /= steps_along(map, i);
   }
-  int64_t origin = coordinate(warp, lane, 0), size = type_bytes(emu_map_element(map));
+}
+
+static Span plan_row(Warp *warp, unsigned lane, const TensorMap *map, unsigned element_bits, uint32_t row) {
+  const Form *form = warp->in->detail;
+  int64_t position[MAX_RANK] = {0};
+  if (form->gathers)
+    position[1] = coordinate(warp, lane, 1 + row);
+  else
+    (form->is_im2col ? find_pixel : find_row_of_tile)(warp, lane, map, row, position);
+  uint64_t address = map->address;
+  for (unsigned i = 1; i < form->rank; i++) {
+    if (position[i] < 0 || position[i] >= map->dims[i])
+      return (Span){0};
+    address += (uint64_t)position[i] * map->strides[i - 1];
+  }
+  int64_t origin = coordinate(warp, lane, 0);
   int64_t first = origin > 0 ? origin : 0,
           end = origin + map->box[0] < map->dims[0] ? origin + map->box[0] : map->dims[0];
   if (first >= end)
     return (Span){0};
-  Span span = locate_span(warp, lane, address + (uint64_t)(first * size), (uint32_t)((first - origin) * size),
-                          (uint32_t)((end - origin) * size));
+  Span span = locate_span(warp, lane, address + (uint64_t)(first * element_bits / 8),
+                          (uint32_t)((first - origin) * element_bits / 8),
+                          (uint32_t)((end - origin) * element_bits / 8));
   return form->stores && span.global ? in_whole_pieces(warp, span) : span;
+}
+
+static void check_im2col_use(Warp *warp, unsigned lane, const TensorMap *map) {
+  const Form *form = warp->in->detail;
+  for (unsigned i = 1; i < map->last_dimension; i++) {
+    int64_t start = coordinate(warp, lane, i);
+    if (start < map->lower_corner[i - 1] || start > last_pixel(map, i))
+      emu_fault(warp, lane,
+                "out of bounds: coordinate %u is %" PRId64 ", and the map's corners allow %d to %" PRId64, i,
+                start, map->lower_corner[i - 1], last_pixel(map, i));
+    if (form->stores && (map->lower_corner[i - 1] < 0 || map->upper_corner[i - 1] > 0))
+      emu_fault(warp, lane, "out of bounds: a store needs the map's corners to lie inside the tensor");
+    unsigned offset_bits = 16 / (form->rank - 2);
+    if (!form->stores && (uint16_t)coordinate(warp, lane, form->rank + i - 1) >> offset_bits)
+      emu_fault(warp, lane, "with %u dimensions, an im2col offset must fit %u bits", form->rank, offset_bits);
+  }
 }
 
 static bool check_tensor_use(Warp *warp, unsigned lane, const TensorMap *map) {
@@ -173,6 +227,16 @@ static bool check_tensor_use(Warp *warp, unsigned lane, const TensorMap *map) {
   if (map->last_dimension + 1 != form->rank)
     emu_fault(warp, lane, "the tensor map has %u dimensions, and the instruction %u", map->last_dimension + 1,
               form->rank);
+  else if (map->is_im2col != form->is_im2col)
+    emu_fault(warp, lane, "the tensor map is %s im2col, and the instruction is%s",
+              map->is_im2col ? "for" : "not for", map->is_im2col ? " not" : "");
+  else if (is_padded(element) && form->stores)
+    emu_fault(warp, lane,
+              element->bits == 4 ? "padded elements of 4 bits cannot be stored"
+                                 : "a store of 6-bit elements is not modelled");
+  else if (is_padded(element) && coordinate(warp, lane, 0) % map->box[0])
+    emu_fault(warp, lane, "misaligned: a box of padded elements starts at a multiple of 128, not at %" PRId64,
+              coordinate(warp, lane, 0));
   else if (coordinate(warp, lane, 0) * type_bytes(element) % PIECE)
     emu_fault(warp, lane,
               "misaligned: the box starts at element %" PRId64
@@ -186,6 +250,8 @@ static bool check_tensor_use(Warp *warp, unsigned lane, const TensorMap *map) {
   for (size_t i = 0; form->stores && i < warp->in->src_count; i++)
     if (coordinate(warp, lane, i) < 0)
       emu_fault(warp, lane, "out of bounds: a store's coordinates must not be negative");
+  if (form->is_im2col && !warp->cluster->fault)
+    check_im2col_use(warp, lane, map);
   return !warp->cluster->fault;
 }
 
@@ -195,16 +261,18 @@ static Pending *plan_tensor(Warp *warp, const Instr *in, unsigned lane) {
   if (!emu_read_tensor_map(warp, lane, &in->addresses[!form->stores], &map) ||
       !check_tensor_use(warp, lane, &map))
     return NULL;
-  uint64_t rows = form->gathers ? GATHERED_ROWS : 1;
-  for (unsigned i = 1; i < form->rank; i++)
+  uint64_t rows = form->gathers ? GATHERED_ROWS : form->is_im2col ? map.pixels : 1;
+  for (unsigned i = 1; i < form->rank && !form->is_im2col; i++)
     rows *= steps_along(&map, i);
-  Transfer shape = {.element = emu_map_element(&map),
+  const Type *element = emu_map_element(&map);
+  Transfer shape = {.element = element,
                     .fills_nan = map.fills_nan,
                     .swizzle = make_swizzle(map_swizzle_bytes(&map), PIECE << map.atomicity),
-                    .row_bytes = map.box[0] * type_bytes(emu_map_element(&map))};
+                    .row_bytes = map.box[0] * type_bytes(element),
+                    .piece_bytes = is_padded(element) ? PIECE * element->bits / 8 : PIECE};
   Pending *pending = new_transfer(warp, lane, &shape, rows);
   for (uint32_t row = 0; pending && row < rows; row++)
-    ((Transfer *)pending->payload)->rows[row] = plan_row(warp, lane, &map, row);
+    ((Transfer *)pending->payload)->rows[row] = plan_row(warp, lane, &map, element->bits, row);
   return pending;
 }
 
@@ -308,8 +376,8 @@ static void start_load(Warp *warp, const Instr *in) {
   }
 }
 
-// `gathering` lists the plain mode, and then the one that moves four rows.
-static Form *decode_form(Decoder *d, const char *gathering) {
+// The modes are lists of the plain one and another.
+static Form *decode_form(Decoder *d, const char *gathering, const char *im2col) {
   Form *form = NEW(d->loader->arena, Form, 1);
   d->in->detail = form;
   form->reduction = -1;
@@ -317,7 +385,9 @@ static Form *decode_form(Decoder *d, const char *gathering) {
   if (!ptx_take(d, "tensor"))
     return form;
   form->rank = 1 + ptx_required_choice(d, "1d 2d 3d 4d 5d");
-  form->gathers = ptx_choice(d, form->rank == 2 ? gathering : "tile") > 0;
+  bool is_other = ptx_choice(d, form->rank == 1 ? "tile" : form->rank == 2 ? gathering : im2col) > 0;
+  form->gathers = is_other && form->rank == 2;
+  form->is_im2col = is_other && form->rank > 2;
   if (form->gathers)
     ptx_need_sm(d, 100);
   return form;
@@ -330,8 +400,13 @@ static void decode_global_operand(Decoder *d, const Form *form) {
     ptx_address(d);
 }
 
+static void decode_im2col_offsets(Decoder *d, const Form *form) {
+  if (form->is_im2col)
+    ptx_sources(d, emu_type("b16"), form->rank - 2);
+}
+
 static void decode_load(Decoder *d) {
-  const Form *form = decode_form(d, "tile tile::gather4");
+  const Form *form = decode_form(d, "tile tile::gather4", "tile im2col");
   bool to_cluster = ptx_required_choice(d, "shared::cta shared::cluster");
   if (to_cluster)
     d->in->flags |= FLAG_REMOTE;
@@ -343,12 +418,13 @@ static void decode_load(Decoder *d) {
   ptx_address(d);
   decode_global_operand(d, form);
   ptx_operands(d, form->rank ? "a" : "ua");
+  decode_im2col_offsets(d, form);
   if (to_cluster)
     ptx_decode_multicast(d);
 }
 
 static void decode_store(Decoder *d) {
-  Form *form = decode_form(d, "tile tile::scatter4");
+  Form *form = decode_form(d, "tile tile::scatter4", "tile im2col_no_offs");
   form->stores = true;
   d->in->flags |= FLAG_WRITES | (form->rank ? FLAG_TENSOR_MAP : 0);
   if (form->gathers)
@@ -368,9 +444,10 @@ static void decode_store(Decoder *d) {
 }
 
 static void decode_prefetch(Decoder *d) {
-  const Form *form = decode_form(d, "tile tile::gather4");
+  const Form *form = decode_form(d, "tile tile::gather4", "tile im2col");
   decode_global_operand(d, form);
   ptx_operands(d, form->rank ? "" : "u");
+  decode_im2col_offsets(d, form);
 }
 
 const Opcode ptx_bulk_opcodes[] = {

@@ -5,19 +5,48 @@
 
 _Static_assert(sizeof(TensorMap) <= EMU_TENSOR_MAP_BYTES, "a tensor map must fit its bytes");
 
-enum { MAP_ALIGN = 64, MAX_BOX = 256, SWIZZLE_128B = 3, MAX_WRITTEN_MAPS = 16384 };
+enum {
+  MAP_ALIGN = 64,
+  MAX_BOX = 256,
+  MAX_PIXELS = 1024,
+  PADDED_ROW = 128,
+  SWIZZLE_128B = 3,
+  MAX_WRITTEN_MAPS = 16384
+};
 
-static const char *const element_types[] = {"u8",  "u16", "u32", "s32",  "u64",  "s64", "f16",
-                                            "f32", "f32", "f64", "bf16", "tf32", "tf32"};
+static const char *const element_types[] = {"u8",  "u16", "u32",  "s32",  "u64",  "s64", "f16",  "f32",
+                                            "f32", "f64", "bf16", "tf32", "tf32", NULL,  "e2m1", "e2m3"};
 
 const Type *emu_map_element(const TensorMap *map) { return emu_type(element_types[map->element_type]); }
 
-// The rules of cuTensorMapEncodeTiled.
+static const char *check_padded(const TensorMap *map) {
+  if (map->box[0] != PADDED_ROW || map->dims[0] % PADDED_ROW)
+    return "with padded elements, a row of the box must have 128, and a row of the tensor a multiple of that";
+  uint64_t offsets = map->address;
+  for (uint32_t i = 0; i < map->last_dimension; i++)
+    offsets |= map->strides[i];
+  if (offsets % 32)
+    return "with padded elements, the address and the strides must be multiples of 32 bytes";
+  return map->fills_nan ? "padded elements cannot be filled with NaN" : NULL;
+}
+
+static const char *check_im2col(const TensorMap *map) {
+  if (map->last_dimension < 2)
+    return "im2col needs at least 3 dimensions";
+  if (!map->channels || map->channels > MAX_BOX || !map->pixels || map->pixels > MAX_PIXELS)
+    return "im2col takes from 1 to 1024 pixels, of 1 to 256 channels";
+  for (uint32_t i = 1; i < map->last_dimension; i++)
+    if (map->lower_corner[i - 1] >= (int64_t)map->dims[i] + map->upper_corner[i - 1])
+      return "the corners leave no pixels between them";
+  return NULL;
+}
+
+// The rules of cuTensorMapEncodeTiled and cuTensorMapEncodeIm2col.
 static const char *check_map(const TensorMap *map) {
   if (map->last_dimension >= MAX_RANK)
     return "the rank must be from 1 to 5";
-  if (map->element_type >= COUNT_OF(element_types))
-    return "elements of less than a byte are not modelled";
+  if (map->element_type >= COUNT_OF(element_types) || !element_types[map->element_type])
+    return "elements of 4 bits without padding are not modelled";
   if (map->interleave)
     return "interleaved layouts are not modelled";
   if (map->swizzle > SWIZZLE_128B || map->atomicity > (map->swizzle == SWIZZLE_128B))
@@ -27,7 +56,7 @@ static const char *check_map(const TensorMap *map) {
   for (uint32_t i = 0; i <= map->last_dimension; i++) {
     if (!map->dims[i])
       return "a dimension must have from 1 to 2^32 - 1 elements";
-    if (!map->box[i] || map->box[i] > MAX_BOX)
+    if (!map->is_im2col && (!map->box[i] || map->box[i] > MAX_BOX))
       return "a side of the box must have from 1 to 256 elements";
     if (!map->element_strides[i] || map->element_strides[i] > (i ? 8 : 1))
       return "an element stride must be from 1 to 8, and the first must be 1";
@@ -35,6 +64,9 @@ static const char *check_map(const TensorMap *map) {
       return "a stride must be a multiple of 16 bytes, below 2^40";
   }
   const Type *element = emu_map_element(map);
+  const char *problem = map->is_im2col ? check_im2col(map) : NULL;
+  if (problem || (is_padded(element) && (problem = check_padded(map))))
+    return problem;
   uint32_t row_bytes = map->box[0] * type_bytes(element);
   if (row_bytes % 16)
     return "a row of the box must be a multiple of 16 bytes";
@@ -44,6 +76,19 @@ static const char *check_map(const TensorMap *map) {
     return "a row of the box that is shorter than the swizzle is not modelled";
   if (map->fills_nan > (element->kind == KIND_FLOAT))
     return "only floating-point elements can be filled with NaN";
+  return NULL;
+}
+
+// The corners share 16 bits.
+static const char *encode_corners(const EmuTensorMapArgs *args, TensorMap *map) {
+  for (uint32_t i = 0; args->rank <= MAX_RANK && i + 2 < args->rank; i++) {
+    unsigned bits = 16 / (args->rank - 2);
+    int32_t lower = args->lower_corner[i], upper = args->upper_corner[i];
+    if (sign_extend((uint64_t)lower, bits) != lower || sign_extend((uint64_t)upper, bits) != upper)
+      return "a corner must fit 16, 8 or 5 signed bits, with 3, 4 or 5 dimensions";
+    map->lower_corner[i] = (int16_t)lower;
+    map->upper_corner[i] = (int16_t)upper;
+  }
   return NULL;
 }
 
@@ -59,15 +104,16 @@ const char *emu_encode_tensor_map(const EmuTensorMapArgs *args, uint8_t bytes[EM
                    .interleave = (uint8_t)args->interleave,
                    .swizzle = (uint8_t)(args->swizzle < SWIZZLE_128B ? args->swizzle : SWIZZLE_128B),
                    .atomicity = (uint8_t)(args->swizzle > SWIZZLE_128B ? args->swizzle - SWIZZLE_128B : 0),
-                   .fills_nan = (uint8_t)args->oob_fill};
+                   .fills_nan = (uint8_t)args->oob_fill,
+                   .is_im2col = args->is_im2col};
   for (uint32_t i = 0; i < args->rank && i < MAX_RANK; i++) {
     map.dims[i] = args->dims[i] <= UINT32_MAX ? (uint32_t)args->dims[i] : 0;
     map.box[i] = args->box[i];
     map.element_strides[i] = args->element_strides[i];
     map.strides[i] = i + 1 < args->rank && i + 1 < MAX_RANK ? args->strides[i] : 0;
   }
-  const char *problem = check_map(&map);
-  if (!problem) {
+  const char *problem = args->is_im2col ? encode_corners(args, &map) : NULL;
+  if (!problem && !(problem = check_map(&map))) {
     memset(bytes, 0, EMU_TENSOR_MAP_BYTES);
     memcpy(bytes, &map, sizeof map);
   }

@@ -15,6 +15,13 @@ static const EmuWaiver waivers[] = {
      "a thread may store what it has loaded while others of its block still run that same load"},
     {"global-races",
      "accesses to global memory may race, or lack a proxy fence, as in a kernel that means them to"},
+    {"relaxed-cluster-barrier",
+     "a relaxed cluster barrier orders the accesses within a block, and between blocks those before a fence.proxy.async"},
+    {"setmaxnreg-by-warp",
+     "the warps of a warpgroup need only ask for the same numbers of registers, by any instructions and with no barrier in between"},
+    {"phase-parity", "a wait for an mbarrier looks only at the lowest bit of its parity"},
+    {"tcgen05-order",
+     "one thread's tcgen05.mma and tcgen05.cp use tensor memory in the order of their issue"},
 };
 
 const EmuWaiver *emu_waivers(size_t *count) {

@@ -93,5 +93,7 @@ void emu_proxy_fence(Warp *warp, uint32_t *fenced) {
     raise_to(&fenced[plain], warp->clock.done[plain]);
     raise_to(&fenced[copy], warp->clock.done[copy]);
   }
+  for (unsigned i = cluster->warp_count * WARP_STREAMS; i < cluster->timeline_count; i++) // For st.async.
+    raise_to(&fenced[i], warp->clock.done[i]);
   publish_own(warp, fenced);
 }

@@ -30,6 +30,10 @@ typedef enum {
   WAIVE_OVERWRITE_PROXY_FENCE = 1 << 5,
   WAIVE_REPLICATED_LOADS = 1 << 6,
   WAIVE_GLOBAL_RACES = 1 << 7,
+  WAIVE_RELAXED_CLUSTER_BARRIER = 1 << 8,
+  WAIVE_SETMAXNREG_BY_WARP = 1 << 9,
+  WAIVE_PHASE_PARITY = 1 << 10,
+  WAIVE_TCGEN05_ORDER = 1 << 11,
 } Waiver;
 
 typedef struct GlobalMemory GlobalMemory;
@@ -57,6 +61,8 @@ typedef struct {
   uint32_t grid[3], block[3], threads, shared_end;
   uint32_t cluster[3], cluster_blocks;
   bool is_explicit_cluster;
+  // Those in the grid, and those that start unasked: all of them, unless a cluster may cancel others.
+  uint64_t clusters, first_wave;
   uint64_t thread_bytes; // What the registers and local memory of one cluster take here.
   uint32_t registers;    // Of each thread at the start, or zero if the kernel leaves that to ptxas.
   uint8_t *params;
@@ -213,9 +219,11 @@ struct Block {
   TensorMemory tensor;
   const Region *last_region;
   FlagClocks flags;
+  Moment refusal; // When it first saw that a try to cancel a cluster had failed.
 
   Use *last_uses; // For each timeline.
   Barrier barriers[NAMED_BARRIERS];
+  Clock relaxed_arrivals[2]; // At the cluster's barrier, by the parity of its phase. Only a waiver uses them.
   Mbarrier *mbarriers[MAX_MBARRIERS];
   unsigned mbarrier_count;
   VEC(WrittenMap) written_maps;
@@ -227,6 +235,7 @@ struct Cluster {
   Arena passing; // Freed when the next cluster starts here.
   Arena lasting; // Freed when the launch ends.
   uint64_t index, random;
+  uint64_t successor;            // The cluster that will start in its place, unless this one cancels it.
   uint64_t steps, excused_steps; // All, and those spent waiting for other clusters that could still act.
   size_t room;                   // The bytes that it may grow to.
   const char *fault;

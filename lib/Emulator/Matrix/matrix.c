@@ -148,8 +148,6 @@ bool emu_read_descriptor(Warp *warp, unsigned lane, uint64_t descriptor, uint32_
   matrix->swizzle.first_line = (uint32_t)bit_field(descriptor, 49, 3);
   if (bit_field(descriptor, 14, 2) || bit_field(descriptor, 30, 2) || bit_field(descriptor, 52, 9))
     emu_refuse_descriptor(warp, lane, descriptor, "reserved bits are set");
-  else if (matrix->swizzle.first_line && width_bytes == PIECE)
-    emu_refuse_descriptor(warp, lane, descriptor, "a base offset needs a swizzle");
   return !warp->cluster->fault;
 }
 

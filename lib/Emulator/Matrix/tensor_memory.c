@@ -1,6 +1,9 @@
 // Tensor memory: its allocation, loads and stores, and the waits and fences of tcgen05. Loads and stores take
 // effect as they are issued; the checks treat them as unfinished until the warp has waited.
 #include "Emulator/Matrix/tcgen05.h"
+#include "Emulator/Scalar/scalar.h"
+
+#include <math.h>
 
 // ---- Allocation. Columns are handed out from the top, so that code which takes its address to be zero
 // fails.
@@ -137,6 +140,9 @@ static Cell cell_of(const Instr *in, uint32_t thread, uint32_t reg) {
   return cell;
 }
 
+// With .red, Instr.detail is the AtomicOp, and the last destination gets its result.
+static uint32_t loaded_registers(const Instr *in) { return in->dst_count - (in->detail != NULL); }
+
 static bool access_fragment(Warp *warp, const Instr *in, bool writes, Cell *origin) {
   emu_uniform(warp, in->addresses[0].base, 32, "the address");
   *origin = cell_at(warp, 0, 0);
@@ -148,7 +154,7 @@ static bool access_fragment(Warp *warp, const Instr *in, bool writes, Cell *orig
               warp->index, own, own + GROUP_LANES - 1, origin->lane);
   Access access = {emu_issue(warp, writes ? STREAM_TMEM_STORE : STREAM_TMEM_LOAD), ALL_LANES,
                    writes ? ACCESS_WRITE : ACCESS_READ};
-  uint32_t columns = (writes ? in->src_count : in->dst_count) * (in->flags & FLAG_PACK ? 2 : 1) *
+  uint32_t columns = (writes ? in->src_count : loaded_registers(in)) * (in->flags & FLAG_PACK ? 2 : 1) *
                      (in->mode > SHAPE_16X32X2 ? 2 : 1);
   for (uint32_t lane = origin->lane; lane < origin->lane + lanes; lane++) {
     emu_access_cells(warp, warp->block, access, lane, origin->column, columns);
@@ -162,7 +168,7 @@ static void load(Warp *warp, const Instr *in) {
   Cell origin;
   if (!access_fragment(warp, in, false, &origin))
     return;
-  for (uint32_t reg = 0; reg < in->dst_count; reg++) {
+  for (uint32_t reg = 0; reg < loaded_registers(in); reg++) {
     for (uint32_t thread = 0; thread < LANES; thread++) {
       Cell cell = cell_of(in, thread, reg);
       const uint32_t *cells =
@@ -170,6 +176,21 @@ static void load(Warp *warp, const Instr *in) {
       destination(warp, in, reg)[thread] =
           in->flags & FLAG_PACK ? low_bits(cells[0], 16) | cells[1] << 16 : cells[0];
     }
+  }
+}
+
+static void load_and_reduce(Warp *warp, const Instr *in) {
+  load(warp, in);
+  uint32_t count = loaded_registers(in), mask = in->flags & FLAG_ABS ? INT32_MAX : UINT32_MAX;
+  for (uint32_t thread = 0; thread < LANES; thread++) {
+    uint64_t result = destination(warp, in, 0)[thread] & mask;
+    bool gives_nan = false;
+    for (uint32_t reg = 0; reg < count; reg++) {
+      uint64_t value = destination(warp, in, reg)[thread] & mask;
+      result = emu_combine(*(const AtomicOp *)in->detail, in->type, result, value);
+      gives_nan |= (in->flags & FLAG_NAN) && isnan(as_float(value));
+    }
+    destination(warp, in, count)[thread] = gives_nan ? float_bits(NAN) : result;
   }
 }
 
@@ -264,6 +285,21 @@ static void decode_load(Decoder *d) {
   decode_location(d);
 }
 
+static void decode_reducing_load(Decoder *d) {
+  static const AtomicOp reductions[] = {ATOMIC_MIN, ATOMIC_MAX};
+  d->in->detail = &reductions[ptx_required_choice(d, "min max")];
+  if (d->in->type->kind == KIND_FLOAT) {
+    ptx_take_flag(d, "abs", FLAG_ABS);
+    ptx_take_flag(d, "NaN", FLAG_NAN);
+  }
+  size_t count = decode_shape(d, "");
+  if (count < 2 || d->in->mode > SHAPE_16X32X2)
+    ptx_reject(d, "a reduction needs .32x32b or .16x32bx2, and at least .x2");
+  ptx_destinations(d, d->in->type, count);
+  ptx_operands(d, "T");
+  decode_location(d);
+}
+
 static void decode_store(Decoder *d) {
   size_t count = decode_shape(d, "unpack::16b");
   decode_location(d);
@@ -278,6 +314,8 @@ const Opcode ptx_tensor_memory_opcodes[] = {
     {"tcgen05.dealloc.sync.aligned", "b32", "uu", BY_WARP(deallocate), .mode = FREES,
      .decode = ptx_decode_cta_group},
     {"tcgen05.relinquish_alloc_permit.sync.aligned", BY_WARP(relinquish), .decode = ptx_decode_cta_group},
+    {"tcgen05.ld.red.sync.aligned", "f32 u32 s32", .execute = load_and_reduce, .decode = decode_reducing_load,
+     .features = FEATURE_REDUCING_LOAD, .convergence = CONVERGE_FULL},
     {"tcgen05.ld.sync.aligned", "b32", BY_WARP(load), .decode = decode_load},
     {"tcgen05.st.sync.aligned", "b32", BY_WARP(store), .decode = decode_store},
     {0},

@@ -37,8 +37,24 @@ static void touch(Warp *warp, const Instr *in, Reg reg, bool writes) {
   }
 }
 
+// ptxas gives a value one register whatever its names, so to move an accumulator, or to cut it into halves
+// and join them, is not yet to use it. The new names are in flight too.
+static bool renames_accumulator(Warp *warp, const Instr *in) {
+  RegisterUse latest = {0};
+  for (uint32_t i = 0; i < in->src_count; i++) {
+    const RegisterUse *use = &warp->uses[in->src[i]];
+    if (!is_in_flight(warp, use) || !use->is_accumulator)
+      return false;
+    latest = use->wgmma > latest.wgmma ? *use : latest;
+  }
+  for (uint32_t i = 0; i < in->dst_count; i++)
+    if (in->dst[i] != REG_SINK)
+      warp->uses[in->dst[i]] = latest;
+  return true;
+}
+
 void emu_check_registers(Warp *warp, const Instr *in) {
-  if (in->flags & FLAG_WGMMA)
+  if ((in->flags & FLAG_WGMMA) || ((in->flags & FLAG_RENAMES) && renames_accumulator(warp, in)))
     return;
   for (uint32_t i = 0; i < in->src_count; i++)
     touch(warp, in, in->src[i], false);
@@ -80,6 +96,8 @@ static bool read_operand(Warp *warp, const Form *form, Reg descriptor_row, bool 
                          .depth = form->k};
   if (bit_field(descriptor, 46, 3) || bit_field(descriptor, 61, 1))
     emu_refuse_descriptor(warp, 0, descriptor, "reserved bits are set");
+  if (bit_field(descriptor, 49, 3) && widths[descriptor >> 62] == PIECE) // tcgen05 has no such rule.
+    emu_refuse_descriptor(warp, 0, descriptor, "a base offset needs a swizzle");
   if (emu_read_descriptor(warp, 0, descriptor, widths[descriptor >> 62], PIECE, &matrix))
     emu_access_matrix(warp, &matrix, (Access){moment, ALL_LANES, ACCESS_READ});
   if (warp->cluster->fault)

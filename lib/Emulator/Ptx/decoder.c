@@ -5,9 +5,8 @@
 
 // Valid PTX, which gets a better answer than "unknown".
 #define UNMODELLED_OPCODES                                                                                   \
-  "wmma tex tld4 txq suld sust sured suq istypep multimem clusterlaunchcontrol alloca stacksave stackrestore"
-#define UNMODELLED_MODIFIERS                                                                                 \
-  "sp sp::ordered_metadata b1 ws ashift shift rs im2col im2col::w im2col::w::128 im2col_no_offs"
+  "wmma tex tld4 txq suld sust sured suq istypep multimem alloca stacksave stackrestore"
+#define UNMODELLED_MODIFIERS "sp sp::ordered_metadata b1 ws ashift shift rs im2col::w im2col::w::128"
 
 void ptx_reject(Decoder *d, const char *format, ...) {
   va_list args;
@@ -160,8 +159,7 @@ const Opcode *ptx_match_row(Decoder *d, const Opcode *rows) {
 }
 
 void ptx_refuse_unmodelled(Decoder *d) {
-  if (ptx_listed(d->opcode.text, UNMODELLED_OPCODES) ||
-      (ptx_listed(d->opcode.text, "st red") && ptx_take(d, "async")))
+  if (ptx_listed(d->opcode.text, UNMODELLED_OPCODES))
     ptx_reject(d, "this instruction is not modelled");
   const char *modifier = take_listed(d, UNMODELLED_MODIFIERS);
   if (modifier)

@@ -18,7 +18,8 @@ typedef struct {
   Operands operands;
   size_t next_operand;
   VEC(Reg) dst, src;
-  bool allows_wider; // Registers may be wider than the type, as for ld, st and cvt.
+  uint32_t unused_bytes; // A mask, from a pragma just before.
+  bool allows_wider;     // Registers may be wider than the type, as for ld, st and cvt.
 } Decoder;
 
 // The first row whose name and type match is used. Lists of words are separated by spaces.

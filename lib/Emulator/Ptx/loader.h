@@ -107,6 +107,7 @@ typedef struct {
   VEC(LabelUse) label_uses;
   VEC(const Call *) calls;
   uint32_t source_file, source_line, source_column;
+  uint32_t unused_bytes; // Of the next instruction, if it is a load.
 } Loader;
 
 // ---- lexer.c

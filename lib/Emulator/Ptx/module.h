@@ -21,6 +21,7 @@ typedef enum {
   FEATURE_MMA_KINDS = 1 << 7, // .kind and .block_scale on mma.sync.
   FEATURE_REDUX_F32 = 1 << 8,
   FEATURE_CHECKS_UNUSED_ROWS = 1 << 9, // ldmatrix needs a valid address from every lane.
+  FEATURE_REDUCING_LOAD = 1 << 10,     // tcgen05.ld.red
 } Feature;
 
 typedef struct {
@@ -95,6 +96,7 @@ typedef enum {
   FLAG_OBSERVES = 1 << 22,   // A strong read whose result some instruction uses.
   FLAG_WRITES = 1 << 23,     // Through its first address.
   FLAG_TENSOR_MAP = 1 << 24, // Its address in global memory is that of a tensor map.
+  FLAG_RENAMES = 1 << 25,    // A mov, which only gives bits another name.
 } InstrFlag;
 
 // The threads towards which an access or a fence is strong. A launch has one GPU, so .sys is the same as
@@ -190,7 +192,7 @@ struct EmuModule {
   uint32_t register_count;
   Reg carry;
   uint32_t static_shared_end, dynamic_shared_start, local_end;
-  bool uses_matrices, uses_wgmma, uses_tensor_memory;
+  bool uses_matrices, uses_wgmma, uses_tensor_memory, cancels_clusters;
   uint64_t written_origins; // See Races/written_buffers.c.
   uint32_t poll_count;
   bool observes;        // Some instruction has FLAG_OBSERVES. Otherwise no release can order anything.

@@ -12,9 +12,10 @@ typedef enum {
   ACCESS_STRONG = 1 << 2,   // Does not conflict with other strong accesses.
   ACCESS_MBARRIER = 1 << 3, // May touch a live mbarrier.
   ACCESS_MAKES_MBARRIER = 1 << 4,
-  ACCESS_FOLLOWS_PIPE = 1 << 5, // tcgen05.mma, which runs after earlier tcgen05 writes.
-  ACCESS_UNFENCED = 1 << 6,     // tcgen05.dealloc, which is synchronous.
-  ACCESS_SAME_BYTES = 1 << 7,   // A store of what is there already.
+  ACCESS_FOLLOWS_PIPE = 1 << 5,  // tcgen05.mma, which runs after earlier tcgen05 writes.
+  ACCESS_UNFENCED = 1 << 6,      // tcgen05.dealloc, which is synchronous.
+  ACCESS_SAME_BYTES = 1 << 7,    // A store of what is there already.
+  ACCESS_GENERIC_PROXY = 1 << 8, // st.async, although it completes as a bulk copy does.
 } AccessKind;
 
 typedef struct {

@@ -39,18 +39,22 @@ static bool is_ordered(const Warp *warp, const Access *access, const Record *rec
          emu_knows(warp, (Moment){record->timeline, record->epoch});
 }
 
+static bool is_in_generic_proxy(const Cluster *cluster, uint32_t timeline, unsigned kind) {
+  return (kind & ACCESS_GENERIC_PROXY) || emu_uses_generic_proxy(emu_stream_of(cluster, timeline));
+}
+
 static Hazard shared_hazard(const Warp *warp, const Access *access, const Record *record) {
   if (!is_ordered(warp, access, record))
     return HAZARD_UNORDERED;
   if (warp->clock.fenced[record->timeline] >= record->epoch || (access->kind & ACCESS_MBARRIER))
     return HAZARD_NONE;
-  Stream earlier = emu_stream_of(warp->cluster, record->timeline);
-  if (!emu_uses_generic_proxy(earlier) ||
-      emu_uses_generic_proxy(emu_stream_of(warp->cluster, access->moment.timeline)))
+  if (is_in_generic_proxy(warp->cluster, access->moment.timeline, access->kind) ||
+      !is_in_generic_proxy(warp->cluster, record->timeline, record->kind))
     return HAZARD_NONE;
   if ((access->kind & ACCESS_WRITE) && waived(warp, WAIVE_OVERWRITE_PROXY_FENCE))
     return HAZARD_NONE;
-  if (earlier == STREAM_COPY && !(access->kind & ACCESS_WRITE) && waived(warp, WAIVE_COPY_PROXY_FENCE))
+  if (emu_stream_of(warp->cluster, record->timeline) == STREAM_COPY && !(access->kind & ACCESS_WRITE) &&
+      waived(warp, WAIVE_COPY_PROXY_FENCE))
     return HAZARD_NONE;
   return HAZARD_PROXY_FENCE;
 }
@@ -61,6 +65,8 @@ static Hazard tensor_hazard(const Warp *warp, const Access *access, const Record
        from_pipe = emu_stream_of(warp->cluster, timeline) == STREAM_TCGEN05;
   if (from_pipe && (record->kind & ACCESS_WRITE) && (access->kind & ACCESS_FOLLOWS_PIPE) &&
       (is_own || warp->tensor_view.fenced[timeline] >= record->epoch))
+    return HAZARD_NONE;
+  if (from_pipe && access->moment.timeline == timeline && waived(warp, WAIVE_TCGEN05_ORDER))
     return HAZARD_NONE;
   if (warp->clock.done[timeline] < record->epoch)
     return HAZARD_UNORDERED;

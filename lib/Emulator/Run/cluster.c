@@ -43,6 +43,8 @@ static void make_block(Cluster *cluster, unsigned rank, Counts *counts) {
   }
   for (unsigned i = 0; i < NAMED_BARRIERS; i++)
     block->barriers[i].clock = emu_new_clock(cluster);
+  for (size_t i = 0; i < COUNT_OF(block->relaxed_arrivals); i++)
+    block->relaxed_arrivals[i] = emu_new_clock(cluster);
   for (unsigned i = 0; i < warp_count; i++)
     make_warp(block, i);
 }
@@ -121,9 +123,12 @@ static void start_block(Block *block) {
   emu_block_id(launch, block->cluster->index, block->rank, block->id);
   block->mbarrier_count = block->spare_registers = 0;
   block->flags.used = block->written_maps.count = 0;
+  block->refusal = (Moment){0};
   block->live_warps = (uint32_t)low_bits(ALL_LANES, block->warp_count);
   for (unsigned i = 0; i < NAMED_BARRIERS; i++)
     block->barriers[i].arrived = 0;
+  for (size_t i = 0; i < COUNT_OF(block->relaxed_arrivals); i++)
+    emu_clear_clock(block->cluster, &block->relaxed_arrivals[i]);
   memset(block->last_uses, 0, block->cluster->max_timelines * sizeof *block->last_uses);
   memset(block->shared, UNWRITTEN_MEMORY, launch->shared_end);
   emu_forget(&block->shadow, 0, launch->shared_end);
@@ -136,6 +141,7 @@ void emu_start_cluster(Cluster *cluster, uint64_t index) {
   emu_drop_pending(cluster);
   arena_free(&cluster->passing);
   cluster->index = index;
+  cluster->successor = index + cluster->launch->first_wave;
   cluster->random = cluster->launch->options.seed * 0x2545F4914F6CDD1D + index;
   cluster->steps = cluster->excused_steps = cluster->last_poll = cluster->flags.used =
       cluster->barrier.phase = 0;

@@ -170,6 +170,10 @@ static const char *prepare(Arena *arena, const EmuLaunch *request, Launch *launc
     launch->options.max_steps = EMU_DEFAULT_MAX_STEPS;
   if (!launch->options.multiprocessors)
     launch->options.multiprocessors = EMU_DEFAULT_MULTIPROCESSORS;
+  uint64_t resident =
+      round_up(launch->options.multiprocessors, launch->cluster_blocks) / launch->cluster_blocks;
+  launch->clusters = volume(request->grid) / launch->cluster_blocks;
+  launch->first_wave = module->cancels_clusters && resident < launch->clusters ? resident : launch->clusters;
   if (launch->options.sm < module->target.sm)
     launch->options.sm = module->target.sm;
   if (module->uses_matrices)
@@ -192,8 +196,7 @@ bool emu_launch(Arena *arena, const EmuModule *module, const EmuLaunch *launch, 
   } else {
     Counts *counts = launch->options.profile ? NEW(&scratch, Counts, module->code.count) : NULL;
     if (!launch->options.no_checks)
-      prepared.global =
-          emu_new_global_memory(&scratch, &prepared, volume(launch->grid) / prepared.cluster_blocks);
+      prepared.global = emu_new_global_memory(&scratch, &prepared, prepared.clusters);
     result->error = emu_run_blocks(arena, &prepared, counts);
     if (prepared.global)
       emu_free_global_memory(prepared.global);

@@ -18,6 +18,7 @@ static const struct {
     {ptx_control_opcodes, EMU_COUNT_CONTROL},
     {ptx_call_opcodes, EMU_COUNT_CONTROL},
     {ptx_warp_opcodes, EMU_COUNT_WARP},
+    {ptx_remote_store_opcodes, EMU_COUNT_COPY},
     {ptx_memory_opcodes, EMU_COUNT_MEMORY},
     {ptx_atomic_opcodes, EMU_COUNT_MEMORY},
     {ptx_matrix_move_opcodes, EMU_COUNT_MEMORY},
@@ -29,6 +30,7 @@ static const struct {
     {ptx_mbarrier_opcodes, EMU_COUNT_SYNC},
     {ptx_copy_sync_opcodes, EMU_COUNT_SYNC},
     {ptx_bulk_opcodes, EMU_COUNT_COPY},
+    {ptx_remote_copy_opcodes, EMU_COUNT_COPY},
     {ptx_copy_opcodes, EMU_COUNT_COPY},
     {ptx_mma_opcodes, EMU_COUNT_MMA},
     {ptx_wgmma_opcodes, EMU_COUNT_MMA},
@@ -39,6 +41,7 @@ static const struct {
     {ptx_tcgen05_copy_opcodes, EMU_COUNT_COPY},
     {ptx_cluster_opcodes, EMU_COUNT_MOVE},
     {ptx_warpgroup_opcodes, EMU_COUNT_CONTROL},
+    {ptx_launch_control_opcodes, EMU_COUNT_CONTROL},
 };
 
 // Modifiers that came later than some of the instructions which take them.
@@ -126,7 +129,12 @@ static void decode_row(Decoder *d, const Opcode *row) {
 
 void ptx_parse_instruction(Loader *loader, Token opcode, const Operand *guard) {
   Instr in = {.line = opcode.line, .column = opcode.column};
-  Decoder d = {.loader = loader, .in = &in, .opcode = opcode, .operands = loader->operands};
+  Decoder d = {.loader = loader,
+               .in = &in,
+               .opcode = opcode,
+               .operands = loader->operands,
+               .unused_bytes = loader->unused_bytes};
+  loader->unused_bytes = 0;
   read_modifiers(&d);
   ptx_refuse_unmodelled(&d);
   read_operands(&d);

@@ -2,6 +2,8 @@
 #include "Emulator/Run/run.h"
 #include "Emulator/Scalar/scalar.h"
 
+#include <stdlib.h>
+
 enum { MAX_SCOPE_DEPTH = 200 };
 
 static void open_scope(Loader *loader) {
@@ -38,10 +40,14 @@ static void parse_file(Loader *loader) {
     skip_line(loader, line);
 }
 
-static void skip_pragma(Loader *loader) {
-  do
-    ptx_expect_kind(loader, TOKEN_STRING, "a string");
-  while (ptx_accept(loader, ","));
+// Only one pragma changes what a program means.
+static void parse_pragma(Loader *loader) {
+  static const char used_bytes[] = "used_bytes_mask ";
+  do {
+    const char *text = ptx_expect_kind(loader, TOKEN_STRING, "a string").text;
+    if (has_prefix(text, used_bytes))
+      loader->unused_bytes = ~(uint32_t)strtoul(text + strlen(used_bytes), NULL, 0);
+  } while (ptx_accept(loader, ","));
   ptx_expect(loader, ";");
 }
 
@@ -109,7 +115,7 @@ static Token parse_body(Loader *loader, unsigned depth) {
     else if (ptx_accept(loader, ".reg"))
       ptx_parse_registers(loader);
     else if (ptx_accept(loader, ".pragma"))
-      skip_pragma(loader);
+      parse_pragma(loader);
     else if (!ptx_accept(loader, ";") && !accept_variables(loader, false))
       parse_label_or_instruction(loader);
   }
@@ -161,7 +167,7 @@ static void parse_function_directives(Loader *loader, Function *function) {
     else if (ptx_accept(loader, ".minnctapersm") || ptx_accept(loader, ".maxnctapersm"))
       function->min_resident_blocks = ptx_expect_count(loader, "a number");
     else if (ptx_accept(loader, ".pragma"))
-      skip_pragma(loader);
+      parse_pragma(loader);
     else if (!ptx_accept(loader, ".noreturn") && !accept_cluster_directive(loader, function))
       return;
   }
@@ -253,7 +259,7 @@ static void parse_top_level(Loader *loader) {
   else if (ptx_accept(loader, ".section"))
     skip_debug_section(loader);
   else if (ptx_accept(loader, ".pragma"))
-    skip_pragma(loader);
+    parse_pragma(loader);
   else if (!accept_variables(loader, is_extern))
     ptx_expected(loader, "a function or a variable");
 }

@@ -1,5 +1,8 @@
 // Spreads the clusters over host threads. A thread runs one cluster to its end, unless that cluster waits for
 // another through global memory: then it takes on more clusters and runs them in turns, as a GPU would.
+//
+// Where clusters may cancel others, each multiprocessor has every nth cluster of the grid, and starts those
+// that are left in order. So who does which work does not depend on the host's threads.
 #include "Emulator/Run/run.h"
 #include "Support/parallel.h"
 
@@ -78,16 +81,22 @@ static void report(Grid *grid, const Cluster *cluster) {
     grid->fault = copy_string(grid->arena, cluster->fault);
   } else if (!grid->fault && options->progress) {
     uint64_t blocks = grid->launch->cluster_blocks;
-    options->progress(options->context, ++grid->done * blocks, grid->clusters * blocks);
+    grid->done += (cluster->successor - cluster->index) / grid->launch->first_wave;
+    options->progress(options->context, grid->done * blocks, grid->launch->clusters * blocks);
   }
   pthread_mutex_unlock(grid->launch->callback_lock);
 }
 
 static void retire(Worker *worker, size_t position) {
   Cluster *cluster = worker->clusters[position];
+  Grid *grid = worker->grid;
+  report(grid, cluster);
+  if (cluster->successor < grid->launch->clusters && cluster->successor < grid->faulted) {
+    emu_start_cluster(cluster, cluster->successor);
+    return;
+  }
   worker->clusters[position] = worker->clusters[--worker->running];
   worker->clusters[worker->running] = cluster;
-  report(worker->grid, cluster);
 }
 
 // Returns the steps taken if every cluster is waiting, and zero otherwise.
@@ -177,12 +186,8 @@ static size_t count_workers(const Grid *grid) {
 }
 
 const char *emu_run_blocks(Arena *arena, const Launch *launch, Counts *counts) {
-  Grid grid = {.launch = launch,
-               .arena = arena,
-               .clusters =
-                   (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2] / launch->cluster_blocks,
-               .faulted = UINT64_MAX,
-               .progress = 1};
+  Grid grid = {
+      .launch = launch, .arena = arena, .clusters = launch->first_wave, .faulted = UINT64_MAX, .progress = 1};
   Arena scratch = {0};
   size_t count = count_workers(&grid), instructions = counts ? launch->module->code.count : 0;
   Worker *workers = grid.workers = NEW(&scratch, Worker, count);

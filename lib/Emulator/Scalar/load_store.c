@@ -85,6 +85,33 @@ static void load(Warp *warp, const Instr *in) {
     emu_end_strong(warp, places, ACCESS_READ, 0);
 }
 
+// Instr.mode is a mask of the bytes that nothing uses. They may be unwritten, racing or out of bounds.
+static void load_used_bytes(Warp *warp, const Instr *in) {
+  Place places[LANES];
+  Space space = in->space == SPACE_GENERIC ? in->addresses[0].variable_space : in->space;
+  unsigned size = in->type->bits / 8;
+  FOR_EACH_LANE (lane, warp->active) {
+    uint64_t address = address_of(warp, &in->addresses[0], lane);
+    uint8_t bytes[MAX_ACCESS_BYTES];
+    memset(bytes, UNWRITTEN_REGISTER, sizeof bytes);
+    if (address % in->count)
+      emu_locate(warp, lane, space, address, in->count, in->count, false);
+    for (uint64_t used = low_bits(~in->mode, in->count), length; used; used &= used + (used & -used)) {
+      unsigned first = (unsigned)__builtin_ctzll(used);
+      length = (unsigned)__builtin_ctzll(~(used >> first));
+      Place place = emu_locate(warp, lane, space, address + first, length, 1, false);
+      if (warp->cluster->fault)
+        return;
+      emu_plain_access(warp, lane_bit(lane), place, length, ACCESS_READ, NULL);
+      memcpy(bytes + first, place.bytes, length);
+      places[lane] = (Place){place.space, place.address - first, NULL, place.owner};
+    }
+    for (unsigned i = 0; i < in->dst_count; i++)
+      destination(warp, in, i)[lane] = extend(in->type, read_element(bytes + (size_t)i * size, size));
+  }
+  emu_count_accesses(warp, places, warp->active, in->count);
+}
+
 static void store(Warp *warp, const Instr *in) {
   Place places[LANES];
   if (!emu_locate_lanes(warp, in, true, places))
@@ -169,6 +196,9 @@ static void decode_ld(Decoder *d) {
   ptx_destinations(d, d->in->type, decode_access(d));
   ptx_address(d);
   trace_param(d);
+  d->in->mode = (uint32_t)low_bits(d->unused_bytes, d->in->count);
+  if (d->in->mode && low_bits(~d->in->mode, d->in->count) && !(d->in->flags & FLAG_STRONG))
+    d->in->execute = load_used_bytes;
 }
 
 static void decode_st(Decoder *d) {

@@ -57,6 +57,7 @@ static void decode_side(Decoder *d, void (*add)(Decoder *, const Type *, size_t)
 static void decode_mov(Decoder *d) {
   Instr *in = d->in;
   in->mode = type_bits(in->type);
+  in->flags |= FLAG_RENAMES;
   decode_side(d, ptx_destinations);
   decode_side(d, ptx_sources);
   in->execute = d->dst.count == 1 && d->src.count == 1 ? move : repack;

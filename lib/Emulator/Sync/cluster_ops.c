@@ -70,6 +70,8 @@ static void arrive(Warp *warp, const Instr *in) {
     emu_release(warp, &cluster->barrier.arriving);
   else
     emu_join(cluster, &cluster->barrier.arriving, &warp->released[SCOPE_OF_BLOCK]);
+  if (!(in->flags & FLAG_RELEASE) && waived(warp, WAIVE_RELAXED_CLUSTER_BARRIER))
+    emu_release(warp, &warp->block->relaxed_arrivals[warp->cluster_arrivals % 2]);
   warp->cluster_arrivals++;
   cluster->synchronized = true;
   emu_release_cluster_barrier(cluster);
@@ -80,7 +82,7 @@ static bool pass(Warp *warp) {
   const ClusterBarrier *barrier = &warp->cluster->barrier;
   if (barrier->phase == warp->cluster_waits)
     return false;
-  warp->cluster_waits++;
+  emu_join(warp->cluster, &warp->clock, &warp->block->relaxed_arrivals[warp->cluster_waits++ % 2]);
   emu_join(warp->cluster, &warp->clock, &barrier->completed);
   return true;
 }

@@ -81,6 +81,9 @@ static void proxy_fence(Warp *warp, const Instr *in) {
     emu_proxy_fence(warp, warp->clock.fenced);
   if (in->space != SPACE_SHARED)
     emu_proxy_fence(warp, warp->clock.fenced_global);
+  bool spans_cluster = (in->flags & FLAG_REMOTE) && warp->cluster->launch->cluster_blocks > 1;
+  if ((in->flags & FLAG_RELEASE) || (spans_cluster && waived(warp, WAIVE_RELAXED_CLUSTER_BARRIER)))
+    emu_release(warp, &warp->released[SCOPE_OF_BLOCK]);
 }
 
 // ---- Strong accesses.
@@ -206,8 +209,9 @@ static void decode_fence(Decoder *d) {
 static void decode_proxy_fence(Decoder *d) { ptx_space(d, "global shared::cta shared::cluster"); }
 
 static void decode_one_way_proxy_fence(Decoder *d) {
-  ptx_required_choice(d, ptx_required_choice(d, "release acquire") ? "sync_restrict::shared::cluster"
-                                                                   : "sync_restrict::shared::cta");
+  bool acquires = ptx_required_choice(d, "release acquire");
+  ptx_required_choice(d, acquires ? "sync_restrict::shared::cluster" : "sync_restrict::shared::cta");
+  d->in->flags |= acquires ? 0 : FLAG_RELEASE;
   d->in->space = SPACE_SHARED;
 }
 

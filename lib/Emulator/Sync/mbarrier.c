@@ -252,7 +252,7 @@ static uint32_t test_lanes(Warp *warp, const Instr *in, Mbarrier *mbarrier, uint
   while (!complete && emu_finish_next_signal(warp->cluster, mbarrier));
   FOR_EACH_LANE (lane, lanes) {
     uint32_t phase = (uint32_t)source(warp, in, 0)[lane];
-    if (in->mode == BY_PARITY && phase > 1)
+    if (in->mode == BY_PARITY && phase > 1 && !waived(warp, WAIVE_PHASE_PARITY))
       emu_fault(warp, lane, "a phase's parity is 0 or 1, not %u", phase);
     destination(warp, in, 0)[lane] = complete >> lane;
   }

@@ -6,7 +6,7 @@
 #include "Emulator/Races/races.h"
 
 extern const Opcode ptx_barrier_opcodes[], ptx_mbarrier_opcodes[], ptx_fence_opcodes[], ptx_cluster_opcodes[],
-    ptx_cluster_sync_opcodes[], ptx_warpgroup_opcodes[];
+    ptx_cluster_sync_opcodes[], ptx_warpgroup_opcodes[], ptx_launch_control_opcodes[];
 
 // ---- barriers.c
 

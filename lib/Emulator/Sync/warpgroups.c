@@ -1,10 +1,13 @@
 // What the four warps of a warpgroup must do alike, and setmaxnreg.
 #include "Emulator/Sync/sync.h"
 
-void emu_agree_in_warpgroup(Warp *warp, uint64_t value) {
-  uint64_t pc = (uint64_t)(warp->in - warp->block->launch->module->code.at);
+static void add_to_digest(Warp *warp, uint64_t pc, uint64_t value) {
   warp->group_digest = ((warp->group_digest ^ pc) * 0x100000001B3 ^ value) * 0x100000001B3 + 1;
   warp->last_in_group = warp->in;
+}
+
+void emu_agree_in_warpgroup(Warp *warp, uint64_t value) {
+  add_to_digest(warp, (uint64_t)(warp->in - warp->block->launch->module->code.at), value);
 }
 
 static unsigned first_of_group(const Warp *warp) { return warp->index - warp->index % WARPGROUP; }
@@ -51,9 +54,12 @@ static bool trade_registers(Warp *warp) {
 static void set_registers(Warp *warp, const Instr *in) {
   const Block *block = warp->block;
   RegisterBudget *budget = &warp->budget;
-  emu_agree_in_warpgroup(warp, 0);
-  if (block->checks)
+  if (waived(warp, WAIVE_SETMAXNREG_BY_WARP)) {
+    add_to_digest(warp, 0, in->count);
+  } else if (block->checks) {
+    emu_agree_in_warpgroup(warp, 0);
     check_synchronized(warp);
+  }
   budget->epochs[++budget->changes % 2] = emu_now(warp).epoch;
   if (!budget->count) // ptxas drops the instruction.
     return;

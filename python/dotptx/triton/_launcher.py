@@ -75,15 +75,26 @@ def _pointer(name: str, value: Any) -> Pointer | None:
     raise ValueError(f"the emulator runs on CPU tensors and NumPy arrays, but {name} is in {where}")
 
 
+def _tensor_map(base: Pointer, descriptor: Any, layout: dict[str, Any]) -> TensorMap:
+    element = "ui8" if layout["fp4_padded"] else _MAP_TYPE_NAMES[layout["elem_type"]]
+    is_im2col = layout.get("is_im2col")
+    return TensorMap(
+        base._replace(type="tf32" if _releases.rounds_to_tf32(descriptor) else element),
+        layout["block_size"],
+        swizzle_bytes=16 << layout["swizzle"] if layout["swizzle"] else 0,
+        pad_with_nan=descriptor.padding == "nan",
+        shape=list(descriptor.shape),
+        strides=list(descriptor.strides),
+        element_strides=descriptor.element_strides if is_im2col else None,
+        padded_fp4=layout["fp4_padded"],
+        im2col_corners=(descriptor.pixel_box_lower_corner, descriptor.pixel_box_upper_corner) if is_im2col else None,
+    )
+
+
 def _descriptor(name: str, descriptor: Any, layout: dict[str, Any] | None) -> Iterator[tuple[str, Any]]:
     base, shape, strides = _pointer(name, descriptor.base), list(descriptor.shape), list(descriptor.strides)
     if layout and base:
-        if layout["fp4_padded"] or layout.get("is_im2col"):
-            raise Error(f"the emulator has no padded fp4 or im2col tensor maps, and {name} is one")
-        element = "tf32" if _releases.rounds_to_tf32(descriptor) else _MAP_TYPE_NAMES[layout["elem_type"]]
-        swizzle_bytes = 16 << layout["swizzle"] if layout["swizzle"] else 0
-        pads = descriptor.padding == "nan"
-        yield "", TensorMap(base._replace(type=element), layout["block_size"], swizzle_bytes, pads, shape, strides)
+        yield "", _tensor_map(base, descriptor, layout)
     else:
         yield "", base
         yield from (("i64", number) for number in shape + strides)
