@@ -65,6 +65,7 @@ ROOMS: dict[str, dict[str, list[str]]] = {
         "Matrix": ["Copy"],
         "Run": ["Matrix"],
     },
+    "IR": {".": [], "Dialects": ["."]},
     "Toolchain": {"Cache": [], "Llvm": [], ".": ["Cache", "Llvm"]},
 }
 

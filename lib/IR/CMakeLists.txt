@@ -6,8 +6,8 @@ function(dotptx_tablegen stem source generator)
   set(extensions h cpp)
   set(parts decls defs)
   foreach(extension part IN ZIP_LISTS extensions parts)
-    add_custom_command(OUTPUT ${stem}.${extension}.inc DEPENDS ${source} Triton.td
-      COMMAND ${MLIR_TBLGEN} -gen-${generator}-${part} ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${includes}
+    add_custom_command(OUTPUT ${stem}.${extension}.inc DEPENDS Dialects/${source} Dialects/Triton.td
+      COMMAND ${MLIR_TBLGEN} -gen-${generator}-${part} ${CMAKE_CURRENT_SOURCE_DIR}/Dialects/${source} ${includes}
               -I${PROJECT_SOURCE_DIR}/lib --write-if-changed -o ${stem}.${extension}.inc)
     list(APPEND generated ${CMAKE_CURRENT_BINARY_DIR}/${stem}.${extension}.inc)
   endforeach()
@@ -22,7 +22,7 @@ dotptx_tablegen(TileDialect Tile.td dialect)
 dotptx_tablegen(TileAttrs Tile.td attrdef)
 dotptx_tablegen(TileOps Tile.td op)
 
-file(GLOB glue CONFIGURE_DEPENDS *.cpp)
+file(GLOB glue CONFIGURE_DEPENDS Dialects/*.cpp)
 dotptx_add_library(IR ${glue} ${generated})
 # Generated code names parameters that it does not use.
 set_source_files_properties(${glue} PROPERTIES COMPILE_OPTIONS -Wno-unused-parameter)

@@ -1,6 +1,6 @@
 // The tt dialect's types and enumerations. The numbers are Triton's, because generic syntax spells them out.
-#ifndef DOTPTX_IR_TRITON_TD
-#define DOTPTX_IR_TRITON_TD
+#ifndef DOTPTX_IR_DIALECTS_TRITON_TD
+#define DOTPTX_IR_DIALECTS_TRITON_TD
 
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"

@@ -1,8 +1,8 @@
 // Contexts, types and attributes for C.
 #include "IR/glue.h"
 
-#include "IR/tile_dialect.h"
-#include "IR/tt_dialect.h"
+#include "IR/Dialects/tile_dialect.h"
+#include "IR/Dialects/tt_dialect.h"
 
 #include <mlir-c/Dialect/Arith.h>
 #include <mlir-c/Dialect/ControlFlow.h>

@@ -1,6 +1,6 @@
 // The tt dialect's verifiers. The passes trust all that is checked here.
-#include "IR/tile_dialect.h"
-#include "IR/tt_dialect.h"
+#include "IR/Dialects/tile_dialect.h"
+#include "IR/Dialects/tt_dialect.h"
 
 #include <llvm/ADT/StringExtras.h>
 

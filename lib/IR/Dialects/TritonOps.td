@@ -1,9 +1,9 @@
 // The tt dialect's ops. Names, operand order and attribute names are Triton's.
 // Verifiers compare shapes and element types, never layouts.
-#ifndef DOTPTX_IR_TRITON_OPS_TD
-#define DOTPTX_IR_TRITON_OPS_TD
+#ifndef DOTPTX_IR_DIALECTS_TRITON_OPS_TD
+#define DOTPTX_IR_DIALECTS_TRITON_OPS_TD
 
-include "IR/Triton.td"
+include "IR/Dialects/Triton.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "mlir/Interfaces/FunctionInterfaces.td"

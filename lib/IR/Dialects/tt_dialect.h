@@ -1,6 +1,6 @@
 // The tt dialect, for the C++ glue only.
-#ifndef DOTPTX_IR_TT_DIALECT_H
-#define DOTPTX_IR_TT_DIALECT_H
+#ifndef DOTPTX_IR_DIALECTS_TT_DIALECT_H
+#define DOTPTX_IR_DIALECTS_TT_DIALECT_H
 
 #include <mlir/Bytecode/BytecodeOpInterface.h>
 #include <mlir/IR/BuiltinOps.h>

@@ -1,5 +1,5 @@
 // The syntax of the tt dialect. Where Triton's releases differ, all are read and the parser makes one form.
-#include "IR/tt_dialect.h"
+#include "IR/Dialects/tt_dialect.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/DialectImplementation.h>

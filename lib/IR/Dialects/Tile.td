@@ -1,6 +1,6 @@
 // The tile dialect: what the passes add to Triton IR.
-#ifndef DOTPTX_IR_TILE_TD
-#define DOTPTX_IR_TILE_TD
+#ifndef DOTPTX_IR_DIALECTS_TILE_TD
+#define DOTPTX_IR_DIALECTS_TILE_TD
 
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/OpBase.td"

@@ -1,4 +1,4 @@
-#include "IR/tile_dialect.h"
+#include "IR/Dialects/tile_dialect.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Bytecode/BytecodeOpInterface.h>

@@ -1,6 +1,6 @@
 // The tile dialect, for the C++ glue only.
-#ifndef DOTPTX_IR_TILE_DIALECT_H
-#define DOTPTX_IR_TILE_DIALECT_H
+#ifndef DOTPTX_IR_DIALECTS_TILE_DIALECT_H
+#define DOTPTX_IR_DIALECTS_TILE_DIALECT_H
 
 #include <mlir/IR/Dialect.h>
 
