@@ -24,11 +24,12 @@ LAYERS: dict[str, list[str]] = {
     "Mma": ["Analysis"],
     "Emit": ["Mma"],
     "Transforms": ["Mma"],
+    "Validate": ["Transforms"],
     "Cuda": ["Target"],
     "Toolchain": ["Cuda"],
     "Emulator": ["Support"],  # It judges the compiler, so it shares none of its tables.
     "Runtime": ["Emulator", "Cuda"],
-    "Driver": ["Transforms", "Emit", "Toolchain", "Runtime"],
+    "Driver": ["Validate", "Emit", "Toolchain", "Runtime"],
 }
 # The same for the subfolders of one folder. "." is the files beside them.
 ROOMS: dict[str, dict[str, list[str]]] = {
@@ -41,7 +42,7 @@ ROOMS: dict[str, dict[str, list[str]]] = {
         "Stage": ["Buffers"],
         "Layouts": ["Buffers"],
         "Memory": ["Order"],
-        "Rings": ["Stage", "Order"],
+        "Rings": ["Buffers", "Order"],
         "Roles": ["Rings"],
         "Pipeline": ["Roles", "Memory"],
     },

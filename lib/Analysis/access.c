@@ -4,16 +4,14 @@
 
 #include <stdlib.h>
 
-enum { SECTOR_BYTES = 32, LINE_BYTES = 128 };
-
 static int most_bytes(const Compile *c, Op op, int element_bytes) {
   if (!is_atomic(op))
     return VECTOR_BYTES;
-  if (int_attr(op, "atomic_rmw_op", 0) != RMW_FADD || element_bytes > 4)
+  if (int_attr(op, ATTR_ATOMIC_RMW_OP, 0) != RMW_FADD || element_bytes > 4)
     return element_bytes;
   if (target_has(c->options.target, FEAT_VECTOR_ATOMICS))
     return VECTOR_BYTES;
-  return ty_of(operand(op, 1)) == TY_F16 ? 4 : element_bytes;
+  return ty_of(get_value(op)) == TY_F16 ? 2 * element_bytes : element_bytes;
 }
 
 void access_copies_into(Access *access, const BitMap *placement) {
@@ -38,26 +36,36 @@ Access describe_access(const Compile *c, const AxisTable *axes, Op op) {
   if (access.mask.ptr)
     access.steady = axis_constant_bits(axis_of(axes, access.mask));
   if (kind_of(op) == OP_COPY) {
-    BitMap placement = placement_of(operand(op, 0));
+    BitMap placement = placement_of(get_view(op));
     access_copies_into(&access, &placement);
   }
   return access;
 }
 
+// The register bit, from `first` on, that moves on by exactly `bytes` under the same mask; or -1.
+static int register_with_step(const Access *access, const Layout *layout, int first, int bytes) {
+  for (int reg = first; reg < layout->reg.bits; reg++) {
+    uint32_t basis = layout->reg.image[reg];
+    if (!(basis & access->steady))
+      continue;
+    const Step *step = &access->address->step[log2_of(basis)];
+    if (step->exact && step->size == bytes)
+      return reg;
+  }
+  return -1;
+}
+
 int access_vector_bits(const Access *access, Layout *layout) {
   int bits = 0;
-  for (uint32_t run = 0; access->element_bytes << bits < access->most_bytes; bits++) {
-    int bytes = access->element_bytes << bits, next = -1;
-    for (int reg = bits; reg < layout->reg.bits && next < 0; reg++) {
-      uint32_t basis = layout->reg.image[reg];
-      const Step *step = &access->address->step[basis ? log2_of(basis) : 0];
-      if (basis & access->steady && step->exact && step->size == bytes)
-        next = reg;
-    }
-    if (next < 0 || 1 << axis_alignment(access->address, run | layout->reg.image[next]) < 2 * bytes)
+  uint32_t run = 0; // The index bits that the vector spans so far.
+  for (int bytes = access->element_bytes; bytes < access->most_bytes; bytes *= 2) {
+    int next = register_with_step(access, layout, bits, bytes);
+    if (next < 0)
       break;
     run |= layout->reg.image[next];
-    bitmap_move(&layout->reg, next, bits);
+    if (1 << axis_alignment(access->address, run) < 2 * bytes)
+      break;
+    bitmap_move(&layout->reg, next, bits++);
   }
   return bits;
 }
@@ -78,7 +86,9 @@ int access_widest_bytes(const Access *access) {
 // they come last; a copy by keeping them in one instruction, so they come right after a line.
 static int64_t distance(const Access *access, uint32_t basis) {
   int64_t size = llabs(access->address->step[log2_of(basis)].size);
-  return size ? size : access->least_bytes > 1 ? LINE_BYTES - 1 : STEP_FAR + 1;
+  if (size)
+    return size;
+  return is_copy(access) ? LINE_BYTES - 1 : STEP_FAR + 1;
 }
 
 BitMap access_order(const Access *access) {
@@ -109,14 +119,18 @@ Layout access_coalesced_layout(const Access *access, int thread_bits) {
 }
 
 int access_cost(const Access *access, const Layout *layout) {
+  enum { INSTRUCTION_COST = 4, SECTOR_COST = 2 };
   Layout reordered = *layout;
-  int vector_bits = access_vector_bits(access, &reordered), sector_bits = 0;
+  int vector_bits = access_vector_bits(access, &reordered);
   if (access->element_bytes << vector_bits < access->least_bytes)
     return -1;
+  int sectors = 1;
   for (int lane = 0; lane < LANE_BITS; lane++) {
     uint32_t basis = layout->thread.image[lane];
-    int64_t apart = basis ? distance(access, basis) : 0;
-    sector_bits += apart >= SECTOR_BYTES && !(basis & axis_constant_bits(access->address));
+    bool moves = basis && !(basis & axis_constant_bits(access->address));
+    if (moves && distance(access, basis) >= SECTOR_BYTES)
+      sectors *= 2;
   }
-  return (4 + (2 << sector_bits)) << (layout->reg.bits - vector_bits);
+  int instructions = layout_registers(layout) >> vector_bits;
+  return instructions * (INSTRUCTION_COST + sectors * SECTOR_COST);
 }

@@ -1,22 +1,25 @@
 // Accesses to global memory: how wide they can be, which layout coalesces them, and what they cost.
+//
+// One instruction moves up to 16 bytes, if they are neighbours, aligned to their size and under one mask.
+// axis.h gives the step in memory for each bit of an element's index. So a vector of four floats is two
+// register bits whose steps are 4 and 8 bytes, and a warp is coalesced if its lanes have the bits with the
+// next larger steps.
 #ifndef DOTPTX_ANALYSIS_ACCESS_H
 #define DOTPTX_ANALYSIS_ACCESS_H
 
 #include "Analysis/axis.h"
 #include "Analysis/effects.h"
 
-enum { LEAST_COPY_BYTES = 4 }; // Of one cp.async.
-
 // `tile.width`: what to emit for an access that is wide only if its hopes hold (axis.h).
 typedef enum {
-  WIDTH_EITHER,  // A test, and both forms.
-  WIDTH_WIDE,    // It is masked off where they fail.
-  WIDTH_NARROW,  // It runs only where they fail.
-  WIDTH_IF_WIDE, // A test, and one form; another op has the other.
-  WIDTH_IF_NARROW,
+  WIDTH_EITHER,    // A test, and both forms.
+  WIDTH_WIDE,      // It is masked off where they fail.
+  WIDTH_NARROW,    // It runs only where they fail.
+  WIDTH_IF_WIDE,   // A test, and one form; another op has the other.
+  WIDTH_IF_NARROW, // That other op.
 } Width;
 
-static inline Width width_of(Op access) { return (Width)int_attr(access, "tile.width", WIDTH_EITHER); }
+static inline Width width_of(Op access) { return (Width)int_attr(access, MARK_WIDTH, WIDTH_EITHER); }
 
 typedef struct {
   Value pointer, mask; // The mask may be null.
@@ -26,6 +29,8 @@ typedef struct {
   const Axis *address;
   uint32_t steady; // The index bits that one instruction may span: the mask does not depend on them.
 } Access;
+
+static inline bool is_copy(const Access *access) { return access->least_bytes == LEAST_COPY_BYTES; }
 
 Access describe_access(const Compile *c, const AxisTable *axes, Op op);
 // One instruction of a copy can move only elements that are neighbours in the buffer too.
@@ -37,4 +42,5 @@ BitMap access_order(const Access *access);     // The index bits, nearest in mem
 Layout access_coalesced_layout(const Access *access, int thread_bits);
 // Instructions and 32-byte sectors, per warp; negative if no instruction fits.
 int access_cost(const Access *access, const Layout *layout);
+
 #endif

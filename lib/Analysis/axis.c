@@ -40,15 +40,12 @@ const Axis *axis_of(const AxisTable *table, Value value) {
 
 bool has_hopes(const AxisTable *table, Value value) { return map_get(&table->hopes, value.ptr); }
 
-static const char natural_mark[] = "tile.natural_dividend";
-
-void mark_natural_dividend(Op division) { set_flag(division, natural_mark); }
-
 static bool has_natural_dividend(const AxisTable *table, Op division) {
-  Value dividend = operand(division, 0);
+  Value dividend = get_lhs(division);
   if (defined_by(dividend, OP_MATERIALIZE) || defined_by(dividend, OP_CONVERT))
-    dividend = operand(definer(dividend), 0);
-  return has_attr(division, natural_mark) || (defined_by(dividend, OP_NATURAL) && has_hopes(table, dividend));
+    dividend = get_src(definer(dividend));
+  return has_attr(division, MARK_NATURAL_DIVIDEND) ||
+         (defined_by(dividend, OP_NATURAL) && has_hopes(table, dividend));
 }
 
 static void record(AxisTable *table, Value value, Axis axis) {
@@ -69,7 +66,8 @@ int axis_alignment(const Axis *axis, uint32_t zeros) {
 uint32_t axis_constant_bits(const Axis *axis) {
   uint32_t bits = 0;
   for (int bit = 0; bit < axis->bits; bit++)
-    bits |= (uint32_t)is_flat(axis->step[bit]) << bit;
+    if (is_flat(axis->step[bit]))
+      bits |= 1U << bit;
   return bits;
 }
 
@@ -107,21 +105,29 @@ static Axis product(const Axis *x, const Axis *y) {
   return axis;
 }
 
+static int64_t likeliest_size(Step a, Step b) {
+  if (a.size)
+    return a.size;
+  return b.size ? b.size : STEP_FAR;
+}
+
 // Either value, chosen the same way along the index bits in `steady`.
 static Axis either(const Axis *x, const Axis *y, uint32_t steady) {
   Axis axis = {.bits = x->bits, .origin_alignment = min_int(x->origin_alignment, y->origin_alignment)};
   uint32_t agreed = 0;
   for (int bit = 0; bit < x->bits; bit++)
-    agreed |= (uint32_t)(x->step[bit].exact && y->step[bit].exact && x->step[bit].size == y->step[bit].size)
-              << bit;
-  agreed &= steady;
+    if (x->step[bit].exact && y->step[bit].exact && x->step[bit].size == y->step[bit].size)
+      agreed |= 1U << bit & steady;
   // A change of choice moves by the difference between the two, in which the agreed steps cancel.
   int difference = min_int(axis_alignment(x, agreed), axis_alignment(y, agreed));
   for (int bit = 0; bit < x->bits; bit++) {
     Step a = x->step[bit], b = y->step[bit];
-    int64_t guess = a.size ? a.size : b.size ? b.size : STEP_FAR;
-    int alignment = steady >> bit & 1 ? min_int(a.alignment, b.alignment) : difference;
-    axis.step[bit] = agreed >> bit & 1 ? a : vague(guess, alignment);
+    if (agreed >> bit & 1)
+      axis.step[bit] = a;
+    else if (steady >> bit & 1)
+      axis.step[bit] = vague(likeliest_size(a, b), min_int(a.alignment, b.alignment));
+    else
+      axis.step[bit] = vague(likeliest_size(a, b), difference);
   }
   return axis;
 }
@@ -151,12 +157,12 @@ uint32_t axis_bits_without_wrap(const Axis *axis) {
   return bits_within_block(axis, &whole_type, &block);
 }
 
-// Nothing but that equal operands give equal results.
+// For an op of which nothing is known but that equal operands give equal results.
 static Axis opaque(const AxisTable *table, Op op, int bits, uint32_t also_constant) {
   uint32_t constant = ~0U;
-  for (int i = 0; i < operand_count(op); i++)
-    if (is_tensor(operand(op, i)))
-      constant &= axis_constant_bits(axis_of(table, operand(op, i)));
+  FOR_EACH_OPERAND (value, all_operands(op))
+    if (is_tensor(value))
+      constant &= axis_constant_bits(axis_of(table, value));
   Axis axis = unknown(bits);
   for (int bit = 0; bit < bits; bit++)
     if ((constant | also_constant) >> bit & 1)
@@ -185,7 +191,8 @@ static Axis remainder_of(const Axis *x, const Axis *y, Axis axis) {
   uint32_t inside = bits_within_block(x, y, &block), low = 0;
   axis = guessing_like(axis, x);
   for (int bit = 0; bit < x->bits; bit++) {
-    low |= (uint32_t)(x->step[bit].alignment < block) << bit;
+    if (x->step[bit].alignment < block)
+      low |= 1U << bit;
     if (inside >> bit & 1)
       axis.step[bit] = x->step[bit];
   }
@@ -212,7 +219,7 @@ static Axis quotient_of(const Axis *x, const Axis *y, int64_t divisor, Axis axis
 
 static uint32_t bits_with_one_answer(Op compare, const Axis *x, const Axis *y) {
   int block;
-  switch (int_attr(compare, "predicate", 0)) {
+  switch (int_attr(compare, ATTR_PREDICATE, 0)) {
   case CMP_SLT:
   case CMP_SGE:
   case CMP_ULT:
@@ -229,37 +236,56 @@ static uint32_t bits_with_one_answer(Op compare, const Axis *x, const Axis *y) {
 // aligned too, and so does not wrap in it; a falling part could cancel the steps of another and leave its
 // jump.
 static Axis only_rising(Op op, Axis axis) {
-  for (int bit = 0; bit < axis.bits && ty_bits(ty_of(result(op, 0))) > 32; bit++)
+  for (int bit = 0; bit < axis.bits && ty_bits(ty_of(result_of(op))) > 32; bit++)
     axis.step[bit].exact &= axis.step[bit].size >= 0;
   return axis;
 }
 
+static Axis product_of(const AxisTable *table, Op op) {
+  const Axis *x = axis_of(table, get_lhs(op)), *y = axis_of(table, get_rhs(op));
+  int64_t factor;
+  if (constant_bits(get_rhs(op), &factor))
+    return scaled(x, factor);
+  if (constant_bits(get_lhs(op), &factor))
+    return scaled(y, factor);
+  return product(x, y);
+}
+
+static Axis plus_multiple(Op op, const Axis *x, const Axis *y, int64_t factor) {
+  Axis term = only_rising(op, scaled(y, factor));
+  return sum(x, &term);
+}
+
 static Axis arithmetic(const AxisTable *table, Op op, int bits) {
-  const Axis *x = axis_of(table, operand(op, 0)), *y = axis_of(table, operand(op, 1));
-  Axis plain = opaque(table, op, bits, 0), other;
-  int64_t k = 0, first;
-  bool constant = constant_bits(operand(op, 1), &k), shift = constant && k >= 0 && k < ALIGNED;
+  const Axis *x = axis_of(table, get_lhs(op)), *y = axis_of(table, get_rhs(op));
+  Axis plain = opaque(table, op, bits, 0);
+  int64_t k = 0; // The right operand, if it is a constant.
+  bool is_short_shift = constant_bits(get_rhs(op), &k) && k >= 0 && k < ALIGNED;
   switch (kind_of(op)) {
   case OP_ADDI: return sum(x, y);
-  case OP_SUBI: other = only_rising(op, scaled(y, -1)); return sum(x, &other);
-  case OP_ADDPTR: other = only_rising(op, scaled(y, pointee_bytes(operand(op, 0)))); return sum(x, &other);
-  case OP_MULI:
-    return constant ? scaled(x, k) : constant_bits(operand(op, 0), &first) ? scaled(y, first) : product(x, y);
-  case OP_SHLI: return shift ? scaled(x, (int64_t)1 << k) : aligned_to(plain, axis_alignment(x, 0), 0);
+  case OP_SUBI: return plus_multiple(op, x, y, -1);
+  case OP_MULI: return product_of(table, op);
+  case OP_SHLI:
+    return is_short_shift ? scaled(x, (int64_t)1 << k) : aligned_to(plain, axis_alignment(x, 0), 0);
   case OP_REMSI:
     return bits && !has_natural_dividend(table, op) ? guessing_like(plain, x) : remainder_of(x, y, plain);
   case OP_DIVSI: return bits && !has_natural_dividend(table, op) ? plain : quotient_of(x, y, k, plain);
   case OP_REMUI: return remainder_of(x, y, plain);
   case OP_DIVUI: return quotient_of(x, y, k, plain);
   case OP_SHRSI:
-  case OP_SHRUI:
-    other = uniform(bits, shift ? (int)k : 0);
-    return shift ? quotient_of(x, &other, (int64_t)1 << k, plain) : plain;
-  case OP_ANDI:
-    other = uniform(bits, alignment_of((int64_t)((uint64_t)k + 1)));
-    if (k > 0 && k < STEP_FAR && !(k & (k + 1)))
-      return remainder_of(x, &other, plain);
-    return aligned_to(plain, max_int(axis_alignment(x, 0), axis_alignment(y, 0)), 0);
+  case OP_SHRUI: {
+    if (!is_short_shift)
+      return plain;
+    Axis divisor = uniform(bits, (int)k);
+    return quotient_of(x, &divisor, (int64_t)1 << k, plain);
+  }
+  case OP_ANDI: {
+    bool keeps_low_bits = k > 0 && k < STEP_FAR && !(k & (k + 1));
+    if (!keeps_low_bits)
+      return aligned_to(plain, max_int(axis_alignment(x, 0), axis_alignment(y, 0)), 0);
+    Axis divisor = uniform(bits, alignment_of(k + 1));
+    return remainder_of(x, &divisor, plain);
+  }
   case OP_MINSI:
   case OP_MAXSI:
   case OP_MINUI:
@@ -272,7 +298,7 @@ static Axis arithmetic(const AxisTable *table, Op op, int bits) {
 }
 
 static Axis rearranged(const AxisTable *table, Op op, int bits) {
-  const Axis *source = axis_of(table, operand(op, 0));
+  const Axis *source = axis_of(table, get_src(op));
   BitMap map = source_index_map(op);
   Axis axis = uniform(bits, source->origin_alignment);
   for (int bit = 0; bit < bits; bit++)
@@ -281,24 +307,41 @@ static Axis rearranged(const AxisTable *table, Op op, int bits) {
   return axis;
 }
 
+static Axis resized(const AxisTable *table, Op op, int bits) {
+  enum { BYTE_ALIGNMENT = 7 }; // The most that any integer type can keep.
+  const Axis *source = axis_of(table, get_src(op));
+  if (min_int(ty_bits(ty_of(result_of(op))), ty_bits(ty_of(get_src(op)))) >= 32)
+    return only_rising(op, *source);
+  // Narrow integers wrap as a matter of course, so their steps are only guesses.
+  Axis guess = guessing_like(opaque(table, op, bits, 0), source);
+  return aligned_to(guess, min_int(axis_alignment(source, 0), BYTE_ALIGNMENT), 0);
+}
+
+static Axis of_range(Op op, int bits) {
+  Axis axis = uniform(bits, alignment_of(int_attr(op, ATTR_START, 0)));
+  for (int bit = 0; bit < bits; bit++)
+    axis.step[bit] = exact((int64_t)1 << bit);
+  return axis;
+}
+
+static Axis of_select(const AxisTable *table, Op op, int bits) {
+  Value condition = get_condition(op);
+  uint32_t steady = is_tensor(condition) ? axis_constant_bits(axis_of(table, condition)) : low_mask(bits);
+  return either(axis_of(table, get_true_value(op)), axis_of(table, get_false_value(op)), steady);
+}
+
 static Axis of_result(const AxisTable *table, Op op, Value value) {
   int bits = index_bits_of(value);
   Ty ty = ty_of(value);
   int64_t number;
-  Axis axis = uniform(bits, 0);
-  const Axis *first = operand_count(op) ? axis_of(table, operand(op, 0)) : &axis;
   switch (kind_of(op)) {
   case OP_CONSTANT:
     return constant_bits(value, &number) ? uniform(bits, alignment_of(number)) : unknown(bits);
   case OP_POISON: return uniform(bits, ALIGNED);
   case OP_SPLAT:
-  case OP_UNSPLAT: return uniform(bits, first->origin_alignment);
-  case OP_MAKE_RANGE:
-    axis.origin_alignment = alignment_of(int_attr(op, "start", 0));
-    for (int bit = 0; bit < bits; bit++)
-      axis.step[bit] = exact((int64_t)1 << bit);
-    return axis;
-  case OP_PART: return int_attr(op, "value", 0) ? unknown(bits) : rearranged(table, op, bits);
+  case OP_UNSPLAT: return uniform(bits, axis_of(table, get_src(op))->origin_alignment);
+  case OP_MAKE_RANGE: return of_range(op, bits);
+  case OP_PART: return int_attr(op, ATTR_VALUE, 0) ? unknown(bits) : rearranged(table, op, bits);
   case OP_BROADCAST:
   case OP_EXPAND_DIMS:
   case OP_RESHAPE:
@@ -307,49 +350,53 @@ static Axis of_result(const AxisTable *table, Op op, Value value) {
   case OP_MATERIALIZE:
   case OP_NATURAL:
   case OP_INT_TO_PTR:
-  case OP_PTR_TO_INT: return *first;
-  case OP_TT_BITCAST: return ty == TY_POINTER ? *first : opaque(table, op, bits, 0);
+  case OP_PTR_TO_INT: return *axis_of(table, get_src(op));
+  case OP_TT_BITCAST: return ty == TY_POINTER ? *axis_of(table, get_src(op)) : opaque(table, op, bits, 0);
   case OP_EXTSI:
   case OP_EXTUI:
-  case OP_TRUNCI:
-    // Narrow integers wrap as a matter of course.
-    if (min_int(ty_bits(ty), ty_bits(ty_of(operand(op, 0)))) >= 32)
-      return only_rising(op, *first);
-    return aligned_to(guessing_like(opaque(table, op, bits, 0), first), min_int(axis_alignment(first, 0), 7),
-                      0);
-  case OP_SELECT:
-    return either(axis_of(table, operand(op, 1)), axis_of(table, operand(op, 2)),
-                  is_tensor(operand(op, 0)) ? axis_constant_bits(first) : low_mask(bits));
+  case OP_TRUNCI: return resized(table, op, bits);
+  case OP_SELECT: return of_select(table, op, bits);
+  case OP_ADDPTR:
+    return only_rising(op, plus_multiple(op, axis_of(table, get_ptr(op)), axis_of(table, get_offset(op)),
+                                         pointee_bytes(value)));
   case OP_LOAD: return opaque(table, op, bits, 0);
   default: break;
   }
   if (class_of(op) != CLASS_ELEMENTWISE || kind_of(op) == OP_EXTERN_ELEMENTWISE)
     return unknown(bits);
-  return operand_count(op) == 2 && !ty_is_float(ty) ? only_rising(op, arithmetic(table, op, bits))
-                                                    : opaque(table, op, bits, 0);
+  if (takes_input(op, IN_RHS) && !ty_is_float(ty))
+    return only_rising(op, arithmetic(table, op, bits));
+  return opaque(table, op, bits, 0);
 }
 
-// The logarithm of a hint's entry for one dimension; 0 if there is none.
+// A hint's entry for one dimension; 0 if there is none. It is one integer for all, or a tensor of them.
+static int64_t hint_entry(MlirAttribute hint, int dim) {
+  bool is_dense = hint.ptr && mlirAttributeIsADenseIntElements(hint);
+  if (!is_dense && !is_plain_integer(hint))
+    return 0;
+  MlirType type = element_type(mlirAttributeGetType(hint));
+  Ty ty = ty_of_type(type);
+  if ((ty != TY_I32 && ty != TY_I64) || !mlirIntegerTypeIsSignless(type))
+    return 0;
+  if (!is_dense)
+    return mlirIntegerAttrGetValueInt(hint);
+  if (dim >= mlirElementsAttrGetNumElements(hint))
+    return 0;
+  return ty == TY_I32 ? mlirDenseElementsAttrGetInt32Value(hint, dim)
+                      : mlirDenseElementsAttrGetInt64Value(hint, dim);
+}
+
+// Its logarithm.
 static int hint_for(MlirAttribute hint, int dim) {
-  if (!hint.ptr)
-    return 0;
-  bool dense = mlirAttributeIsADenseIntElements(hint);
-  Ty ty = dense || mlirAttributeIsAInteger(hint) ? ty_of_type(mlirAttributeGetType(hint)) : TY_NONE;
-  if ((ty != TY_I32 && ty != TY_I64) ||
-      !mlirIntegerTypeIsSignless(element_type(mlirAttributeGetType(hint))) ||
-      (dense && dim >= mlirElementsAttrGetNumElements(hint)))
-    return 0;
-  int64_t number = !dense         ? mlirIntegerAttrGetValueInt(hint)
-                   : ty == TY_I32 ? mlirDenseElementsAttrGetInt32Value(hint, dim)
-                                  : mlirDenseElementsAttrGetInt64Value(hint, dim);
+  int64_t number = hint_entry(hint, dim);
   return number > 0 ? alignment_of(number) : 0;
 }
 
 // tt.divisibility speaks of the first element of each contiguous run. Triton may see a run where we only
 // guess one. An op with several results does not say which one its hints are for.
 static Axis with_hints(Op op, Value value, Axis axis) {
-  MlirAttribute divisibility = get_attr(op, "tt.divisibility"), contiguity = get_attr(op, "tt.contiguity"),
-                constancy = get_attr(op, "tt.constancy");
+  MlirAttribute divisibility = get_attr(op, HINT_DIVISIBILITY), contiguity = get_attr(op, HINT_CONTIGUITY),
+                constancy = get_attr(op, HINT_CONSTANCY);
   Shape shape = shape_of(value);
   int64_t unit = ty_of(value) == TY_POINTER ? pointee_bytes(value) : 1;
   if (result_count(op) > 1)
@@ -364,7 +411,8 @@ static Axis with_hints(Op op, Value value, Axis axis) {
         *step = exact(unit << i);
       else if (i < hint_for(constancy, dim))
         *step = exact(0);
-      run += run == i && step->size == unit << i;
+      if (run == i && step->size == unit << i)
+        run++;
     }
     axis = aligned_to(axis, hint_for(divisibility, dim), low_mask(run) << first);
   }
@@ -386,43 +434,57 @@ static bool merge(AxisTable *table, Value into, Value from) {
 
 static void inherit(AxisTable *table, Value into, Value from) { record(table, into, *axis_of(table, from)); }
 
-static void analyse_loop(AxisTable *table, Op loop) {
-  bool counted = kind_of(loop) == OP_FOR;
-  MlirBlock head = body_of(loop, 0), tail = body_of(loop, !counted);
-  int count = argument_count(head) - counted;
-  if (counted)
-    record(table, argument(head, 0),
-           sum(axis_of(table, operand(loop, FOR_LOWER)), axis_of(table, operand(loop, FOR_STEP))));
-  // An inner loop goes on from what it found on the outer one's last pass, or the passes would multiply.
-  for (int i = 0; i < count; i++) {
-    Value carried = argument(head, counted + i), first = operand(loop, counted * FOR_INITS + i);
-    if (axis_of(table, carried))
-      merge(table, carried, first);
-    else
-      inherit(table, carried, first);
-  }
+// An inner loop goes on from what it found on the outer one's last pass, or the passes would multiply.
+static void enter(AxisTable *table, Value carried, Value first) {
+  if (axis_of(table, carried))
+    merge(table, carried, first);
+  else
+    inherit(table, carried, first);
+}
+
+static void analyse_for(AxisTable *table, Op loop) {
+  record(table, counter_of(loop), sum(axis_of(table, get_lower_bound(loop)), axis_of(table, get_step(loop))));
+  for (int i = 0; i < carried_count(loop); i++)
+    enter(table, carried_argument(loop, i), carried_first(loop, i));
   for (bool changed = true; changed;) {
-    analyse_block(table, head);
-    for (int i = 0; !counted && i < argument_count(tail); i++)
-      inherit(table, argument(tail, i), operand(terminator(head), 1 + i));
-    if (!counted)
-      analyse_block(table, tail);
+    analyse_block(table, body_of(loop));
     changed = false;
-    for (int i = 0; i < count; i++)
-      changed |= merge(table, argument(head, counted + i), operand(terminator(tail), i));
+    for (int i = 0; i < carried_count(loop); i++)
+      changed |= merge(table, carried_argument(loop, i), carried_next(loop, i));
+  }
+  for (int i = 0; i < carried_count(loop); i++)
+    inherit(table, result(loop, i), carried_argument(loop, i));
+}
+
+static void analyse_while(AxisTable *table, Op loop) {
+  MlirBlock test = region_of(loop, REGION_TEST), repeat = region_of(loop, REGION_REPEAT);
+  for (int i = 0; i < argument_count(test); i++)
+    enter(table, argument(test, i), operand_at(get_inits(loop), i));
+  for (bool changed = true; changed;) {
+    analyse_block(table, test);
+    for (int i = 0; i < argument_count(repeat); i++)
+      inherit(table, argument(repeat, i), yielded(test, i));
+    analyse_block(table, repeat);
+    changed = false;
+    for (int i = 0; i < argument_count(test); i++)
+      changed |= merge(table, argument(test, i), yielded(repeat, i));
   }
   for (int i = 0; i < result_count(loop); i++)
-    inherit(table, result(loop, i), argument(tail, counted + i));
+    inherit(table, result(loop, i), argument(repeat, i));
 }
 
 static void analyse_op(AxisTable *table, Op op) {
   OpKind kind = kind_of(op);
-  if (kind == OP_FOR || kind == OP_WHILE) {
-    analyse_loop(table, op);
+  if (kind == OP_FOR) {
+    analyse_for(table, op);
+    return;
+  }
+  if (kind == OP_WHILE) {
+    analyse_while(table, op);
     return;
   }
   for (int region = 0; region < region_count(op); region++) {
-    MlirBlock body = body_of(op, region);
+    MlirBlock body = region_of(op, region);
     for (int i = 0; body.ptr && i < argument_count(body); i++)
       record(table, argument(body, i), unknown(0));
     analyse_block(table, body);
@@ -430,8 +492,8 @@ static void analyse_op(AxisTable *table, Op op) {
   for (int i = 0; i < result_count(op); i++) {
     Value value = result(op, i);
     if (kind == OP_IF) {
-      inherit(table, value, operand(terminator(body_of(op, 0)), i));
-      merge(table, value, operand(terminator(body_of(op, 1)), i));
+      inherit(table, value, yielded(region_of(op, REGION_THEN), i));
+      merge(table, value, yielded(region_of(op, REGION_ELSE), i));
     }
     Axis axis = with_hints(op, value, kind == OP_IF ? *axis_of(table, value) : of_result(table, op, value));
     record(table, value, axis);
@@ -444,7 +506,7 @@ static void analyse_block(AxisTable *table, MlirBlock block) {
 }
 
 uint32_t parameter_divisibility(Op func, int index) {
-  MlirAttribute all = get_attr(func, "arg_attrs");
+  MlirAttribute all = get_attr(func, ATTR_ARG_ATTRS);
   if (!all.ptr)
     return 1;
   MlirStringRef name = mlirStringRefCreateFromCString("tt.divisibility");
@@ -462,8 +524,8 @@ static bool inherits_hopes(const AxisTable *table, Op op) {
     return true;
   if (!table->hopes.count || !passes_hopes(op))
     return false;
-  for (int i = 0; i < operand_count(op); i++)
-    if (has_hopes(table, operand(op, i)))
+  FOR_EACH_OPERAND (value, all_operands(op))
+    if (has_hopes(table, value))
       return true;
   return false;
 }
@@ -474,7 +536,7 @@ static void add_hopes(AxisTable *table, Op func) {
   FOR_EACH (op, ops) {
     if (!inherits_hopes(table, op))
       continue;
-    Value value = result(op, 0);
+    Value value = result_of(op);
     Axis axis = with_hints(op, value, of_result(table, op, value));
     map_set(&table->hopes, value.ptr, arena_copy(arena, &axis, sizeof axis));
   }
@@ -492,14 +554,14 @@ void find_hopes(Arena *arena, Value value, OpList *naturals) {
     map_set(&seen, value.ptr, &seen);
     if (kind_of(op) == OP_NATURAL)
       PUSH(arena, *naturals, op);
-    for (int i = 0; i < operand_count(op); i++)
-      PUSH(arena, work, operand(op, i));
+    FOR_EACH_OPERAND (source, all_operands(op))
+      PUSH(arena, work, source);
   }
 }
 
 AxisTable analyse_axes(Arena *arena, Op func) {
   AxisTable table = {{.arena = arena}, {.arena = arena}};
-  MlirBlock body = body_of(func, 0);
+  MlirBlock body = body_of(func);
   for (int i = 0; i < argument_count(body); i++)
     record(&table, argument(body, i), uniform(0, alignment_of(parameter_divisibility(func, i))));
   analyse_block(&table, body);

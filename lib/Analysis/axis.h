@@ -1,5 +1,12 @@
 // What is known about how a tensor's values change from element to element. Facts are kept per bit of
-// the flat index, so a reshape changes nothing. Pointers count in bytes.
+// the flat index, so a reshape changes nothing. Pointers count in bytes. For a 2x4 tile of
+// `p + row * stride + column` on floats, where `p` and `stride` are multiples of 16:
+//
+//     bit 0 (column 1)   exactly 4
+//     bit 1 (column 2)   exactly 8
+//     bit 2 (row 1)      not known, but a multiple of 64
+//
+// and the first element is a multiple of 16. So each row is one aligned vector.
 //
 // Arithmetic may wrap, so a step is exact modulo 2^32. An aligned run of elements never crosses a point of
 // wrapping, and that is all that a wide access needs.
@@ -35,8 +42,7 @@ const Axis *sure_axis_of(const AxisTable *table, Value value);
 static inline AxisTable without_hopes(const AxisTable *table) { return (AxisTable){.facts = table->facts}; }
 bool has_hopes(const AxisTable *table, Value value);
 void find_hopes(Arena *arena, Value value, OpList *naturals); // Adds those that it rests on.
-// Later passes rewrite loops past recognition, so a proof is left on its division.
-void mark_natural_dividend(Op division);
+
 // Of every element in which the index bits in `zeros` are clear.
 int axis_alignment(const Axis *axis, uint32_t zeros);
 uint32_t axis_constant_bits(const Axis *axis);     // The index bits on which the value does not depend.

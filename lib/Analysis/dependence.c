@@ -1,14 +1,7 @@
 #include "Analysis/dependence.h"
 
 #include "Analysis/distinct.h"
-#include "IR/glue.h"
-
-static bool is_in_combiner(Op op) {
-  for (op = parent_of(op); kind_of(op) != OP_FUNC; op = parent_of(op))
-    if (class_of(op) != CLASS_CONTROL)
-      return true;
-  return false;
-}
+#include "IR/descriptors.h"
 
 // Of the threads that hold an element, all load it, and only the first does anything else.
 static void find_owners(const Compile *c, Footprint *footprint) {
@@ -49,26 +42,21 @@ static bool commute(Op a, Op b) {
   if (kind != kind_of(b))
     return false;
   if (kind == OP_ATOMIC_RMW) {
-    int64_t update = int_attr(a, "atomic_rmw_op", 0);
-    return update != RMW_EXCH && update == int_attr(b, "atomic_rmw_op", 0) &&
-           ty_of(result(a, 0)) == ty_of(result(b, 0)) && !is_used(result(a, 0)) && !is_used(result(b, 0));
+    int64_t update = int_attr(a, ATTR_ATOMIC_RMW_OP, 0);
+    return update != RMW_EXCH && update == int_attr(b, ATTR_ATOMIC_RMW_OP, 0) &&
+           ty_of(result_of(a)) == ty_of(result_of(b)) && !is_used(result_of(a)) && !is_used(result_of(b));
   }
   if (kind != OP_TMA_STORE && kind != OP_DESCRIPTOR_REDUCE)
     return false;
-  int64_t reduction = int_attr(a, "kind", 0);
-  return reduction && reduction == int_attr(b, "kind", 0) &&
+  int64_t reduction = int_attr(a, ATTR_KIND, 0);
+  return reduction && reduction == int_attr(b, ATTR_KIND, 0) &&
          mlirTypeEqual(type_of(accessed_pointer(a)), type_of(accessed_pointer(b)));
 }
 
-static Shape block_of_access(Op access) {
-  return shape_of_type(ir_descriptor_block(type_of(accessed_pointer(access))));
-}
-
-// Coordinates are the last operands. A cluster's slice or a panel lies within the whole block from there.
+// A cluster's slice or a panel lies within the whole block from its coordinates.
 static Gap coordinate_gap(Op a, Op b, int dim, Op loop) {
-  int from_end = block_of_access(a).rank - dim;
-  Linear of_a = linear_form(operand(a, operand_count(a) - from_end));
-  Linear of_b = linear_form(operand(b, operand_count(b) - from_end));
+  Linear of_a = linear_form(operand_at(get_indices(a), dim));
+  Linear of_b = linear_form(operand_at(get_indices(b), dim));
   return linear_gap(&of_a, &of_b, loop);
 }
 
@@ -80,7 +68,7 @@ static bool share_a_descriptor(Op a, Op b, Op loop) {
 static Meeting meeting_of_blocks(Op a, Op b, Op loop) {
   if (!share_a_descriptor(a, b, loop))
     return MEET_PERHAPS;
-  Shape block = block_of_access(a);
+  Shape block = descriptor_block(get_descriptor(a));
   const Linear corner = {0};
   for (int dim = 0; dim < block.rank; dim++) {
     int extent = 1 << block.bits[dim];
@@ -97,9 +85,9 @@ static Meeting meeting_of_pointers(const Footprint *a, const Footprint *b, Op lo
   if (!a->has_owners || !b->has_owners || !bitmap_equal(&a->owners, &b->owners))
     return MEET_PERHAPS;
   uint32_t deciding = bitmap_span(&a->owners); // None, if the first thread does it all.
-  uint32_t agreed = a->element_bytes == b->element_bytes
-                        ? linear_bits_that_agree(&a->address, &b->address, a->element_bytes, gap)
-                        : 0;
+  uint32_t agreed = 0;
+  if (a->element_bytes == b->element_bytes)
+    agreed = linear_bits_that_agree(&a->address, &b->address, a->element_bytes, gap);
   return deciding & ~agreed ? MEET_PERHAPS : MEET_IN_ONE_THREAD;
 }
 
@@ -123,7 +111,7 @@ bool meets_itself_in_place(const Footprint *access, Op loop) {
   }
   if (!share_a_descriptor(access->op, access->op, loop))
     return false;
-  Shape block = block_of_access(access->op);
+  Shape block = descriptor_block(get_descriptor(access->op));
   for (int dim = 0; dim < block.rank; dim++)
     if (coordinate_gap(access->op, access->op, dim, loop).period_bits < block.bits[dim])
       return false;

@@ -6,14 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char promise_name[] = "tile.distinct"; // A flag for each parameter.
-static const char reliance_name[] = "tile.apart";   // Numbers of parameters, two by two.
-
 bool mark_distinct_parameters(Compile *c, Op func) {
   const char *list = c->options.distinct;
   if (!list || !*list)
     return true;
-  int count = argument_count(body_of(func, 0)), *promised = NEW(c->arena, int, count);
+  int count = argument_count(body_of(func)), *promised = NEW(c->arena, int, count);
   bool all = !strcmp(list, "all");
   for (int i = 0; i < count; i++)
     promised[i] = all;
@@ -28,12 +25,12 @@ bool mark_distinct_parameters(Compile *c, Op func) {
   }
   // With addresses as integers, a kernel can compute the offset from one allocation to another.
   if (!ops_of_kind(c->arena, func, OP_PTR_TO_INT).count)
-    set_attr(func, promise_name, mlirDenseBoolArrayGet(c->context, count, promised));
+    set_attr(func, MARK_DISTINCT, mlirDenseBoolArrayGet(c->context, count, promised));
   return true;
 }
 
 bool are_promised_apart(Value parameter, Value other) {
-  MlirAttribute promised = get_attr(owner_of(parameter), promise_name);
+  MlirAttribute promised = get_attr(owner_of(parameter), MARK_DISTINCT);
   if (!promised.ptr || same_value(parameter, other))
     return false;
   return mlirDenseBoolArrayGetElement(promised, number_of(parameter)) ||
@@ -55,7 +52,7 @@ static ParamPair pair_of(Value parameter, Value other) {
 }
 
 bool are_relied_apart(Value parameter, Value other) {
-  MlirAttribute pairs = get_attr(owner_of(parameter), reliance_name);
+  MlirAttribute pairs = get_attr(owner_of(parameter), MARK_APART);
   ParamPair wanted = pair_of(parameter, other);
   for (int i = 0; i < pair_count(pairs); i++)
     if (pair_at(pairs, i).first == wanted.first && pair_at(pairs, i).second == wanted.second)
@@ -67,18 +64,17 @@ void rely_on_promise(Compile *c, Value parameter, Value other) {
   if (are_relied_apart(parameter, other))
     return;
   Op func = owner_of(parameter);
-  MlirAttribute known = get_attr(func, reliance_name);
+  MlirAttribute known = get_attr(func, MARK_APART);
   int count = pair_count(known);
   ParamPair *pairs = NEW(c->arena, ParamPair, count + 1);
   for (int i = 0; i < count; i++)
     pairs[i] = pair_at(known, i);
   pairs[count] = pair_of(parameter, other);
-  set_attr(func, reliance_name,
-           mlirDenseI32ArrayGet(c->context, 2 * ((intptr_t)count + 1), (const int32_t *)pairs));
+  set_ints(func, MARK_APART, 2 * (count + 1), (const int32_t *)pairs);
 }
 
 void list_pairs_relied_on(Compile *c, Op func) {
-  MlirAttribute pairs = get_attr(func, reliance_name);
+  MlirAttribute pairs = get_attr(func, MARK_APART);
   for (int i = 0; i < pair_count(pairs); i++)
     PUSH(c->arena, c->kernel.apart, pair_at(pairs, i));
 }

@@ -3,31 +3,33 @@
 static const struct {
   enum { NO_ACCESS, READS, WRITES } effect;
   enum { BY_POINTERS = 1, BY_DESCRIPTOR, BY_TMA } route;
-  int pointer, mask; // Operand numbers.
+
   bool atomic;
 } accesses[OP_KINDS] = {
-    [OP_LOAD] = {READS, BY_POINTERS, .pointer = 0, .mask = 1},
-    [OP_COPY] = {READS, BY_POINTERS, .pointer = 1, .mask = 2},
-    [OP_STORE] = {WRITES, BY_POINTERS, .pointer = 0, .mask = 2},
-    [OP_ATOMIC_CAS] = {WRITES, BY_POINTERS, .pointer = 0, .mask = 3, .atomic = true},
-    [OP_ATOMIC_LOAD] = {READS, BY_POINTERS, .pointer = 0, .mask = 1, .atomic = true},
-    [OP_ATOMIC_POLL] = {READS, BY_POINTERS, .pointer = 0, .mask = 3, .atomic = true},
-    [OP_ATOMIC_RMW] = {WRITES, BY_POINTERS, .pointer = 0, .mask = 2, .atomic = true},
-    [OP_ATOMIC_STORE] = {WRITES, BY_POINTERS, .pointer = 0, .mask = 2, .atomic = true},
-    [OP_DESCRIPTOR_LOAD] = {READS, BY_DESCRIPTOR, .pointer = 0},
-    [OP_DESCRIPTOR_GATHER] = {READS, BY_DESCRIPTOR, .pointer = 0},
-    [OP_DESCRIPTOR_STORE] = {WRITES, BY_DESCRIPTOR, .pointer = 0},
-    [OP_DESCRIPTOR_SCATTER] = {WRITES, BY_DESCRIPTOR, .pointer = 0},
-    [OP_DESCRIPTOR_REDUCE] = {WRITES, BY_DESCRIPTOR, .pointer = 0},
-    [OP_TMA_LOAD] = {READS, BY_TMA, .pointer = 1},
-    [OP_TMA_STORE] = {WRITES, BY_TMA, .pointer = 1},
+    [OP_LOAD] = {READS, BY_POINTERS},
+    [OP_COPY] = {READS, BY_POINTERS},
+    [OP_STORE] = {WRITES, BY_POINTERS},
+    [OP_ATOMIC_CAS] = {WRITES, BY_POINTERS, .atomic = true},
+    [OP_ATOMIC_LOAD] = {READS, BY_POINTERS, .atomic = true},
+    [OP_ATOMIC_POLL] = {READS, BY_POINTERS, .atomic = true},
+    [OP_ATOMIC_RMW] = {WRITES, BY_POINTERS, .atomic = true},
+    [OP_ATOMIC_STORE] = {WRITES, BY_POINTERS, .atomic = true},
+    [OP_DESCRIPTOR_LOAD] = {READS, BY_DESCRIPTOR},
+    [OP_DESCRIPTOR_GATHER] = {READS, BY_DESCRIPTOR},
+    [OP_DESCRIPTOR_STORE] = {WRITES, BY_DESCRIPTOR},
+    [OP_DESCRIPTOR_SCATTER] = {WRITES, BY_DESCRIPTOR},
+    [OP_DESCRIPTOR_REDUCE] = {WRITES, BY_DESCRIPTOR},
+    [OP_TMA_LOAD] = {READS, BY_TMA},
+    [OP_TMA_STORE] = {WRITES, BY_TMA},
 };
 
 bool is_global_access(Op op) { return accesses[kind_of(op)].route == BY_POINTERS; }
 bool is_descriptor_access(Op op) { return accesses[kind_of(op)].route == BY_DESCRIPTOR; }
 bool is_tma_access(Op op) { return accesses[kind_of(op)].route == BY_TMA; }
 bool is_atomic(Op op) { return accesses[kind_of(op)].atomic; }
-bool is_volatile(Op op) { return kind_of(op) == OP_LOAD && int_attr(op, "isVolatile", 0); }
+bool is_volatile(Op op) { return kind_of(op) == OP_LOAD && int_attr(op, ATTR_IS_VOLATILE, 0); }
+
+bool is_load_into_buffer(Op op) { return kind_of(op) == OP_COPY || kind_of(op) == OP_TMA_LOAD; }
 
 bool is_foreign(Op op) {
   OpKind kind = kind_of(op);
@@ -37,12 +39,9 @@ bool is_foreign(Op op) {
 bool accesses_memory(Op op) { return accesses[kind_of(op)].effect != NO_ACCESS; }
 bool writes_memory(Op op) { return accesses[kind_of(op)].effect == WRITES; }
 
-Value accessed_pointer(Op op) { return operand(op, accesses[kind_of(op)].pointer); }
+Value accessed_pointer(Op op) { return is_global_access(op) ? get_ptr(op) : get_descriptor(op); }
 
-Value access_mask(Op op) {
-  int mask = accesses[kind_of(op)].mask;
-  return mask < operand_count(op) ? operand(op, mask) : (Value){0};
-}
+Value access_mask(Op op) { return find_input(op, IN_MASK); }
 
 static bool is_in_while(Op op) {
   while (!is_null(op) && kind_of(op) != OP_WHILE)
@@ -51,11 +50,11 @@ static bool is_in_while(Op op) {
 }
 
 static bool atomic_acquires(Op op) {
-  int64_t order = int_attr(op, "sem", ORDER_ACQ_REL);
+  int64_t order = int_attr(op, ATTR_SEM, ORDER_ACQ_REL);
   if (kind_of(op) == OP_ATOMIC_POLL || order == ORDER_ACQUIRE)
     return true;
   // acq_rel is Triton's default. A program that drops the result cannot know what it has acquired.
-  if (!result_count(op) || !is_used(result(op, 0)))
+  if (!result_count(op) || !is_used(result_of(op)))
     return false;
   return order == ORDER_ACQ_REL || is_in_while(op);
 }
@@ -70,6 +69,6 @@ bool acquires(Op op) {
 bool releases(Op op) {
   if (!is_atomic(op))
     return kind_of(op) == OP_BARRIER || is_foreign(op);
-  int64_t order = int_attr(op, "sem", ORDER_ACQ_REL);
+  int64_t order = int_attr(op, ATTR_SEM, ORDER_ACQ_REL);
   return writes_memory(op) && (order == ORDER_RELEASE || order == ORDER_ACQ_REL);
 }

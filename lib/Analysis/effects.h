@@ -7,6 +7,7 @@
 bool is_global_access(Op op);     // Through pointers.
 bool is_descriptor_access(Op op); // Of the tt dialect, before it is staged.
 bool is_tma_access(Op op);        // Once it is.
+bool is_load_into_buffer(Op op);  // A copy or a TMA load.
 bool is_atomic(Op op);
 bool is_volatile(Op op);
 bool is_foreign(Op op); // Impure assembly or an impure call, which may do anything.

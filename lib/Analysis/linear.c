@@ -28,15 +28,18 @@ static void add_term(Linear *form, Value scalar, uint32_t factor) {
 // The other operand of a product with a constant, which goes to `factor`; or null.
 static Value split_product(Op op, uint32_t *factor) {
   int64_t number;
-  if (kind_of(op) == OP_SHLI && constant_bits(operand(op, 1), &number) && number >= 0 && number < WORD_BITS) {
+  if (kind_of(op) == OP_SHLI && constant_bits(get_rhs(op), &number) && number >= 0 && number < WORD_BITS) {
     *factor = 1U << number;
-    return operand(op, 0);
+    return get_lhs(op);
   }
-  for (int side = 0; kind_of(op) == OP_MULI && side < 2; side++)
-    if (constant_bits(operand(op, side), &number)) {
-      *factor = (uint32_t)number;
-      return operand(op, 1 - side);
-    }
+  if (kind_of(op) == OP_MULI && constant_bits(get_lhs(op), &number)) {
+    *factor = (uint32_t)number;
+    return get_rhs(op);
+  }
+  if (kind_of(op) == OP_MULI && constant_bits(get_rhs(op), &number)) {
+    *factor = (uint32_t)number;
+    return get_lhs(op);
+  }
   return (Value){0};
 }
 
@@ -49,9 +52,18 @@ static uint32_t known_factor(Value scalar) {
   Op op = definer(scalar);
   if (constant_bits(scalar, &number))
     return (uint32_t)number;
-  if (kind_of(op) == OP_EXTSI && is_wide(operand(op, 0)))
-    return known_factor(operand(op, 0));
+  if (kind_of(op) == OP_EXTSI && is_wide(get_src(op)))
+    return known_factor(get_src(op));
   return split_product(op, &factor).ptr ? factor : 1;
+}
+
+// What `next` adds to the integer or the pointer `value`; or null.
+static Value increment_of(Value value, Op next) {
+  if (kind_of(next) == OP_ADDI && same_value(get_lhs(next), value))
+    return get_rhs(next);
+  if (kind_of(next) == OP_ADDPTR && same_value(get_ptr(next), value))
+    return get_offset(next);
+  return (Value){0};
 }
 
 // Adds a loop's counter, or a scalar that it advances, as its first value plus its progress.
@@ -59,20 +71,17 @@ static bool add_progress(Sum *sum, Value value, uint32_t factor, const BitMap *i
   Op loop = owner_of(value);
   if (kind_of(loop) != OP_FOR || is_tensor(value))
     return false;
+  Value first = get_lower_bound(loop), step = get_step(loop);
   int carried = carried_number(value);
-  Value first = operand(loop, FOR_LOWER);
-  uint32_t stride = known_factor(operand(loop, FOR_STEP));
   if (carried >= 0) {
-    Op next = definer(carried_next(loop, carried));
-    if ((kind_of(next) != OP_ADDI && kind_of(next) != OP_ADDPTR) || !same_value(operand(next, 0), value) ||
-        !is_wide(operand(next, 1)))
+    first = carried_first(loop, carried);
+    step = increment_of(value, definer(carried_next(loop, carried)));
+    if (!step.ptr || !is_wide(step))
       return false;
-    first = operand(loop, FOR_INITS + carried);
-    stride =
-        known_factor(operand(next, 1)) * (kind_of(next) == OP_ADDPTR ? (uint32_t)pointee_bytes(value) : 1);
   }
+  uint32_t unit = ty_of(value) == TY_POINTER ? (uint32_t)pointee_bytes(value) : 1;
   add_value(sum, first, factor, index);
-  add_term(&sum->form, value, factor * stride);
+  add_term(&sum->form, value, factor * known_factor(step) * unit);
   return true;
 }
 
@@ -80,18 +89,18 @@ static bool add_parts(Sum *sum, Op op, uint32_t factor, const BitMap *index) {
   Linear *form = &sum->form;
   switch (kind_of(op)) {
   case OP_MAKE_RANGE:
-    form->constant += factor * (uint32_t)int_attr(op, "start", 0);
+    form->constant += factor * (uint32_t)int_attr(op, ATTR_START, 0);
     for (int bit = 0; bit < form->bits; bit++)
       form->step[bit] = (int32_t)((uint32_t)form->step[bit] + factor * index->image[bit]);
     return true;
   case OP_ADDI:
   case OP_SUBI:
-    add_value(sum, operand(op, 0), factor, index);
-    add_value(sum, operand(op, 1), kind_of(op) == OP_SUBI ? -factor : factor, index);
+    add_value(sum, get_lhs(op), factor, index);
+    add_value(sum, get_rhs(op), kind_of(op) == OP_SUBI ? -factor : factor, index);
     return true;
   case OP_ADDPTR:
-    add_value(sum, operand(op, 0), factor, index);
-    add_value(sum, operand(op, 1), factor * (uint32_t)pointee_bytes(operand(op, 0)), index);
+    add_value(sum, get_ptr(op), factor, index);
+    add_value(sum, get_offset(op), factor * (uint32_t)pointee_bytes(get_ptr(op)), index);
     return true;
   case OP_MULI:
   case OP_SHLI: {
@@ -106,7 +115,7 @@ static bool add_parts(Sum *sum, Op op, uint32_t factor, const BitMap *index) {
   case OP_RESHAPE:
   case OP_TRANS: {
     BitMap source = source_index_map(op), composed = bitmap_compose(&source, index);
-    add_value(sum, operand(op, 0), factor, &composed);
+    add_value(sum, get_src(op), factor, &composed);
     return true;
   }
   case OP_CONVERT:
@@ -115,7 +124,7 @@ static bool add_parts(Sum *sum, Op op, uint32_t factor, const BitMap *index) {
   case OP_MATERIALIZE:
   case OP_SPLAT:
   case OP_TRUNCI:
-  case OP_TT_BITCAST: add_value(sum, operand(op, 0), factor, index); return true;
+  case OP_TT_BITCAST: add_value(sum, get_src(op), factor, index); return true;
   default: return false;
   }
 }

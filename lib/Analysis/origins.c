@@ -30,8 +30,8 @@ static void visit(Search *search, Value value, Origin path) {
   path.index = bitmap_compose(&step, &path.index);
   path.whole &= kind != OP_BROADCAST;
   path.direct &= class_of(op) == CLASS_VIEW;
-  for (int i = 0; i < operand_count(op); i++)
-    visit(search, operand(op, i), path);
+  FOR_EACH_OPERAND (source, all_operands(op))
+    visit(search, source, path);
 }
 
 OriginList find_origins(Arena *arena, Value operand) {

@@ -1,15 +1,17 @@
+// A sweep through each block: a tensor's registers are added where it is made, and taken off after its last
+// use.
 #include "Analysis/pressure.h"
 
 #include "Support/map.h"
 
-enum { OTHER_REGISTERS = 32, REGISTER_BYTES = 4 };
+enum { OTHER_REGISTERS = 32 }; // For scalars and addresses.
 
 // Index tensors are recomputed where they are used, and shared memory is read a piece at a time.
 int registers_of(Value value) {
   Layout layout;
   Op op = definer(value);
   bool lazy = kind_of(op) == OP_MATERIALIZE || kind_of(op) == OP_BROADCAST || kind_of(op) == OP_SPLAT ||
-              ty_of(value) == TY_I1 || (kind_of(op) == OP_READ && space_of(operand(op, 0)) == SPACE_SHARED);
+              ty_of(value) == TY_I1 || is_read_from(op, SPACE_SHARED);
   if (lazy || !get_layout(value, &layout))
     return 0;
   return (layout_registers(&layout) * ty_bytes(ty_of(value)) + REGISTER_BYTES - 1) / REGISTER_BYTES;
@@ -25,14 +27,18 @@ static void define(Sweep *sweep, MlirBlock block, Value value) {
   FOR_EACH_USE (use, value) {
     Op user = ancestor_in(block, user_of(use));
     // What is used inside a loop lasts through it.
-    user = same_op(user, user_of(use)) ? user : next_op(user);
-    last = is_null(last) || comes_before(last, user) ? user : last;
+    if (!same_op(user, user_of(use)))
+      user = next_op(user);
+    if (is_null(last) || comes_before(last, user))
+      last = user;
   }
   if (is_null(last))
     return;
   int *freed = map_get(&sweep->ends, last.ptr);
-  if (!freed)
-    map_set(&sweep->ends, last.ptr, freed = NEW(sweep->ends.arena, int, 1));
+  if (!freed) {
+    freed = NEW(sweep->ends.arena, int, 1);
+    map_set(&sweep->ends, last.ptr, freed);
+  }
   *freed += registers_of(value);
   sweep->live += registers_of(value);
 }
@@ -46,7 +52,7 @@ static int peak_in(Arena *arena, MlirBlock block) {
     const int *freed = map_get(&sweep.ends, op.ptr);
     sweep.live -= freed ? *freed : 0;
     for (int region = 0; class_of(op) == CLASS_CONTROL && region < region_count(op); region++)
-      peak = max_int(peak, sweep.live + peak_in(arena, body_of(op, region)));
+      peak = max_int(peak, sweep.live + peak_in(arena, region_of(op, region)));
     for (int i = 0; i < result_count(op); i++)
       define(&sweep, block, result(op, i));
     // Elementwise work is done element by element, so it shows only where something else needs it.

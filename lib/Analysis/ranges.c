@@ -2,7 +2,7 @@
 
 #include "IR/rewrite.h"
 
-enum { MOST_DEPTH = 24, MOST_BLOCKS_ALONG_Y_OR_Z = 65535 };
+enum { MOST_DEPTH = 24 };
 
 static int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 static int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }
@@ -63,9 +63,9 @@ static Range of_binary(OpKind kind, Range x, Range y, Range all) {
 static Range find_range(Ranges *ranges, Value value, int depth);
 
 static Range of_counter(Ranges *ranges, Op loop, Range all, int depth) {
-  Range lower = find_range(ranges, operand(loop, FOR_LOWER), depth);
-  Range upper = find_range(ranges, operand(loop, FOR_UPPER), depth);
-  if (has_attr(loop, "unsignedCmp") || upper.most <= lower.least)
+  Range lower = find_range(ranges, get_lower_bound(loop), depth);
+  Range upper = find_range(ranges, get_upper_bound(loop), depth);
+  if (has_attr(loop, ATTR_UNSIGNED_CMP) || upper.most <= lower.least)
     return all;
   return (Range){lower.least, upper.most - 1};
 }
@@ -73,9 +73,10 @@ static Range of_counter(Ranges *ranges, Op loop, Range all, int depth) {
 static Range of_result(Ranges *ranges, Op op, Range all, int depth) {
   OpKind kind = kind_of(op);
   switch (kind) {
-  case OP_MAKE_RANGE: return (Range){int_attr(op, "start", 0), int_attr(op, "end", 0) - 1};
-  case OP_GET_PROGRAM_ID: return (Range){0, int_attr(op, "axis", 0) ? MOST_BLOCKS_ALONG_Y_OR_Z : all.most};
-  case OP_GET_NUM_PROGRAMS: return (Range){0, int_attr(op, "axis", 0) ? MOST_BLOCKS_ALONG_Y_OR_Z : all.most};
+  case OP_MAKE_RANGE: return (Range){int_attr(op, ATTR_START, 0), int_attr(op, ATTR_END, 0) - 1};
+  case OP_GET_PROGRAM_ID:
+  case OP_GET_NUM_PROGRAMS:
+    return (Range){0, int_attr(op, ATTR_AXIS, 0) == AXIS_X ? all.most : MOST_BLOCKS_ALONG_Y_OR_Z};
   case OP_BROADCAST:
   case OP_CONVERT:
   case OP_EXPAND_DIMS:
@@ -85,26 +86,26 @@ static Range of_result(Ranges *ranges, Op op, Range all, int depth) {
   case OP_PART:
   case OP_RESHAPE:
   case OP_SPLAT:
-  case OP_TRANS: return find_range(ranges, operand(op, 0), depth);
+  case OP_TRANS: return find_range(ranges, get_src(op), depth);
   case OP_EXTUI: {
-    Range narrow = find_range(ranges, operand(op, 0), depth);
-    return narrow.least >= 0 ? narrow : (Range){0, ((int64_t)1 << ty_bits(ty_of(operand(op, 0)))) - 1};
+    Range narrow = find_range(ranges, get_src(op), depth);
+    return narrow.least >= 0 ? narrow : (Range){0, ((int64_t)1 << ty_bits(ty_of(get_src(op)))) - 1};
   }
   case OP_TRUNCI: {
-    Range wide = find_range(ranges, operand(op, 0), depth);
+    Range wide = find_range(ranges, get_src(op), depth);
     return wide.least >= all.least && wide.most <= all.most ? wide : all;
   }
   case OP_SELECT: {
-    Range x = find_range(ranges, operand(op, 1), depth), y = find_range(ranges, operand(op, 2), depth);
+    Range x = find_range(ranges, get_true_value(op), depth),
+          y = find_range(ranges, get_false_value(op), depth);
     return (Range){lesser(x.least, y.least), greater(x.most, y.most)};
   }
   default: break;
   }
-  if (class_of(op) != CLASS_ELEMENTWISE || operand_count(op) != 2 ||
-      ty_of(operand(op, 0)) != ty_of(result(op, 0)))
+  if (class_of(op) != CLASS_ELEMENTWISE || !takes_input(op, IN_RHS) ||
+      ty_of(get_lhs(op)) != ty_of(result_of(op)))
     return all;
-  return of_binary(kind, find_range(ranges, operand(op, 0), depth), find_range(ranges, operand(op, 1), depth),
-                   all);
+  return of_binary(kind, find_range(ranges, get_lhs(op), depth), find_range(ranges, get_rhs(op), depth), all);
 }
 
 static Range find_range(Ranges *ranges, Value value, int depth) {
@@ -133,18 +134,18 @@ static Range find_range(Ranges *ranges, Value value, int depth) {
 Range range_of(Ranges *ranges, Value integer) { return find_range(ranges, integer, 0); }
 
 int spare_trips(Ranges *ranges, Op loop) {
-  Value step = operand(loop, FOR_STEP);
+  Value step = get_step(loop);
   int64_t most = whole_type(step).most, longest = range_of(ranges, step).most;
-  if (has_attr(loop, "unsignedCmp") || longest <= 0)
+  if (has_attr(loop, ATTR_UNSIGNED_CMP) || longest <= 0)
     return 0;
-  int64_t last = greater(range_of(ranges, argument(body_of(loop, 0), 0)).most, 0);
+  int64_t last = greater(range_of(ranges, counter_of(loop)).most, 0);
   // If the loop has no trips, its start is already one past the last.
-  int64_t start = greater(range_of(ranges, operand(loop, FOR_LOWER)).most, longest);
+  int64_t start = greater(range_of(ranges, get_lower_bound(loop)).most, longest);
   return (int)lesser((most - greater(last, start - longest)) / longest, MOST_STAGES);
 }
 
 bool has_room_above(Ranges *ranges, Op loop, int trips) {
-  Value step = operand(loop, FOR_STEP);
-  return !has_attr(loop, "unsignedCmp") && range_of(ranges, operand(loop, FOR_LOWER)).least >= 0 &&
+  Value step = get_step(loop);
+  return !has_attr(loop, ATTR_UNSIGNED_CMP) && range_of(ranges, get_lower_bound(loop)).least >= 0 &&
          range_of(ranges, step).most <= whole_type(step).most / trips;
 }

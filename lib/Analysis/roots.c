@@ -21,48 +21,48 @@ static bool find_alternatives(Value value, Value *one, Value *other) {
   int number = number_of(value);
   switch (kind_of(op)) {
   case OP_SELECT:
-    *one = operand(op, 1);
-    *other = operand(op, 2);
+    *one = get_true_value(op);
+    *other = get_false_value(op);
     return true;
   case OP_JOIN:
-    *one = operand(op, 0);
-    *other = operand(op, 1);
+    *one = get_lhs(op);
+    *other = get_rhs(op);
     return true;
   case OP_IF:
-    *one = operand(terminator(body_of(op, 0)), number);
-    *other = operand(terminator(body_of(op, 1)), number);
+    *one = yielded(region_of(op, REGION_THEN), number);
+    *other = yielded(region_of(op, REGION_ELSE), number);
     return true;
   case OP_FOR:
-    *one = operand(op, FOR_INITS + carried_number(value));
+    *one = carried_first(op, carried_number(value));
     *other = carried_next(op, carried_number(value));
     return true;
   case OP_WHILE:
-    if (same_block(defining_block(value), body_of(op, 0))) {
-      *one = operand(op, number);
-      *other = operand(terminator(body_of(op, 1)), number);
+    if (same_block(defining_block(value), region_of(op, REGION_TEST))) {
+      *one = operand_at(get_inits(op), number);
+      *other = yielded(region_of(op, REGION_REPEAT), number);
     } else {
-      *one = *other = operand(terminator(body_of(op, 0)), 1 + number);
+      *one = *other = yielded(region_of(op, REGION_TEST), number);
     }
     return true;
   default: return false;
   }
 }
 
-// Whether the op's pointers lie in the same allocations as those of its first operand.
-static bool keeps_allocation(Op op) {
+// The operand in whose allocations the op's pointers lie; or null.
+static Value same_allocation(Op op) {
   switch (kind_of(op)) {
-  case OP_ADDPTR:
+  case OP_ADDPTR: return get_ptr(op);
+  case OP_FIELD: return get_descriptor(op);
+  case OP_MAKE_TENSOR_DESCRIPTOR: return get_base(op);
   case OP_BROADCAST:
   case OP_CONVERT:
-  case OP_FIELD:
-  case OP_MAKE_TENSOR_DESCRIPTOR:
   case OP_MATERIALIZE:
   case OP_PART:
   case OP_SPLAT:
   case OP_SPLIT:
-  case OP_UNSPLAT: return true;
-  case OP_TT_BITCAST: return ty_of(operand(op, 0)) == TY_POINTER;
-  default: return class_of(op) == CLASS_VIEW;
+  case OP_UNSPLAT: return get_src(op);
+  case OP_TT_BITCAST: return ty_of(get_src(op)) == TY_POINTER ? get_src(op) : (Value){0};
+  default: return class_of(op) == CLASS_VIEW ? get_src(op) : (Value){0};
   }
 }
 
@@ -76,8 +76,8 @@ static void add_root(Roots *roots, Value parameter) {
 }
 
 static void follow(Search *search, Value pointer) {
-  while (keeps_allocation(definer(pointer)))
-    pointer = operand(definer(pointer), 0);
+  while (same_allocation(definer(pointer)).ptr)
+    pointer = same_allocation(definer(pointer));
   if (is_parameter(pointer)) {
     add_root(&search->roots, pointer);
     return;

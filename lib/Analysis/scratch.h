@@ -4,7 +4,7 @@
 
 #include "IR/ops.h"
 
-enum { TENSOR_MAP_BYTES = 128, MBARRIER_BYTES = 8 };
+enum { SCAN_SLOT_BYTES = 8 }; // In a scan, each thread passes each total through a slot of this size.
 // A conversion's first registers are likely to be a vector, which rounds should not split.
 enum { SPARED_REGISTER_BITS = 2 };
 
@@ -15,8 +15,9 @@ typedef struct {
 } Scratch;
 
 Scratch scratch_of(const Compile *c, Op op);
-Layout layout_of(const Compile *c, Value value); // Of a scalar too.
-uint32_t axis_mask(Op op);                       // The index bits that a reduction or scan runs over.
+Layout layout_of(const Compile *c, Value value);                             // Of a scalar too.
+static inline Value first_src(Op op) { return operand_at(get_srcs(op), 0); } // All have one shape and layout.
+uint32_t axis_mask(Op op); // The index bits that a reduction or scan runs over.
 uint32_t warp_bits_in(const Layout *layout, uint32_t index_bits); // Those of them that select a warp.
 
 #endif

@@ -8,23 +8,12 @@
 // Null if there is none, which the first pass will report.
 static MlirBlock kernel_body(const Compile *c, Op module) {
   const char *wanted = c->options.kernel_name;
-  FOR_EACH_OP (op, body_of(module, 0)) {
-    if (kind_of(op) != OP_FUNC)
-      continue;
-    bool is_public =
-        !has_attr(op, "sym_visibility") || strcmp(string_attr(c->arena, op, "sym_visibility"), "public") == 0;
-    if (is_public && (!wanted || strcmp(wanted, string_attr(c->arena, op, "sym_name")) == 0))
-      return body_of(op, 0);
+  FOR_EACH_OP (op, body_of(module)) {
+    if (is_public_function(c->arena, op) &&
+        (!wanted || strcmp(wanted, string_attr(c->arena, op, ATTR_SYM_NAME)) == 0))
+      return body_of(op);
   }
   return (MlirBlock){0};
-}
-
-// As the metadata gives it.
-static const char *parameter_name(Arena *arena, MlirBlock body, int number) {
-  MlirLocation loc = mlirValueGetLocation(argument(body, number));
-  MlirStringRef name =
-      mlirLocationIsAName(loc) ? mlirIdentifierStr(mlirLocationNameGetName(loc)) : (MlirStringRef){"", 0};
-  return name.length ? arena_string(arena, name.data, name.length) : arena_format(arena, "arg%d", number);
 }
 
 static bool leads_to_memory(MlirBlock body, int number) {
@@ -35,7 +24,7 @@ static bool leads_to_memory(MlirBlock body, int number) {
 // -1 unless the word is the name or the number of a pointer or a descriptor.
 static int find_parameter(Arena *arena, MlirBlock body, const char *word) {
   for (int number = 0; number < argument_count(body); number++)
-    if (leads_to_memory(body, number) && (strcmp(word, parameter_name(arena, body, number)) == 0 ||
+    if (leads_to_memory(body, number) && (strcmp(word, parameter_name(arena, argument(body, number))) == 0 ||
                                           strcmp(word, arena_format(arena, "%d", number)) == 0))
       return number;
   return -1;
@@ -45,8 +34,8 @@ static dotptx_error *refuse_word(Arena *arena, MlirBlock body, const char *word)
   Text choices = {.arena = arena};
   for (int number = 0; number < argument_count(body); number++)
     if (leads_to_memory(body, number))
-      text_printf(&choices, "%s%s (%d)", choices.length ? ", " : "", parameter_name(arena, body, number),
-                  number);
+      text_printf(&choices, "%s%s (%d)", choices.length ? ", " : "",
+                  parameter_name(arena, argument(body, number)), number);
   return error_new(DOTPTX_BAD_INPUT, "'%s' cannot be distinct: the kernel's pointers and descriptors are %s",
                    word, choices.length ? choices.chars : "none");
 }

@@ -3,6 +3,8 @@
 #include "Emit/Kernel/emit.h"
 #include "Transforms/passes.h"
 
+#include <string.h>
+
 const Pass passes[] = {
     {"import", "Check, inline and simplify Triton IR", import},
     {"split-program", "Share each program among the blocks of a cluster", split_program},
@@ -18,3 +20,33 @@ const Pass passes[] = {
     {"emit", "Replace the kernel with one in the llvm and nvvm dialects", emit},
 };
 const size_t pass_count = COUNT_OF(passes);
+
+size_t pass_number(const char *name) {
+  size_t number = 0;
+  while (number < pass_count && strcmp(passes[number].name, name) != 0)
+    number++;
+  return number;
+}
+
+Breach find_breach(Compile *c, Op module, size_t last) {
+  bool is_emitted = last + 1 == pass_count; // Then there is no tile IR left to check.
+  for (const Invariant *invariant = invariants; invariant < invariants + invariant_count; invariant++) {
+    size_t source = pass_number(invariant->pass);
+    if (source > last || (is_emitted && source < last))
+      continue;
+    Op culprit = invariant->find_break(c, module);
+    if (!is_null(culprit))
+      return (Breach){invariant, culprit};
+  }
+  return (Breach){0};
+}
+
+bool validate_after(Compile *c, Op module, size_t last, FailKind kind) {
+  if (!mlirOperationVerify(module)) {
+    c->failure = kind;
+    return false;
+  }
+  Breach breach = find_breach(c, module, last);
+  return !breach.invariant || fail(c, kind, loc_of(breach.culprit), "after %s, it must hold that %s",
+                                   passes[last].name, breach.invariant->statement);
+}

@@ -8,6 +8,7 @@
 #include "Support/parallel.h"
 
 #include <mlir-c/Diagnostics.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { DEFAULT_WARPS = 4, DEFAULT_STAGES = 3, SCRATCH_PARAMS = 2 };
@@ -107,13 +108,22 @@ const char *pipeline_print(const Pipeline *pipeline) {
   return text_chars(&text);
 }
 
+static bool run_pass(Pipeline *pipeline, size_t number) {
+  Compile *c = &pipeline->compile;
+  if (!passes[number].run(c, pipeline->module))
+    return false;
+  const char *validates = getenv("DOTPTX_VALIDATE");
+  return !validates || strcmp(validates, "1") != 0 ||
+         validate_after(c, pipeline->module, number, FAIL_INTERNAL);
+}
+
 // Those after the first, which inlines.
 static bool run_later_passes(void *data) {
   Pipeline *pipeline = data;
   for (size_t i = 1; i < pass_count; i++) {
     if (i + 1 == pass_count && (pipeline->options.keep_ir || pipeline->options.emit == DOTPTX_EMIT_TILE))
       pipeline->tile_ir = pipeline_print(pipeline);
-    if (!passes[i].run(&pipeline->compile, pipeline->module))
+    if (!run_pass(pipeline, i))
       return false;
   }
   return true;
@@ -124,7 +134,7 @@ static bool run_later_passes(void *data) {
 static bool run_passes(Pipeline *pipeline) {
   enum { OPS_FOR_ANY_STACK = 1000, BASE_STACK_BYTES = 8 << 20, STACK_BYTES_PER_OP = 2048 };
   Compile *c = &pipeline->compile;
-  if (!passes[0].run(c, pipeline->module))
+  if (!run_pass(pipeline, 0))
     return false;
   size_t ops = ops_in(c->arena, pipeline->module).count;
   return ops <= OPS_FOR_ANY_STACK

@@ -89,7 +89,7 @@ static void add_line_info(Compile *c, MlirOperation func) {
 static bool has_body(MlirOperation op) {
   return mlirStringRefEqual(mlirIdentifierStr(mlirOperationGetName(op)),
                             mlirStringRefCreateFromCString("llvm.func")) &&
-         body_of(op, 0).ptr;
+         body_of(op).ptr;
 }
 
 LLVMModuleRef pipeline_translate(void *source, LLVMContextRef context, const char *data_layout) {
@@ -98,7 +98,7 @@ LLVMModuleRef pipeline_translate(void *source, LLVMContextRef context, const cha
   mlirOperationSetDiscardableAttributeByName(pipeline->module,
                                              mlirStringRefCreateFromCString("llvm.data_layout"),
                                              text_attr(c->context, data_layout));
-  FOR_EACH_OP (op, body_of(pipeline->module, 0))
+  FOR_EACH_OP (op, body_of(pipeline->module))
     if (!pipeline->options.no_line_info && has_body(op))
       add_line_info(c, op);
   return mlirTranslateModuleToLLVMIR(pipeline->module, context);

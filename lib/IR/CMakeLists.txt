@@ -20,7 +20,16 @@ dotptx_tablegen(TritonTypes Triton.td typedef)
 dotptx_tablegen(TritonOps TritonOps.td op)
 dotptx_tablegen(TileDialect Tile.td dialect)
 dotptx_tablegen(TileAttrs Tile.td attrdef)
+dotptx_tablegen(TileTypes Tile.td typedef)
 dotptx_tablegen(TileOps Tile.td op)
+
+# Nearly every C file includes these, so they are made with the build files, and again when a definition changes.
+find_program(LLVM_TBLGEN NAMES llvm-tblgen llvm-tblgen-22 HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+find_program(PYTHON python3 REQUIRED)
+file(GLOB definitions Dialects/*.td)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${definitions} ops.def make_names.py)
+execute_process(COMMAND ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/make_names.py ${LLVM_TBLGEN} ${CMAKE_CURRENT_BINARY_DIR}
+                        ${PROJECT_SOURCE_DIR}/lib ${MLIR_INCLUDE_DIRS} COMMAND_ERROR_IS_FATAL ANY)
 
 file(GLOB glue CONFIGURE_DEPENDS Dialects/*.cpp)
 dotptx_add_library(IR ${glue} ${generated})

@@ -1,3 +1,5 @@
+// Liveness: an op is live if it has an effect, or if something live uses it or lies inside it. The values
+// that a loop carries are judged one by one, so one that only feeds itself round the loop is dead.
 #include "IR/rewrite.h"
 
 typedef struct {
@@ -13,17 +15,21 @@ static void keep_value(Liveness *l, Value value) {
   }
 }
 
-// A live scf.for needs only its bounds; each carried value must earn its own place.
 static void keep_op(Liveness *l, Op op) {
   if (kind_of(op) == OP_FUNC || map_get(&l->live, op.ptr))
     return;
   map_set(&l->live, op.ptr, l);
-  bool is_for = kind_of(op) == OP_FOR;
-  for (int i = 0; i < (is_for ? FOR_INITS : operand_count(op)); i++)
-    keep_value(l, operand(op, i));
-  for (int region = 0; !is_for && region < region_count(op); region++)
-    if (body_of(op, region).ptr)
-      keep_op(l, terminator(body_of(op, region)));
+  if (kind_of(op) == OP_FOR) {
+    keep_value(l, get_lower_bound(op));
+    keep_value(l, get_upper_bound(op));
+    keep_value(l, get_step(op));
+  } else {
+    FOR_EACH_OPERAND (value, all_operands(op))
+      keep_value(l, value);
+    for (int region = 0; region < region_count(op); region++)
+      if (region_of(op, region).ptr)
+        keep_op(l, terminator(region_of(op, region)));
+  }
   keep_op(l, parent_of(op));
 }
 
@@ -35,7 +41,7 @@ static void keep_source(Liveness *l, Value value) {
   int index = carried_number(value);
   if (index >= 0) {
     keep_value(l, carried_argument(owner, index));
-    keep_value(l, operand(owner, FOR_INITS + index));
+    keep_value(l, carried_first(owner, index));
     keep_value(l, carried_next(owner, index));
   }
 }
@@ -43,7 +49,7 @@ static void keep_source(Liveness *l, Value value) {
 bool has_effect(Op op) {
   OpKind kind = kind_of(op);
   if (kind == OP_LOAD)
-    return int_attr(op, "isVolatile", 0);
+    return int_attr(op, ATTR_IS_VOLATILE, 0);
   bool only_gives = kind == OP_READ || kind == OP_MAKE_TENSOR_DESCRIPTOR;
   return kind == OP_WHILE || (class_of(op) == CLASS_EFFECT && !only_gives && !is_terminator(op));
 }

@@ -30,6 +30,12 @@ bool ir_type_is_descriptor(MlirType type);
 MlirType ir_descriptor_block(MlirType descriptor);
 bool ir_descriptor_is_unsigned(MlirType descriptor);
 
+MlirType ir_token_type(MlirContext context);
+MlirType ir_signals_type(MlirContext context);
+
+// Puts `count` values in the place of the `removed` operands from `first` on.
+void ir_splice_operands(MlirOperation op, int first, int removed, int count, const MlirValue *values);
+
 // `bases` holds the register, lane and warp bases, one list after the other; at most 32 in all.
 MlirAttribute ir_layout_attr(MlirContext context, const uint8_t counts[3], const uint32_t *bases);
 // False if the attribute is null or no #tile.layout.

@@ -4,58 +4,13 @@
 #include <mlir-c/BuiltinTypes.h>
 #include <string.h>
 
-static const struct {
-  const char *name;
-  size_t length;
-  OpClass class;
-} table[] = {
-    {"", 0, CLASS_EFFECT},
-#define OP(kind, name, class) {name, sizeof(name) - 1, CLASS_##class},
-#include "IR/ops.def"
-#undef OP
-};
-
-// Every pass asks for every op's kind many times, so names are found by hashing. An empty slot is OP_UNKNOWN.
-enum { SLOTS = 1024 };
-static OpKind slots[SLOTS];
-
-static size_t first_slot(const char *name, size_t length) {
-  size_t hash = 0;
-  for (size_t i = 0; i < length; i++)
-    hash = hash * 31 + (unsigned char)name[i];
-  return hash % SLOTS;
-}
-
-__attribute__((constructor)) static void fill_slots(void) {
-  for (int kind = OP_UNKNOWN + 1; kind < OP_KINDS; kind++) {
-    size_t slot = first_slot(table[kind].name, table[kind].length);
-    while (slots[slot])
-      slot = (slot + 1) % SLOTS;
-    slots[slot] = (OpKind)kind;
-  }
-}
-
-OpKind kind_of(Op op) {
-  if (is_null(op))
-    return OP_UNKNOWN;
-  MlirStringRef name = mlirIdentifierStr(mlirOperationGetName(op));
-  for (size_t slot = first_slot(name.data, name.length); slots[slot]; slot = (slot + 1) % SLOTS) {
-    OpKind kind = slots[slot];
-    if (table[kind].length == name.length && !memcmp(name.data, table[kind].name, name.length))
-      return kind;
-  }
-  return OP_UNKNOWN;
-}
-
-const char *op_name(OpKind kind) { return table[kind].name; }
-
 OpClass class_of(Op op) {
   OpKind kind = kind_of(op);
-  if (kind == OP_EXTERN_ELEMENTWISE && int_attr(op, "pure", 0))
+  if (kind == OP_EXTERN_ELEMENTWISE && int_attr(op, ATTR_PURE, 0))
     return CLASS_ELEMENTWISE;
-  if (kind == OP_ELEMENTWISE_INLINE_ASM && int_attr(op, "pure", 0))
+  if (kind == OP_ELEMENTWISE_INLINE_ASM && int_attr(op, ATTR_PURE, 0))
     return CLASS_PURE;
-  return table[kind].class;
+  return class_of_kind(kind);
 }
 
 bool is_pure(Op op) { return class_of(op) >= CLASS_PURE; }
@@ -64,6 +19,11 @@ bool keeps_index_tensors(Op op) {
   OpKind kind = kind_of(op);
   return class_of(op) >= CLASS_ELEMENTWISE || kind == OP_CONSTANT || kind == OP_POISON || kind == OP_SPLAT ||
          kind == OP_MAKE_RANGE || kind == OP_BROADCAST || kind == OP_PART;
+}
+
+MlirOpOperand first_use_of_view(MlirOpOperand use_of_buffer) {
+  Op view = user_of(use_of_buffer);
+  return kind_of(view) == OP_VIEW ? mlirValueGetFirstUse(result_of(view)) : (MlirOpOperand){0};
 }
 
 Op definer(Value value) { return mlirValueIsAOpResult(value) ? mlirOpResultGetOwner(value) : (Op){0}; }
@@ -106,7 +66,8 @@ MlirBlock branch_around(MlirBlock block, Op op) {
   Op top = ancestor_in(block, op);
   if (kind_of(top) != OP_IF || same_op(top, op))
     return (MlirBlock){0};
-  return body_of(top, is_null(ancestor_in(body_of(top, 0), op)));
+  MlirBlock then = region_of(top, REGION_THEN);
+  return is_null(ancestor_in(then, op)) ? region_of(top, REGION_ELSE) : then;
 }
 
 bool is_within(Op op, Op outer) { return same_op(ancestor_in(block_of(outer), op), outer); }
@@ -118,30 +79,45 @@ bool is_defined_in(Op op, Value value) {
 bool is_used_only_in_branches(Value value) {
   MlirBlock block = defining_block(value);
   int yields = 0;
-  FOR_EACH_USE (use, value)
-    if (!branch_around(block, user_of(use)).ptr && (!same_op(user_of(use), terminator(block)) || yields++))
+  FOR_EACH_USE (use, value) {
+    if (same_op(user_of(use), terminator(block)))
+      yields++;
+    else if (!branch_around(block, user_of(use)).ptr)
       return false;
-  return true;
+  }
+  return yields <= 1;
 }
 
-bool have_same_operands(Op a, Op b, int except) {
-  bool same = operand_count(a) == operand_count(b);
-  for (int i = 0; same && i < operand_count(a); i++)
-    same = i == except || same_value(operand(a, i), operand(b, i));
-  return same;
+bool is_in_role(Op op) {
+  return kind_of(op) != OP_SPECIALIZE &&
+         kind_of(ancestor_in(body_of(function_around(op)), op)) == OP_SPECIALIZE;
+}
+
+bool is_in_combiner(Op op) {
+  for (op = parent_of(op); kind_of(op) != OP_FUNC; op = parent_of(op))
+    if (class_of(op) != CLASS_CONTROL)
+      return true;
+  return false;
+}
+
+int carried_index(Op loop, Value value) {
+  bool carried = mlirValueIsABlockArgument(value) && same_block(defining_block(value), body_of(loop));
+  return carried ? carried_number(value) : -1;
 }
 
 int loop_depth(Op op) {
   int depth = 0;
   for (op = parent_of(op); !is_null(op); op = parent_of(op))
-    depth += kind_of(op) == OP_FOR || kind_of(op) == OP_WHILE;
+    if (is_loop(op))
+      depth++;
   return depth;
 }
 
 Op outermost_loop(Op op) {
   Op loop = {0};
   for (; kind_of(op) != OP_FUNC; op = parent_of(op))
-    loop = kind_of(op) == OP_FOR || kind_of(op) == OP_WHILE ? op : loop;
+    if (is_loop(op))
+      loop = op;
   return loop;
 }
 
@@ -151,8 +127,13 @@ Op function_around(Op op) {
   return op;
 }
 
+bool is_public_function(Arena *arena, Op op) {
+  return kind_of(op) == OP_FUNC && (!has_attr(op, ATTR_SYM_VISIBILITY) ||
+                                    strcmp(string_attr(arena, op, ATTR_SYM_VISIBILITY), "public") == 0);
+}
+
 Op kernel_of(Op module) {
-  FOR_EACH_OP (op, body_of(module, 0))
+  FOR_EACH_OP (op, body_of(module))
     if (kind_of(op) == OP_FUNC)
       return op;
   return (Op){0};
@@ -160,7 +141,7 @@ Op kernel_of(Op module) {
 
 static void collect(Arena *arena, Op root, OpList *list) {
   for (int region = 0; region < region_count(root); region++)
-    for (MlirBlock block = body_of(root, region); block.ptr; block = mlirBlockGetNextInRegion(block))
+    for (MlirBlock block = region_of(root, region); block.ptr; block = mlirBlockGetNextInRegion(block))
       FOR_EACH_OP (op, block) {
         PUSH(arena, *list, op);
         collect(arena, op, list);
@@ -185,32 +166,6 @@ OpList ops_of_kind(Arena *arena, Op root, OpKind kind) {
   return list;
 }
 
-MlirAttribute get_attr(Op op, const char *name) {
-  return mlirOperationGetAttributeByName(op, mlirStringRefCreateFromCString(name));
-}
-
-static bool is_plain_integer(MlirAttribute attr) {
-  if (!attr.ptr || !mlirAttributeIsAInteger(attr))
-    return false;
-  MlirType type = mlirAttributeGetType(attr);
-  return mlirTypeIsAInteger(type) && mlirIntegerTypeIsSignless(type) && mlirIntegerTypeGetWidth(type) <= 64;
-}
-
-int64_t int_attr(Op op, const char *name, int64_t absent) {
-  MlirAttribute attr = get_attr(op, name);
-  if (!is_plain_integer(attr))
-    return absent;
-  return mlirAttributeIsABool(attr) ? mlirBoolAttrGetValue(attr) : mlirIntegerAttrGetValueInt(attr);
-}
-
-const char *string_attr(Arena *arena, Op op, const char *name) {
-  MlirAttribute attr = get_attr(op, name);
-  if (!attr.ptr || !mlirAttributeIsAString(attr))
-    return "";
-  MlirStringRef text = mlirStringAttrGetValue(attr);
-  return arena_string(arena, text.data, text.length);
-}
-
 // The C API has no way to a float attribute's bits but through the storage of a dense one.
 static int64_t float_bits(MlirAttribute attr) {
   MlirType type = mlirAttributeGetType(attr);
@@ -226,10 +181,10 @@ bool constant_bits(Value value, int64_t *bits) {
   OpKind kind = kind_of(op);
   if (kind == OP_SPLAT || kind == OP_BROADCAST || kind == OP_PART || kind == OP_MATERIALIZE ||
       class_of(op) == CLASS_VIEW)
-    return constant_bits(operand(op, 0), bits);
+    return constant_bits(get_src(op), bits);
   if (kind != OP_CONSTANT)
     return false;
-  MlirAttribute attr = get_attr(op, "value");
+  MlirAttribute attr = get_attr(op, ATTR_VALUE);
   if (mlirAttributeIsADenseElements(attr)) {
     if (!mlirDenseElementsAttrIsSplat(attr))
       return false;
@@ -247,16 +202,16 @@ bool is_zero(Value value) {
 }
 
 BitMap source_index_map(Op op) {
-  Shape from = shape_of(operand(op, 0)), to = shape_of(result(op, 0));
+  Shape from = shape_of(get_src(op)), to = shape_of(result_of(op));
   if (kind_of(op) == OP_TRANS) {
     int order[MAX_BITS];
     for (int dim = 0; dim < from.rank; dim++)
-      order[dim] = mlirDenseI32ArrayGetElement(get_attr(op, "order"), dim);
+      order[dim] = mlirDenseI32ArrayGetElement(get_attr(op, ATTR_ORDER), dim);
     return bitmap_transpose(&from, order);
   }
   if (kind_of(op) == OP_PART) {
     BitMap kept = {0};
-    bitmap_push_bits(&kept, low_mask(shape_bits(&from)) & ~(uint32_t)int_attr(op, "mask", 0));
+    bitmap_push_bits(&kept, low_mask(shape_bits(&from)) & ~(uint32_t)int_attr(op, ATTR_MASK, 0));
     return kept;
   }
   uint32_t repeated = 0;
@@ -268,28 +223,12 @@ BitMap source_index_map(Op op) {
 
 Value view_source(Value value) {
   while (class_of(definer(value)) == CLASS_VIEW)
-    value = operand(definer(value), 0);
+    value = get_src(definer(value));
   return value;
 }
 
-bool is_tensor_map(Value descriptor) {
-  MlirAttribute types = get_attr(function_around(owner_of(descriptor)), "tile.tma");
-  for (intptr_t i = 0; types.ptr && i < mlirArrayAttrGetNumElements(types); i++)
-    if (mlirAttributeEqual(mlirArrayAttrGetElement(types, i), mlirTypeAttrGet(type_of(descriptor))))
-      return true;
-  return false;
-}
-
-Value descriptor_field(Value descriptor, int index) {
-  if (defined_by(descriptor, OP_MAKE_TENSOR_DESCRIPTOR))
-    return operand(definer(descriptor), index);
-  if (index && is_parameter(descriptor))
-    return argument(defining_block(descriptor), number_of(descriptor) + index);
-  return (Value){0};
-}
-
 BitMap placement_of(Value view) {
-  MlirAttribute offsets = get_attr(definer(view), "placement");
+  MlirAttribute offsets = get_attr(definer(view), ATTR_PLACEMENT);
   BitMap placement = {0};
   for (intptr_t bit = 0; bit < mlirDenseArrayGetNumElements(offsets); bit++)
     bitmap_push(&placement, (uint32_t)mlirDenseI32ArrayGetElement(offsets, bit));
@@ -297,3 +236,16 @@ BitMap placement_of(Value view) {
 }
 
 bool is_channel_wait(Op op) { return kind_of(op) == OP_WAIT_SIGNAL && result_count(op); }
+
+bool is_wait(Op op) {
+  OpKind kind = kind_of(op);
+  return kind == OP_WAIT_MMA || kind == OP_WAIT_SIGNAL || kind == OP_WAIT_COPIES;
+}
+
+const char *parameter_name(Arena *arena, Value parameter) {
+  MlirLocation loc = mlirValueGetLocation(parameter);
+  MlirStringRef name =
+      mlirLocationIsAName(loc) ? mlirIdentifierStr(mlirLocationNameGetName(loc)) : (MlirStringRef){"", 0};
+  return name.length ? arena_string(arena, name.data, name.length)
+                     : arena_format(arena, "arg%d", number_of(parameter));
+}

@@ -13,13 +13,10 @@ Cursor after_value(Compile *c, Value value) {
   return is_null(definer(value)) ? before(c, first_op(defining_block(value))) : after(c, definer(value));
 }
 
-static MlirOperationState state_of(Cursor at, OpKind kind, int results, const MlirType *types, int operands,
-                                   const Value *values) {
+static MlirOperationState state_of(Cursor at, OpKind kind, int results, const MlirType *types) {
   MlirOperationState state = mlirOperationStateGet(mlirStringRefCreateFromCString(op_name(kind)), at.loc);
   if (results)
     mlirOperationStateAddResults(&state, results, types);
-  if (operands)
-    mlirOperationStateAddOperands(&state, operands, values);
   return state;
 }
 
@@ -28,13 +25,25 @@ static Op insert(Cursor at, Op op) {
   return op;
 }
 
+Op create_with_regions(Cursor at, OpKind kind, int results, const MlirType *types, int operands,
+                       const Value *values, int regions) {
+  MlirOperationState state = state_of(at, kind, results, types);
+  for (int i = 0; i < regions; i++)
+    mlirOperationStateAddOwnedRegions(&state, 1, (MlirRegion[]){mlirRegionCreate()});
+  for (int i = 0; i < operands; i++)
+    if (values[i].ptr)
+      mlirOperationStateAddOperands(&state, 1, &values[i]);
+  Op op = mlirOperationCreate(&state);
+  sort_new_inputs(op, operands, values);
+  return insert(at, op);
+}
+
 Op create(Cursor at, OpKind kind, int results, const MlirType *types, int operands, const Value *values) {
-  MlirOperationState state = state_of(at, kind, results, types, operands, values);
-  return insert(at, mlirOperationCreate(&state));
+  return create_with_regions(at, kind, results, types, operands, values, 0);
 }
 
 Value create_value(Cursor at, OpKind kind, MlirType type, int operands, const Value *values) {
-  return result(create(at, kind, 1, &type, operands, values), 0);
+  return result_of(create(at, kind, 1, &type, operands, values));
 }
 
 Op create_effect(Cursor at, OpKind kind, int operands, const Value *values) {
@@ -52,18 +61,22 @@ Value create_with(Cursor at, OpKind kind, Value x, int64_t y) {
 Value create_compare(Cursor at, int predicate, Value x, Value y) {
   MlirType type = type_like(type_of(x), type_of_ty(at.c->context, TY_I1));
   Value answer = create_value(at, ty_is_float(ty_of(x)) ? OP_CMPF : OP_CMPI, type, VALUES(x, y));
-  set_attr(definer(answer), "predicate", mlirIntegerAttrGet(type_of_ty(at.c->context, TY_I64), predicate));
+  set_attr(definer(answer), ATTR_PREDICATE, mlirIntegerAttrGet(type_of_ty(at.c->context, TY_I64), predicate));
   return answer;
 }
+
+Value create_not(Cursor at, Value x) { return create_with(at, OP_XORI, x, 1); }
+
+Value create_both(Cursor at, Value x, Value y) { return x.ptr ? create_binary(at, OP_ANDI, x, y) : y; }
 
 Value create_select(Cursor at, Value condition, Value x, Value y) {
   return create_value(at, OP_SELECT, type_of(x), VALUES(condition, x, y));
 }
 
 Value create_cast(Cursor at, OpKind kind, Value x, Ty to) {
-  return ty_of(x) == to
-             ? x
-             : create_value(at, kind, type_like(type_of(x), type_of_ty(at.c->context, to)), VALUES(x));
+  if (ty_of(x) == to)
+    return x;
+  return create_value(at, kind, type_like(type_of(x), type_of_ty(at.c->context, to)), VALUES(x));
 }
 
 Value create_int_resize(Cursor at, Value x, Ty to) {
@@ -75,13 +88,13 @@ Value create_float_cast(Cursor at, Value x, Ty to) {
     return x;
   Value cast = create_cast(at, OP_FP_TO_FP, x, to);
   if (ty_bits(to) <= ty_bits(ty_of(x)))
-    set_int(definer(cast), "rounding", ROUND_TO_NEAREST);
+    set_int(definer(cast), ATTR_ROUNDING, ROUND_TO_NEAREST);
   return cast;
 }
 
 static Value create_uniform(Cursor at, MlirType type, MlirAttribute element) {
   Value value = create_value(at, OP_CONSTANT, type, 0, NULL);
-  set_attr(definer(value), "value",
+  set_attr(definer(value), ATTR_VALUE,
            mlirTypeIsARankedTensor(type) ? mlirDenseElementsAttrSplatGet(type, element) : element);
   return value;
 }
@@ -90,6 +103,14 @@ Value create_constant(Cursor at, MlirType type, int64_t integer) {
   if (ty_is_float(ty_of_type(type)))
     return create_float(at, type, (double)integer);
   return create_uniform(at, type, mlirIntegerAttrGet(element_type(type), integer));
+}
+
+Value create_bool(Cursor at, bool truth) {
+  return create_constant(at, type_of_ty(at.c->context, TY_I1), truth);
+}
+
+Value create_i32(Cursor at, int64_t integer) {
+  return create_constant(at, type_of_ty(at.c->context, TY_I32), integer);
 }
 
 Value create_float(Cursor at, MlirType type, double number) {
@@ -109,12 +130,14 @@ Value create_shaped(Cursor at, OpKind kind, Value x, const Shape *shape) {
 Value create_transpose(Cursor at, Value x, int dim, int other_dim) {
   Shape from = shape_of(x), to = from;
   int32_t order[MAX_BITS];
-  for (int i = 0; i < from.rank; i++) {
-    order[i] = i == dim ? other_dim : i == other_dim ? dim : i;
-    to.bits[i] = from.bits[order[i]];
-  }
+  for (int i = 0; i < from.rank; i++)
+    order[i] = i;
+  order[dim] = other_dim;
+  order[other_dim] = dim;
+  to.bits[dim] = from.bits[other_dim];
+  to.bits[other_dim] = from.bits[dim];
   Value swapped = create_value(at, OP_TRANS, tensor_type(&to, element_type(type_of(x))), VALUES(x));
-  set_attr(definer(swapped), "order", mlirDenseI32ArrayGet(at.c->context, from.rank, order));
+  set_ints(definer(swapped), ATTR_ORDER, from.rank, order);
   return swapped;
 }
 
@@ -128,47 +151,17 @@ Value create_iota(Cursor at, const Shape *shape, int dim) {
   Shape line = {1, {shape->bits[dim]}};
   Value range =
       create_value(at, OP_MAKE_RANGE, tensor_type(&line, type_of_ty(at.c->context, TY_I32)), 0, NULL);
-  set_int(definer(range), "start", 0);
-  set_int(definer(range), "end", 1 << shape->bits[dim]);
+  set_int(definer(range), ATTR_START, 0);
+  set_int(definer(range), ATTR_END, 1 << shape->bits[dim]);
   return create_along(at, range, shape, dim);
 }
 
-Value create_load(Cursor at, Value pointers, Value mask, Value other) {
-  Value loaded = create_value(at, OP_LOAD, type_of(other), 0, NULL);
-  set_load_operands(definer(loaded), VALUES(pointers, mask, other));
-  return loaded;
-}
-
-void set_load_operands(Op load, int count, const Value *values) {
-  mlirOperationSetOperands(load, count, values);
-  const int32_t sizes[] = {1, count > 1, count > 2};
-  set_attr(load, "operandSegmentSizes", mlirDenseI32ArrayGet(mlirOperationGetContext(load), 3, sizes));
-}
-
-static Op create_loop_around(Cursor at, int operands, const Value *values, MlirBlock body) {
-  MlirType *types = NEW(at.c->arena, MlirType, operands);
-  for (int i = 0; i < operands; i++)
-    types[i] = type_of(values[i]);
-  MlirOperationState state = state_of(at, OP_FOR, operands - FOR_INITS, types + FOR_INITS, operands, values);
-  MlirRegion region = mlirRegionCreate();
-  mlirRegionAppendOwnedBlock(region, body);
-  mlirOperationStateAddOwnedRegions(&state, 1, &region);
-  return insert(at, mlirOperationCreate(&state));
-}
-
-Op create_for(Cursor at, int operands, const Value *values) {
-  MlirBlock body = mlirBlockCreate(0, NULL, NULL);
-  for (int i = FOR_STEP; i < operands; i++)
-    mlirBlockAddArgument(body, type_of(values[i]), at.loc);
-  return create_loop_around(at, operands, values, body);
-}
-
-Op create_with_regions(Cursor at, OpKind kind, int results, const MlirType *types, int operands,
-                       const Value *values, int regions) {
-  MlirOperationState state = state_of(at, kind, results, types, operands, values);
-  for (int i = 0; i < regions; i++)
-    mlirOperationStateAddOwnedRegions(&state, 1, (MlirRegion[]){mlirRegionCreate()});
-  return insert(at, mlirOperationCreate(&state));
+Op create_for(Cursor at, Value lower, Value upper, Value step) {
+  Op loop = create_with_regions(at, OP_FOR, 0, NULL, VALUES(lower, upper, step), 1);
+  Cursor inside = start_region(at.c, loop, 0);
+  mlirBlockAddArgument(inside.block, type_of(step), at.loc);
+  create_effect(inside, OP_YIELD, 0, NULL);
+  return loop;
 }
 
 Op create_if(Cursor at, Value condition, int results, const Value *like) {
@@ -180,31 +173,31 @@ Op create_if(Cursor at, Value condition, int results, const Value *like) {
 
 Cursor start_region(Compile *c, Op op, int region) {
   mlirRegionAppendOwnedBlock(mlirOperationGetRegion(op, region), mlirBlockCreate(0, NULL, NULL));
-  return (Cursor){c, body_of(op, region), {0}, loc_of(op)};
+  return (Cursor){c, region_of(op, region), {0}, loc_of(op)};
 }
 
 Value create_block_number(Cursor at) {
   Value block = create_value(at, OP_GET_PROGRAM_ID, type_of_ty(at.c->context, TY_I32), 0, NULL);
-  set_int(definer(block), "axis", 0);
+  set_int(definer(block), ATTR_AXIS, AXIS_X);
   return block;
 }
 
 Value create_is_below(Cursor at, Op loop, Value counter, Value bound) {
-  return create_compare(at, has_attr(loop, "unsignedCmp") ? CMP_ULT : CMP_SLT, counter, bound);
+  return create_compare(at, has_attr(loop, ATTR_UNSIGNED_CMP) ? CMP_ULT : CMP_SLT, counter, bound);
 }
 
 Value create_runs(Cursor at, Op loop) {
-  return create_is_below(at, loop, operand(loop, FOR_LOWER), operand(loop, FOR_UPPER));
+  return create_is_below(at, loop, get_lower_bound(loop), get_upper_bound(loop));
 }
 
 Value create_bound_short_of_end(Cursor at, Op loop, Value distance) {
-  Value lower = operand(loop, FOR_LOWER), upper = operand(loop, FOR_UPPER);
+  Value lower = get_lower_bound(loop), upper = get_upper_bound(loop);
   Value is_longer = create_compare(at, CMP_UGT, create_binary(at, OP_SUBI, upper, lower), distance);
   return create_select(at, is_longer, create_binary(at, OP_SUBI, upper, distance), lower);
 }
 
 Value create_is_later_trip(Cursor at, Op loop) {
-  return create_compare(at, CMP_NE, argument(body_of(loop, 0), 0), operand(loop, FOR_LOWER));
+  return create_compare(at, CMP_NE, counter_of(loop), get_lower_bound(loop));
 }
 
 MlirType part_type(Value tensor, uint32_t mask) {
@@ -225,53 +218,16 @@ Value create_part(Cursor at, Value tensor, uint32_t mask, uint32_t value) {
   if (!mask)
     return tensor;
   Value part = create_value(at, OP_PART, part_type(tensor, mask), VALUES(tensor));
-  set_int(definer(part), "mask", mask);
-  set_int(definer(part), "value", value);
+  set_int(definer(part), ATTR_MASK, mask);
+  set_int(definer(part), ATTR_VALUE, value);
   return part;
 }
 
-void set_attr(Op op, const char *name, MlirAttribute attr) {
-  mlirOperationSetAttributeByName(op, mlirStringRefCreateFromCString(name), attr);
-}
-
-void set_int(Op op, const char *name, int64_t value) {
-  set_attr(op, name, mlirIntegerAttrGet(mlirIntegerTypeGet(mlirOperationGetContext(op), 32), value));
-}
-
-void set_flag(Op op, const char *name) { set_attr(op, name, mlirUnitAttrGet(mlirOperationGetContext(op))); }
-
-void set_string(Op op, const char *name, const char *text) {
-  set_attr(op, name, mlirStringAttrGet(mlirOperationGetContext(op), mlirStringRefCreateFromCString(text)));
-}
-
-void remove_attr(Op op, const char *name) {
-  mlirOperationRemoveAttributeByName(op, mlirStringRefCreateFromCString(name));
-}
-
-void copy_attr(Op from, Op to, const char *name) {
-  if (has_attr(from, name))
-    set_attr(to, name, get_attr(from, name));
-}
-
-void copy_attrs(Op from, Op to) {
-  for (intptr_t i = 0; i < mlirOperationGetNumAttributes(from); i++) {
-    MlirNamedAttribute named = mlirOperationGetAttribute(from, i);
-    mlirOperationSetAttributeByName(to, mlirIdentifierStr(named.name), named.attribute);
-  }
-}
-
-static ValueList operands_without(Compile *c, Op op, int skipped) {
+ValueList list_operands(Compile *c, Operands operands) {
   ValueList values = {0};
-  for (int i = 0; i < operand_count(op); i++)
-    if (i != skipped)
-      PUSH(c->arena, values, operand(op, i));
+  FOR_EACH_OPERAND (value, operands)
+    PUSH(c->arena, values, value);
   return values;
-}
-
-void append_operand(Compile *c, Op op, Value value) {
-  ValueList values = operands_without(c, op, -1);
-  PUSH(c->arena, values, value);
-  mlirOperationSetOperands(op, (intptr_t)values.count, values.at);
 }
 
 void replace_uses_in(MlirBlock block, Value value, Value replacement) {
@@ -283,7 +239,7 @@ void replace_uses_in(MlirBlock block, Value value, Value replacement) {
 }
 
 void replace_op(Op op, Value value) {
-  replace_uses(result(op, 0), value);
+  replace_uses(result_of(op), value);
   mlirOperationDestroy(op);
 }
 
@@ -306,50 +262,44 @@ Op clone_op(Cursor at, Op op, Map *mapping) {
 
 Op copy_op(Cursor at, Op op) { return insert(at, mlirOperationClone(op)); }
 
-static Op rebuild_loop(Compile *c, Op loop, ValueList operands, int removed) {
-  MlirBlock body = body_of(loop, 0);
-  mlirBlockDetach(body);
-  Op rebuilt = create_loop_around(before(c, loop), (int)operands.count, operands.at, body);
-  copy_attrs(loop, rebuilt);
-  for (int i = 0, kept = 0; i < result_count(loop); i++)
-    if (i != removed)
-      replace_uses(result(loop, i), result(rebuilt, kept++));
-  mlirOperationDestroy(loop);
-  return rebuilt;
-}
-
-Op add_carried(Compile *c, Op loop, int count, const Value *inits) {
-  ValueList operands = operands_without(c, loop, -1);
-  MlirBlock body = body_of(loop, 0);
-  for (int i = 0; i < count; i++) {
-    PUSH(c->arena, operands, inits[i]);
-    append_operand(c, terminator(body), mlirBlockAddArgument(body, type_of(inits[i]), loc_of(loop)));
-  }
-  return rebuild_loop(c, loop, operands, -1);
-}
-
-Op remove_carried(Compile *c, Op loop, int index) {
-  MlirBlock body = body_of(loop, 0);
-  ValueList yielded = operands_without(c, terminator(body), index);
-  mlirOperationSetOperands(terminator(body), (intptr_t)yielded.count, yielded.at);
-  mlirBlockEraseArgument(body, (unsigned)index + 1);
-  return rebuild_loop(c, loop, operands_without(c, loop, FOR_INITS + index), index);
-}
-
-Op with_yielded_results(Compile *c, Op op) {
+// An op cannot gain or lose results, so its regions move to a new one, with a result for each value yielded.
+// `removed` is the number of the result that has gone, or -1.
+static Op rebuild(Compile *c, Op op, int removed) {
+  ValueList operands = list_operands(c, all_operands(op));
+  VEC(MlirType) types = {0};
+  FOR_EACH_OPERAND (value, get_values(terminator(region_of(op, 0))))
+    PUSH(c->arena, types, type_of(value));
+  Op rebuilt = create_with_regions(before(c, op), kind_of(op), (int)types.count, types.at,
+                                   (int)operands.count, operands.at, region_count(op));
+  for (int region = 0; region < region_count(op); region++)
+    mlirRegionTakeBody(mlirOperationGetRegion(rebuilt, region), mlirOperationGetRegion(op, region));
   if (kind_of(op) == OP_FOR)
-    return rebuild_loop(c, op, operands_without(c, op, -1), -1);
-  ValueList yielded = operands_without(c, terminator(body_of(op, 0)), -1);
-  Op rebuilt = create_if(before(c, op), operand(op, 0), (int)yielded.count, yielded.at);
-  for (int side = 0; side < 2; side++)
-    mlirRegionTakeBody(mlirOperationGetRegion(rebuilt, side), mlirOperationGetRegion(op, side));
-  for (int i = 0; i < result_count(op); i++)
-    replace_uses(result(op, i), result(rebuilt, i));
+    copy_attrs(op, rebuilt);
+  for (int i = 0, kept = 0; i < result_count(op); i++)
+    if (i != removed)
+      replace_uses(result(op, i), result(rebuilt, kept++));
   mlirOperationDestroy(op);
   return rebuilt;
 }
 
-int carried_index(Op loop, Value value) {
-  bool carried = mlirValueIsABlockArgument(value) && same_block(defining_block(value), body_of(loop, 0));
-  return carried ? number_of(value) - 1 : -1;
+Op add_carried(Compile *c, Op loop, int count, const Value *inits) {
+  MlirBlock body = body_of(loop);
+  for (int i = 0; i < count; i++) {
+    add_to_inits(loop, inits[i]);
+    add_to_values(terminator(body), mlirBlockAddArgument(body, type_of(inits[i]), loc_of(loop)));
+  }
+  return rebuild(c, loop, -1);
 }
+
+static void remove_operand_at(Operands list, int index) {
+  ir_splice_operands(list.op, list.first + index, 1, 0, NULL);
+}
+
+Op remove_carried(Compile *c, Op loop, int index) {
+  remove_operand_at(get_values(terminator(body_of(loop))), index);
+  remove_operand_at(get_inits(loop), index);
+  mlirBlockEraseArgument(body_of(loop), (unsigned)number_of(carried_argument(loop, index)));
+  return rebuild(c, loop, index);
+}
+
+Op with_yielded_results(Compile *c, Op op) { return rebuild(c, op, -1); }

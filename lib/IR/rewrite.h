@@ -21,17 +21,23 @@ Cursor after_value(Compile *c, Value value);
 #define VALUES(...)                                                                                          \
   (int)COUNT_OF(((Value[]){__VA_ARGS__})), (Value[]) { __VA_ARGS__ }
 
+// The operands are in the order of their declaration. A null value is an absent one, and a list takes all the
+// rest.
 Op create(Cursor at, OpKind kind, int results, const MlirType *types, int operands, const Value *values);
 Value create_value(Cursor at, OpKind kind, MlirType type, int operands, const Value *values);
 Op create_effect(Cursor at, OpKind kind, int operands, const Value *values);
 Value create_binary(Cursor at, OpKind kind, Value x, Value y); // The result has the type of `x`.
 Value create_with(Cursor at, OpKind kind, Value x, int64_t y); // `y` is a constant of that type.
 Value create_compare(Cursor at, int predicate, Value x, Value y);
+Value create_not(Cursor at, Value x);           // Of i1.
+Value create_both(Cursor at, Value x, Value y); // The same. If `x` is null, it is `y`.
 Value create_select(Cursor at, Value condition, Value x, Value y);
 Value create_cast(Cursor at, OpKind kind, Value x, Ty to);
 Value create_int_resize(Cursor at, Value x, Ty to); // Signed.
 Value create_float_cast(Cursor at, Value x, Ty to);
 Value create_constant(Cursor at, MlirType type, int64_t integer);
+Value create_bool(Cursor at, bool truth);
+Value create_i32(Cursor at, int64_t integer);
 Value create_float(Cursor at, MlirType type, double number);
 Value create_splat(Cursor at, Value scalar, const Shape *shape);
 Value create_shaped(Cursor at, OpKind kind, Value x, const Shape *shape); // A reshape or a broadcast.
@@ -39,10 +45,8 @@ Value create_transpose(Cursor at, Value x, int dim, int other_dim);
 // Repeats it along all other dimensions.
 Value create_along(Cursor at, Value vector, const Shape *shape, int dim);
 Value create_iota(Cursor at, const Shape *shape, int dim);
-Value create_load(Cursor at, Value pointers, Value mask, Value other);
-void set_load_operands(Op load, int count, const Value *values);
-// The body gets the induction variable and carried values, but no terminator.
-Op create_for(Cursor at, int operands, const Value *values);
+// It carries nothing yet, and its body has only a terminator.
+Op create_for(Cursor at, Value lower, Value upper, Value step);
 // Their regions are empty until started.
 Op create_with_regions(Cursor at, OpKind kind, int results, const MlirType *types, int operands,
                        const Value *values, int regions);
@@ -57,19 +61,11 @@ Value create_is_later_trip(Cursor at, Op loop);  // Than the first.
 MlirType part_type(Value tensor, uint32_t mask); // As for tile.part.
 Value create_part(Cursor at, Value tensor, uint32_t mask, uint32_t value);
 
-void set_attr(Op op, const char *name, MlirAttribute attr);
-void set_int(Op op, const char *name, int64_t value);
-void set_flag(Op op, const char *name);
-void set_string(Op op, const char *name, const char *text);
-void remove_attr(Op op, const char *name);
-void copy_attr(Op from, Op to, const char *name);
-void copy_attrs(Op from, Op to);
-
 static inline void set_operand(Op op, int index, Value value) { mlirOperationSetOperand(op, index, value); }
 static inline void replace_uses(Value value, Value replacement) {
   mlirValueReplaceAllUsesOfWith(value, replacement);
 }
-void append_operand(Compile *c, Op op, Value value);
+ValueList list_operands(Compile *c, Operands operands); // A snapshot.
 void replace_uses_in(MlirBlock block, Value value, Value replacement);
 void replace_op(Op op, Value value);
 // Pure ops and reads whose results go nowhere, or only round a loop.
@@ -90,14 +86,14 @@ Op add_carried(Compile *c, Op loop, int count, const Value *inits);
 Op remove_carried(Compile *c, Op loop, int index);
 // Replaces a loop or a branch with one that also has results for what has been appended to its terminator.
 Op with_yielded_results(Compile *c, Op op);
-static inline int carried_count(Op loop) { return result_count(loop); }
-static inline Value carried_argument(Op loop, int index) { return argument(body_of(loop, 0), index + 1); }
-static inline Value carried_next(Op loop, int index) { return operand(terminator(body_of(loop, 0)), index); }
-static inline void set_carried_next(Op loop, int index, Value next) {
-  set_operand(terminator(body_of(loop, 0)), index, next);
+static inline void set_yielded(MlirBlock block, int index, Value value) {
+  set_operand_at(get_values(terminator(block)), index, value);
 }
-int carried_index(Op loop, Value value); // -1 unless `value` is one of the loop's carried arguments.
-// Of a result of a loop or a branch, or of a loop's carried argument; -1 for the induction variable.
-static inline int carried_number(Value value) { return number_of(value) - is_null(definer(value)); }
+static inline void set_carried_first(Op loop, int index, Value first) {
+  set_operand_at(get_inits(loop), index, first);
+}
+static inline void set_carried_next(Op loop, int index, Value next) {
+  set_yielded(body_of(loop), index, next);
+}
 
 #endif

@@ -46,6 +46,8 @@ static inline int power_at_least(int number) {
 }
 static inline int min_int(int a, int b) { return a < b ? a : b; }
 static inline int max_int(int a, int b) { return a > b ? a : b; }
+static inline int round_down(int number, int multiple) { return number / multiple * multiple; }
+static inline int round_up(int number, int multiple) { return round_down(number + multiple - 1, multiple); }
 static inline uint32_t low_mask(int bits) { return bits >= 32 ? ~0U : bits > 0 ? (1U << bits) - 1 : 0; }
 
 int shape_bits(const Shape *shape);

@@ -6,6 +6,7 @@
 #include "Layout/layout.h"
 
 enum { TMEM_LANE = 1 << 16, TMEM_COLUMN_BYTES = 4 };
+enum { TMEM_MOST_COLUMNS_AT_ONCE = 64 }; // That we move with one tcgen05.ld or tcgen05.st.
 
 // An accumulator or an A operand, with `stride` bytes from one element of a row to the next.
 BitMap tensor_memory_matrix(int row_bits, int column_bits, int stride);

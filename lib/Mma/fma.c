@@ -1,12 +1,29 @@
 // The last resort: each thread sums its own block of the result, reading A and B from shared memory.
 #include "Mma/mma.h"
 
-enum { FMAS_PER_TRIP_BITS = 8, LEAST_STEP_BITS = 2, MOST_STEP_BITS = 4, WHOLE_TRIP_BITS = 10 };
-
 static bool takes_transposed(const MmaPlan *plan, MmaOperand operand) {
   (void)plan;
   (void)operand;
   return true;
+}
+
+// The steps along K that one trip takes, if a thread has 2^`own_bits` accumulators.
+static int step_bits(const Dot *dot, int own_bits) {
+  enum {
+    FMAS_PER_TRIP_BITS = 8,
+    LEAST_STEP_BITS = 2,
+    MOST_STEP_BITS = 4,
+    WHOLE_TRIP_BITS = 10,
+    AMPLE_OWN_BITS = 4
+  };
+  int k_bits = dot->bits[DIM_K];
+  // A dot that is not much longer than a trip needs no loop at all, and so no address arithmetic.
+  if (dot->a == TY_F32 && own_bits >= AMPLE_OWN_BITS && own_bits + k_bits <= WHOLE_TRIP_BITS)
+    return k_bits;
+  int room = FMAS_PER_TRIP_BITS - own_bits;
+  if (room <= 0)
+    return 0;
+  return min_int(k_bits, max_int(LEAST_STEP_BITS, min_int(room, MOST_STEP_BITS)));
 }
 
 // m_bits and n_bits describe a thread's block, which is kept square because that needs the fewest loads.
@@ -16,12 +33,7 @@ static const char *fit(Arena *arena, MmaPlan *plan) {
   int own = max_int(bits[DIM_BATCH] + bits[DIM_M] + bits[DIM_N] - LANE_BITS - plan->dot.warp_bits, 0);
   plan->n_bits = min_int(bits[DIM_N], max_int((own + 1) / 2, own - bits[DIM_M]));
   plan->m_bits = min_int(bits[DIM_M], own - plan->n_bits);
-  int room = FMAS_PER_TRIP_BITS - own;
-  // A dot that is not much longer needs no loop at all, and so no address arithmetic.
-  bool whole = own + bits[DIM_K] <= WHOLE_TRIP_BITS && plan->dot.a == TY_F32 && own >= 4;
-  plan->k_run_bits =
-      whole ? bits[DIM_K]
-            : min_int(bits[DIM_K], room > 0 ? max_int(LEAST_STEP_BITS, min_int(room, MOST_STEP_BITS)) : 0);
+  plan->k_run_bits = step_bits(&plan->dot, own);
   return NULL;
 }
 
@@ -29,15 +41,15 @@ static const char *fit(Arena *arena, MmaPlan *plan) {
 static Layout accumulator_layout(const MmaPlan *plan) {
   const Dot *dot = &plan->dot;
   int run = min_int(plan->n_bits, 2), thread_bits = LANE_BITS + dot->warp_bits;
+  // A thread's own bits of each dimension are its lowest few and its highest few.
+  const int low[DIM_K] = {[DIM_N] = run},
+            high[DIM_K] = {[DIM_M] = plan->m_bits, [DIM_N] = plan->n_bits - run};
   Layout acc = {0};
-  for (int dim = DIM_N; dim >= DIM_BATCH; dim--) {
-    int high = dim == DIM_N ? plan->n_bits - run : dim == DIM_M ? plan->m_bits : 0;
+  for (int dim = DIM_N; dim >= DIM_BATCH; dim--)
     for (int bit = 0; bit < dot->bits[dim]; bit++) {
-      bool own =
-          (dim == DIM_N && bit < run) || bit >= dot->bits[dim] - high || acc.thread.bits == thread_bits;
-      bitmap_push(own ? &acc.reg : &acc.thread, operand_basis(dot, MMA_ACC, dim, bit));
+      bool is_own = bit < low[dim] || bit >= dot->bits[dim] - high[dim] || acc.thread.bits == thread_bits;
+      bitmap_push(is_own ? &acc.reg : &acc.thread, operand_basis(dot, MMA_ACC, dim, bit));
     }
-  }
   acc.thread.bits = thread_bits;
   return acc;
 }

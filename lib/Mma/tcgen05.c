@@ -1,23 +1,35 @@
 // Version 5: tcgen05. One thread issues an instruction, whose accumulator and scales are in tensor memory.
 #include "Mma/mma.h"
 
-enum { TALLEST_M_BITS = 7, WIDEST_N_BITS = 8 };
+enum {
+  LEAST_M = 64,
+  LEAST_SCALED_M = 128,
+  LEAST_N = 8,
+  TALLEST_M_BITS = 7,
+  WIDEST_N_BITS = 8,
+  LEAST_TRANSPOSED_BYTES = 16
+};
 
 static bool takes_transposed(const MmaPlan *plan, MmaOperand operand) {
   const Dot *dot = &plan->dot;
-  int across_bytes = ty_bytes(dot->a) << dot->bits[operand == MMA_A ? DIM_M : DIM_N];
-  return dot->a != TY_TF32 && dot->a != TY_E2M1 && across_bytes >= 16;
+  int across_bytes = ty_bytes(dot->a) << dot->bits[outer_dim(operand)];
+  return dot->a != TY_TF32 && dot->a != TY_E2M1 && across_bytes >= LEAST_TRANSPOSED_BYTES;
+}
+
+// CuTe's atoms say that with 128 rows, that form needs N to be a multiple of 16.
+static bool takes_computed_a(const MmaPlan *plan) {
+  return !plan->form->scale && (plan->m_bits < TALLEST_M_BITS || 1 << plan->n_bits >= 16);
 }
 
 static const char *fit(Arena *arena, MmaPlan *plan) {
   const Dot *dot = &plan->dot;
-  const char *refusal = refuse_for_warpgroups(arena, plan, dot->scale ? 128 : 64, 8);
+  const char *refusal = refuse_for_warpgroups(arena, plan, dot->scale ? LEAST_SCALED_M : LEAST_M, LEAST_N);
   if (refusal)
     return refusal;
   plan->m_bits = min_int(dot->bits[DIM_M], TALLEST_M_BITS);
   plan->n_bits = min_int(dot->bits[DIM_N], WIDEST_N_BITS);
-  int columns = 1 << (dot->bits[DIM_M] - plan->m_bits + dot->bits[DIM_N]),
-      room = dot->tmem_columns / (dot->scale ? 2 : 1);
+  int columns = 1 << (dot->bits[DIM_M] - plan->m_bits + dot->bits[DIM_N]);
+  int room = dot->scale ? dot->tmem_columns / 2 : dot->tmem_columns;
   if (columns > room)
     return arena_format(arena, "the accumulator needs %d columns of tensor memory; tcgen05 has %d%s", columns,
                         room, dot->scale ? " beside the scales" : "");
@@ -29,5 +41,6 @@ const MmaGen mma_v5 = {.version = 5,
                        .completion = DONE_AT_SIGNAL,
                        .home = {SPACE_SHARED, SPACE_SHARED, SPACE_TENSOR, SPACE_TENSOR, SPACE_TENSOR},
                        .computed_a = SPACE_TENSOR,
+                       .takes_computed_a = takes_computed_a,
                        .takes_transposed = takes_transposed,
                        .fit = fit};

@@ -1,17 +1,22 @@
 // What the generations share in tiling a dot, and in refusing one.
 #include "Mma/mma.h"
 
+static int operand_bits(const Dot *dot, MmaOperand operand, int dim) {
+  if (is_scale(operand) && dim == DIM_K)
+    return dot->bits[DIM_K] + packing_bits(dot->a) - log2_of(dot->scale_block);
+  return dot->bits[dim];
+}
+
 uint32_t operand_basis(const Dot *dot, MmaOperand operand, int dim, int bit) {
-  static const int dims[MMA_OPERANDS][3] = {[MMA_A] = {DIM_K, DIM_M, DIM_BATCH},
-                                            [MMA_B] = {DIM_N, DIM_K, DIM_BATCH},
-                                            [MMA_ACC] = {DIM_N, DIM_M, DIM_BATCH},
-                                            [MMA_A_SCALE] = {DIM_K, DIM_M, DIM_BATCH},
-                                            [MMA_B_SCALE] = {DIM_K, DIM_N, DIM_BATCH}};
-  for (int i = 0, first = 0; i < 3; i++) {
-    int bits = dot->bits[dims[operand][i]];
-    if (operand >= MMA_A_SCALE && i == 0)
-      bits += (dot->a == TY_E2M1) - log2_of(dot->scale_block);
-    if (dims[operand][i] == dim)
+  enum { RANK = 3 };
+  static const int innermost_first[MMA_OPERANDS][RANK] = {[MMA_A] = {DIM_K, DIM_M, DIM_BATCH},
+                                                          [MMA_B] = {DIM_N, DIM_K, DIM_BATCH},
+                                                          [MMA_ACC] = {DIM_N, DIM_M, DIM_BATCH},
+                                                          [MMA_A_SCALE] = {DIM_K, DIM_M, DIM_BATCH},
+                                                          [MMA_B_SCALE] = {DIM_K, DIM_N, DIM_BATCH}};
+  for (int i = 0, first = 0; i < RANK; i++) {
+    int own = innermost_first[operand][i], bits = operand_bits(dot, operand, own);
+    if (own == dim)
       return bit < bits ? 1U << (first + bit) : 0;
     first += bits;
   }
@@ -30,7 +35,7 @@ bool repeats_rows(const Dot *dot, int warp_row_bits) {
 }
 
 const char *refuse_short_k(Arena *arena, const MmaPlan *plan) {
-  int k = 1 << plan->dot.bits[DIM_K], packing = plan->dot.a == TY_E2M1 ? 2 : 1;
+  int k = 1 << plan->dot.bits[DIM_K], packing = 1 << packing_bits(plan->dot.a);
   if (k >= plan->form->k)
     return NULL;
   return arena_format(arena, "K is %d; %s needs a multiple of %d for %s", k * packing, plan->form->gen->name,
@@ -47,7 +52,7 @@ const char *refuse_for_warpgroups(Arena *arena, const MmaPlan *plan, int least_m
     return arena_format(arena, "M is %d; %s%s needs a multiple of %d", m, scaled, name, least_m);
   if (n < least_n)
     return arena_format(arena, "N is %d; %s%s needs a multiple of %d", n, scaled, name, least_n);
-  if (dot->warp_bits < 2)
+  if (dot->warp_bits < WARPGROUP_BITS)
     return arena_format(arena, "num_warps is %d; %s needs a multiple of 4", 1 << dot->warp_bits, name);
   return refuse_short_k(arena, plan);
 }

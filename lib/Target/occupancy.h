@@ -4,8 +4,6 @@
 
 #include "Target/target.h"
 
-enum { FEWEST_REGISTERS = 24, MOST_REGISTERS = 255 }; // Of a thread.
-
 typedef struct {
   uint32_t warps, registers_per_thread, shared_bytes, tmem_columns;
 } BlockDemand;

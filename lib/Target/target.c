@@ -53,7 +53,7 @@ const Target targets[] = {
     {.name = "sm_90", .products = "H100, H200", .compute_capability = 90, .sm = &hopper,
      .features = HOPPER, .min_ptx = 78, .shared_bytes = 227 * KIB},
     {.name = "sm_90a", .products = "H100, H200", .compute_capability = 90, .suffix = 'a', .sm = &hopper,
-     .features = HOPPER_A, .min_ptx = 80, .shared_bytes = 227 * KIB},
+     .features = HOPPER_A, .min_ptx = 80, .shared_bytes = 227 * KIB, .roles_speed_up_attention = true},
     {.name = "sm_100", .products = "B200", .compute_capability = 100, .sm = &hopper,
      .features = BLACKWELL, .min_ptx = 86, .shared_bytes = 227 * KIB},
     {.name = "sm_100f", .products = "B200", .compute_capability = 100, .suffix = 'f', .sm = &hopper,
@@ -117,15 +117,25 @@ const Target *target_parse(const char *spelling) {
   return NULL;
 }
 
+uint32_t target_tmem_allocation(const Target *target, uint32_t columns) {
+  uint32_t power = TMEM_LEAST_COLUMNS;
+  while (power < columns)
+    power *= 2;
+  return power < target->tmem_columns ? power : target->tmem_columns;
+}
+
 size_t target_mma_versions(const Target *target, int versions[MAX_MMA_VERSIONS]) {
   static const struct {
     int version;
-    Feature feature;
-  } generations[MAX_MMA_VERSIONS] = {
-      {5, FEAT_TCGEN05}, {3, FEAT_WGMMA}, {2, FEAT_MMA_TURING}, {1, FEAT_MMA_VOLTA}};
+    uint32_t feature;
+  } generations[] = {
+#define GENERATION(version, feature, tiling, emitter) {version, feature},
+#include "Target/generations.def"
+#undef GENERATION
+  };
   size_t count = 0;
-  for (size_t i = 0; i < MAX_MMA_VERSIONS; i++)
-    if (target_has(target, generations[i].feature))
+  for (size_t i = 0; i < sizeof generations / sizeof generations[0]; i++)
+    if (generations[i].version != FMA_VERSION && target_has(target, generations[i].feature))
       versions[count++] = generations[i].version;
   return count;
 }

@@ -2,6 +2,8 @@
 #ifndef DOTPTX_TARGET_TARGET_H
 #define DOTPTX_TARGET_TARGET_H
 
+#include "Target/isa.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -33,8 +35,6 @@ typedef enum {
   FEAT_LDMATRIX = 1 << 22,        // 7.5 on
 } Feature;
 
-enum { SM_REGISTERS = 65536 }; // Of every multiprocessor.
-
 // What the blocks on one multiprocessor share.
 typedef struct {
   uint32_t warps, blocks;
@@ -56,6 +56,7 @@ typedef struct {
   int renamed_to;       // The compute capability that later releases give the same chip, or 0.
   const char *stand_in; // If LLVM does not know the name: a row that has all of this one's instructions.
   bool own_cubins_only; // A system on a chip: it shares no machine code with the rest of its family.
+  bool roles_speed_up_attention; // As timed on a GPU.
 } Target;
 
 extern const Target targets[];
@@ -70,8 +71,11 @@ const Target *target_parse(const char *spelling);
 // The row of the same chip with the most features: sm_120a for sm_120.
 const Target *target_best_variant(const Target *target);
 
-enum { MAX_MMA_VERSIONS = 4 };
-// Best first. Returns how many.
+// What tcgen05.alloc must ask for, to get so many columns.
+uint32_t target_tmem_allocation(const Target *target, uint32_t columns);
+
+enum { FMA_VERSION = 0, MAX_MMA_VERSIONS = 32 }; // A set of versions is the bits of a word.
+// Those that use tensor cores, best first. Returns how many.
 size_t target_mma_versions(const Target *target, int versions[MAX_MMA_VERSIONS]);
 
 #endif

@@ -2,6 +2,7 @@
 
 import ctypes
 import multiprocessing
+import os
 import random
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -12,6 +13,8 @@ import numpy as np
 from .arguments import POINTERS, SCALARS, TABLE_ENTRIES, TABLE_STEP, TABLES, buffers_of, contents, is_input, wide_contents
 from .ir import Kernel
 from .library import PATH, Argument, Error, Library, View
+
+os.environ["DOTPTX_VALIDATE"] = "1"
 
 TIME_LIMIT_S = 300
 SCHEDULES = ["late", "early", "mixed"]  # Every kernel runs under the first two, and under that of its settings.

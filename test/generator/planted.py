@@ -15,7 +15,7 @@ from .generate import generate
 MOST_SEEDS = 2000
 # The file under lib/, the right text, and the wrong one.
 FAULTS = {
-    "a wide access ignores its mask": ("Analysis/access.c", "if (basis & access->steady && ", "if (basis && "),
+    "a wide access ignores its mask": ("Analysis/access.c", "if (!(basis & access->steady))", "if (!basis)"),
     "a wide access may be half aligned": ("Analysis/access.c", "< 2 * bytes)", "< bytes)"),
     "no dividend is negative": ("Transforms/Import/guard_signs.c", "range_of(ranges, dividend).least >= 0", "ranges"),
     "different parameters never overlap": ("Analysis/distinct.c", "  if (!list || !*list)\n    return true;", 'list = "all";'),
@@ -26,20 +26,18 @@ FAULTS = {
         "int bit = LANE_BITS; bit < from->thread",
         "int bit = LANE_BITS + 1; bit < from->thread",
     ),
-    "a scan forgets to reverse": ("Emit/Memory/reduce.c", "!= 0) != scan->reverse)", "!= 0))"),
+    "a scan forgets to reverse": ("Emit/Memory/scan.c", "is_upper != scan->reverse", "is_upper"),
     "a conversion lacks its barrier": ("Emit/Memory/convert.c", "    emit_barrier(e);\n    part = load", "    part = load"),
     "an atomic is done by every holder": ("Emit/Memory/atomics.c", "is_first_holder(e, &access.layout)", "always(e)"),
     "a wrong stride in a descriptor": (
-        "Emit/Mma/matrix_descriptor.c",
-        "stride = swizzled ? next_rows",
-        "stride = swizzled ? 2 * next_rows",
+        "Emit/Mma/matrix_descriptor.c", "stride = next_rows", "stride = 2 * next_rows"
     ),
     "a pointer keeps its first value": (
         "Transforms/Import/split_pointers.c",
         "set_carried_next(loop, added, next)",
         "set_carried_next(loop, added, distance)",
     ),
-    "one copy too many is left in flight": ("Transforms/Rings/run_ahead.c", '"pending", distance - 1)', '"pending", distance)'),
+    "one copy too many is left in flight": ("Transforms/Rings/run_ahead.c", "waits->distance - 1)", "waits->distance)"),
     "scratch overlaps live buffers": (
         "Transforms/Memory/plan_memory.c",
         "a->first <= b->last &&",

@@ -18,5 +18,6 @@ config.test_exec_root = str(build / "test/lit")
 folders = [build / "bin", root / ".deps/bin", root / ".deps/llvm/bin", os.environ["PATH"]]
 config.environment["PATH"] = os.pathsep.join(map(str, folders))
 config.environment["DOTPTX_CACHE_DIR"] = str(build / "test/cache")
+config.environment["DOTPTX_VALIDATE"] = "1"
 config.environment |= {name: value for name, value in os.environ.items() if name.endswith(("SAN_OPTIONS", "_PROFILE_FILE"))}
 config.substitutions.append(("%examples", str(root / "examples")))

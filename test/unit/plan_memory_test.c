@@ -56,10 +56,9 @@ static void write_block(Writer *w, uint32_t in_scope, int depth) {
       in_scope |= 1U << write_alloc(w);
     } else if (choice < 6 && in_scope) {
       write_use(w, random_member(in_scope), false);
-    } else if (choice == 6) {
-      text_printf(&w->text, "%%v%d = tile.signals {count = %d : i32} : () -> index\n", w->values++,
-                  1 + random_below(4));
-    } else if (choice == 7 || depth == MOST_DEPTH) {
+    } else if (choice == 6 && !depth) {
+      text_printf(&w->text, "%%v%d = tile.signals {count = %d : i32}\n", w->values++, 1 + random_below(4));
+    } else if (choice <= 7 || depth == MOST_DEPTH) {
       text_printf(&w->text, "%%v%d = tile.convert %%tile : " ROWS " -> " COLUMNS "\n", w->values++);
     } else {
       text_printf(&w->text,
@@ -108,10 +107,10 @@ static void touch(Memory *memory, Op owner, int64_t offset, int64_t size, bool w
 
 static void touch_buffer(Op user) {
   Op alloc = definer(buffer_of(operand(user, 0)));
-  bool is_shared = space_of(result(alloc, 0)) == SPACE_SHARED;
-  int64_t offset = int_attr(alloc, "offset", -1), slot = int_attr(alloc, "slot_size", 0);
+  bool is_shared = space_of(result_of(alloc)) == SPACE_SHARED;
+  int64_t offset = int_attr(alloc, ATTR_OFFSET, -1), slot = int_attr(alloc, ATTR_SLOT_SIZE, 0);
   EXPECT(offset % min_int((int)slot, is_shared ? 1024 : 32) == 0); // A swizzle repeats every 1024 bytes.
-  touch(is_shared ? &shared : &tensor, alloc, offset, slot * int_attr(alloc, "slots", 1),
+  touch(is_shared ? &shared : &tensor, alloc, offset, slot * int_attr(alloc, ATTR_SLOTS, 1),
         kind_of(user) == OP_WRITE);
 }
 
@@ -119,9 +118,9 @@ static void touch_buffer(Op user) {
 static void touch_mbarriers(Arena *arena, Op func, bool writes) {
   OpList queues = ops_of_kind(arena, func, OP_SIGNALS);
   for (size_t i = 0; i < queues.count; i++) {
-    EXPECT(int_attr(queues.at[i], "offset", -1) % 8 == 0);
-    touch(&shared, queues.at[i], int_attr(queues.at[i], "offset", -1), 8 * int_attr(queues.at[i], "count", 1),
-          writes);
+    EXPECT(int_attr(queues.at[i], ATTR_OFFSET, -1) % 8 == 0);
+    touch(&shared, queues.at[i], int_attr(queues.at[i], ATTR_OFFSET, -1),
+          8 * int_attr(queues.at[i], ATTR_COUNT, 1), writes);
   }
 }
 
@@ -130,20 +129,20 @@ static void run_block(MlirBlock block) {
     if (kind_of(op) == OP_READ || kind_of(op) == OP_WRITE)
       touch_buffer(op);
     if (kind_of(op) == OP_CONVERT)
-      touch(&shared, op, int_attr(op, "tile.scratch", -1), int_attr(op, "tile.scratch_bytes", 0), true);
+      touch(&shared, op, int_attr(op, MARK_SCRATCH, -1), int_attr(op, MARK_SCRATCH_BYTES, 0), true);
     for (int trip = 0; region_count(op) && trip < (kind_of(op) == OP_FOR ? 2 : 1); trip++)
-      run_block(body_of(op, 0));
+      run_block(body_of(op));
   }
 }
 
 static void run_kernel(Arena *arena, Op func) {
   memset((void *)shared.owners, 0, sizeof shared.owners);
   memset((void *)tensor.owners, 0, TENSOR_COLUMNS * sizeof *tensor.owners);
-  shared.size = int_attr(func, "tile.shared_bytes", 0);
-  tensor.size = int_attr(func, "tile.tensor_columns", 0);
+  shared.size = int_attr(func, MARK_SHARED_BYTES, 0);
+  tensor.size = int_attr(func, MARK_TENSOR_COLUMNS, 0);
   EXPECT(shared.size <= SHARED_BYTES && tensor.size <= TENSOR_COLUMNS);
   touch_mbarriers(arena, func, true);
-  run_block(body_of(func, 0));
+  run_block(body_of(func));
   touch_mbarriers(arena, func, false);
 }
 

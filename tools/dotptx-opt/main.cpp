@@ -33,6 +33,7 @@ struct FlagPass : OperationPass<ModuleOp> {
   Option<std::string> disable{*this, "disable", desc("Transformations not to use")};
   Option<std::string> distinct{*this, "distinct",
                                desc("For import: parameters that overlap no other, by number, or all")};
+  Option<std::string> after{*this, "after", desc("For validate: the pass that should have run last")};
   Option<bool> strict{*this, "strict", desc("Make every fallback an error")};
   Option<bool> remarks{*this, "remarks", desc("Report decisions as remarks")};
 
@@ -60,7 +61,8 @@ struct FlagPass : OperationPass<ModuleOp> {
                                ctas,
                                enable.c_str(),
                                disable.c_str(),
-                               distinct.c_str()};
+                               distinct.c_str(),
+                               after.c_str()};
     if (!run_passes(&flag, &options, wrap(getOperation().getOperation())))
       signalPassFailure();
   }

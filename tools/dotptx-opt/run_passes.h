@@ -8,7 +8,8 @@
 extern "C" {
 #endif
 
-// A flag stands for `count` of the compiler's passes, from `first` on.
+// A flag stands for `count` of the compiler's passes, from `first` on. One that stands for none only
+// validates.
 typedef struct {
   const char *name, *summary;
   size_t first, count;
@@ -22,7 +23,7 @@ typedef struct {
   size_t forced_count, forbidden_count;
   bool strict, remarks;
   uint32_t num_ctas;
-  const char *enable, *disable, *distinct;
+  const char *enable, *disable, *distinct, *after;
 } PassFlagOptions;
 
 // False past the last flag.

@@ -1,6 +1,6 @@
 // The nodes that stand for each value.
 #include "Emit/Context/emitter.h"
-#include "IR/glue.h"
+#include "IR/descriptors.h"
 
 void bind_nodes(Emitter *e, Value value, Node **nodes) { map_set(&e->values, value.ptr, (void *)nodes); }
 
@@ -8,11 +8,10 @@ void bind_scalar(Emitter *e, Value value, Node *node) { bind_nodes(e, value, cop
 
 Node **nodes_of(const Emitter *e, Value value) { return (Node **)map_get(&e->values, value.ptr); }
 
-// A descriptor is a base, a shape, strides, and last its tensor map's address or else whether it pads with
-// NaN.
+// A descriptor has a node for each of its fields.
 int node_count(const Emitter *e, Value value) {
-  if (ir_type_is_descriptor(type_of(value)))
-    return 2 + 2 * shape_of_type(ir_descriptor_block(type_of(value))).rank;
+  if (is_descriptor(value))
+    return last_field(descriptor_rank(value)) + 1;
   Layout layout = layout_of(e->c, value);
   return layout_registers(&layout);
 }
@@ -46,10 +45,10 @@ void compute_now(Emitter *e, Value value) {
 }
 
 void call_region(Emitter *e, Op op, Node *const *arguments, Node **results) {
-  MlirBlock body = body_of(op, 0);
+  MlirBlock body = body_of(op);
   for (int i = 0; i < argument_count(body); i++)
     bind_scalar(e, argument(body, i), arguments[i]);
   e->emit_block(e, body);
-  for (int i = 0; i < operand_count(terminator(body)); i++)
-    results[i] = scalar_of(e, operand(terminator(body), i));
+  FOR_EACH_OPERAND (value, get_values(terminator(body)))
+    *results++ = scalar_of(e, value);
 }

@@ -13,7 +13,7 @@ Op parse_into_module(const Emitter *e, const char *text) {
                                    mlirStringRefCreateFromCString(""));
   assert(!is_null(op));
   mlirOperationSetLocation(op, mlirLocationUnknownGet(e->c->context));
-  mlirBlockInsertOwnedOperationBefore(body_of(e->module, 0), e->func, op);
+  mlirBlockInsertOwnedOperationBefore(body_of(e->module), e->func, op);
   return op;
 }
 

@@ -45,7 +45,7 @@ static inline Node *is_first_warp(const Emitter *e) { return compare(e->b, CMP_E
 
 // context.c
 Op parse_into_module(const Emitter *e, const char *text);
-void need_ptx(Emitter *e, int version);
+void need_ptx(Emitter *e, int version);           // One of those in Target/isa.h.
 void add_to_module(Emitter *e, const char *text); // A declaration, once.
 Node *special_register(Emitter *e, const char *name);
 Node *cluster_rank(Emitter *e);

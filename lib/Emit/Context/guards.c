@@ -2,7 +2,7 @@
 #include "Emit/Context/emitter.h"
 
 Guard begin_guard(Emitter *e, Node *condition) {
-  return equals(condition, -1) ? (Guard){0} : (Guard){true, begin_if(e->b, condition, false)};
+  return is_true(condition) ? (Guard){0} : (Guard){true, begin_if(e->b, condition, false)};
 }
 
 void end_guard(Emitter *e, Guard guard) {
@@ -11,7 +11,7 @@ void end_guard(Emitter *e, Guard guard) {
 }
 
 Election begin_one_thread(Emitter *e, Node *condition) {
-  need_ptx(e, 80);
+  need_ptx(e, PTX_ELECT);
   Election election = {.warp = begin_guard(e, bit_and(e->b, is_first_warp(e), condition))};
   election.lane = begin_guard(e, effect(e->b, TY_I1, "nvvm.elect.sync", 0, NULL));
   return election;

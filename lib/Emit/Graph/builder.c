@@ -138,8 +138,11 @@ Node *pure(Builder *b, Type type, const char *text, int count, Node *const *in) 
   for (int i = 0; i < count; i++)
     key[2 + i] = (uintptr_t)in[i];
   void **slot = map_slot(&b->nodes, key, (size_t)(2 + count) * sizeof key[0]);
-  Node *node = *slot ? *slot : (*slot = new_node(b, type, recipe, count, in));
-  node->born = node->born->closed ? b->scope : node->born;
+  if (!*slot)
+    *slot = new_node(b, type, recipe, count, in);
+  Node *node = *slot;
+  if (node->born->closed)
+    node->born = b->scope;
   return node;
 }
 
@@ -181,7 +184,7 @@ static MlirOperationState state_for(const Builder *b, const Recipe *recipe, Mlir
 static MlirValue insert_at_entry(const Builder *b, MlirOperationState *state, MlirOperation previous) {
   MlirOperation op = mlirOperationCreate(state);
   mlirBlockInsertOwnedOperationAfter(b->entry, previous, op);
-  return result(op, 0);
+  return result_of(op);
 }
 
 // A float is given by its bits, which the translation to LLVM folds.
@@ -237,7 +240,7 @@ static MlirValue place(Builder *b, Node *node, Scope *scope) {
   add_operands(b, &state, node->count, node->in, scope);
   MlirOperation op = insert_in(b, scope, &state);
   node->placed = scope;
-  return node->value = node->type == TY_NONE ? (MlirValue){0} : result(op, 0);
+  return node->value = node->type == TY_NONE ? (MlirValue){0} : result_of(op);
 }
 
 void force(Builder *b, Node *node) { place(b, node, b->scope); }
@@ -280,7 +283,7 @@ Node *at_entry(Builder *b, Type type, const char *recipe, int count, Node *const
   add_operands(b, &state, count, in, root);
   MlirOperation op = mlirOperationCreate(&state);
   mlirBlockInsertOwnedOperationBefore(b->entry, terminator(b->entry), op);
-  Node *node = existing(b, type, result(op, 0));
+  Node *node = existing(b, type, result_of(op));
   node->depth = 0;
   node->placed = root;
   return node;

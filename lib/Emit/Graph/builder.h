@@ -1,6 +1,10 @@
 // Builds llvm and nvvm ops from a graph of nodes. A pure node is shared with its equals and floats: it
 // becomes an op only when an effect needs it, outside every loop that it does not depend on. So the emitter
 // may describe each element of each tensor, and pays only for what is used.
+//
+// For example, a load of 8 halves describes 8 addresses and 8 masks. One vector instruction asks for the
+// first of each, and the other 14 nodes never become ops. If the address is `base + offset + k`, where only
+// `k` changes in the loop, `base + offset` is placed before the loop.
 #ifndef DOTPTX_EMIT_GRAPH_BUILDER_H
 #define DOTPTX_EMIT_GRAPH_BUILDER_H
 

@@ -8,7 +8,11 @@ Node *f32(Builder *b, float number) {
   return constant(b, TY_F32, bits);
 }
 
-Ty stored_as(Ty ty) { return ty == TY_POINTER ? TY_I64 : ty_bits(ty) == 8 ? TY_I8 : ty; }
+Ty stored_as(Ty ty) {
+  if (ty == TY_POINTER)
+    return TY_I64;
+  return ty_bits(ty) == 8 ? TY_I8 : ty;
+}
 
 static int64_t wrapping_sum(int64_t x, int64_t y) { return (int64_t)((uint64_t)x + (uint64_t)y); }
 static int64_t wrapping_product(int64_t x, int64_t y) { return (int64_t)((uint64_t)x * (uint64_t)y); }
@@ -21,9 +25,16 @@ static Node *binary(Builder *b, const char *recipe, NodeKind kind, Node *x, Node
 
 // NULL if nothing else is left.
 Node *without_constant(Node *x, int64_t *removed) {
-  bool has_one = x->kind == NODE_ADD && is_constant(x->in[1]);
-  *removed = is_constant(x) ? x->bits : has_one ? x->in[1]->bits : 0;
-  return is_constant(x) ? NULL : has_one ? x->in[0] : x;
+  if (is_constant(x)) {
+    *removed = x->bits;
+    return NULL;
+  }
+  if (x->kind == NODE_ADD && is_constant(x->in[1])) {
+    *removed = x->in[1]->bits;
+    return x->in[0];
+  }
+  *removed = 0;
+  return x;
 }
 
 static Node *add_terms(Builder *b, Node *x, Node *y) {
@@ -38,7 +49,9 @@ static Node *add_terms(Builder *b, Node *x, Node *y) {
 
 static Node *plus_constant(Builder *b, Node *x, Type type, int64_t number) {
   Node *rest = constant(b, (Ty)type, number);
-  return !x ? rest : rest->bits ? binary(b, "llvm.add", NODE_ADD, x, rest) : x;
+  if (!x)
+    return rest;
+  return rest->bits ? binary(b, "llvm.add", NODE_ADD, x, rest) : x;
 }
 
 Node *add(Builder *b, Node *x, Node *y) {
@@ -57,7 +70,8 @@ Node *subtract(Builder *b, Node *x, Node *y) {
 }
 
 Node *multiply(Builder *b, Node *x, Node *y) {
-  if (is_constant(x) ? !is_constant(y) : !is_constant(y) && y->depth > x->depth)
+  // A constant goes on the right, and otherwise the factor that changes less often.
+  if (!is_constant(y) && (is_constant(x) || y->depth > x->depth))
     return multiply(b, y, x);
   if (is_constant(x))
     return like(b, x, wrapping_product(x->bits, y->bits));
@@ -81,7 +95,9 @@ Node *exact_quotient(Builder *b, Node *x, int64_t power_of_two) {
 Node *bit_and(Builder *b, Node *x, Node *y) {
   if (is_constant(x))
     return is_constant(y) ? like(b, x, x->bits & y->bits) : bit_and(b, y, x);
-  return equals(y, 0) ? y : equals(y, -1) || x == y ? x : pure(b, x->type, "llvm.and", NODES(x, y));
+  if (equals(y, 0))
+    return y;
+  return equals(y, -1) || x == y ? x : pure(b, x->type, "llvm.and", NODES(x, y));
 }
 
 Node *bit_or(Builder *b, Node *x, Node *y) {
@@ -103,9 +119,9 @@ static uint64_t unsigned_bits(const Node *x) {
 Node *shift(Builder *b, Node *x, int left) {
   if (is_constant(x))
     return like(b, x, (int64_t)(left >= 0 ? unsigned_bits(x) << left : unsigned_bits(x) >> -left));
-  return left ? pure(b, x->type, left > 0 ? "llvm.shl" : "llvm.lshr",
-                     NODES(x, like(b, x, left > 0 ? left : -left)))
-              : x;
+  if (left > 0)
+    return pure(b, x->type, "llvm.shl", NODES(x, like(b, x, left)));
+  return left < 0 ? pure(b, x->type, "llvm.lshr", NODES(x, like(b, x, -left))) : x;
 }
 
 // Input bits that move the same distance go together.
@@ -130,11 +146,18 @@ Node *compare(Builder *b, int predicate, Node *x, Node *y) {
    op " {predicate = 9 : i64}",  op " {predicate = 10 : i64}", op " {predicate = 11 : i64}",                 \
    op " {predicate = 12 : i64}", op " {predicate = 13 : i64}", op " {predicate = 14 : i64}",                 \
    op " {predicate = 15 : i64}"}
-  static const char *const recipes[2][16] = {PREDICATES("llvm.icmp"), PREDICATES("llvm.fcmp")};
-  bool is_float = ty_is_float((Ty)x->type);
-  if (!is_float && is_constant(x) && is_constant(y) && predicate <= CMP_SLT)
-    return constant(b, TY_I1, predicate == CMP_SLT ? x->bits < y->bits : (x == y) == (predicate == CMP_EQ));
-  return pure(b, TY_I1, recipes[is_float][predicate], NODES(x, y));
+  static const char *const of_integers[] = PREDICATES("llvm.icmp");
+  static const char *const of_floats[] = PREDICATES("llvm.fcmp");
+  if (ty_is_float((Ty)x->type))
+    return pure(b, TY_I1, of_floats[predicate], NODES(x, y));
+  if (is_constant(x) && is_constant(y))
+    switch (predicate) {
+    case CMP_EQ: return constant(b, TY_I1, x == y);
+    case CMP_NE: return constant(b, TY_I1, x != y);
+    case CMP_SLT: return constant(b, TY_I1, x->bits < y->bits);
+    default: break;
+    }
+  return pure(b, TY_I1, of_integers[predicate], NODES(x, y));
 }
 
 Node *choose(Builder *b, Node *condition, Node *x, Node *y) {
@@ -148,11 +171,9 @@ Node *resize(Builder *b, Node *x, Ty to, bool is_signed) {
     return x;
   if (is_constant(x))
     return constant(b, to, is_signed ? x->bits : (int64_t)unsigned_bits(x));
-  return pure(b, to,
-              ty_bits(to) < bits_of(x) ? "llvm.trunc"
-              : is_signed              ? "llvm.sext"
-                                       : "llvm.zext",
-              NODES(x));
+  if (ty_bits(to) < bits_of(x))
+    return pure(b, to, "llvm.trunc", NODES(x));
+  return pure(b, to, is_signed ? "llvm.sext" : "llvm.zext", NODES(x));
 }
 
 Node *element_of(Builder *b, Node *vector, int index, Ty ty) {
@@ -230,7 +251,7 @@ static Node *pack_word(Builder *b, int count, Node *const *values) {
   Node *sources[2] = {0};
   for (int i = 0; i < count; i++) {
     Node *word = values[i]->word ? values[i]->word : resize(b, values[i], TY_I32, false);
-    int side = sources[0] && sources[0] != word;
+    int side = !sources[0] || sources[0] == word ? 0 : 1; // Which of prmt's two inputs it is.
     if (sources[side] && sources[side] != word)
       return permute_bytes(b, pack_word(b, 2, values), pack_word(b, 2, values + 2), i32(b, 0x5410));
     sources[side] = word;

@@ -6,6 +6,7 @@
 
 static inline bool is_constant(const Node *node) { return node->kind == NODE_CONSTANT; }
 static inline bool equals(const Node *node, int64_t bits) { return is_constant(node) && node->bits == bits; }
+static inline bool is_true(const Node *condition) { return equals(condition, -1); } // Always.
 static inline Node *i32(Builder *b, int64_t number) { return constant(b, TY_I32, number); }
 static inline Node *like(Builder *b, const Node *node, int64_t bits) {
   return constant(b, (Ty)node->type, bits);
@@ -28,6 +29,7 @@ Node *bit_and(Builder *b, Node *x, Node *y);
 Node *bit_or(Builder *b, Node *x, Node *y);
 Node *bit_xor(Builder *b, Node *x, Node *y);
 static inline Node *and_imm(Builder *b, Node *x, int64_t y) { return bit_and(b, x, like(b, x, y)); }
+static inline Node *bit_not(Builder *b, Node *x) { return bit_xor(b, x, like(b, x, -1)); }
 Node *shift(Builder *b, Node *x, int left); // Right, logically, if negative.
 Node *apply_bitmap(Builder *b, const BitMap *map, Node *x);
 Node *compare(Builder *b, int predicate, Node *x, Node *y);

@@ -3,7 +3,10 @@
 
 static void emit_mma(Emitter *e, Op op) {
   static void (*const by_version[])(Emitter *, Op, const MmaPlan *) = {
-      [0] = emit_fma, [1] = emit_mma_sync, [2] = emit_mma_sync, [3] = emit_wgmma, [5] = emit_tcgen05};
+#define GENERATION(version, feature, tiling, emitter) [version] = (emitter),
+#include "Target/generations.def"
+#undef GENERATION
+  };
   MmaPlan plan = get_plan(e->c, op);
   report_mma(e->c, op, &plan);
   need_ptx(e, plan.form->min_ptx);
@@ -11,11 +14,17 @@ static void emit_mma(Emitter *e, Op op) {
 }
 
 static void emit_read(Emitter *e, Op op) {
-  (space_of(operand(op, 0)) == SPACE_TENSOR ? read_tensor_memory : read_shared)(e, op);
+  if (space_of(get_view(op)) == SPACE_TENSOR)
+    read_tensor_memory(e, op);
+  else
+    read_shared(e, op);
 }
 
 static void emit_write(Emitter *e, Op op) {
-  (space_of(operand(op, 0)) == SPACE_TENSOR ? write_tensor_memory : write_shared)(e, op);
+  if (space_of(get_view(op)) == SPACE_TENSOR)
+    write_tensor_memory(e, op);
+  else
+    write_shared(e, op);
 }
 
 static void emit_grid_dependency(Emitter *e, Op op) {
@@ -46,9 +55,9 @@ static void (*const emitters[OP_KINDS])(Emitter *, Op) = {
     [OP_COUNT] = emit_count,
     [OP_CONVERT] = emit_convert,
     [OP_PART] = emit_part,
-    [OP_JOIN] = emit_pairs,
-    [OP_SPLIT] = emit_pairs,
-    [OP_UNPACK_FP4] = emit_pairs,
+    [OP_JOIN] = emit_join,
+    [OP_SPLIT] = emit_split,
+    [OP_UNPACK_FP4] = emit_unpack_fp4,
     [OP_REDUCE] = emit_reduce,
     [OP_SCAN] = emit_scan,
     [OP_MMA] = emit_mma,
@@ -70,15 +79,19 @@ static void (*const emitters[OP_KINDS])(Emitter *, Op) = {
 };
 
 // Their users read their attributes.
-static bool is_declaration(OpKind kind) { return kind == OP_ALLOC || kind == OP_VIEW || kind == OP_SIGNALS; }
+static bool is_declaration(OpKind kind) {
+  return kind == OP_ALLOC || kind == OP_VIEW || kind == OP_SIGNALS || kind == OP_TOKEN;
+}
 
 void emit_block(Emitter *e, MlirBlock block) {
   MlirLocation outer = e->b->loc;
   FOR_EACH_OP (op, block) {
     OpKind kind = kind_of(op);
     e->b->loc = loc_of(op);
-    if (!is_terminator(op) && !is_declaration(kind))
-      (emitters[kind] ? emitters[kind] : emit_pure_value)(e, op);
+    if (emitters[kind])
+      emitters[kind](e, op);
+    else if (!is_terminator(op) && !is_declaration(kind))
+      emit_pure_value(e, op);
   }
   e->b->loc = outer;
 }

@@ -3,11 +3,10 @@
 
 #include "Analysis/distinct.h"
 #include "Emit/Kernel/kernel.h"
-#include "IR/glue.h"
+#include "IR/descriptors.h"
 #include "Support/text.h"
 
 #include <ctype.h>
-
 #include <string.h>
 
 // Triton's launcher always adds these: to scratch memory, and to a profiler's, which goes unused.
@@ -25,12 +24,8 @@ static const char *ptx_identifier(Arena *arena, const char *name) {
 }
 
 static Param describe_parameter(const Emitter *e, int index) {
-  Value value = argument(body_of(e->func, 0), index);
-  MlirLocation loc = mlirValueGetLocation(value);
-  MlirStringRef name =
-      mlirLocationIsAName(loc) ? mlirIdentifierStr(mlirLocationNameGetName(loc)) : (MlirStringRef){"", 0};
-  Param param = {.name = name.length ? arena_string(e->c->arena, name.data, name.length)
-                                     : arena_format(e->c->arena, "arg%d", index),
+  Value value = argument(body_of(e->func), index);
+  Param param = {.name = parameter_name(e->c->arena, value),
                  .divisibility = parameter_divisibility(e->func, index)};
   MlirType type = type_of(value);
   bool is_unsigned = false;
@@ -53,7 +48,7 @@ static const char *parameter_type(const Emitter *e, int index) {
   case DOTPTX_PARAM_TENSOR_MAP:
     return "!llvm.ptr {llvm.align = 64 : i32, llvm.byval = !llvm.array<128 x i8>, nvvm.grid_constant}";
   case DOTPTX_PARAM_SCALAR: {
-    Ty ty = stored_as(ty_of(argument(body_of(e->func, 0), index)));
+    Ty ty = stored_as(ty_of(argument(body_of(e->func), index)));
     return type_info[ty == TY_I1 ? TY_I8 : ty].ir_name;
   }
   default: return "!llvm.ptr<1>";
@@ -61,7 +56,7 @@ static const char *parameter_type(const Emitter *e, int index) {
 }
 
 static int parameter_bytes(const Emitter *e) {
-  enum { TENSOR_MAP_ALIGNMENT = 64, POINTER_BYTES = 8 };
+  enum { POINTER_BYTES = 8 };
   const KernelInfo *kernel = &e->c->kernel;
   int end = 0;
   for (size_t i = 0; i < kernel->params.count + ADDED_POINTERS; i++) {
@@ -73,18 +68,20 @@ static int parameter_bytes(const Emitter *e) {
     else if (param->kind == DOTPTX_PARAM_SCALAR)
       bytes = max_int((int)param->type_bits / 8, 1);
     int alignment = min_int(bytes, TENSOR_MAP_ALIGNMENT);
-    end = (end + alignment - 1) / alignment * alignment + bytes;
+    end = round_up(end, alignment) + bytes;
   }
   return end;
 }
 
 static bool make_room_for_parameters(Emitter *e) {
-  enum { MOST_BYTES_BEFORE_PTX_81 = 4352, MOST_BYTES = 32764 };
+
   int bytes = parameter_bytes(e);
-  if (bytes > MOST_BYTES)
+  if (bytes > MOST_PARAMETER_BYTES)
     return fail(e->c, FAIL_UNSUPPORTED, loc_of(e->func),
-                "the kernel's parameters take %d bytes, and a launch passes at most %d", bytes, MOST_BYTES);
-  need_ptx(e, bytes > MOST_BYTES_BEFORE_PTX_81 ? 81 : 0);
+                "the kernel's parameters take %d bytes, and a launch passes at most %d", bytes,
+                MOST_PARAMETER_BYTES);
+  if (bytes > MOST_SMALL_PARAMETER_BYTES)
+    need_ptx(e, PTX_LARGE_PARAMETERS);
   return true;
 }
 
@@ -101,7 +98,7 @@ static MlirBlock create_function(Emitter *e) {
                 i < kernel->params.count ? parameter_type(e, (int)i) : "!llvm.ptr<1>");
   text_printf(&text, ") attributes {nvvm.kernel, nvvm.reqntid = array<i32: %d>", block_threads(e));
   int registers =
-      (int)(is_null(e->fork) ? e->c->options.max_registers : int_attr(e->fork, "launch_registers", 0));
+      (int)(is_null(e->fork) ? e->c->options.max_registers : int_attr(e->fork, ATTR_LAUNCH_REGISTERS, 0));
   if (registers)
     text_printf(&text, ", nvvm.maxnreg = %d : i32", registers);
   if (cluster_size(e->c) > 1)
@@ -109,7 +106,7 @@ static MlirBlock create_function(Emitter *e) {
   text_printf(&text, "} { llvm.return }");
   Op function = parse_into_module(e, text_chars(&text));
   mlirOperationSetLocation(function, loc_of(e->func));
-  MlirBlock entry = body_of(function, 0);
+  MlirBlock entry = body_of(function);
   mlirOperationDestroy(first_op(entry));
   return entry;
 }
@@ -121,22 +118,30 @@ static Node *parameter_value(Emitter *e, MlirBlock entry, int index) {
             : pure(e->b, TY_I64, "llvm.ptrtoint", NODES(existing(e->b, TY_NONE, given)));
 }
 
+// Its extents and strides are the parameters that follow it. One that TMA does not serve pads with zeros.
+static void bind_descriptor(Emitter *e, MlirBlock entry, Value descriptor) {
+  int last = last_field(descriptor_rank(descriptor));
+  Node **fields = new_nodes(e, last + 1);
+  for (int field = 0; field < last; field++)
+    fields[field] = parameter_value(e, entry, number_of(descriptor) + field);
+  fields[last] = constant(e->b, TY_I1, false);
+  if (is_tensor_map(descriptor)) {
+    fields[last] = fields[BASE_FIELD];
+    fields[BASE_FIELD] = base_in_tensor_map(e, fields[last]);
+  }
+  bind_nodes(e, descriptor, fields);
+}
+
 static void bind_parameters(Emitter *e, MlirBlock entry) {
   const KernelInfo *kernel = &e->c->kernel;
   for (int i = 0; i < (int)kernel->params.count; i++) {
-    Value value = argument(body_of(e->func, 0), i);
-    Node **nodes = new_nodes(e, node_count(e, value));
-    for (int field = 0; field < node_count(e, value); field++)
-      nodes[field] = field <= 2 * (int)kernel->params.at[i].rank ? parameter_value(e, entry, i + field)
-                                                                 : constant(e->b, TY_I1, 0);
-    if (kernel->params.at[i].kind == DOTPTX_PARAM_TENSOR_MAP) {
-      Node *map = nodes[0];
-      nodes[0] = base_in_tensor_map(e, map);
-      nodes[node_count(e, value) - 1] = map;
+    Value value = argument(body_of(e->func), i);
+    if (is_descriptor(value)) {
+      bind_descriptor(e, entry, value);
+      continue;
     }
-    if (ty_of(value) == TY_I1)
-      nodes[0] = compare(e->b, CMP_NE, nodes[0], like(e->b, nodes[0], 0));
-    bind_nodes(e, value, nodes);
+    Node *given = parameter_value(e, entry, i);
+    bind_scalar(e, value, ty_of(value) == TY_I1 ? compare(e->b, CMP_NE, given, like(e->b, given, 0)) : given);
   }
   if (kernel->scratch_bytes)
     e->global_scratch = parameter_value(e, entry, (int)kernel->params.count);
@@ -144,19 +149,21 @@ static void bind_parameters(Emitter *e, MlirBlock entry) {
 
 static void describe_kernel(Emitter *e) {
   Compile *c = e->c;
-  c->kernel = (KernelInfo){.name = ptx_identifier(c->arena, string_attr(c->arena, e->func, "sym_name")),
-                           .num_stages = (uint32_t)int_attr(e->func, "tile.stages", c->options.num_stages),
-                           .shared_bytes = (uint32_t)int_attr(e->func, "tile.shared_bytes", 0),
-                           .tmem_columns = (uint32_t)int_attr(e->func, "tile.tensor_columns", 0)};
-  FOR_EACH_OP (op, body_of(e->func, 0))
+  c->kernel = (KernelInfo){.name = ptx_identifier(c->arena, string_attr(c->arena, e->func, ATTR_SYM_NAME)),
+                           .num_stages = (uint32_t)int_attr(e->func, MARK_STAGES, c->options.num_stages),
+                           .shared_bytes = (uint32_t)int_attr(e->func, MARK_SHARED_BYTES, 0),
+                           .tmem_columns = (uint32_t)int_attr(e->func, MARK_TENSOR_COLUMNS, 0)};
+  FOR_EACH_OP (op, body_of(e->func))
     if (kind_of(op) == OP_SPECIALIZE)
-      c->kernel.extra_warps = (uint32_t)int_attr(e->fork = op, "warps", 0);
-  e->paired = has_attr(e->func, "tile.paired");
+      e->fork = op;
+  if (!is_null(e->fork))
+    c->kernel.extra_warps = (uint32_t)int_attr(e->fork, ATTR_WARPS, 0);
+  e->paired = has_attr(e->func, MARK_PAIRED);
   list_pairs_relied_on(c, e->func);
-  for (int i = 0; i < argument_count(body_of(e->func, 0)); i++)
+  for (int i = 0; i < argument_count(body_of(e->func)); i++)
     PUSH(c->arena, c->kernel.params, describe_parameter(e, i));
   FOR_EACH_OF_KIND (descriptor, c, e->func, OP_MAKE_TENSOR_DESCRIPTOR)
-    c->kernel.scratch_bytes += is_tensor_map(result(descriptor, 0)) ? TENSOR_MAP_BYTES : 0;
+    c->kernel.scratch_bytes += is_tensor_map(result_of(descriptor)) ? TENSOR_MAP_BYTES : 0;
 }
 
 static void emit_prologue(Emitter *e) {
@@ -166,7 +173,7 @@ static void emit_prologue(Emitter *e) {
       special_register(e, FORMAT(b, "tid.x {range = #llvm.constant_range<i32, 0, %d>}", block_threads(e)));
   // The shuffle tells ptxas that a warp agrees on its number, which can then live in a uniform register.
   if (kernel->tmem_columns || kernel->extra_warps || has_feature(e, FEAT_WGMMA) ||
-      has_attr(e->func, "tile.tma"))
+      has_attr(e->func, MARK_TMA))
     e->warp = pure(b, TY_I32, "nvvm.shfl.sync {kind = #nvvm<shfl_kind idx>}",
                    NODES(i32(b, -1), shift(b, e->thread, -LANE_BITS), i32(b, 0), i32(b, 31)));
   if (kernel->shared_bytes) {
@@ -194,9 +201,7 @@ static void emit_prologue(Emitter *e) {
 bool emit(Compile *c, Op module) {
   Emitter e = {.emit_block = emit_block, .c = c, .module = module, .func = kernel_of(module)};
   e.values = e.index_tensors = e.symbols = e.wgmma_a_words = (Map){.arena = c->arena};
-  if (is_null(e.func) || !has_attr(e.func, "tile.shared_bytes"))
-    return fail(c, FAIL_BAD_INPUT, loc_of(module),
-                "the kernel's memory is not planned; run the earlier passes first");
+
   e.b = &e.builder;
   e.axes = analyse_axes(c->arena, e.func);
   e.ranges = (Ranges){&e.axes, {.arena = c->arena}};
@@ -208,8 +213,8 @@ bool emit(Compile *c, Op module) {
   e.b->loc = loc_of(e.func);
   bind_parameters(&e, entry);
   emit_prologue(&e);
-  emit_block(&e, body_of(e.func, 0));
-  e.b->loc = loc_of(terminator(body_of(e.func, 0)));
+  emit_block(&e, body_of(e.func));
+  e.b->loc = loc_of(terminator(body_of(e.func)));
   wait_for_cluster(&e);
   if (c->kernel.tmem_columns)
     free_tensor_memory(&e);

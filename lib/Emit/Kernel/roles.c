@@ -3,14 +3,14 @@
 
 static bool has_barrier_for_workers_of_cluster(const Emitter *e) {
   FOR_EACH_OF_KIND (barrier, e->c, e->func, OP_SYNC)
-    if (has_attr(barrier, "cluster") && !has_attr(barrier, "roles"))
+    if (has_attr(barrier, ATTR_CLUSTER) && !has_attr(barrier, ATTR_ROLES))
       return true;
   return false;
 }
 
-static void set_registers(Emitter *e, Op fork, const char *name, const char *action) {
+static void set_registers(Emitter *e, Op fork, AttrName name, const char *action) {
   int count = (int)int_attr(fork, name, 0);
-  need_ptx(e, 80);
+  need_ptx(e, PTX_SETMAXNREG);
   statement(e->b, "nvvm.setmaxregister {regCount = %d : i32, action = #nvvm<action %s>}", count, action);
 }
 
@@ -35,21 +35,21 @@ static void emit_role(Emitter *e, MlirBlock block, int first, int warps, Node *w
 
 void emit_specialize(Emitter *e, Op op) {
   Builder *b = e->b;
-  int workers = (int)e->c->options.num_warps, loaders = (int)int_attr(op, "loader_warps", 0);
-  bool trade = int_attr(op, "worker_registers", 0) > int_attr(op, "launch_registers", 0);
+  int workers = (int)e->c->options.num_warps, loaders = (int)int_attr(op, ATTR_LOADER_WARPS, 0);
+  bool trade = int_attr(op, ATTR_WORKER_REGISTERS, 0) > int_attr(op, ATTR_LAUNCH_REGISTERS, 0);
   if (!e->c->kernel.tmem_columns) // Allocating that has had the barrier.
     emit_barrier_for_all(e);
   e->roles_lag = has_barrier_for_workers_of_cluster(e);
   Guard others = begin_guard(e, compare(b, CMP_UGE, e->warp, i32(b, workers)));
   if (trade)
-    set_registers(e, op, "registers", "decrease");
-  emit_role(e, body_of(op, 0), workers, loaders, always(e));
-  if (body_of(op, 1).ptr)
-    emit_role(e, body_of(op, 1), workers + loaders, 1, e->paired ? leads_cluster(e) : always(e));
+    set_registers(e, op, ATTR_REGISTERS, "decrease");
+  emit_role(e, region_of(op, ROLE_LOADER), workers, loaders, always(e));
+  if (region_of(op, ROLE_ISSUER).ptr)
+    emit_role(e, region_of(op, ROLE_ISSUER), workers + loaders, 1, e->paired ? leads_cluster(e) : always(e));
   statement(b, "nvvm.exit");
   end_guard(e, others);
   if (trade)
-    set_registers(e, op, "worker_registers", "increase");
+    set_registers(e, op, ATTR_WORKER_REGISTERS, "increase");
   start_lagging(e);
   e->forked = true;
 }

@@ -1,5 +1,6 @@
 // Atomic accesses to global memory. Of the threads that hold an element, the first acts for them all.
 #include "Emit/Memory/one_by_one.h"
+#include "IR/glue.h"
 #include "Layout/shared.h"
 
 typedef struct {
@@ -21,7 +22,8 @@ static Node *unpack_single(Emitter *e, Words words, Ty ty) {
 static Node *compare_and_swap(const Atomic *a, const char *qualifiers, Node *predicate, Node *address,
                               Node *expected, Node *wanted) {
   Emitter *e = a->e;
-  need_ptx(e, ty_bits(a->ty) == 16 ? 63 : 0);
+  if (ty_bits(a->ty) == 16)
+    need_ptx(e, PTX_16_BIT_ATOMICS);
   const char *opcode = FORMAT(e->b, "atom.%s.cas.b%d", qualifiers, ty_bits(a->ty));
   Words old = single(e, expected);
   return unpack_single(e, predicated_access(e, opcode, predicate, address, old, old, single(e, wanted).at[0]),
@@ -30,17 +32,16 @@ static Node *compare_and_swap(const Atomic *a, const char *qualifiers, Node *pre
 
 // For an update of floats that the target has no instruction for.
 static Node *update_by_retrying(const Atomic *a, int update, Node *predicate, Node *address, Node *amount) {
+  static const char *const recipes[] = {
+      [RMW_FADD] = "llvm.fadd", [RMW_MAX] = "llvm.intr.maxnum", [RMW_MIN] = "llvm.intr.minnum"};
   Emitter *e = a->e;
   Builder *b = e->b;
   Node *zero = like(b, amount, 0);
   Branch branch = begin_if(b, predicate, true);
   Loop loop = begin_loop(b, NODES(zero));
   Node *guess = loop.carried[0];
-  const char *recipe = update == RMW_FADD  ? "llvm.fadd"
-                       : update == RMW_MAX ? "llvm.intr.maxnum"
-                                           : "llvm.intr.minnum";
-  Node *sum =
-      pure(b, TY_F32, recipe, NODES(convert_float(e, guess, TY_F32), convert_float(e, amount, TY_F32)));
+  Node *sum = pure(b, TY_F32, recipes[update],
+                   NODES(convert_float(e, guess, TY_F32), convert_float(e, amount, TY_F32)));
   Node *found = compare_and_swap(a, FORMAT(b, "%s.%s.global", a->ordering, a->scope), always(e), address,
                                  guess, convert_float(e, sum, a->ty));
   begin_else(
@@ -56,7 +57,12 @@ static const char *update_name(const Atomic *a, int update, int vector) {
                                       [RMW_EXCH] = "exch.b"};
   Builder *b = a->e->b;
   Words words = words_for(b, a->ty, vector);
-  need_ptx(a->e, words.count > 1 ? 81 : a->ty == TY_BF16 ? 78 : a->ty == TY_F16 ? 63 : 0);
+  if (words.count > 1)
+    need_ptx(a->e, PTX_VECTOR_ATOMICS);
+  if (a->ty == TY_BF16)
+    need_ptx(a->e, PTX_BF16_ATOMICS);
+  if (a->ty == TY_F16)
+    need_ptx(a->e, PTX_16_BIT_ATOMICS);
   if (update != RMW_FADD)
     return FORMAT(b, "%s%d", names[update], ty_bits(a->ty));
   bool narrow = ty_bits(a->ty) == 16;
@@ -64,12 +70,17 @@ static const char *update_name(const Atomic *a, int update, int vector) {
                 narrow && vector > 1 ? "x2" : "");
 }
 
+static bool has_instruction(const Atomic *a, int update) {
+  if (update == RMW_FADD)
+    return a->ty != TY_BF16 || has_feature(a->e, FEAT_BF16_MATH);
+  return update == RMW_EXCH || !ty_is_float(a->ty);
+}
+
 static void read_modify_write(const Atomic *a, Node *predicate, Node *address, int vector, Node **values,
                               Node **old) {
   Emitter *e = a->e;
-  int update = (int)int_attr(a->op, "atomic_rmw_op", 0);
-  if (update == RMW_FADD ? a->ty == TY_BF16 && !has_feature(e, FEAT_BF16_MATH)
-                         : ty_is_float(a->ty) && update != RMW_EXCH) {
+  int update = (int)int_attr(a->op, ATTR_ATOMIC_RMW_OP, 0);
+  if (!has_instruction(a, update)) {
     *old = update_by_retrying(a, update, predicate, address, *values);
     return;
   }
@@ -84,18 +95,20 @@ static void read_modify_write(const Atomic *a, Node *predicate, Node *address, i
 
 void reduce_into_global(Emitter *e, int kind, bool is_unsigned, Node *predicate, Node *address,
                         Node *amount) {
-  static const char *const of_integers[][2] = {
-      // Signed, and unsigned.
-      [REDUCE_ADD] = {"add.u", "add.u"}, [REDUCE_MIN] = {"min.s", "min.u"}, [REDUCE_MAX] = {"max.s", "max.u"},
-      [REDUCE_INC] = {"inc.u", "inc.u"}, [REDUCE_DEC] = {"dec.u", "dec.u"}, [REDUCE_AND] = {"and.b", "and.b"},
-      [REDUCE_OR] = {"or.b", "or.b"},    [REDUCE_XOR] = {"xor.b", "xor.b"}};
+  static const struct {
+    const char *if_signed, *if_unsigned;
+  } of_integers[] = {[REDUCE_ADD] = {"add.u", "add.u"}, [REDUCE_MIN] = {"min.s", "min.u"},
+                     [REDUCE_MAX] = {"max.s", "max.u"}, [REDUCE_INC] = {"inc.u", "inc.u"},
+                     [REDUCE_DEC] = {"dec.u", "dec.u"}, [REDUCE_AND] = {"and.b", "and.b"},
+                     [REDUCE_OR] = {"or.b", "or.b"},    [REDUCE_XOR] = {"xor.b", "xor.b"}};
   Atomic a = {.e = e, .ty = (Ty)amount->type, .ordering = "relaxed", .scope = "gpu"};
   if (ty_is_float(a.ty) && kind != REDUCE_ADD) {
     update_by_retrying(&a, kind == REDUCE_MAX ? RMW_MAX : RMW_MIN, predicate, address, amount);
     return;
   }
-  const char *name = ty_is_float(a.ty) ? update_name(&a, RMW_FADD, 1)
-                                       : FORMAT(e->b, "%s%d", of_integers[kind][is_unsigned], ty_bits(a.ty));
+  const char *stem = is_unsigned ? of_integers[kind].if_unsigned : of_integers[kind].if_signed;
+  const char *name =
+      ty_is_float(a.ty) ? update_name(&a, RMW_FADD, 1) : FORMAT(e->b, "%s%d", stem, ty_bits(a.ty));
   predicated_access(e, FORMAT(e->b, "red.global.%s.%s.%s", a.scope, a.ordering, name), predicate, address,
                     (Words){0}, single(e, amount), NULL);
 }
@@ -114,8 +127,7 @@ static Node *poll(const Atomic *a, Node *predicate, Node *address, Node *expecte
   Builder *b = e->b;
   Branch branch = begin_if(b, predicate, true);
   Loop loop = begin_loop(b, NODES(always(e)));
-  Node *matched = compare(b, CMP_EQ, load(a, always(e), address), expected),
-       *again = bit_xor(b, matched, always(e));
+  Node *matched = compare(b, CMP_EQ, load(a, always(e), address), expected), *again = bit_not(b, matched);
   if (deadline)
     again = bit_and(b, again, compare(b, CMP_SLT, subtract(b, now(e), deadline), constant(b, TY_I64, 0)));
   begin_else(b, &branch, 1, end_loop(b, &loop, again, NODES(matched)));
@@ -129,11 +141,11 @@ static Atomic describe_atomic(Emitter *e, Op op) {
                                        [ORDER_ACQ_REL] = "acq_rel"};
   static const char *const scopes[] = {[SCOPE_GPU] = "gpu", [SCOPE_BLOCK] = "cta", [SCOPE_SYSTEM] = "sys"};
   OpKind kind = kind_of(op);
-  int order = (int)int_attr(op, "sem", ORDER_ACQ_REL);
+  int order = (int)int_attr(op, ATTR_SEM, ORDER_ACQ_REL);
   if (order != ORDER_RELAXED && kind != OP_ATOMIC_RMW && kind != OP_ATOMIC_CAS)
     order = kind == OP_ATOMIC_STORE ? ORDER_RELEASE : ORDER_ACQUIRE;
-  Value data = kind == OP_ATOMIC_LOAD ? result(op, 0) : operand(op, 1);
-  return (Atomic){e, op, ty_of(data), orders[order], scopes[int_attr(op, "scope", SCOPE_GPU)]};
+  Ty ty = ty_of_type(ir_pointer_pointee(element_type(type_of(get_ptr(op)))));
+  return (Atomic){e, op, ty, orders[order], scopes[int_attr(op, ATTR_SCOPE, SCOPE_GPU)]};
 }
 
 static Node *update_element(Emitter *e, const Element *element) {
@@ -144,40 +156,52 @@ static Node *update_element(Emitter *e, const Element *element) {
   return old;
 }
 
+// They are left unset if the op has no such operand.
+static Node **nodes_for(Emitter *e, Op op, Input input, const Layout *layout) {
+  Value value = find_input(op, input);
+  return value.ptr ? nodes_in(e, value, layout) : new_nodes(e, layout_registers(layout));
+}
+
 // Returns what was in memory.
 static Node **access_all(Emitter *e, Op op, GlobalAccess access) {
   Builder *b = e->b;
-  OpKind kind = kind_of(op);
   Atomic a = describe_atomic(e, op);
   int count = layout_registers(&access.layout);
-  Node **old = new_nodes(e, count),
-       **values = kind == OP_ATOMIC_LOAD ? old : nodes_in(e, operand(op, 1), &access.layout);
-  Node **swapped = kind == OP_ATOMIC_CAS ? nodes_in(e, operand(op, 2), &access.layout) : values;
-  Node *deadline =
-      kind == OP_ATOMIC_POLL && operand_count(op) > 2 ? add(b, now(e), scalar_of(e, operand(op, 2))) : NULL;
+  Node **old = new_nodes(e, count);
+  Node **expected = nodes_for(e, op, IN_EXPECTED, &access.layout);
+  Node **values = nodes_for(e, op, IN_VALUE, &access.layout);
+  Value timeout = find_input(op, IN_TIMEOUT);
+  Node *deadline = timeout.ptr ? add(b, now(e), scalar_of(e, timeout)) : NULL;
   for (int reg = 0; reg < count; reg += access.vector) {
-    Node *predicate = bit_and(b, access.masks[reg], is_first_holder(e, &access.layout)),
-         *address = access.addresses[reg];
-    if (kind == OP_ATOMIC_RMW)
-      read_modify_write(&a, predicate, address, access.vector, values + reg, old + reg);
-    else if (kind == OP_ATOMIC_CAS)
+    Node *predicate = bit_and(b, access.masks[reg], is_first_holder(e, &access.layout));
+    Node *address = access.addresses[reg];
+    switch (kind_of(op)) {
+    case OP_ATOMIC_CAS:
       old[reg] = compare_and_swap(&a, FORMAT(b, "global.%s.%s", a.ordering, a.scope), predicate, address,
-                                  values[reg], swapped[reg]);
-    else if (kind == OP_ATOMIC_POLL)
-      old[reg] = poll(&a, predicate, address, values[reg], deadline);
-    else if (kind == OP_ATOMIC_LOAD)
-      old[reg] = load(&a, predicate, address);
-    else
+                                  expected[reg], values[reg]);
+      break;
+    case OP_ATOMIC_POLL: old[reg] = poll(&a, predicate, address, expected[reg], deadline); break;
+    case OP_ATOMIC_LOAD: old[reg] = load(&a, predicate, address); break;
+    case OP_ATOMIC_RMW:
+      read_modify_write(&a, predicate, address, access.vector, values + reg, old + reg);
+      break;
+    default:
       predicated_access(e, FORMAT(b, "st.%s.%s.global.b%d", a.ordering, a.scope, 8 * ty_bytes(a.ty)),
                         predicate, address, (Words){0}, single(e, values[reg]), NULL);
+    }
   }
   return old;
 }
 
+// An acquire is passed on to the other threads even if nothing uses what it read.
+static bool needs_result(Op op) {
+  return result_count(op) && (is_used(result_of(op)) || has_attr(op, MARK_SCRATCH));
+}
+
 // Only additions come in vectors.
 static Node **update_wide_or_narrow(Emitter *e, Op op, GlobalAccess access) {
-  Value amounts = operand(op, 1);
-  int count = is_used(result(op, 0)) || has_attr(op, "tile.scratch") ? layout_registers(&access.layout) : 0;
+  Value amounts = get_value(op);
+  int count = needs_result(op) ? layout_registers(&access.layout) : 0;
   Branch branch = begin_likely_if(e->b, access.is_wide);
   Node **old = access_all(e, op, access);
   begin_else(e->b, &branch, count, old);
@@ -188,10 +212,11 @@ static Node **update_wide_or_narrow(Emitter *e, Op op, GlobalAccess access) {
 
 void emit_atomic(Emitter *e, Op op) {
   GlobalAccess access = plan_global_access(e, op);
-  Node **old = equals(access.is_wide, -1) ? access_all(e, op, access) : update_wide_or_narrow(e, op, access);
-  if (!result_count(op) || !(is_used(result(op, 0)) || has_attr(op, "tile.scratch")))
+  Node **old = is_true(access.is_wide) ? access_all(e, op, access) : update_wide_or_narrow(e, op, access);
+  if (!needs_result(op))
     return;
-  Layout own = layout_of(e->c, result(op, 0));
-  old = has_attr(op, "tile.scratch") ? tell_the_others(e, op, &access.layout, old) : old;
-  bind_nodes(e, result(op, 0), renamed(e, old, &access.layout, &own));
+  Layout own = layout_of(e->c, result_of(op));
+  if (has_attr(op, MARK_SCRATCH))
+    old = tell_the_others(e, op, &access.layout, old);
+  bind_nodes(e, result_of(op), renamed(e, old, &access.layout, &own));
 }

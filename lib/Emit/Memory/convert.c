@@ -1,4 +1,6 @@
-// Changing a tensor's layout: by renaming registers, by shuffles, or through shared memory.
+// Changing a tensor's layout: by renaming registers if each thread keeps its elements, by shuffles if each
+// warp does, or else through shared memory. With less scratch than the whole tensor, that last way goes in
+// *rounds*, each for the elements that have one value in some index bits.
 #include "Emit/Memory/memory.h"
 #include "Layout/shared.h"
 
@@ -81,11 +83,11 @@ static Layout within_round(const Layout *layout, uint32_t round_bits) {
 }
 
 static Node **through_shared(Emitter *e, Op op, const Layout *from, const Layout *to) {
-  Value source = operand(op, 0);
+  Value source = get_src(op);
   Ty ty = ty_of(source);
   int bytes = ty_bytes(ty);
   BitMap rounds =
-      choose_rounds(from, to, index_bits_of(source) - log2_of(int_attr(op, "tile.scratch_bytes", 0) / bytes));
+      choose_rounds(from, to, index_bits_of(source) - log2_of(int_attr(op, MARK_SCRATCH_BYTES, 0) / bytes));
   Layout writer = within_round(from, bitmap_span(&rounds)), reader = within_round(to, bitmap_span(&rounds));
   bool matrix_store = has_feature(e, FEAT_STMATRIX) && !(bitmap_idle(&writer.thread) & low_mask(LANE_BITS));
   BitMap placement = shared_scratch(&writer, &reader, bytes, matrix_store, has_feature(e, FEAT_LDMATRIX));
@@ -111,13 +113,13 @@ static Node **through_shared(Emitter *e, Op op, const Layout *from, const Layout
 }
 
 void emit_convert(Emitter *e, Op op) {
-  Value source = operand(op, 0);
-  Layout from = layout_of(e->c, source), to = layout_of(e->c, result(op, 0));
+  Value source = get_src(op);
+  Layout from = layout_of(e->c, source), to = layout_of(e->c, result_of(op));
   switch (layout_move_kind(&from, &to)) {
-  case MOVE_RENAME: bind_nodes(e, result(op, 0), nodes_in(e, source, &to)); break;
+  case MOVE_RENAME: bind_nodes(e, result_of(op), nodes_in(e, source, &to)); break;
   case MOVE_SHUFFLE:
-    bind_nodes(e, result(op, 0), through_shuffles(e, nodes_of(e, source), &from, &to, ty_of(source)));
+    bind_nodes(e, result_of(op), through_shuffles(e, nodes_of(e, source), &from, &to, ty_of(source)));
     break;
-  case MOVE_SHARED: bind_nodes(e, result(op, 0), through_shared(e, op, &from, &to)); break;
+  case MOVE_SHARED: bind_nodes(e, result_of(op), through_shared(e, op, &from, &to)); break;
   }
 }

@@ -1,16 +1,21 @@
-// Loads, stores and copies from global memory. NVVM has no predicated access, so those are inline PTX.
+// Loads, stores and copies from global memory.
+//
+// Each is first *planned*: its layout is reordered so that the registers of one vector instruction are
+// neighbours. The plan may rest on a hope that is tested at run time. Then the access has two forms, the
+// *wide* one here and a *narrow* one in one_by_one.c.
 #include "Analysis/access.h"
 #include "Emit/Memory/one_by_one.h"
 #include "Layout/shared.h"
-#include "Support/text.h"
+
+#include <string.h>
 
 // Registers that differ only in index bits on which no operand depends need one load between them.
 static uint32_t repeating_registers(const AxisTable *axes, Op op, const GlobalAccess *plan) {
   if (kind_of(op) != OP_LOAD || is_volatile(op))
     return 0;
-  uint32_t constant = axis_constant_bits(axis_of(axes, result(op, 0))), of_operands = ~0U, registers = 0;
-  for (int i = 0; i < operand_count(op); i++)
-    of_operands &= axis_constant_bits(axis_of(axes, operand(op, i)));
+  uint32_t constant = axis_constant_bits(axis_of(axes, result_of(op))), of_operands = ~0U, registers = 0;
+  FOR_EACH_OPERAND (value, all_operands(op))
+    of_operands &= axis_constant_bits(axis_of(axes, value));
   for (int bit = log2_of(plan->vector); bit < plan->layout.reg.bits; bit++)
     if (plan->layout.reg.image[bit] & (constant | of_operands))
       registers |= 1U << bit;
@@ -27,13 +32,12 @@ static GlobalAccess shape_access(const Emitter *e, const AxisTable *axes, Op op)
 
 static Node *hopes_hold(Emitter *e, Op op) {
   OpList naturals = {0};
-  for (int i = 0; i < operand_count(op); i++)
-    if (kind_of(op) == OP_LOAD || same_value(operand(op, i), accessed_pointer(op)) ||
-        same_value(operand(op, i), access_mask(op)))
-      find_hopes(e->c->arena, operand(op, i), &naturals);
+  FOR_EACH_OPERAND (value, all_operands(op))
+    if (kind_of(op) == OP_LOAD || same_value(value, get_ptr(op)) || same_value(value, access_mask(op)))
+      find_hopes(e->c->arena, value, &naturals);
   Node *holds = always(e);
   FOR_EACH (natural, naturals)
-    holds = bit_and(e->b, holds, scalar_of(e, operand(natural, 1)));
+    holds = bit_and(e->b, holds, scalar_of(e, get_holds(natural)));
   return holds;
 }
 
@@ -62,107 +66,26 @@ GlobalAccess plan_global_access(Emitter *e, Op op) {
   return plan;
 }
 
-const char *vector_suffix(Emitter *e, Words words) {
-  return words.count > 1 ? FORMAT(e->b, ".v%d", words.count) : "";
-}
-
-typedef struct {
-  Builder *b;
-  Text text, constraints;
-  VEC(Node *) in;
-  int operands;
-} Assembly;
-
-static const char *constraint_for(Ty ty) {
-  return ty == TY_I1 ? "b" : ty_bits(ty) <= 16 ? "h" : ty_bits(ty) == 32 ? "r" : "l";
-}
-
-// PTX has no 8-bit registers.
-static Node *in_register(Builder *b, Node *word) {
-  return word->type == TY_I8 ? resize(b, word, TY_I16, false) : word;
-}
-
-static int add_input(Assembly *code, const char *constraint, Node *node) {
-  text_printf(&code->constraints, "%s%s", code->constraints.length ? "," : "", constraint);
-  PUSH(code->b->arena, code->in, in_register(code->b, node));
-  return code->operands++;
-}
-
-static void write_list(Assembly *code, int first, int count) {
-  for (int i = 0; i < count; i++)
-    text_printf(&code->text, "%s$%d%s",
-                i           ? ", "
-                : count > 1 ? "{"
-                            : "",
-                first + i, count > 1 && i == count - 1 ? "}" : "");
-}
-
-static void write_address(Assembly *code, const char *constraint, Node *address) {
-  int64_t offset;
-  Node *base = without_constant(address, &offset);
-  if (!base || offset != (int32_t)offset) {
-    base = address;
-    offset = 0;
-  }
-  int first = add_input(code, constraint, base);
-  text_printf(&code->text, "[$%d+$%d]", first, add_input(code, "n", i32(code->b, offset)));
-}
-
-Words predicated_access(Emitter *e, const char *opcode, Node *predicate, Node *address, Words results,
-                        Words inputs, Node *last) {
-  Builder *b = e->b;
-  Assembly code = {b, {.arena = b->arena}, {.arena = b->arena}, {0}, results.count};
-  bool guarded = !equals(predicate, -1);
-  for (int i = 0; i < results.count; i++)
-    text_printf(&code.constraints, "%s=%s", i ? "," : "", constraint_for(results.ty));
-  if (guarded)
-    text_printf(&code.text, "@$%d ", add_input(&code, "b", predicate));
-  text_printf(&code.text, "%s ", opcode);
-  write_list(&code, 0, results.count);
-  text_printf(&code.text, "%s", results.count ? ", " : "");
-  write_address(&code, "l", address);
-  text_printf(&code.text, "%s", inputs.count ? ", " : "");
-  int first = code.operands;
-  for (int i = 0; i < inputs.count; i++)
-    add_input(&code, constraint_for(inputs.ty), inputs.at[i]);
-  write_list(&code, first, inputs.count);
-  if (last)
-    text_printf(&code.text, ", $%d", add_input(&code, constraint_for((Ty)last->type), last));
-  text_printf(&code.text, ";");
-  for (int i = 0; guarded && i < results.count; i++)
-    add_input(&code, FORMAT(b, "%d", i), results.at[i]);
-  // Side effects alone do not keep LLVM from sinking an earlier load past this, into the branch that uses it.
-  if (inputs.count)
-    text_printf(&code.constraints, ",~{memory}");
-
-  Ty held = results.ty == TY_I8 ? TY_I16 : results.ty;
-  Type type = results.count > 1 ? uniform_struct_type(b, results.count, held)
-              : results.count   ? (Type)held
-                                : TY_NONE;
-  Node *all = quiet_effect(b, type, assembly(b, text_chars(&code.text), text_chars(&code.constraints), true),
-                           (int)code.in.count, code.in.at);
-  Words loaded = {results.count, results.ty, new_nodes(e, results.count)};
-  for (int i = 0; i < results.count; i++)
-    loaded.at[i] = resize(b, results.count > 1 ? member_of(b, all, i, held) : all, results.ty, false);
-  return loaded;
-}
-
 typedef struct {
   const char *qualifiers;
   Node *policy;
 } Hints;
 
 static Hints hints_of(Emitter *e, Op op) {
-  static const char *const caches[][2] = {{"", ""},    {"", ""},       {".ca", ""}, {".cg", ".cg"},
-                                          {"", ".wb"}, {".cs", ".cs"}, {"", ".wt"}, {".cv", ""}};
-  static const char *const evictions[] = {NULL, NULL, "evict_first", "evict_last"};
-  const char *cache = caches[int_attr(op, "cache", 0)][kind_of(op) == OP_STORE],
-             *eviction = evictions[int_attr(op, "evict", 0)];
-  if (int_attr(op, "isVolatile", 0))
+  static const struct {
+    const char *of_load, *of_store;
+  } caches[] = {[CACHE_DEFAULT] = {"", ""}, [CACHE_CA] = {".ca", ""},    [CACHE_CG] = {".cg", ".cg"},
+                [CACHE_WB] = {"", ".wb"},   [CACHE_CS] = {".cs", ".cs"}, [CACHE_WT] = {"", ".wt"},
+                [CACHE_CV] = {".cv", ""}};
+  static const char *const evictions[] = {[EVICT_FIRST] = "evict_first", [EVICT_LAST] = "evict_last"};
+  int64_t wanted = int_attr(op, ATTR_CACHE, CACHE_DEFAULT);
+  const char *cache = kind_of(op) == OP_STORE ? caches[wanted].of_store : caches[wanted].of_load;
+  const char *eviction = evictions[int_attr(op, ATTR_EVICT, EVICT_NORMAL)];
+  if (is_volatile(op))
     return (Hints){".volatile.global", NULL};
   if (!eviction)
     return (Hints){FORMAT(e->b, ".global%s", cache), NULL};
-  need_ptx(e, 74);
+  need_ptx(e, PTX_EVICTION_HINTS);
   // An instruction takes a cache operator or an L1 priority, not both.
   Hints hints = {*cache ? FORMAT(e->b, ".global%s", cache) : FORMAT(e->b, ".global.L1::%s", eviction), NULL};
   if (has_feature(e, FEAT_CACHE_POLICY)) {
@@ -176,7 +99,7 @@ static Hints hints_of(Emitter *e, Op op) {
 }
 
 static bool is_plain(Hints hints, Node *mask) {
-  return equals(mask, -1) && !hints.qualifiers[sizeof ".global" - 1];
+  return is_true(mask) && strcmp(hints.qualifiers, ".global") == 0;
 }
 
 static const char *aligned(Emitter *e, const char *name, Words words) {
@@ -212,11 +135,11 @@ static Words load_vector(Emitter *e, const GlobalAccess *access, Hints hints, in
 }
 
 static Node **values_if_masked(Emitter *e, Op load, const Layout *layout) {
-  if (operand_count(load) > 2)
-    return nodes_in(e, operand(load, 2), layout);
+  if (get_other(load).ptr)
+    return nodes_in(e, get_other(load), layout);
   Node **zeros = new_nodes(e, layout_registers(layout));
   for (int reg = 0; reg < layout_registers(layout); reg++)
-    zeros[reg] = constant(e->b, stored_as(ty_of(result(load, 0))), 0);
+    zeros[reg] = constant(e->b, stored_as(ty_of(result_of(load))), 0);
   return zeros;
 }
 
@@ -238,7 +161,7 @@ static NodeList load_wide(Emitter *e, Op op, const GlobalAccess *access, Node **
 
 // In the words that load_wide gives.
 static NodeList load_narrow(Emitter *e, Op op, const GlobalAccess *access, Node **others) {
-  Node **values = access_one_by_one(e, op, &access->layout, ty_of(result(op, 0)), others, load_element);
+  Node **values = access_one_by_one(e, op, &access->layout, ty_of(result_of(op)), others, load_element);
   NodeList loaded = {0};
   for (int reg = 0; reg < layout_registers(&access->layout); reg += access->vector) {
     Words words =
@@ -265,9 +188,9 @@ static void use_up_earlier_loads(Emitter *e, Op load) {
   e->words_behind_branches = 0;
   for (Op op = first_op(block_of(load)); !same_op(op, load); op = next_op(op)) {
     Layout layout;
-    if (class_of(op) == CLASS_ELEMENTWISE && ty_is_float(ty_of(result(op, 0))) &&
-        get_layout(result(op, 0), &layout) && is_used_after(result(op, 0), load))
-      compute_now(e, result(op, 0));
+    if (class_of(op) == CLASS_ELEMENTWISE && ty_is_float(ty_of(result_of(op))) &&
+        get_layout(result_of(op), &layout) && is_used_after(result_of(op), load))
+      compute_now(e, result_of(op));
   }
 }
 
@@ -275,7 +198,7 @@ static Node **load_words(Emitter *e, Op op, const GlobalAccess *access) {
   Node **others = values_if_masked(e, op, &access->layout);
   if (width_of(op) == WIDTH_NARROW)
     return load_narrow(e, op, access, others).at;
-  if (equals(access->is_wide, -1))
+  if (is_true(access->is_wide))
     return load_wide(e, op, access, others).at;
   use_up_earlier_loads(e, op);
   Branch branch = begin_likely_if(e->b, access->is_wide);
@@ -288,7 +211,7 @@ static Node **load_words(Emitter *e, Op op, const GlobalAccess *access) {
 
 void emit_load(Emitter *e, Op op) {
   GlobalAccess access = plan_global_access(e, op);
-  Ty ty = ty_of(result(op, 0));
+  Ty ty = ty_of(result_of(op));
   Node **values = new_nodes(e, layout_registers(&access.layout));
   Words words = words_for(e->b, ty, access.vector);
   words.at = load_words(e, op, &access);
@@ -301,20 +224,23 @@ void emit_load(Emitter *e, Op op) {
     unpack(e->b, words, ty, access.vector, values + reg);
     words.at += words.count;
   }
-  Layout own = layout_of(e->c, result(op, 0));
-  if (has_attr(op, "tile.scratch"))
+  Layout own = layout_of(e->c, result_of(op));
+  if (has_attr(op, MARK_SCRATCH))
     values = tell_the_others(e, op, &access.layout, values);
-  bind_nodes(e, result(op, 0), renamed(e, values, &access.layout, &own));
+  bind_nodes(e, result_of(op), renamed(e, values, &access.layout, &own));
 }
 
 // For an access that has no result.
 static void wide_or_narrow(Emitter *e, Op op, const GlobalAccess *access,
                            void (*wide)(Emitter *, Op, const GlobalAccess *),
                            void (*narrow)(Emitter *, Op, const GlobalAccess *)) {
-  if (equals(access->is_wide, -1) || width_of(op) != WIDTH_EITHER) {
+  if (is_true(access->is_wide) || width_of(op) != WIDTH_EITHER) {
     bool is_narrow = width_of(op) == WIDTH_IF_NARROW;
-    Guard guard = begin_guard(e, is_narrow ? bit_xor(e->b, access->is_wide, always(e)) : access->is_wide);
-    (is_narrow ? narrow : wide)(e, op, access);
+    Guard guard = begin_guard(e, is_narrow ? bit_not(e->b, access->is_wide) : access->is_wide);
+    if (is_narrow)
+      narrow(e, op, access);
+    else
+      wide(e, op, access);
     end_guard(e, guard);
     return;
   }
@@ -328,7 +254,7 @@ static void wide_or_narrow(Emitter *e, Op op, const GlobalAccess *access,
 static void store_wide(Emitter *e, Op op, const GlobalAccess *access) {
   Builder *b = e->b;
   Hints hints = hints_of(e, op);
-  Node **values = nodes_in(e, operand(op, 1), &access->layout), *owner = is_first_holder(e, &access->layout);
+  Node **values = nodes_in(e, get_value(op), &access->layout), *owner = is_first_holder(e, &access->layout);
   for (int reg = 0; reg < layout_registers(&access->layout); reg += access->vector) {
     Words words = pack(b, access->vector, values + reg);
     Node *mask = bit_and(b, access->masks[reg], owner);
@@ -350,7 +276,7 @@ static Node *store_element(Emitter *e, const Element *element) {
 }
 
 static void store_narrow(Emitter *e, Op op, const GlobalAccess *access) {
-  Value data = operand(op, 1);
+  Value data = get_value(op);
   access_one_by_one(e, op, &access->layout, ty_of(data), nodes_in(e, data, &access->layout), store_element);
 }
 
@@ -359,43 +285,23 @@ void emit_store(Emitter *e, Op op) {
   wide_or_narrow(e, op, &access, store_wide, store_narrow);
 }
 
-// A copy whose mask is off reads no bytes and writes zeros. NVVM's op says so by a size, which costs ptxas
-// two more instructions than a predicate.
-static void copy_piece(Emitter *e, const char *cache, int bytes, Node *to, Node *from, Node *mask) {
-  Builder *b = e->b;
-  Assembly code = {b, {.arena = b->arena}, {.arena = b->arena}, {0}, 0};
-  text_printf(&code.text, "cp.async.%s.shared.global ", cache);
-  write_address(&code, "r", to);
-  text_printf(&code.text, ", ");
-  write_address(&code, "l", from);
-  text_printf(&code.text, ", %d", bytes);
-  if (!equals(mask, -1)) {
-    need_ptx(e, 75);
-    text_printf(&code.text, ", $%d", add_input(&code, "b", bit_xor(b, mask, always(e))));
-  }
-  text_printf(&code.text, ";");
-  text_printf(&code.constraints, ",~{memory}");
-  effect(b, TY_NONE, assembly(b, text_chars(&code.text), text_chars(&code.constraints), true),
-         (int)code.in.count, code.in.at);
-}
-
 static void copy_wide(Emitter *e, Op op, const GlobalAccess *access) {
-  enum { CACHE_ALL_LEVELS = 2 };
-  BitMap placement = placement_of(operand(op, 0));
+
+  BitMap placement = placement_of(get_view(op));
   Layout offsets = layout_map(&access->layout, &placement);
-  int bytes = access->vector * ty_bytes(ty_of(operand(op, 0)));
-  bool skips_l1 = bytes == VECTOR_BYTES && int_attr(op, "cache", 0) != CACHE_ALL_LEVELS;
+  int bytes = access->vector * ty_bytes(ty_of(get_view(op)));
+  bool skips_l1 = bytes == VECTOR_BYTES && int_attr(op, ATTR_CACHE, 0) != CACHE_CA;
   for (int reg = 0; reg < layout_registers(&access->layout); reg += access->vector) {
-    Node *to = swizzled_address(e, view_address(e, operand(op, 0)), &offsets.thread, e->thread,
+    Node *to = swizzled_address(e, view_address(e, get_view(op)), &offsets.thread, e->thread,
                                 bitmap_apply(&offsets.reg, (uint32_t)reg));
-    copy_piece(e, skips_l1 ? "cg" : "ca", bytes, to, access->addresses[reg], access->masks[reg]);
+    predicated_copy(e, skips_l1 ? "cg" : "ca", bytes, to, access->addresses[reg], access->masks[reg]);
   }
 }
 
 // It is done at once, which the wait for the copy covers all the more.
 static Node *copy_element(Emitter *e, const Element *element) {
   Builder *b = e->b;
-  Value view = operand(element->op, 0);
+  Value view = get_view(element->op);
   BitMap placement = placement_of(view);
   Layout offsets = layout_map(element->layout, &placement);
   Element load = *element;
@@ -413,7 +319,7 @@ void emit_copy(Emitter *e, Op op) {
   GlobalAccess access = plan_global_access(e, op);
   Guard once = begin_guard(e, is_first_holder(e, &access.layout));
   // A later pass may have carried part of the address round a loop, and so lost a hope that made this a copy.
-  if (access.vector * ty_bytes(ty_of(operand(op, 0))) < LEAST_COPY_BYTES)
+  if (access.vector * ty_bytes(ty_of(get_view(op))) < LEAST_COPY_BYTES)
     copy_narrow(e, op, &access);
   else
     wide_or_narrow(e, op, &access, copy_wide, copy_narrow);

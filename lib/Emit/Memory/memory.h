@@ -5,20 +5,25 @@
 #include "Emit/Sync/sync.h"
 #include "Emit/Values/values.h"
 
+// predicated.c
+// "@p opcode results, [address], inputs, last;" where `results` start as given, and `last` may be NULL.
+// Returns them.
+Words predicated_access(Emitter *e, const char *opcode, Node *predicate, Node *address, Words results,
+                        Words inputs, Node *last);
+void predicated_copy(Emitter *e, const char *cache, int bytes, Node *to, Node *from, Node *mask);
+const char *vector_suffix(Emitter *e, Words words);
+
 // global.c and atomics.c
 typedef struct {
   Layout layout; // With the registers of each instruction next to each other.
   int vector;    // Elements to an instruction.
   Node **addresses, **masks;
   Node *is_wide; // Where this is false, `vector` and `repeats` do not hold: see one_by_one.h.
-  uint32_t repeats,
-      sure_repeats; // Of a load: bits of a register's number on which its value does not depend.
+  // Of a load: bits of a register's number on which its value does not depend, with hopes and without.
+  uint32_t repeats, sure_repeats;
 } GlobalAccess;
 GlobalAccess plan_global_access(Emitter *e, Op op);
-// "@p opcode results, [address], inputs;" where `results` start as given. Returns them.
-Words predicated_access(Emitter *e, const char *opcode, Node *predicate, Node *address, Words results,
-                        Words inputs, Node *last);
-const char *vector_suffix(Emitter *e, Words words);
+
 void emit_load(Emitter *e, Op op);
 void emit_store(Emitter *e, Op op);
 void emit_copy(Emitter *e, Op op);
@@ -44,7 +49,7 @@ void emit_count(Emitter *e, Op op);
 Node *shuffle(Emitter *e, Node *value, const char *kind, Node *lane);
 void emit_convert(Emitter *e, Op op);
 
-// reduce.c
+// reduce.c and scan.c
 void emit_reduce(Emitter *e, Op op);
 void emit_scan(Emitter *e, Op op);
 

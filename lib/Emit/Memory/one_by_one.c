@@ -31,8 +31,10 @@ static bool is_recomputed(Value value) {
   Op op = definer(value);
   if (!get_layout(value, &layout) || kind_of(op) == OP_MATERIALIZE)
     return true;
-  return keeps_index_tensors(op) && kind_of(op) != OP_PART && operand_count(op) &&
-         !ty_is_float(ty_of(operand(op, 0)));
+  if (!keeps_index_tensors(op) || kind_of(op) == OP_PART)
+    return false;
+  Operands sources = all_operands(op);
+  return sources.count && !ty_is_float(ty_of(take_operand(&sources)));
 }
 
 typedef struct {
@@ -48,17 +50,17 @@ static Node *recompute(Trip *trip, Op op, const Layout *layout, uint32_t flipped
   Builder *b = e->b;
   OpKind kind = kind_of(op);
   if (kind == OP_CONSTANT || kind == OP_POISON)
-    return nodes_in(e, result(op, 0), layout)[0];
+    return nodes_in(e, result_of(op), layout)[0];
   if (kind == OP_SPLAT || kind == OP_MATERIALIZE)
-    return element_at(trip, operand(op, 0), layout, flipped);
+    return element_at(trip, get_src(op), layout, flipped);
   if (kind == OP_MAKE_RANGE)
     return add_imm(b, bit_xor(b, offset_held_by(b, layout, trip->holder), i32(b, flipped)),
-                   int_attr(op, "start", 0));
+                   int_attr(op, ATTR_START, 0));
   if (kind == OP_PART || kind == OP_BROADCAST || class_of(op) == CLASS_VIEW) {
     BitMap map = source_index_map(op);
     Layout source = layout_map(layout, &map);
-    uint32_t chosen = kind == OP_PART ? (uint32_t)int_attr(op, "value", 0) : 0;
-    return element_at(trip, operand(op, 0), &source, bitmap_apply(&map, flipped) | chosen);
+    uint32_t chosen = kind == OP_PART ? (uint32_t)int_attr(op, ATTR_VALUE, 0) : 0;
+    return element_at(trip, get_src(op), &source, bitmap_apply(&map, flipped) | chosen);
   }
   Node ***operands = NEW(b->arena, Node **, operand_count(op));
   for (int i = 0; i < operand_count(op); i++)
@@ -90,10 +92,10 @@ static Node **rotated(Emitter *e, Words queue, Node *last) {
   Builder *b = e->b;
   int bytes = ty_bytes((Ty)last->type);
   Node **next = new_nodes(e, queue.count), *entering = resize(b, pack(b, NODES(last)).at[0], queue.ty, false);
+  Node *one_element_down = i32(b, bytes == 1 ? 0x4321 : 0x5432);
   for (int i = 0; i < queue.count; i++) {
     Node *behind = i + 1 < queue.count ? queue.at[i + 1] : entering;
-    next[i] =
-        bytes >= 4 ? behind : permute_bytes(b, queue.at[i], behind, i32(b, bytes == 1 ? 0x4321 : 0x5432));
+    next[i] = bytes >= REGISTER_BYTES ? behind : permute_bytes(b, queue.at[i], behind, one_element_down);
   }
   return next;
 }

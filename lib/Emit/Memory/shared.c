@@ -6,15 +6,16 @@
 Node *view_address(Emitter *e, Value view) {
   Op alloc = definer(buffer_of(view));
   Node *base = add_imm(e->b, space_of(view) == SPACE_TENSOR ? e->tensor_memory : e->shared,
-                       int_attr(alloc, "offset", 0));
-  if (operand_count(definer(view)) < 2)
+                       int_attr(alloc, ATTR_OFFSET, 0));
+  Value slot = get_slot(definer(view));
+  if (!slot.ptr)
     return base;
   return add(e->b, base,
-             multiply_imm(e->b, scalar_of(e, operand(definer(view), 1)),
-                          int_attr(alloc, "slot_size", 0) / int_attr(alloc, "slot_unit", 1)));
+             multiply_imm(e->b, scalar_of(e, slot),
+                          int_attr(alloc, ATTR_SLOT_SIZE, 0) / int_attr(alloc, ATTR_SLOT_UNIT, 1)));
 }
 
-Node *scratch_address(Emitter *e, Op op) { return add_imm(e->b, e->shared, int_attr(op, "tile.scratch", 0)); }
+Node *scratch_address(Emitter *e, Op op) { return add_imm(e->b, e->shared, int_attr(op, MARK_SCRATCH, 0)); }
 
 // An offset is thread ^ register. Bits that no thread sets can be added instead, and become an immediate.
 Node *swizzled_address(Emitter *e, Node *base, const BitMap *threads, Node *thread, uint32_t offset) {
@@ -48,17 +49,26 @@ Node **load_shared(Emitter *e, Node *base, const BitMap *placement, const Layout
              : FORMAT(b, "llvm.load {alignment = %d : i64}", access.unit_bytes);
   Type type =
       matrix && words.count > 1 ? uniform_struct_type(b, words.count, TY_I32) : type_of_words(b, words);
-  need_ptx(e, matrix ? 65 : 0);
+  if (matrix)
+    need_ptx(e, PTX_LDMATRIX);
   Node **values = new_nodes(e, layout_registers(layout));
   for (int reg = 0; reg < layout_registers(layout); reg += unit) {
     Node *loaded = deferred(b, type, recipe, NODES(instruction_address(e, base, &access, thread, reg)));
-    for (int i = 0; matrix && i < words.count; i++)
-      words.at[i] = words.count > 1 ? member_of(b, loaded, i, TY_I32) : loaded;
-    if (!matrix)
+    if (matrix && words.count > 1)
+      for (int i = 0; i < words.count; i++)
+        words.at[i] = member_of(b, loaded, i, TY_I32);
+    else
       split_into_words(b, loaded, words);
     unpack(b, words, ty, unit, values + reg);
   }
   return renamed(e, values, &access.layout, layout);
+}
+
+static void store_matrices(Builder *b, const char *recipe, Node *address, Words words) {
+  Node *in[1 + VECTOR_BYTES / REGISTER_BYTES] = {address};
+  for (int i = 0; i < words.count; i++)
+    in[1 + i] = words.at[i];
+  effect(b, TY_NONE, recipe, 1 + words.count, in);
 }
 
 // Only the threads that meet `condition` store; if it is NULL, those that are first to hold their elements.
@@ -76,11 +86,9 @@ void store_shared(Emitter *e, Node *base, const BitMap *placement, const Layout 
   Guard once = begin_guard(e, condition ? condition : is_first_holder(e, layout));
   for (int reg = 0, unit = 1 << access.unit_bits; reg < layout_registers(layout); reg += unit) {
     Words words = pack(b, unit, values + reg);
-    Node *address = instruction_address(e, base, &access, e->thread, reg), *in[5] = {address};
-    for (int i = 0; matrix && i < words.count; i++)
-      in[1 + i] = words.at[i];
+    Node *address = instruction_address(e, base, &access, e->thread, reg);
     if (matrix)
-      effect(b, TY_NONE, recipe, 1 + words.count, in);
+      store_matrices(b, recipe, address, words);
     else
       effect(b, TY_NONE, recipe, NODES(words_as_one(b, words), address));
   }
@@ -101,40 +109,40 @@ static Node *element_address(Emitter *e, Value view, Node *index) {
 
 void emit_count(Emitter *e, Op op) {
   Builder *b = e->b;
-  Layout layout = layout_of(e->c, operand(op, 1));
+  Layout layout = layout_of(e->c, get_positions(op));
   for (int reg = 0; reg < layout_registers(&layout); reg++) {
-    Node *counts = bit_and(b, nodes_of(e, operand(op, 2))[reg], is_first_holder(e, &layout));
+    Node *counts = bit_and(b, nodes_of(e, get_mask(op))[reg], is_first_holder(e, &layout));
     effect(b, TY_NONE, assembly(b, "@$0 red.shared.add.u32 [$1], 1;", "b,r", true),
-           NODES(counts, element_address(e, operand(op, 0), nodes_of(e, operand(op, 1))[reg])));
+           NODES(counts, element_address(e, get_view(op), nodes_of(e, get_positions(op))[reg])));
   }
 }
 
 void emit_pick(Emitter *e, Op op) {
-  Value view = operand(op, 0), indices = operand(op, 1);
+  Value view = get_view(op), indices = get_positions(op);
   Node **values = new_nodes(e, node_count(e, indices));
   for (int reg = 0; reg < node_count(e, indices); reg++)
     values[reg] =
-        load_one_shared(e, element_address(e, view, nodes_of(e, indices)[reg]), ty_of(result(op, 0)));
-  bind_nodes(e, result(op, 0), values);
+        load_one_shared(e, element_address(e, view, nodes_of(e, indices)[reg]), ty_of(result_of(op)));
+  bind_nodes(e, result_of(op), values);
 }
 
 void read_shared(Emitter *e, Op op) {
-  Value view = operand(op, 0), tensor = result(op, 0);
+  Value view = get_view(op), tensor = result_of(op);
   BitMap placement = placement_of(view);
   Layout layout = layout_of(e->c, tensor);
   bind_nodes(e, tensor, load_shared(e, view_address(e, view), &placement, &layout, ty_of(tensor), e->thread));
 }
 
 void write_shared(Emitter *e, Op op) {
-  Value view = operand(op, 0), tensor = operand(op, 1);
+  Value view = get_view(op), tensor = get_value(op);
   BitMap placement = placement_of(view);
   Layout layout = layout_of(e->c, tensor);
   store_shared(e, view_address(e, view), &placement, &layout, nodes_of(e, tensor), NULL);
 }
 
 Node **tell_the_others(Emitter *e, Op op, const Layout *layout, Node **values) {
-  Ty ty = ty_of(result(op, 0));
-  BitMap placement = shared_linear(index_bits_of(result(op, 0)), ty_bytes(ty));
+  Ty ty = ty_of(result_of(op));
+  BitMap placement = shared_linear(index_bits_of(result_of(op)), ty_bytes(ty));
   store_shared(e, scratch_address(e, op), &placement, layout, values, NULL);
   emit_barrier(e);
   return load_shared(e, scratch_address(e, op), &placement, layout, ty, e->thread);

@@ -1,11 +1,14 @@
-// Allocating tensor memory, and moving tensors between it and registers.
+// Allocating tensor memory, and moving tensors between it and registers. A thread has one lane of it, and one
+// instruction moves a run of that lane's 32-bit columns. Layout/tensor_memory.h has the layout that follows.
 #include "Layout/tensor_memory.h"
 
 #include "Emit/Memory/memory.h"
 
-enum { MOST_COLUMNS_AT_ONCE = 64, HALF_WARP_BIT = 4, QUARTER_WARP_BITS = 2 };
+enum { HALF_WARP_BIT = 4 };
 
-static Node *address_slot(Emitter *e) { return add_imm(e->b, e->shared, e->c->kernel.shared_bytes - 4); }
+static Node *address_slot(Emitter *e) {
+  return add_imm(e->b, e->shared, e->c->kernel.shared_bytes - TMEM_ADDRESS_BYTES);
+}
 
 void allocate_tensor_memory(Emitter *e) {
   Builder *b = e->b;
@@ -47,13 +50,12 @@ static Transfer plan_transfer(Emitter *e, Value view) {
          bitmap_apply(&t.bytes, (uint32_t)t.per_column) < TMEM_COLUMN_BYTES)
     t.per_column *= 2;
   int widest = 1 << widest_operand_bits(thread_bits(e->c) - LANE_BITS, (int)e->c->options.max_registers);
-  while (t.run < min_int(widest, MOST_COLUMNS_AT_ONCE) &&
+  while (t.run < min_int(widest, TMEM_MOST_COLUMNS_AT_ONCE) &&
          bitmap_apply(&t.bytes, (uint32_t)(t.run * t.per_column)) == (uint32_t)t.run * TMEM_COLUMN_BYTES)
     t.run *= 2;
   for (int bit = LANE_BITS; bit < addresses.thread.bits; bit++)
-    bitmap_push(&warps, bit < LANE_BITS + QUARTER_WARP_BITS
-                            ? (uint32_t)TMEM_LANE << bit
-                            : addresses.thread.image[bit] / TMEM_COLUMN_BYTES);
+    bitmap_push(&warps, bit < LANE_BITS + WARPGROUP_BITS ? (uint32_t)TMEM_LANE << bit
+                                                         : addresses.thread.image[bit] / TMEM_COLUMN_BYTES);
   t.base = add(b, view_address(e, view), apply_bitmap(b, &warps, e->warp));
   if (addresses.thread.image[LANE_BITS] && addresses.thread.image[HALF_WARP_BIT] < TMEM_LANE)
     t.half_split = constant(b, TY_I64, addresses.thread.image[HALF_WARP_BIT] / TMEM_COLUMN_BYTES);
@@ -68,8 +70,8 @@ static Node *address_of(Emitter *e, const Transfer *t, int reg) {
 
 void read_tensor_memory(Emitter *e, Op op) {
   Builder *b = e->b;
-  Value tensor = result(op, 0);
-  Transfer transfer = plan_transfer(e, operand(op, 0)), *t = &transfer;
+  Value tensor = result_of(op);
+  Transfer transfer = plan_transfer(e, get_view(op)), *t = &transfer;
   Ty ty = ty_of(tensor);
   int count = layout_registers(&t->layout);
   Node **values = new_nodes(e, count);
@@ -78,7 +80,7 @@ void read_tensor_memory(Emitter *e, Op op) {
     Node *in[] = {address_of(e, t, reg), t->half_split};
     split_into_words(b,
                      effect(b, type_of_words(b, words), FORMAT(b, "nvvm.tcgen05.ld%s", t->shape),
-                            1 + (t->half_split != NULL), in),
+                            t->half_split ? 2 : 1, in),
                      words);
     for (int i = 0; i < t->run; i++)
       values[reg + i] = bitcast(b, resize(b, words.at[i], ty_integer(ty_bits(ty)), false), ty);
@@ -91,7 +93,7 @@ void read_tensor_memory(Emitter *e, Op op) {
 static void write_columns(Emitter *e, Value tensor, const Transfer *t) {
   Builder *b = e->b;
   Node **values = nodes_in(e, tensor, &t->layout);
-  uint32_t spare_warps = bitmap_idle(&t->layout.thread) >> LANE_BITS & ~low_mask(QUARTER_WARP_BITS);
+  uint32_t spare_warps = bitmap_idle(&t->layout.thread) >> LANE_BITS & ~low_mask(WARPGROUP_BITS);
   Guard once = begin_guard(e, compare(b, CMP_EQ, and_imm(b, e->warp, spare_warps), i32(b, 0)));
   for (int reg = 0; reg < layout_registers(&t->layout); reg += t->run * t->per_column) {
     Words words = words_for(b, TY_I32, t->run);
@@ -99,28 +101,27 @@ static void write_columns(Emitter *e, Value tensor, const Transfer *t) {
       words.at[i] =
           resize(b, pack(b, t->per_column, values + reg + (ptrdiff_t)i * t->per_column).at[0], TY_I32, false);
     Node *in[] = {address_of(e, t, reg), words_as_one(b, words), t->half_split};
-    effect(b, TY_NONE, FORMAT(b, "nvvm.tcgen05.st%s", t->shape), 2 + (t->half_split != NULL), in);
+    effect(b, TY_NONE, FORMAT(b, "nvvm.tcgen05.st%s", t->shape), t->half_split ? 3 : 2, in);
   }
   end_guard(e, once);
 }
 
-// Then that write's wait serves both.
+// Whether a write to another buffer comes next, whose wait can then serve both.
 static bool another_write_follows(Op write) {
   Op op = next_op(write);
-  while (is_pure(op) || kind_of(op) == OP_ALLOC ||
-         (kind_of(op) == OP_READ && space_of(operand(op, 0)) == SPACE_SHARED)) {
-    if (has_attr(op, "tile.scratch"))
+  while (is_pure(op) || kind_of(op) == OP_ALLOC || is_read_from(op, SPACE_SHARED)) {
+    if (has_attr(op, MARK_SCRATCH))
       return false;
     op = next_op(op);
   }
-  return kind_of(op) == OP_WRITE && space_of(operand(op, 0)) == SPACE_TENSOR &&
-         !same_value(buffer_of(operand(op, 0)), buffer_of(operand(write, 0)));
+  return kind_of(op) == OP_WRITE && space_of(get_view(op)) == SPACE_TENSOR &&
+         !same_value(buffer_of(get_view(op)), buffer_of(get_view(write)));
 }
 
 void write_tensor_memory(Emitter *e, Op op) {
-  Transfer transfer = plan_transfer(e, operand(op, 0));
+  Transfer transfer = plan_transfer(e, get_view(op));
 
-  write_columns(e, operand(op, 1), &transfer);
+  write_columns(e, get_value(op), &transfer);
   if (!another_write_follows(op))
     statement(e->b, "nvvm.tcgen05.wait {kind = #nvvm.tcgen05_wait<store>}");
 }

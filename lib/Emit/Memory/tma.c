@@ -1,20 +1,15 @@
 // Tensor descriptors: building tensor maps, and moving blocks with TMA. A block goes in boxes whose rows are
 // at most 128 bytes, each of which is one panel of the swizzled placement. A block of one dimension has no
 // swizzle and so no panels; launchers that encode their own maps, as AOTInductor's, take it for one box.
+#include "Analysis/effects.h"
 #include "Emit/Memory/memory.h"
-#include "IR/glue.h"
+#include "IR/descriptors.h"
 #include "Layout/shared.h"
 
 #include <assert.h>
 
-enum {
-  MOST_BOX_EXTENT = 256,
-  // Older assemblers know tensormap.replace too, but take its strides in units of 16 bytes.
-  FIRST_PTX_WITH_STRIDES_IN_BYTES = 85,
-};
-
 static Node *map_address(Emitter *e, Value descriptor) {
-  return pointer_to(e->b, nodes_of(e, descriptor)[node_count(e, descriptor) - 1], SPACE_GENERIC);
+  return pointer_to(e->b, nodes_of(e, descriptor)[last_field(descriptor_rank(descriptor))], SPACE_GENERIC);
 }
 
 // The format of a tensor map is not published, but ptxas shows this much in what it makes of
@@ -25,7 +20,7 @@ Node *base_in_tensor_map(Emitter *e, Node *map) {
 
 // What a load or a store moves: the descriptor's block, or one panel or one block's slice of that.
 static Shape moved_by(Op op) {
-  Shape block = shape_of_type(ir_descriptor_block(type_of(operand(op, 1)))), view = shape_of(operand(op, 0));
+  Shape block = descriptor_block(get_descriptor(op)), view = shape_of(get_view(op));
   if (shape_bits(&view) < shape_bits(&block))
     for (int i = 1; i <= min_int(view.rank, block.rank); i++)
       block.bits[block.rank - i] = view.bits[view.rank - i];
@@ -42,57 +37,55 @@ void describe_tensor_map(Value descriptor, Param *param) {
     param->block[dim] = 1U << shape.bits[dim];
     bool in_panels = shape.rank > 1 && dim == shape.rank - 1;
     param->box[dim] =
-        (uint32_t)(in_panels ? row_bytes / bytes : min_int(1 << shape.bits[dim], MOST_BOX_EXTENT));
+        (uint32_t)(in_panels ? row_bytes / bytes : min_int(1 << shape.bits[dim], 1 << TMA_BOX_BITS));
     FOR_EACH_USE (use, descriptor)
-      if (kind_of(user_of(use)) == OP_TMA_LOAD || kind_of(user_of(use)) == OP_TMA_STORE)
+      if (is_tma_access(user_of(use)))
         param->box[dim] = (uint32_t)min_int((int)param->box[dim], 1 << moved_by(user_of(use)).bits[dim]);
   }
 }
 
-// tensormap.replace's numbers for element types.
+// tensormap.replace's numbers for element types. Those of 8 bits are all 0.
 static int element_code(MlirType descriptor) {
-  static const int codes[TY_COUNT][2] = {[TY_I16] = {1, 1},   [TY_I32] = {3, 2}, [TY_I64] = {5, 4},
-                                         [TY_F16] = {6, 6},   [TY_F32] = {7, 7}, [TY_F64] = {9, 9},
-                                         [TY_BF16] = {10, 10}};
-  return codes[ty_of_type(ir_descriptor_block(descriptor))][ir_descriptor_is_unsigned(descriptor)];
+  static const int codes[TY_COUNT] = {[TY_I16] = 1, [TY_I32] = 3, [TY_I64] = 5,  [TY_F16] = 6,
+                                      [TY_F32] = 7, [TY_F64] = 9, [TY_BF16] = 10};
+  static const int unsigned_codes[TY_COUNT] = {[TY_I16] = 1, [TY_I32] = 2, [TY_I64] = 4};
+  Ty ty = ty_of_type(ir_descriptor_block(descriptor));
+  return ir_descriptor_is_unsigned(descriptor) ? unsigned_codes[ty] : codes[ty];
 }
+
+enum { NO_ORDINAL = -1 }; // Ordinals number the dimensions from the innermost.
 
 static void set_field(Emitter *e, Node *map, const char *field, int ordinal, Node *value) {
   Builder *b = e->b;
-  const char *place = ordinal < 0 ? "" : FORMAT(b, "%d, ", ordinal);
+  const char *place = ordinal == NO_ORDINAL ? "" : FORMAT(b, "%d, ", ordinal);
   const char *text =
       FORMAT(b, "tensormap.replace.tile.%s.shared::cta.b1024.b%d [$0], %s$1;", field, bits_of(value), place);
-  effect(b, TY_NONE,
-         assembly(b, text,
-                  is_constant(value)      ? "r,n"
-                  : value->type == TY_I64 ? "r,l"
-                                          : "r,r",
-                  true),
-         NODES(map, value));
+  const char *constraints = value->type == TY_I64 ? "r,l" : "r,r";
+  effect(b, TY_NONE, assembly(b, text, is_constant(value) ? "r,n" : constraints, true), NODES(map, value));
 }
 
 static void fill_tensor_map(Emitter *e, Op op, Node *map) {
   Builder *b = e->b;
-  MlirType type = type_of(result(op, 0));
+  MlirType type = type_of(result_of(op));
   Param layout = {0};
-  describe_tensor_map(result(op, 0), &layout);
+  describe_tensor_map(result_of(op), &layout);
   int rank = (int)layout.rank;
-  set_field(e, map, "global_address", -1, scalar_of(e, operand(op, 0)));
-  set_field(e, map, "rank", -1, i32(b, rank - 1));
+  set_field(e, map, "global_address", NO_ORDINAL, scalar_of(e, get_base(op)));
+  set_field(e, map, "rank", NO_ORDINAL, i32(b, rank - 1));
   for (int ordinal = 0; ordinal < rank; ordinal++) {
     int dim = rank - 1 - ordinal;
     set_field(e, map, "box_dim", ordinal, i32(b, layout.box[dim]));
-    set_field(e, map, "global_dim", ordinal, scalar_of(e, operand(op, 1 + dim)));
+    set_field(e, map, "global_dim", ordinal, scalar_of(e, operand_at(get_extents(op), dim)));
     set_field(e, map, "element_stride", ordinal, i32(b, 1));
     if (ordinal)
       set_field(e, map, "global_stride", ordinal - 1,
-                multiply_imm(b, scalar_of(e, operand(op, 1 + rank + dim)), pointee_bytes(operand(op, 0))));
+                multiply_imm(b, scalar_of(e, operand_at(get_strides(op), dim)), pointee_bytes(get_base(op))));
   }
-  set_field(e, map, "elemtype", -1, i32(b, element_code(type)));
-  set_field(e, map, "interleave_layout", -1, i32(b, 0));
+  set_field(e, map, "elemtype", NO_ORDINAL, i32(b, element_code(type)));
+  set_field(e, map, "interleave_layout", NO_ORDINAL, i32(b, 0));
   set_field(e, map, "swizzle_mode", -1,
             i32(b, layout.swizzle_bytes ? log2_of(layout.swizzle_bytes / VECTOR_BYTES) : 0));
-  set_field(e, map, "fill_mode", -1, i32(b, int_attr(op, "padding", PAD_ZERO) == PAD_NAN));
+  set_field(e, map, "fill_mode", NO_ORDINAL, i32(b, int_attr(op, ATTR_PADDING, PAD_ZERO) == PAD_NAN));
 }
 
 static Node *next_global_slot(Emitter *e) {
@@ -114,7 +107,7 @@ static void wait_for_stores(Emitter *e, bool complete) {
 static Node *build_tensor_map(Emitter *e, Op op) {
   Builder *b = e->b;
   Node *draft = scratch_address(e, op), *map = next_global_slot(e);
-  need_ptx(e, FIRST_PTX_WITH_STRIDES_IN_BYTES);
+  need_ptx(e, PTX_TENSOR_MAP_STRIDES_IN_BYTES);
   Guard warp = begin_guard(e, is_first_warp(e));
   effect(b, TY_NONE, "llvm.store",
          NODES(i32(b, 0), pointer_to(b, add(b, draft, multiply_imm(b, e->thread, 4)), SPACE_SHARED)));
@@ -136,13 +129,16 @@ static Node *build_tensor_map(Emitter *e, Op op) {
 }
 
 void emit_make_descriptor(Emitter *e, Op op) {
-  Node **fields = new_nodes(e, operand_count(op) + 1);
-  for (int i = 0; i < operand_count(op); i++)
-    fields[i] = scalar_of(e, operand(op, i));
-  fields[operand_count(op)] = is_tensor_map(result(op, 0))
-                                  ? build_tensor_map(e, op)
-                                  : constant(e->b, TY_I1, int_attr(op, "padding", PAD_ZERO) == PAD_NAN);
-  bind_nodes(e, result(op, 0), fields);
+  Value descriptor = result_of(op);
+  int last = last_field(descriptor_rank(descriptor));
+  Node **fields = new_nodes(e, last + 1);
+  for (int field = 0; field < last; field++)
+    fields[field] = scalar_of(e, descriptor_field(descriptor, field));
+  if (is_tensor_map(descriptor))
+    fields[last] = build_tensor_map(e, op);
+  else
+    fields[last] = constant(e->b, TY_I1, int_attr(op, ATTR_PADDING, PAD_ZERO) == PAD_NAN);
+  bind_nodes(e, descriptor, fields);
 }
 
 typedef struct {
@@ -153,7 +149,7 @@ typedef struct {
 
 static Boxes boxes_of(Op op) {
   Boxes boxes = {.shape = moved_by(op)};
-  describe_tensor_map(operand(op, 1), &boxes.map);
+  describe_tensor_map(get_descriptor(op), &boxes.map);
   for (int dim = 0; dim < boxes.shape.rank; dim++)
     bitmap_push_bits(&boxes.starts, ((1U << boxes.shape.bits[dim]) - boxes.map.box[dim])
                                         << shape_first_bit(&boxes.shape, dim));
@@ -166,59 +162,61 @@ static Node *locate_box(Emitter *e, Op op, const Boxes *boxes, uint32_t number, 
   for (int ordinal = 0; ordinal < boxes->shape.rank; ordinal++) {
     int dim = boxes->shape.rank - 1 - ordinal;
     uint32_t offset = (index & shape_dim_mask(&boxes->shape, dim)) >> shape_first_bit(&boxes->shape, dim);
-    coordinates[ordinal] = add_imm(e->b, scalar_of(e, operand(op, operand_count(op) - 1 - ordinal)), offset);
+    coordinates[ordinal] = add_imm(e->b, scalar_of(e, operand_at(get_indices(op), dim)), offset);
   }
-  BitMap placement = placement_of(operand(op, 0));
-  return add_imm(e->b, view_address(e, operand(op, 0)), shared_unswizzled(&placement, index));
+  BitMap placement = placement_of(get_view(op));
+  return add_imm(e->b, view_address(e, get_view(op)), shared_unswizzled(&placement, index));
 }
 
 static void load_boxes(Emitter *e, Op op, const Boxes *boxes, Node *signal) {
   Builder *b = e->b;
-  int rank = boxes->shape.rank, multicast = has_attr(op, "multicast");
+  int rank = boxes->shape.rank,
+      masks = has_attr(op, ATTR_MULTICAST) ? 1 : 0; // Of the blocks that get the tile.
   bool local = has_feature(e, FEAT_TMA_LOCAL_ONLY);
-  Node *in[MAX_RANK + 4] = {[1] = map_address(e, operand(op, 1))};
+  Node *in[MAX_RANK + 4] = {[1] = map_address(e, get_descriptor(op))};
   in[2 + rank] = pointer_to(b, signal, SPACE_SHARED);
   in[3 + rank] = constant(b, TY_I16, low_mask((int)cluster_size(e->c)));
   const char *recipe = FORMAT(
       b,
       "nvvm.cp.async.bulk.tensor.shared.cluster.global {isCTAOnly = %s, %soperandSegmentSizes = array<i32: 1, 1, %d, 1, 0, %d, 0, 0>}",
       local ? "true" : "false",
-      has_attr(definer(operand(op, 2)), "in_leader") ? "group = #nvvm.cta_group<cta_2>, " : "", rank,
-      multicast);
+      has_attr(definer(get_signals(op)), ATTR_IN_LEADER) ? "group = #nvvm.cta_group<cta_2>, " : "", rank,
+      masks);
   for (uint32_t box = 0; box < 1U << boxes->starts.bits; box++) {
     in[0] = pointer_to(b, locate_box(e, op, boxes, box, in + 2), local ? SPACE_SHARED : SPACE_CLUSTER);
-    effect(b, TY_NONE, recipe, 3 + rank + multicast, in);
+    effect(b, TY_NONE, recipe, 3 + rank + masks, in);
   }
 }
 
-// Every block expects the bytes of a multicast, which the first one issues. In a pair, the first expects
-// both's.
+// Every block expects the bytes of a multicast, which the first one issues. In a pair, each issues its own,
+// and the first expects the bytes of both.
 static void start_load(Emitter *e, Op op, Node *signal) {
   Builder *b = e->b;
   Boxes boxes = boxes_of(op);
-  bool in_leader = has_attr(definer(operand(op, 2)), "in_leader");
+  bool in_leader = has_attr(definer(get_signals(op)), ATTR_IN_LEADER);
+  int bytes = ty_bytes(ty_of(get_view(op))) << shape_bits(&boxes.shape);
   Node *leads = leads_cluster(e);
   Guard expects = begin_guard(e, in_leader ? leads : always(e));
   effect(b, TY_I64, "nvvm.mbarrier.arrive.expect_tx",
-         NODES(pointer_to(b, signal, SPACE_SHARED),
-               i32(b, ty_bytes(ty_of(operand(op, 0))) << (shape_bits(&boxes.shape) + in_leader))));
+         NODES(pointer_to(b, signal, SPACE_SHARED), i32(b, in_leader ? 2 * bytes : bytes)));
   end_guard(e, expects);
-  Guard issues = begin_guard(e, has_attr(op, "multicast") ? leads : always(e));
+  Guard issues = begin_guard(e, has_attr(op, ATTR_MULTICAST) ? leads : always(e));
   load_boxes(e, op, &boxes, in_leader ? in_block(e, signal, i32(b, 0)) : signal);
   end_guard(e, issues);
 }
 
 // Loads that share a signal go out together with the last of them, so that one election serves.
 void emit_tma_load(Emitter *e, Op op) {
-  if (has_attr(op, "more"))
+  if (has_attr(op, ATTR_MORE))
     return;
-  Node *enabled = scalar_of(e, operand(op, 3)), *signal = next_signal(e, operand(op, 2), enabled);
+  Node *enabled = scalar_of(e, get_enabled(op)), *signal = next_signal(e, get_signals(op), enabled);
   Election election = begin_one_thread(e, enabled);
   OpList group = {0};
   for (Op load = first_op(block_of(op)); !same_op(load, op); load = next_op(load))
-    if (kind_of(load) == OP_TMA_LOAD && same_value(operand(load, 2), operand(op, 2))) {
+    if (kind_of(load) == OP_TMA_LOAD && same_value(get_signals(load), get_signals(op))) {
       PUSH(e->c->arena, group, load);
-      group.count = has_attr(load, "more") ? group.count : 0;
+      if (!has_attr(load, ATTR_MORE)) // It ended an earlier group.
+        group.count = 0;
     }
   PUSH(e->c->arena, group, op);
   FOR_EACH (load, group)
@@ -227,42 +225,45 @@ void emit_tma_load(Emitter *e, Op op) {
 }
 
 void emit_wait_stores(Emitter *e, Op op) {
-  bool complete = has_attr(op, "complete");
-  Election election =
-      begin_one_thread(e, complete && operand_count(op) ? scalar_of(e, operand(op, 0)) : always(e));
-  wait_for_stores(e, complete);
+  Value condition = get_condition(op);
+  Election election = begin_one_thread(e, condition.ptr ? scalar_of(e, condition) : always(e));
+  wait_for_stores(e, has_attr(op, ATTR_COMPLETE));
   end_one_thread(e, election);
 }
 
+static const char *store_recipe(Builder *b, Op op, int rank) {
+  static const char *const reductions[] = {[REDUCE_ADD] = "add", [REDUCE_MIN] = "min", [REDUCE_MAX] = "max",
+                                           [REDUCE_INC] = "inc", [REDUCE_DEC] = "dec", [REDUCE_AND] = "and",
+                                           [REDUCE_OR] = "or",   [REDUCE_XOR] = "xor"};
+  if (!has_attr(op, ATTR_KIND))
+    return FORMAT(
+        b, "nvvm.cp.async.bulk.tensor.global.shared.cta {operandSegmentSizes = array<i32: 1, 1, %d, 0, 0>}",
+        rank);
+  return FORMAT(
+      b,
+      "nvvm.cp.async.bulk.tensor.reduce {redKind = #nvvm.tma_redux_kind<%s>, operandSegmentSizes = array<i32: 1, 1, %d, 0>}",
+      reductions[int_attr(op, ATTR_KIND, 0)], rank);
+}
+
 void emit_tma_store(Emitter *e, Op op) {
-  static const char *const reductions[] = {NULL, "add", "min", "max", "inc", "dec", "and", "or", "xor"};
+
   Builder *b = e->b;
   Boxes boxes = boxes_of(op);
   int rank = boxes.shape.rank;
-  const char *reduction = reductions[int_attr(op, "kind", 0)];
-  const char *recipe =
-      reduction
-          ? FORMAT(
-                b,
-                "nvvm.cp.async.bulk.tensor.reduce {redKind = #nvvm.tma_redux_kind<%s>, operandSegmentSizes = array<i32: 1, 1, %d, 0>}",
-                reduction, rank)
-          : FORMAT(
-                b,
-                "nvvm.cp.async.bulk.tensor.global.shared.cta {operandSegmentSizes = array<i32: 1, 1, %d, 0, 0>}",
-                rank);
+  const char *recipe = store_recipe(b, op, rank);
   assert(rank >= 1);
   uint32_t box_width = boxes.map.box[rank - 1];
   store_ragged_edge(e, op, &boxes.shape, box_width);
   Election election = begin_one_thread(e, always(e));
-  Node *in[MAX_RANK + 2] = {map_address(e, operand(op, 1))};
+  Node *in[MAX_RANK + 2] = {map_address(e, get_descriptor(op))};
   for (uint32_t box = 0; box < 1U << boxes.starts.bits; box++) {
     in[1] = pointer_to(b, locate_box(e, op, &boxes, box, in + 2), SPACE_SHARED);
-    Guard exact = begin_guard(e, bit_xor(b, crosses_ragged_edge(e, op, in[2], box_width), always(e)));
+    Guard exact = begin_guard(e, bit_not(b, crosses_ragged_edge(e, op, in[2], box_width)));
     effect(b, TY_NONE, recipe, 2 + rank, in);
     end_guard(e, exact);
   }
   statement(b, "nvvm.cp.async.bulk.commit.group");
-  if (!has_attr(op, "pending"))
+  if (!get_token(op).ptr)
     wait_for_stores(e, false);
   end_one_thread(e, election);
 }

@@ -2,22 +2,18 @@
 // row. The box that holds such an end is therefore left to the warp that issues TMA, which stores it element
 // by element. A tensor whose rows are whole units pays for one test, and not even that if it is known.
 #include "Emit/Memory/memory.h"
-#include "IR/glue.h"
+#include "IR/descriptors.h"
 #include "Layout/shared.h"
 
-static int descriptor_rank(Value descriptor) {
-  return shape_of_type(ir_descriptor_block(type_of(descriptor))).rank;
-}
-
 static Node *row_length(const Emitter *e, Value descriptor) {
-  return nodes_of(e, descriptor)[descriptor_rank(descriptor)];
+  return nodes_of(e, descriptor)[extent_field(descriptor_rank(descriptor) - 1)];
 }
 
 Node *crosses_ragged_edge(Emitter *e, Op store, Node *column, uint32_t width) {
   Builder *b = e->b;
-  Value descriptor = operand(store, 1);
-  int unit = VECTOR_BYTES / ty_bytes(ty_of(operand(store, 0)));
-  Value known = descriptor_field(descriptor, descriptor_rank(descriptor));
+  Value descriptor = get_descriptor(store);
+  int unit = VECTOR_BYTES / ty_bytes(ty_of(get_view(store)));
+  Value known = descriptor_field(descriptor, extent_field(descriptor_rank(descriptor) - 1));
   if (known.ptr && axis_of(&e->axes, known)->origin_alignment >= log2_of(unit))
     return constant(b, TY_I1, false);
   Node *length = row_length(e, descriptor);
@@ -28,21 +24,22 @@ Node *crosses_ragged_edge(Emitter *e, Op store, Node *column, uint32_t width) {
 // `index` is the element's flat index in the tile.
 static void store_element(Emitter *e, Op store, const Shape *tile, Node *index, Node *enabled) {
   Builder *b = e->b;
-  Value view = operand(store, 0), descriptor = operand(store, 1);
+  Value view = get_view(store), descriptor = get_descriptor(store);
   Node **fields = nodes_of(e, descriptor), *offset = constant(b, TY_I64, 0);
   for (int dim = 0; dim < tile->rank; dim++) {
-    Node *start = scalar_of(e, operand(store, operand_count(store) - tile->rank + dim));
+    Node *start = scalar_of(e, operand_at(get_indices(store), dim));
     Node *within = shift(b, and_imm(b, index, shape_dim_mask(tile, dim)), -shape_first_bit(tile, dim));
     Node *coordinate = add(b, start, within), *wide = resize(b, coordinate, TY_I64, false);
-    enabled = bit_and(b, enabled, compare(b, CMP_ULT, coordinate, fields[1 + dim]));
-    offset = add(b, offset, dim == tile->rank - 1 ? wide : multiply(b, wide, fields[1 + tile->rank + dim]));
+    enabled = bit_and(b, enabled, compare(b, CMP_ULT, coordinate, fields[extent_field(dim)]));
+    offset = add(b, offset,
+                 dim == tile->rank - 1 ? wide : multiply(b, wide, fields[stride_field(tile->rank, dim)]));
   }
   Ty ty = ty_of(view);
   BitMap placement = placement_of(view);
   Node *value = load_one_shared(e, add(b, view_address(e, view), apply_bitmap(b, &placement, index)), ty);
-  Node *address = add(b, fields[0], multiply_imm(b, offset, ty_bytes(ty)));
-  if (has_attr(store, "kind"))
-    reduce_into_global(e, (int)int_attr(store, "kind", 0), ir_descriptor_is_unsigned(type_of(descriptor)),
+  Node *address = add(b, fields[BASE_FIELD], multiply_imm(b, offset, ty_bytes(ty)));
+  if (has_attr(store, ATTR_KIND))
+    reduce_into_global(e, (int)int_attr(store, ATTR_KIND, 0), ir_descriptor_is_unsigned(type_of(descriptor)),
                        enabled, address, value);
   else
     predicated_access(e, FORMAT(b, "st.global.b%d", ty_bits(ty)), enabled, address, (Words){0},
@@ -51,7 +48,7 @@ static void store_element(Emitter *e, Op store, const Shape *tile, Node *index, 
 
 void store_ragged_edge(Emitter *e, Op store, const Shape *tile, uint32_t box_width) {
   Builder *b = e->b;
-  Node *column = scalar_of(e, operand(store, operand_count(store) - 1));
+  Node *column = scalar_of(e, operand_at(get_indices(store), tile->rank - 1));
   uint32_t columns = shape_dim_mask(tile, tile->rank - 1);
   Node *crosses = crosses_ragged_edge(e, store, column, columns + 1);
   if (equals(crosses, 0))
@@ -63,8 +60,9 @@ void store_ragged_edge(Emitter *e, Op store, const Shape *tile, uint32_t box_wid
   Node *count = i32(b, 1 << spread.bits);
 
   Guard warp = begin_guard(e, bit_and(b, is_first_warp(e), crosses));
-  Node *edge = and_imm(b, subtract(b, row_length(e, operand(store, 1)), column), columns & -box_width);
-  // The other lanes learn what the one that issues TMA has waited for; and at the end, the reverse.
+  Node *edge = and_imm(b, subtract(b, row_length(e, get_descriptor(store)), column), columns & -box_width);
+  // The lane that issues TMA has waited for earlier stores, and the others must not start before that. Nor
+  // may it go on before they have ended.
   effect(b, TY_NONE, "nvvm.bar.warp.sync", NODES(i32(b, -1)));
   Loop loop = begin_loop(b, NODES(i32(b, 0)));
   Node *number = add(b, loop.carried[0], and_imm(b, e->thread, low_mask(LANE_BITS)));

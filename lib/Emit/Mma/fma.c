@@ -21,7 +21,7 @@ static Factor load_factor(Emitter *e, Op op, const MmaPlan *plan, MmaOperand whi
   BitMap holder = bitmap_invert(&layout.reg, MAX_BITS);
   Factor factor = {.from_acc = bitmap_compose(&holder, &each.reg),
                    .step_shift = layout.reg.bits - plan->k_run_bits};
-  Value view = operand(op, which);
+  Value view = mma_operand(op, which);
   BitMap placement = placement_of(view);
   Node **values = load_shared(e, view_address(e, view), &placement, &layout, ty_of(view), thread);
   factor.values = widened(e, layout_registers(&layout), values, ty_of(view), sum_ty);
@@ -36,9 +36,9 @@ static Node *factor_for(const Factor *factor, int reg, int step) {
 void emit_fma(Emitter *e, Op op, const MmaPlan *plan) {
   Builder *b = e->b;
   Ty ty = plan->dot.acc, sum_ty = ty == TY_F16 ? TY_F32 : ty;
-  int count = node_count(e, result(op, 0)), step_bits = plan->k_run_bits;
+  int count = node_count(e, result_of(op)), step_bits = plan->k_run_bits;
   Node **first = new_nodes(e, count + 1), **next = new_nodes(e, count + 1),
-       **given = widened(e, count, nodes_of(e, operand(op, MMA_ACC)), ty, sum_ty);
+       **given = widened(e, count, nodes_of(e, get_acc(op)), ty, sum_ty);
   for (int reg = 0; reg < count; reg++)
     first[reg] = given[reg];
   first[count] = e->thread;
@@ -58,6 +58,6 @@ void emit_fma(Emitter *e, Op op, const MmaPlan *plan) {
   next[count] = add_imm(b, thread, 1 << thread_bits(e->c));
   Node *more = compare(b, CMP_ULT, next[count],
                        i32(b, (int64_t)1 << (thread_bits(e->c) + plan->dot.bits[DIM_K] - step_bits)));
-  bind_nodes(e, result(op, 0),
+  bind_nodes(e, result_of(op),
              widened(e, count, rolled ? end_loop(b, &loop, more, count + 1, next) : next, sum_ty, ty));
 }

@@ -11,7 +11,8 @@ typedef struct {
   uint32_t high;
   bool transposed;
 } MatrixDescriptor;
-// `swizzle_codes` are the high word's bits for rows of 16, 32, 64 and 128 bytes.
+// `swizzle_codes` are the high word's bits for rows of 16, 32, 64 and 128 bytes. `warps`, unless it is NULL,
+// leads from a warp's number to the index at which its part of the operand starts.
 MatrixDescriptor describe_matrix(Emitter *e, const MmaPlan *plan, Op mma, MmaOperand which,
                                  const uint32_t swizzle_codes[4], const BitMap *warps);
 Node *matrix_descriptor_at(Emitter *e, const MatrixDescriptor *matrix, uint32_t index);

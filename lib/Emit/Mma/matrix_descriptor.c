@@ -1,30 +1,39 @@
-// The 64-bit descriptors by which wgmma and tcgen05 find an operand in shared memory. The fields are those of
-// the PTX manual's canonical layouts, read off the placement.
+// The 64-bit descriptors by which wgmma and tcgen05 find an operand in shared memory.
+//
+// The hardware sees a tile as groups of 8 rows, each row 16 to 128 bytes long. A descriptor has the address
+// of the first group, the kind of swizzle, and two distances that the PTX manual calls the leading and the
+// stride offset. One is to the next 8 rows and the other to the next panel, and all are read off the
+// placement here.
 #include "Emit/Mma/generations.h"
 #include "Layout/shared.h"
 
-enum { UNIT_BITS = 4, ADDRESS_MASK = 0x3fff }; // Addresses and offsets count in 16 bytes.
+enum {
+  UNIT_BITS = 4,
+  ADDRESS_MASK = 0x3fff,
+  LEADING_OFFSET_SHIFT = 16
+}; // Addresses and offsets count in 16 bytes.
 
 uint32_t operand_index(const MmaPlan *plan, MmaOperand which, int dim, int position) {
   uint32_t index = 0;
   for (int bit = 0; position >> bit; bit++)
-    index |= position >> bit & 1 ? operand_basis(&plan->dot, which, dim, bit) : 0;
+    if (position >> bit & 1)
+      index |= operand_basis(&plan->dot, which, dim, bit);
   return index;
 }
 
 Node *accumulates(Emitter *e, Op mma, int k) {
-  for (int i = MMA_ACC + 1; !k && i < operand_count(mma); i++)
-    if (ty_of(operand(mma, i)) == TY_I1)
-      return scalar_of(e, operand(mma, i));
-  return constant(e->b, TY_I1, k || !has_attr(mma, "overwrite"));
+  if (k > 0)
+    return always(e);
+  Value condition = get_accumulates(mma);
+  return condition.ptr ? scalar_of(e, condition) : constant(e->b, TY_I1, !has_attr(mma, ATTR_OVERWRITE));
 }
 
 MatrixDescriptor describe_matrix(Emitter *e, const MmaPlan *plan, Op mma, MmaOperand which,
                                  const uint32_t swizzle_codes[4], const BitMap *warps) {
   Builder *b = e->b;
-  Value view = operand(mma, which);
+  Value view = mma_operand(mma, which);
   MatrixDescriptor matrix = {.placement = placement_of(view)};
-  int bytes = ty_bytes(ty_of(view)), across = which == MMA_A ? DIM_M : DIM_N;
+  int bytes = ty_bytes(ty_of(view)), across = outer_dim(which);
   matrix.transposed =
       shared_unswizzled(&matrix.placement, operand_index(plan, which, DIM_K, 1)) != (uint32_t)bytes;
   int along_row = matrix.transposed ? across : DIM_K, down = matrix.transposed ? DIM_K : across;
@@ -32,27 +41,29 @@ MatrixDescriptor describe_matrix(Emitter *e, const MmaPlan *plan, Op mma, MmaOpe
   uint32_t next_rows = SWIZZLE_ROWS * row_bytes;
   uint32_t next_panel =
       shared_unswizzled(&matrix.placement, operand_index(plan, which, along_row, (int)row_bytes / bytes));
-  // Along K, one instruction never leaves a swizzled row. With no swizzle the two fields change places.
-  bool swizzled = row_bytes > VECTOR_BYTES;
-  uint32_t leading = !swizzled           ? next_rows
-                     : matrix.transposed ? next_panel
-                                         : VECTOR_BYTES,
-           stride = swizzled ? next_rows : next_panel;
+  uint32_t leading = next_panel, stride = next_rows;
+  if (row_bytes <= VECTOR_BYTES) { // With no swizzle the two fields change places.
+    leading = next_rows;
+    stride = next_panel;
+  } else if (!matrix.transposed) { // Along K, one instruction never leaves a swizzled row.
+    leading = VECTOR_BYTES;
+  }
   matrix.high = swizzle_codes[log2_of(row_bytes / VECTOR_BYTES)] | stride >> UNIT_BITS;
 
   Op alloc = definer(buffer_of(view));
   matrix.start = add_imm(b, and_imm(b, shift(b, e->shared, -UNIT_BITS), ADDRESS_MASK),
-                         (int_attr(alloc, "offset", 0) >> UNIT_BITS) + (leading >> UNIT_BITS << 16));
+                         (int_attr(alloc, ATTR_OFFSET, 0) >> UNIT_BITS) +
+                             (leading >> UNIT_BITS << LEADING_OFFSET_SHIFT));
   if (warps) {
     BitMap offsets = *warps;
     for (int bit = 0; bit < offsets.bits; bit++)
       offsets.image[bit] = shared_unswizzled(&matrix.placement, offsets.image[bit]) >> UNIT_BITS;
     matrix.start = add(b, matrix.start, apply_bitmap(b, &offsets, e->warp));
   }
-  if (operand_count(definer(view)) > 1)
+  if (get_slot(definer(view)).ptr)
     matrix.start = add(b, matrix.start,
-                       multiply_imm(b, scalar_of(e, operand(definer(view), 1)),
-                                    int_attr(alloc, "slot_size", 0) >> UNIT_BITS));
+                       multiply_imm(b, scalar_of(e, get_slot(definer(view))),
+                                    int_attr(alloc, ATTR_SLOT_SIZE, 0) >> UNIT_BITS));
   return matrix;
 }
 

@@ -16,8 +16,8 @@ void report_mma(Compile *c, Op mma, const MmaPlan *plan) {
   FOR_EACH_AT (dot, c->dots) {
     if (dot->operands[0].memory || !mlirLocationEqual(dot->origin, loc_of(mma)))
       continue;
-    for (int i = MMA_A; i <= MMA_ACC; i++)
-      dot->operands[i] = describe(operand(mma, i));
+    for (MmaOperand which = MMA_A; which <= MMA_ACC; which++)
+      dot->operands[which] = describe(mma_operand(mma, which));
     if (plan->paired)
       dot->instruction = plan_instruction(c->arena, plan);
   }

@@ -1,4 +1,5 @@
-// Version 5.
+// Version 5. One thread issues an instruction for each step along K of each tile, and then commits them to a
+// signal. The instruction's types and shape are not in its name, but in a 32-bit operand.
 #include "Emit/Mma/generations.h"
 #include "Layout/tensor_memory.h"
 
@@ -6,16 +7,38 @@
 static const uint32_t swizzle_codes[] = {1U << 14, 1U << 14 | 6U << 29, 1U << 14 | 4U << 29,
                                          1U << 14 | 2U << 29};
 
-// The PTX manual's "instruction descriptor", less the numbers of the scales.
+// The first bit of each field of the PTX manual's "instruction descriptor".
+enum {
+  FIELD_ACCUMULATOR_TYPE = 4,
+  FIELD_B_SCALE_BYTE = 4, // A block-scaled instruction has this instead.
+  FIELD_A_TYPE = 7,
+  FIELD_B_TYPE = 10,
+  FIELD_A_TRANSPOSED = 15,
+  FIELD_B_TRANSPOSED = 16,
+  FIELD_N_BY_8 = 17,
+  FIELD_SCALES_ARE_UE8M0 = 23,
+  FIELD_M_BY_16 = 24,
+  FIELD_A_SCALE_BYTE = 29,
+};
+
+// Less the bytes of the scales, which change from step to step.
 static uint32_t instruction_descriptor(const MmaPlan *plan, bool a_transposed, bool b_transposed) {
   static const uint32_t inputs[TY_COUNT] = {
       [TY_BF16] = 1, [TY_TF32] = 2, [TY_E5M2] = 1, [TY_I8] = 1, [TY_E2M1] = 1};
   static const uint32_t accumulators[TY_COUNT] = {[TY_F32] = 1, [TY_I32] = 2};
   const Dot *dot = &plan->dot;
-  uint32_t m = 1U << (plan->m_bits + plan->paired), n = 1U << plan->n_bits;
-  uint32_t bits = inputs[dot->a] << 7 | inputs[dot->b] << 10 | (uint32_t)a_transposed << 15 |
-                  (uint32_t)b_transposed << 16 | n >> 3 << 17 | m >> 4 << 24;
-  return bits | (dot->scale ? (uint32_t)(dot->scale == TY_UE8M0) << 23 : accumulators[dot->acc] << 4);
+  uint32_t m = (uint32_t)plan_blocks(plan) << plan->m_bits, n = 1U << plan->n_bits;
+  uint32_t bits = inputs[dot->a] << FIELD_A_TYPE | inputs[dot->b] << FIELD_B_TYPE | n / 8 << FIELD_N_BY_8 |
+                  m / 16 << FIELD_M_BY_16;
+  if (a_transposed)
+    bits |= 1U << FIELD_A_TRANSPOSED;
+  if (b_transposed)
+    bits |= 1U << FIELD_B_TRANSPOSED;
+  if (dot->scale == TY_UE8M0)
+    bits |= 1U << FIELD_SCALES_ARE_UE8M0;
+  if (!dot->scale)
+    bits |= accumulators[dot->acc] << FIELD_ACCUMULATOR_TYPE;
+  return bits;
 }
 
 static uint32_t byte_in_lane(Value view, uint32_t index) {
@@ -41,62 +64,87 @@ static const char *recipe_for(Emitter *e, const MmaForm *form) {
       form->kind, block_group(e));
 }
 
-static void issue_all(Emitter *e, Op op, const MmaPlan *plan) {
+// What all the instructions of one MMA share.
+typedef struct {
+  Op op;
+  const MmaPlan *plan;
+  MmaPlan for_b; // In a pair, a block has half of B.
+  MatrixDescriptor a, b;
+  const char *recipe;
+} Issue;
+
+static uint32_t scale_index(const MmaPlan *plan, MmaOperand which, int row, int k) {
+  int block = k / plan->form->k * form_scale_count(plan->form);
+  return operand_index(plan, which, outer_dim(which), row) | operand_index(plan, which, DIM_K, block);
+}
+
+static void issue_one(Emitter *e, const Issue *issue, int m, int n, int k) {
   Builder *b = e->b;
-  const Dot *dot = &plan->dot;
-  Value a = operand(op, MMA_A);
-  bool a_shared = space_of(a) == SPACE_SHARED;
-  MatrixDescriptor a_matrix =
-      a_shared ? describe_matrix(e, plan, op, MMA_A, swizzle_codes, NULL) : (MatrixDescriptor){0};
-  MmaPlan own = *plan; // In a pair, a block has half of B.
-  own.dot.bits[DIM_N] -= plan->paired;
-  MatrixDescriptor b_matrix = describe_matrix(e, &own, op, MMA_B, swizzle_codes, NULL);
-  const char *recipe = recipe_for(e, plan->form);
-  for (int m = 0; m < 1 << dot->bits[DIM_M]; m += 1 << plan->m_bits)
-    for (int n = 0; n < 1 << dot->bits[DIM_N]; n += 1 << plan->n_bits)
-      for (int k = 0; k < 1 << dot->bits[DIM_K]; k += plan->form->k) {
-        uint32_t a_index = operand_index(plan, MMA_A, DIM_M, m) | operand_index(plan, MMA_A, DIM_K, k);
-        uint32_t descriptor = instruction_descriptor(plan, a_matrix.transposed, b_matrix.transposed);
-        Node *in[7] = {
-            column_of(e, operand(op, MMA_ACC),
-                      operand_index(plan, MMA_ACC, DIM_M, m) | operand_index(plan, MMA_ACC, DIM_N, n)),
-            a_shared ? matrix_descriptor_at(e, &a_matrix, a_index) : column_of(e, a, a_index),
-            matrix_descriptor_at(
-                e, &b_matrix, operand_index(&own, MMA_B, DIM_N, n) | operand_index(&own, MMA_B, DIM_K, k))};
-        for (MmaOperand which = MMA_A_SCALE; dot->scale && which <= MMA_B_SCALE; which++) {
-          bool of_a = which == MMA_A_SCALE;
-          uint32_t index =
-              operand_index(plan, which, of_a ? DIM_M : DIM_N, of_a ? m : n) |
-              operand_index(plan, which, DIM_K, k / plan->form->k * form_scale_count(plan->form));
-          in[5 + !of_a] = column_of(e, operand(op, which), index);
-          descriptor |= byte_in_lane(operand(op, which), index) % TMEM_COLUMN_BYTES << (of_a ? 29 : 4);
-        }
-        in[3] = i32(b, descriptor);
-        in[4] = accumulates(e, op, k);
-        effect(b, TY_NONE, recipe, dot->scale ? 7 : 5, in);
-      }
+  const MmaPlan *plan = issue->plan;
+  Op op = issue->op;
+  uint32_t a_index = operand_index(plan, MMA_A, DIM_M, m) | operand_index(plan, MMA_A, DIM_K, k);
+  uint32_t b_index =
+      operand_index(&issue->for_b, MMA_B, DIM_N, n) | operand_index(&issue->for_b, MMA_B, DIM_K, k);
+  Node *acc = column_of(e, get_acc(op),
+                        operand_index(plan, MMA_ACC, DIM_M, m) | operand_index(plan, MMA_ACC, DIM_N, n));
+  Node *left = space_of(get_a(op)) == SPACE_SHARED ? matrix_descriptor_at(e, &issue->a, a_index)
+                                                   : column_of(e, get_a(op), a_index);
+  Node *right = matrix_descriptor_at(e, &issue->b, b_index), *adds = accumulates(e, op, k);
+  uint32_t descriptor = instruction_descriptor(plan, issue->a.transposed, issue->b.transposed);
+  if (!has_scales(op)) {
+    effect(b, TY_NONE, issue->recipe, NODES(acc, left, right, i32(b, descriptor), adds));
+    return;
+  }
+  Value a_scale = get_a_scale(op), b_scale = get_b_scale(op);
+  uint32_t of_a = scale_index(plan, MMA_A_SCALE, m, k), of_b = scale_index(plan, MMA_B_SCALE, n, k);
+  descriptor |= byte_in_lane(a_scale, of_a) % TMEM_COLUMN_BYTES << FIELD_A_SCALE_BYTE;
+  descriptor |= byte_in_lane(b_scale, of_b) % TMEM_COLUMN_BYTES << FIELD_B_SCALE_BYTE;
+  effect(b, TY_NONE, issue->recipe,
+         NODES(acc, left, right, i32(b, descriptor), adds, column_of(e, a_scale, of_a),
+               column_of(e, b_scale, of_b)));
+}
+
+static void issue_all(Emitter *e, Op op, const MmaPlan *plan) {
+  Issue issue = {.op = op, .plan = plan, .for_b = *plan, .recipe = recipe_for(e, plan->form)};
+  if (plan->paired)
+    issue.for_b.dot.bits[DIM_N]--;
+  if (space_of(get_a(op)) == SPACE_SHARED)
+    issue.a = describe_matrix(e, plan, op, MMA_A, swizzle_codes, NULL);
+  issue.b = describe_matrix(e, &issue.for_b, op, MMA_B, swizzle_codes, NULL);
+  const int *bits = plan->dot.bits;
+  for (int m = 0; m < 1 << bits[DIM_M]; m += 1 << plan->m_bits)
+    for (int n = 0; n < 1 << bits[DIM_N]; n += 1 << plan->n_bits)
+      for (int k = 0; k < 1 << bits[DIM_K]; k += plan->form->k)
+        issue_one(e, &issue, m, n, k);
+}
+
+// A bit for each block that gets the signal; or NULL if only this one does.
+static Node *blocks_to_tell(Emitter *e, Op queue) {
+  Builder *b = e->b;
+  if (has_attr(queue, ATTR_EVERYWHERE))
+    return constant(b, TY_I16, low_mask((int)cluster_size(e->c)));
+  if (!has_attr(queue, ATTR_ALSO_IN_LEADER))
+    return NULL;
+  Node *own = pure(b, TY_I32, "llvm.shl", NODES(i32(b, 1), cluster_rank(e)));
+  return resize(b, bit_or(b, own, i32(b, 1)), TY_I16, false);
 }
 
 static void commit(Emitter *e, Op queue, Node *signal) {
   Builder *b = e->b;
-  Node *in[] = {pointer_to(b, signal, SPACE_SHARED), NULL}; // The second has a bit for each block to tell.
-  if (has_attr(queue, "everywhere"))
-    in[1] = constant(b, TY_I16, low_mask((int)cluster_size(e->c)));
-  if (has_attr(queue, "also_in_leader"))
-    in[1] = resize(b, bit_or(b, pure(b, TY_I32, "llvm.shl", NODES(i32(b, 1), cluster_rank(e))), i32(b, 1)),
-                   TY_I16, false);
-  effect(b, TY_NONE, FORMAT(b, "nvvm.tcgen05.commit {group = %s}", block_group(e)), 1 + (in[1] != NULL), in);
+  Node *address = pointer_to(b, signal, SPACE_SHARED), *blocks = blocks_to_tell(e, queue);
+  effect(b, TY_NONE, FORMAT(b, "nvvm.tcgen05.commit {group = %s}", block_group(e)), blocks ? 2 : 1,
+         (Node *[]){address, blocks});
 }
 
 // The signal, if the op has one, arrives when all the MMAs issued so far are done.
 static void issue_and_commit(Emitter *e, Op op, const MmaPlan *plan) {
-  Value last = operand(op, operand_count(op) - 1);
-  Node *signal = defined_by(last, OP_SIGNALS) ? next_signal(e, last, always(e)) : NULL;
+  Value signals = get_signals(op);
+  Node *signal = signals.ptr ? next_signal(e, signals, always(e)) : NULL;
   Election election = begin_one_thread(e, always(e));
   if (plan)
     issue_all(e, op, plan);
   if (signal)
-    commit(e, definer(last), signal);
+    commit(e, definer(signals), signal);
   end_one_thread(e, election);
 }
 

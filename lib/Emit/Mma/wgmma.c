@@ -1,8 +1,11 @@
 // Version 3. NVVM's op cannot take A from registers, so wgmma is inline PTX.
+//
+// A wgmma goes on writing its accumulator's registers after its statement has ended, and LLVM knows nothing
+// of that. Much of this file keeps LLVM from copying or reusing those registers before the wait.
 #include "Emit/Mma/generations.h"
 #include "Support/text.h"
 
-enum { WARPGROUP_BITS = 2, A_WORDS = 4 };
+enum { A_WORDS = 4 }; // Of one instruction.
 
 static const uint32_t swizzle_codes[] = {0, 3U << 30, 2U << 30, 1U << 30};
 
@@ -12,10 +15,11 @@ static Words accumulator_registers(Builder *b, int count, Node **values) {
 }
 
 static void accumulator_values(Builder *b, Words registers, Ty ty, int count, Node **values) {
-  for (int i = 0; ty != TY_F16 && i < count; i++)
-    values[i] = registers.at[i];
   if (ty == TY_F16)
     unpack(b, registers, ty, count, values);
+  else
+    for (int i = 0; i < count; i++)
+      values[i] = registers.at[i];
 }
 
 typedef enum { OVERWRITTEN, UPDATED, COPIED } Update;
@@ -45,7 +49,7 @@ static void update_registers(Emitter *e, const char *text, Words registers, Upda
     registers.at[i] = member_of(b, all, i, registers.ty);
 }
 
-// LLVM knows nothing of work in flight. After this, `registers` are distinct and are not moved or computed
+// After this, `registers` are distinct and are not moved or computed
 // any earlier, and `kept` have not been reused.
 static void pin_registers(Emitter *e, Words registers, Words kept) {
   Text constraints = {.arena = e->c->arena};
@@ -68,7 +72,7 @@ static bool is_wgmma(Op op) { return completion_of(op) == DONE_AT_GROUP_WAIT; }
 
 Node **nodes_entering_loop(Emitter *e, Value initial, Value carried) {
   Op user = only_user(carried);
-  if (!is_wgmma(user) || !has_attr(user, "tile.lags"))
+  if (!is_wgmma(user) || !has_attr(user, ATTR_LAGS))
     return nodes_of(e, initial);
   int count = node_count(e, initial);
   Node **acc = copy_nodes(e, count, nodes_of(e, initial));
@@ -105,69 +109,114 @@ static BitMap warpgroup_starts(const MmaPlan *plan, MmaOperand which) {
   return starts;
 }
 
+// One MMA, as a thread's share of instructions.
+typedef struct {
+  Op op;
+  const MmaPlan *plan;
+  int m_step_bits, n_step_bits; // From one instruction's tile to the thread's next.
+  int m_count, n_count, k_count;
+  Words a_words; // None if A is in shared memory.
+  MatrixDescriptor a, b;
+} Steps;
+
+static Steps plan_steps(Emitter *e, Op op, const MmaPlan *plan) {
+  const int *bits = plan->dot.bits;
+  Steps steps = {.op = op,
+                 .plan = plan,
+                 .m_step_bits = plan->m_bits + plan->warp_bits[DIM_M],
+                 .n_step_bits = plan->n_bits + plan->warp_bits[DIM_N]};
+  steps.m_count = 1 << max_int(bits[DIM_M] - steps.m_step_bits, 0);
+  steps.n_count = 1 << max_int(bits[DIM_N] - steps.n_step_bits, 0);
+  steps.k_count = (1 << bits[DIM_K]) / plan->form->k;
+  BitMap b_starts = warpgroup_starts(plan, MMA_B);
+  steps.b = describe_matrix(e, plan, op, MMA_B, swizzle_codes, &b_starts);
+  if (is_tensor(get_a(op))) {
+    Layout layout = fragment_layout(plan, MMA_A);
+    steps.a_words = pack(e->b, layout_registers(&layout), nodes_in(e, get_a(op), &layout));
+  } else {
+    BitMap a_starts = warpgroup_starts(plan, MMA_A);
+    steps.a = describe_matrix(e, plan, op, MMA_A, swizzle_codes, &a_starts);
+  }
+  return steps;
+}
+
+// The signs of A and B, which integers lack; and whether each is transposed, which only 16-bit types can be.
+static void write_modifiers(Sequence *s, const Steps *steps) {
+  Ty ty = steps->plan->dot.a;
+  if (ty != TY_I8)
+    text_printf(&s->text, ", 1, 1");
+  if (ty_bits(ty) != 16)
+    return;
+  if (!steps->a_words.count)
+    text_printf(&s->text, ", %d", steps->a.transposed);
+  text_printf(&s->text, ", %d", steps->b.transposed);
+}
+
+static void write_a(Emitter *e, Sequence *s, const Steps *steps, int m, int k) {
+  const MmaPlan *plan = steps->plan;
+  if (!steps->a_words.count) {
+    uint32_t index = operand_index(plan, MMA_A, DIM_M, m << steps->m_step_bits) |
+                     operand_index(plan, MMA_A, DIM_K, k * plan->form->k);
+    add_input(s, ", ", 'l', matrix_descriptor_at(e, &steps->a, index));
+    return;
+  }
+  for (int i = 0; i < A_WORDS; i++)
+    add_input(s, i ? ", " : ", {", 'r', steps->a_words.at[(k * steps->m_count + m) * A_WORDS + i]);
+  text_printf(&s->text, "}");
+}
+
+static void write_steps(Emitter *e, Sequence *s, const Steps *steps) {
+  const MmaPlan *plan = steps->plan;
+  const char *instruction = plan_instruction(e->c->arena, plan);
+  int tiles = steps->m_count * steps->n_count, registers_per_tile = s->outputs / tiles;
+  for (int tile = 0; tile < tiles; tile++)
+    for (int k = 0; k < steps->k_count; k++) {
+      int m = tile / steps->n_count, n = tile % steps->n_count;
+      text_printf(&s->text, "\n\t%s {", instruction);
+      for (int i = 0; i < registers_per_tile; i++)
+        text_printf(&s->text, "%s$%d", i ? ", " : "", tile * registers_per_tile + i);
+      text_printf(&s->text, "}");
+      write_a(e, s, steps, m, k);
+      uint32_t b_index = operand_index(plan, MMA_B, DIM_N, n << steps->n_step_bits) |
+                         operand_index(plan, MMA_B, DIM_K, k * plan->form->k);
+      add_input(s, ", ", 'l', matrix_descriptor_at(e, &steps->b, b_index));
+      add_input(s, ", ", 'b', accumulates(e, steps->op, k));
+      write_modifiers(s, steps);
+      text_printf(&s->text, ";");
+    }
+}
+
 void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan) {
   Builder *b = e->b;
-  const int *bits = plan->dot.bits;
-  int m_step = plan->m_bits + plan->warp_bits[DIM_M], n_step = plan->n_bits + plan->warp_bits[DIM_N];
-  int m_count = 1 << max_int(bits[DIM_M] - m_step, 0), n_count = 1 << max_int(bits[DIM_N] - n_step, 0),
-      k_count = (1 << bits[DIM_K]) / plan->form->k;
-  Layout acc_layout = fragment_layout(plan, MMA_ACC), a_layout = fragment_layout(plan, MMA_A),
-         own = layout_of(e->c, result(op, 0));
-  int count = layout_registers(&acc_layout);
-  Node **acc = copy_nodes(e, count, nodes_in(e, operand(op, MMA_ACC), &acc_layout));
-  Words registers = accumulator_registers(b, count, acc), a_words = {0};
-  bool a_shared = !is_tensor(operand(op, MMA_A)), overwrite = has_attr(op, "overwrite");
-  BitMap a_starts = warpgroup_starts(plan, MMA_A), b_starts = warpgroup_starts(plan, MMA_B);
-  MatrixDescriptor a_matrix = {0}, b_matrix = describe_matrix(e, plan, op, MMA_B, swizzle_codes, &b_starts);
-  if (a_shared)
-    a_matrix = describe_matrix(e, plan, op, MMA_A, swizzle_codes, &a_starts);
-  else
-    a_words = pack(b, layout_registers(&a_layout), nodes_in(e, operand(op, MMA_A), &a_layout));
+  Layout layout = fragment_layout(plan, MMA_ACC), own = layout_of(e->c, result_of(op));
+  int count = layout_registers(&layout);
+  Node **acc = copy_nodes(e, count, nodes_in(e, get_acc(op), &layout));
+  Words registers = accumulator_registers(b, count, acc);
+  Steps steps = plan_steps(e, op, plan);
 
-  bool starts_chain = is_wgmma(only_user(result(op, 0))) && !is_wgmma(definer(operand(op, MMA_ACC)));
-  if (starts_chain && !overwrite && !has_attr(op, "tile.lags"))
+  bool overwrite = has_attr(op, ATTR_OVERWRITE);
+  bool starts_chain = is_wgmma(only_user(result_of(op))) && !is_wgmma(definer(get_acc(op)));
+  if (starts_chain && !overwrite && !has_attr(op, ATTR_LAGS))
     move_registers(e, registers);
-  if (!a_shared)
-    pin_registers(e, a_words, (Words){0});
-  map_set(&e->wgmma_a_words, op.ptr, arena_copy(b->arena, &a_words, sizeof a_words));
+  if (steps.a_words.count)
+    pin_registers(e, steps.a_words, (Words){0});
+  map_set(&e->wgmma_a_words, op.ptr, arena_copy(b->arena, &steps.a_words, sizeof steps.a_words));
 
   // LLVM may copy registers between any two statements, so the fence and all the steps are one.
   Sequence s = {.text.arena = b->arena, .constraints.arena = b->arena, .outputs = registers.count};
   text_printf(&s.text, "wgmma.fence.sync.aligned;");
-  const char *instruction = plan_instruction(b->arena, plan), *signs = plan->dot.a == TY_I8 ? "" : ", 1, 1";
-  const char *transposes = ty_bits(plan->dot.a) != 16 ? ""
-                           : a_shared ? FORMAT(b, ", %d, %d", a_matrix.transposed, b_matrix.transposed)
-                                      : FORMAT(b, ", %d", b_matrix.transposed);
-  int each = registers.count / (m_count * n_count);
-  for (int tile = 0; tile < m_count * n_count; tile++)
-    for (int k = 0, m = tile / n_count, n = tile % n_count; k < k_count; k++) {
-      int depth = k * plan->form->k;
-      uint32_t a_index =
-          operand_index(plan, MMA_A, DIM_M, m << m_step) | operand_index(plan, MMA_A, DIM_K, depth);
-      uint32_t b_index =
-          operand_index(plan, MMA_B, DIM_N, n << n_step) | operand_index(plan, MMA_B, DIM_K, depth);
-      text_printf(&s.text, "\n\t%s {", instruction);
-      for (int i = 0; i < each; i++)
-        text_printf(&s.text, "%s$%d", i ? ", " : "", tile * each + i);
-      if (a_shared)
-        add_input(&s, "}, ", 'l', matrix_descriptor_at(e, &a_matrix, a_index));
-      for (int i = 0; !a_shared && i < A_WORDS; i++)
-        add_input(&s, i ? ", " : "}, {", 'r', a_words.at[(k * m_count + m) * A_WORDS + i]);
-      add_input(&s, a_shared ? ", " : "}, ", 'l', matrix_descriptor_at(e, &b_matrix, b_index));
-      add_input(&s, ", ", 'b', accumulates(e, op, k));
-      text_printf(&s.text, "%s%s;", signs, transposes);
-    }
+  write_steps(e, &s, &steps);
   update_registers(e, text_chars(&s.text), registers, overwrite ? OVERWRITTEN : UPDATED,
                    text_chars(&s.constraints), (int)s.in.count, s.in.at);
   statement(b, "nvvm.wgmma.commit.group.sync.aligned");
   accumulator_values(b, registers, plan->dot.acc, count, acc);
-  bind_nodes(e, result(op, 0), renamed(e, acc, &acc_layout, &own));
+  bind_nodes(e, result_of(op), renamed(e, acc, &layout, &own));
 }
 
 // The registers in which A was given to the MMAs that made this accumulator.
 static Words words_in_flight(Emitter *e, Value accumulator) {
   VEC(Node *) all = {0};
-  for (Op mma = definer(accumulator); kind_of(mma) == OP_MMA; mma = definer(operand(mma, MMA_ACC))) {
+  for (Op mma = definer(accumulator); kind_of(mma) == OP_MMA; mma = definer(get_acc(mma))) {
     const Words *words = map_get(&e->wgmma_a_words, mma.ptr);
     for (int i = 0; words && i < words->count; i++)
       PUSH(e->c->arena, all, words->at[i]);
@@ -177,25 +226,23 @@ static Words words_in_flight(Emitter *e, Value accumulator) {
 
 void emit_wait_wgmma(Emitter *e, Op op) {
   Builder *b = e->b;
-  bool after_work = false;
-  for (int i = 0; i < operand_count(op) - result_count(op); i++) {
-    compute_now(e, operand(op, i));
-    after_work |= is_tensor(operand(op, i));
-  }
+  FOR_EACH_OPERAND (tensor, get_work(op))
+    compute_now(e, tensor);
   // ptxas would hoist the wait above that work. It moves nothing across this, which only counts an event.
-  if (after_work)
+  if (get_work(op).count)
     effect(b, TY_NONE, assembly(b, "pmevent 15;", "", true), 0, NULL);
-  if (has_attr(op, "pending"))
-    statement(b, "nvvm.wgmma.wait.group.sync.aligned {group = %d : i64}", (int)int_attr(op, "pending", 0));
-  if (!result_count(op))
+  if (has_attr(op, ATTR_PENDING))
+    statement(b, "nvvm.wgmma.wait.group.sync.aligned {group = %d : i64}", (int)int_attr(op, ATTR_PENDING, 0));
+  Value given = get_acc(op);
+  if (!given.ptr)
     return;
-  Value given = operand(op, operand_count(op) - 1);
   int count = node_count(e, given);
   Node **acc = copy_nodes(e, count, nodes_of(e, given));
   Words registers = accumulator_registers(b, count, acc);
   pin_registers(e, registers, words_in_flight(e, given));
-  if (!is_wgmma(definer(given)) || is_wgmma(definer(operand(definer(given), MMA_ACC))))
+  bool comes_from_one_mma = is_wgmma(definer(given)) && !is_wgmma(definer(get_acc(definer(given))));
+  if (!comes_from_one_mma)
     move_registers(e, registers);
   accumulator_values(b, registers, ty_of(given), count, acc);
-  bind_nodes(e, result(op, 0), acc);
+  bind_nodes(e, result_of(op), acc);
 }

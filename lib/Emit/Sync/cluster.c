@@ -3,7 +3,7 @@
 
 bool signals_other_blocks(const Emitter *e) {
   FOR_EACH (queue, e->signals)
-    if (has_attr(queue, "everywhere") || has_attr(queue, "also_in_leader"))
+    if (has_attr(queue, ATTR_EVERYWHERE) || has_attr(queue, ATTR_ALSO_IN_LEADER))
       return true;
   return false;
 }

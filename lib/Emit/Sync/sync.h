@@ -12,6 +12,8 @@ void start_lagging(Emitter *e); // For every role, the workers too; see meet_clu
 void stop_lagging(Emitter *e);
 
 // signals.c
+enum { SIGNALS_PROMISED, SIGNALS_AWAITED, SIGNAL_COUNTERS }; // The nodes of a queue.
+
 void emit_barrier(Emitter *e);
 void emit_barrier_for_all(Emitter *e); // Of every role, in every block that signals this one.
 void emit_sync(Emitter *e, Op op);

@@ -23,7 +23,7 @@ static Node *scale_halves(Builder *b, Node *word, int64_t f16_bits) {
 static void four_fp8_to_f16(Emitter *e, Node *const bytes[4], Ty from, Node *pairs[2]) {
   Builder *b = e->b;
   if (from == TY_E4M3 && has_feature(e, FEAT_CVT_FP8)) {
-    need_ptx(e, 81);
+    need_ptx(e, PTX_FP8_CONVERSIONS);
     for (int i = 0; i < 2; i++) {
       Node *two = bitcast(b, pack(b, 2, bytes + (ptrdiff_t)2 * i).at[0], vector_type(b, TY_I8, 2));
       pairs[i] = bitcast(
@@ -101,19 +101,19 @@ static Node *f32_to_fp8_in_software(Builder *b, Node *value, Ty to, int rounding
 
 static Node **f32_to_fp8(Emitter *e, int count, Node **values, Ty to, int rounding) {
   Builder *b = e->b;
-  Node **bytes = new_nodes(e, count + 1);
-  bool native = has_feature(e, FEAT_CVT_FP8) && rounding == ROUND_TO_NEAREST;
-  for (int i = 0; i < count; i += 1 + native) {
-    if (!native) {
+  Node **bytes = new_nodes(e, count + 1); // A single value is converted as a pair too.
+  if (!has_feature(e, FEAT_CVT_FP8) || rounding != ROUND_TO_NEAREST) {
+    for (int i = 0; i < count; i++)
       bytes[i] = f32_to_fp8_in_software(b, values[i], to, rounding);
-      continue;
-    }
-    need_ptx(e, 81);
-    const char *recipe = FORMAT(
-        b,
-        "nvvm.convert.f32x2.to.f8x2 {dstTy = %s, rnd = #nvvm.fp_rnd_mode<rn>, sat = #nvvm.sat_mode<satfinite>}",
-        type_info[to].ir_name);
-    Node *pair = pure(b, TY_I16, recipe, NODES(values[i + (count > 1)], values[i]));
+    return bytes;
+  }
+  need_ptx(e, PTX_FP8_CONVERSIONS);
+  const char *recipe = FORMAT(
+      b,
+      "nvvm.convert.f32x2.to.f8x2 {dstTy = %s, rnd = #nvvm.fp_rnd_mode<rn>, sat = #nvvm.sat_mode<satfinite>}",
+      type_info[to].ir_name);
+  for (int i = 0; i < count; i += 2) {
+    Node *pair = pure(b, TY_I16, recipe, NODES(values[min_int(i + 1, count - 1)], values[i]));
     unpack(b, (Words){1, TY_I16, &pair}, to, 2, bytes + i);
   }
   return bytes;
@@ -187,11 +187,15 @@ Node **convert_floats(Emitter *e, int count, Node **values, Ty from, Ty to, int 
   if (ty_is_fp8(from))
     return convert_floats(e, count, fp8_to_f16(e, count, values, from), TY_F16, to, rounding);
   Node **converted = new_nodes(e, count);
+  if (!ty_is_fp8(to)) {
+    for (int i = 0; i < count; i++)
+      converted[i] = convert_one(e, values[i], to, rounding);
+    return converted;
+  }
   for (int i = 0; i < count; i++)
-    converted[i] = ty_is_fp8(to) && from == TY_F64
-                       ? f64_to_odd_f32(e->b, values[i])
-                       : convert_one(e, values[i], ty_is_fp8(to) ? TY_F32 : to, rounding);
-  return ty_is_fp8(to) ? f32_to_fp8(e, count, converted, to, rounding) : converted;
+    converted[i] =
+        from == TY_F64 ? f64_to_odd_f32(e->b, values[i]) : convert_one(e, values[i], TY_F32, rounding);
+  return f32_to_fp8(e, count, converted, to, rounding);
 }
 
 // Eight e2m1 in a word. prmt looks up four magnitudes at a time, since its selector is four nibbles.

@@ -104,7 +104,7 @@ static Node *from_table(Emitter *e, OpKind kind, int count, Node **in) {
 
 static Node *one_element(Emitter *e, Op op, OpKind kind, Ty to, int count, Node **in) {
   Builder *b = e->b;
-  Node *x = in[0], *y = in[count > 1];
+  Node *x = in[0], *y = count > 1 ? in[1] : NULL;
   switch (kind) {
   case OP_NATURAL: return x;
   case OP_ADDI: return add(b, x, y);
@@ -118,9 +118,9 @@ static Node *one_element(Emitter *e, Op op, OpKind kind, Ty to, int count, Node 
   case OP_FLOORDIVSI: return rounded_quotient(b, x, y, true, -1);
   case OP_MULHIUI:
     return pure(b, to, intrinsic(b, to == TY_I64 ? "llvm.nvvm.mulhi.ull" : "llvm.nvvm.mulhi.ui", 2), 2, in);
-  case OP_ADDPTR: return advance_pointer(b, x, y, pointee_bytes(operand(op, 0)));
+  case OP_ADDPTR: return advance_pointer(b, x, y, pointee_bytes(get_ptr(op)));
   case OP_CMPI:
-  case OP_CMPF: return compare(b, (int)int_attr(op, "predicate", 0), x, y);
+  case OP_CMPF: return compare(b, (int)int_attr(op, ATTR_PREDICATE, 0), x, y);
   case OP_SELECT: return choose(b, x, y, in[2]);
   case OP_EXTSI:
   case OP_EXTUI:
@@ -137,7 +137,7 @@ static Node *one_element(Emitter *e, Op op, OpKind kind, Ty to, int count, Node 
   case OP_MAXIMUMF:
   case OP_MINIMUMF: return extremum(e, kind == OP_MAXIMUMF, true, x, y);
   case OP_CLAMPF: {
-    bool keeps_nan = int_attr(op, "propagateNan", 0);
+    bool keeps_nan = int_attr(op, ATTR_PROPAGATE_NAN, 0);
     return extremum(e, false, keeps_nan, extremum(e, true, keeps_nan, x, y), in[2]);
   }
   case OP_ROUND_TF32:
@@ -177,10 +177,10 @@ static Node **in_pairs(Emitter *e, OpKind kind, Ty ty, int count, int inputs, No
 Node **emit_elementwise(Emitter *e, Op op, int count, Node **const *given) {
   OpKind kind = kind_of(op);
   int inputs = operand_count(op);
-  Ty to = ty_of(result(op, 0));
+  Ty to = ty_of(result_of(op));
   if (kind == OP_EXTF || kind == OP_TRUNCF || kind == OP_FP_TO_FP)
-    return convert_floats(e, count, given[0], ty_of(operand(op, 0)), to,
-                          (int)int_attr(op, "rounding", ROUND_TO_NEAREST));
+    return convert_floats(e, count, given[0], ty_of(get_src(op)), to,
+                          (int)int_attr(op, ATTR_ROUNDING, ROUND_TO_NEAREST));
   Node **quickly =
       kind == OP_SITOFP || kind == OP_UITOFP ? convert_small_integers(e, op, count, given[0]) : NULL;
   if (quickly)
@@ -198,7 +198,7 @@ Node **emit_elementwise(Emitter *e, Op op, int count, Node **const *given) {
                       ? convert_floats(e, count, given[j], from, TY_F32, ROUND_TO_NEAREST)
                       : given[j];
   }
-  const char *symbol = kind == OP_EXTERN_ELEMENTWISE ? string_attr(e->c->arena, op, "symbol") : NULL;
+  const char *symbol = kind == OP_EXTERN_ELEMENTWISE ? string_attr(e->c->arena, op, ATTR_SYMBOL) : NULL;
   for (int i = 0; i < count; i++) {
     for (int j = 0; j < inputs; j++)
       in[j] = operands[j][i];

@@ -22,7 +22,7 @@ static Node *widened_like(Builder *b, Node *offset, Node *neighbour) {
 }
 
 Node **advance_pointers(Emitter *e, Op op, const Layout *layout, Node **pointers, Node **offsets) {
-  Value offset = operand(op, 1);
+  Value offset = get_offset(op);
   int count = layout_registers(layout);
   if (ty_of(offset) == TY_I32 && count > 1) {
     uint32_t shared = unwrapped_registers(e, offset, layout);

@@ -1,7 +1,7 @@
 // The ops that only rearrange or compute values. An index tensor is computed afresh in each layout that wants
 // it.
 #include "Emit/Values/values.h"
-#include "IR/glue.h"
+#include "IR/descriptors.h"
 
 #include <string.h>
 
@@ -12,21 +12,25 @@ static Node **repeated(const Emitter *e, Node *node, int count) {
   return nodes;
 }
 
+// For a poison.
 static Node **any_descriptor(Emitter *e, Value value) {
-  int count = node_count(e, value);
-  Node **fields = new_nodes(e, count);
-  for (int i = 0; i < count - 1; i++)
-    fields[i] = constant(e->b, i && i < count / 2 ? TY_I32 : TY_I64, 0);
-  fields[count - 1] = constant(e->b, is_tensor_map(value) ? TY_I64 : TY_I1, 0);
+  int rank = descriptor_rank(value);
+  Node **fields = new_nodes(e, node_count(e, value));
+  fields[BASE_FIELD] = constant(e->b, TY_I64, 0);
+  for (int dim = 0; dim < rank; dim++) {
+    fields[extent_field(dim)] = constant(e->b, TY_I32, 0);
+    fields[stride_field(rank, dim)] = constant(e->b, TY_I64, 0);
+  }
+  fields[last_field(rank)] = constant(e->b, is_tensor_map(value) ? TY_I64 : TY_I1, 0);
   return fields;
 }
 
 static Node **select_descriptor(Emitter *e, Op op) {
-  int count = node_count(e, result(op, 0));
+  int count = node_count(e, result_of(op));
   Node **fields = new_nodes(e, count);
   for (int i = 0; i < count; i++)
-    fields[i] = choose(e->b, scalar_of(e, operand(op, 0)), nodes_of(e, operand(op, 1))[i],
-                       nodes_of(e, operand(op, 2))[i]);
+    fields[i] = choose(e->b, scalar_of(e, get_condition(op)), nodes_of(e, get_true_value(op))[i],
+                       nodes_of(e, get_false_value(op))[i]);
   return fields;
 }
 
@@ -34,16 +38,16 @@ static Node **select_descriptor(Emitter *e, Op op) {
 static Node **part_of_index_tensor(Emitter *e, Op op, const Layout *layout) {
   BitMap map = source_index_map(op);
   Layout source = layout_map(layout, &map);
-  bitmap_push_bits(&source.reg, (uint32_t)int_attr(op, "value", 0));
-  return nodes_in(e, operand(op, 0), &source) + layout_registers(&source) - layout_registers(layout);
+  bitmap_push_bits(&source.reg, (uint32_t)int_attr(op, ATTR_VALUE, 0));
+  return nodes_in(e, get_src(op), &source) + layout_registers(&source) - layout_registers(layout);
 }
 
 static Node **compute(Emitter *e, Op op, const Layout *layout) {
   Builder *b = e->b;
-  Value value = result(op, 0);
+  Value value = result_of(op);
   int count = layout_registers(layout);
   OpKind kind = kind_of(op);
-  if (ir_type_is_descriptor(type_of(value)))
+  if (is_descriptor(value))
     return kind == OP_SELECT ? select_descriptor(e, op) : any_descriptor(e, value);
   int64_t bits = 0;
   switch (kind) {
@@ -55,22 +59,22 @@ static Node **compute(Emitter *e, Op op, const Layout *layout) {
   case OP_GET_NUM_PROGRAMS:
     return repeated(e,
                     special_register(e, FORMAT(b, "%sctaid.%c", kind == OP_GET_PROGRAM_ID ? "" : "n",
-                                               "xyz"[int_attr(op, "axis", 0)])),
+                                               "xyz"[int_attr(op, ATTR_AXIS, 0)])),
                     1);
-  case OP_FIELD: return nodes_of(e, operand(op, 0)) + int_attr(op, "index", 0);
-  case OP_UNSPLAT: return nodes_of(e, operand(op, 0));
+  case OP_FIELD: return nodes_of(e, get_descriptor(op)) + int_attr(op, ATTR_INDEX, 0);
+  case OP_UNSPLAT: return nodes_of(e, get_src(op));
   case OP_SPLAT:
-  case OP_MATERIALIZE: return nodes_in(e, operand(op, 0), layout);
+  case OP_MATERIALIZE: return nodes_in(e, get_src(op), layout);
   case OP_MAKE_RANGE: {
     Node **nodes = new_nodes(e, count),
-         *first = add_imm(b, thread_index(e, layout), int_attr(op, "start", 0));
+         *first = add_imm(b, thread_index(e, layout), int_attr(op, ATTR_START, 0));
     for (int reg = 0; reg < count; reg++)
       nodes[reg] = add_imm(b, first, bitmap_apply(&layout->reg, (uint32_t)reg));
     return nodes;
   }
   case OP_ADDPTR: {
-    Node **pointers = nodes_in(e, operand(op, 0), layout);
-    return advance_pointers(e, op, layout, pointers, nodes_in(e, operand(op, 1), layout));
+    Node **pointers = nodes_in(e, get_ptr(op), layout);
+    return advance_pointers(e, op, layout, pointers, nodes_in(e, get_offset(op), layout));
   }
   case OP_PART: return part_of_index_tensor(e, op, layout);
   case OP_BROADCAST:
@@ -79,7 +83,7 @@ static Node **compute(Emitter *e, Op op, const Layout *layout) {
   case OP_TRANS: {
     BitMap map = source_index_map(op);
     Layout source = layout_map(layout, &map);
-    return nodes_in(e, operand(op, 0), &source);
+    return nodes_in(e, get_src(op), &source);
   }
   default: {
     Node ***operands = NEW(b->arena, Node **, operand_count(op));
@@ -122,52 +126,68 @@ Node **nodes_in(Emitter *e, Value value, const Layout *layout) {
 void emit_pure_value(Emitter *e, Op op) {
   Layout layout = layout_replicated(thread_bits(e->c));
   // An index tensor waits until a user says in which layout.
-  if (get_layout(result(op, 0), &layout) || !is_tensor(result(op, 0)))
-    bind_nodes(e, result(op, 0), compute(e, op, &layout));
+  if (get_layout(result_of(op), &layout) || !is_tensor(result_of(op)))
+    bind_nodes(e, result_of(op), compute(e, op, &layout));
 }
 
 void emit_part(Emitter *e, Op op) {
   Layout whole;
-  if (!get_layout(operand(op, 0), &whole))
+  if (!get_layout(get_src(op), &whole))
     return; // An index tensor waits for its users.
-  uint32_t mask = (uint32_t)int_attr(op, "mask", 0), value = (uint32_t)int_attr(op, "value", 0);
-  Node **nodes = new_nodes(e, node_count(e, result(op, 0)));
+  uint32_t mask = (uint32_t)int_attr(op, ATTR_MASK, 0), value = (uint32_t)int_attr(op, ATTR_VALUE, 0);
+  Node **nodes = new_nodes(e, node_count(e, result_of(op)));
   for (int reg = 0, taken = 0; reg < layout_registers(&whole); reg++)
     if ((bitmap_apply(&whole.reg, (uint32_t)reg) & mask) == value)
-      nodes[taken++] = nodes_of(e, operand(op, 0))[reg];
-  bind_nodes(e, result(op, 0), nodes);
-  if (has_attr(op, "now"))
-    compute_now(e, result(op, 0));
+      nodes[taken++] = nodes_of(e, get_src(op))[reg];
+  bind_nodes(e, result_of(op), nodes);
+  if (has_attr(op, ATTR_NOW))
+    compute_now(e, result_of(op));
 }
 
-// A join or a split, in which the two halves of each pair are in one thread.
-void emit_pairs(Emitter *e, Op op) {
-  bool splits = kind_of(op) == OP_SPLIT;
-  Value pairs = splits ? operand(op, 0) : result(op, 0);
-  Layout own = layout_of(e->c, pairs), paired = own;
-  bitmap_move(&paired.reg, bitmap_find(&paired.reg, 1), 0);
-  BitMap drop = bitmap_without(index_bits_of(pairs), 1);
-  Layout half = layout_map(&paired, &drop);
-  half = layout_compact(&half);
-  int count = layout_registers(&half);
-  if (kind_of(op) == OP_UNPACK_FP4) {
-    bind_nodes(
-        e, pairs,
-        renamed(e, unpack_fp4(e, count, nodes_in(e, operand(op, 0), &half), ty_of(pairs)), &paired, &own));
-    return;
+// A tensor whose last dimension is 2, with the two of each pair in one thread.
+typedef struct {
+  Layout own;
+  Layout paired; // With each pair in neighbouring registers.
+  Layout half;   // Of one of each pair.
+  int count;     // Of pairs in a thread.
+} Pairs;
+
+static Pairs describe_pairs(const Emitter *e, Value tensor) {
+  Pairs pairs = {.own = layout_of(e->c, tensor)};
+  pairs.paired = pairs.own;
+  bitmap_move(&pairs.paired.reg, bitmap_find(&pairs.paired.reg, 1), 0);
+  BitMap drop = bitmap_without(index_bits_of(tensor), 1);
+  Layout half = layout_map(&pairs.paired, &drop);
+  pairs.half = layout_compact(&half);
+  pairs.count = layout_registers(&pairs.half);
+  return pairs;
+}
+
+void emit_join(Emitter *e, Op op) {
+  Pairs pairs = describe_pairs(e, result_of(op));
+  Node **left = nodes_in(e, get_lhs(op), &pairs.half);
+  Node **right = nodes_in(e, get_rhs(op), &pairs.half);
+  Node **both = new_nodes(e, 2 * pairs.count), **at = both;
+  for (int i = 0; i < pairs.count; i++) {
+    *at++ = left[i];
+    *at++ = right[i];
   }
-  Node **both = splits ? nodes_in(e, pairs, &paired) : new_nodes(e, 2 * count);
-  for (int side = 0; side < 2; side++) {
-    Node **one = splits ? new_nodes(e, count) : nodes_in(e, operand(op, side), &half);
-    for (int i = 0; i < count; i++) {
-      if (splits)
-        one[i] = both[2 * i + side];
-      else
-        both[2 * i + side] = one[i];
-    }
-    if (splits)
-      bind_nodes(e, result(op, side), one);
+  bind_nodes(e, result_of(op), renamed(e, both, &pairs.paired, &pairs.own));
+}
+
+void emit_split(Emitter *e, Op op) {
+  Pairs pairs = describe_pairs(e, get_src(op));
+  Node **both = nodes_in(e, get_src(op), &pairs.paired);
+  for (int side = 0; side < result_count(op); side++) {
+    Node **one = new_nodes(e, pairs.count);
+    for (int i = 0; i < pairs.count; i++)
+      one[i] = both[2 * i + side];
+    bind_nodes(e, result(op, side), one);
   }
-  if (!splits)
-    bind_nodes(e, pairs, renamed(e, both, &paired, &own));
+}
+
+void emit_unpack_fp4(Emitter *e, Op op) {
+  Pairs pairs = describe_pairs(e, result_of(op));
+  Node **both = unpack_fp4(e, pairs.count, nodes_in(e, get_src(op), &pairs.half), ty_of(result_of(op)));
+  bind_nodes(e, result_of(op), renamed(e, both, &pairs.paired, &pairs.own));
 }

@@ -9,9 +9,11 @@
 Node **nodes_in(Emitter *e, Value value, const Layout *layout);
 void emit_pure_value(Emitter *e, Op op);
 void emit_part(Emitter *e, Op op);
-void emit_pairs(Emitter *e, Op op);
+void emit_join(Emitter *e, Op op);
+void emit_split(Emitter *e, Op op);
+void emit_unpack_fp4(Emitter *e, Op op);
 
-// elementwise.c, casts.c and foreign.c
+// elementwise.c, casts.c, foreign.c and print.c
 Node **emit_elementwise(Emitter *e, Op op, int count, Node **const *operands);
 Node **convert_floats(Emitter *e, int count, Node **values, Ty from, Ty to, int rounding);
 Node *convert_float(Emitter *e, Node *value, Ty to);

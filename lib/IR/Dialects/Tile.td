@@ -1,4 +1,7 @@
-// The tile dialect: what the passes add to Triton IR.
+// The tile dialect: what the passes add to Triton IR. docs/tile-ir.md introduces it with an example.
+//
+// Every operand and attribute is declared here, or in Marks.td if ops of other dialects have it too. C reaches
+// them by these names (IR/names.h). What a declaration cannot say is checked in IR/verify.c.
 #ifndef DOTPTX_IR_DIALECTS_TILE_TD
 #define DOTPTX_IR_DIALECTS_TILE_TD
 
@@ -12,6 +15,8 @@ def Tile_Dialect : Dialect {
   let cppNamespace = "::dotptx::tile";
   let summary = "Layouts, buffers and synchronisation for tiles";
   let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
 }
 
 def Layout : AttrDef<Tile_Dialect, "Layout"> {
@@ -29,18 +34,49 @@ def Layout : AttrDef<Tile_Dialect, "Layout"> {
   let genVerifyDecl = 1;
 }
 
-// A buffer is a memref in space 3 (shared memory) or 6 (tensor memory), and signals have type index.
+def Token : TypeDef<Tile_Dialect, "Token"> {
+  let mnemonic = "token";
+  let summary = "token";
+}
+def Signals : TypeDef<Tile_Dialect, "Signals"> {
+  let mnemonic = "signals";
+  let summary = "queue of signals";
+}
+
+// A buffer, or a view of one: a memref in space 3 (shared memory) or 6 (tensor memory).
+defvar Memory = AnyStaticShapeMemRef;
+defvar Tile = AnyRankedTensor;
+defvar TileOrView = AnyTypeOf<[Tile, Memory]>;
+defvar Count = ConfinedAttr<I32Attr, [IntPositive]>;
+defvar Natural = ConfinedAttr<I32Attr, [IntNonNegative]>;
+// Which warps do the op, if not the workers: 0 is the loader and 1 the issuer. See tile.specialize.
+defvar Role = OptionalAttr<ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<1>]>>;
+
 class Tile_Op<string mnemonic, dag inputs, dag outputs = (outs), list<Trait> traits = []>
     : Op<Tile_Dialect, mnemonic, traits> {
   let arguments = inputs;
   let results = outputs;
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+  let extraClassDefinition = "::llvm::LogicalResult $cppClass::verify() { return verifyInC(*this); }";
+}
+
+// An op with more than one optional operand or list. It begins with `required` operands that it always has. In
+// its syntax, `start` is followed by each of `named` that is present, as in `mask(%m)`.
+class Open_Op<string mnemonic, int required, string start, list<string> named, dag inputs, dag outputs = (outs)>
+    : Tile_Op<mnemonic, inputs, outputs,
+              [AttrSizedOperandSegments,
+               PredOpTrait<"no required operand is missing",
+                           CPred<"llvm::all_of(llvm::ArrayRef(getProperties().operandSegmentSizes).take_front(" #
+                                 required # "), [](int size) { return size == 1; })">>]> {
+  let assemblyFormat = start # !interleave(!foreach(name, named, " (`" # name # "` `(` $" # name # "^ `)`)?"), "") #
+                       " attr-dict `:` functional-type(operands, results)";
 }
 
 //===--- Values ---===//
 
 class Unary<string mnemonic, list<Trait> traits = []>
-    : Tile_Op<mnemonic, (ins AnyRankedTensor:$src), (outs AnyRankedTensor:$result), [Pure] # traits> {
+    : Tile_Op<mnemonic, (ins Tile:$src), (outs Tile:$result), [Pure] # traits> {
   let assemblyFormat = "$src attr-dict `:` type($src) `->` type($result)";
 }
 defvar SameData = [SameOperandsAndResultShape, SameOperandsAndResultElementType];
@@ -50,97 +86,208 @@ def ConvertOp : Unary<"convert", SameData>;
 // An index tensor, which has no layout of its own, computed in the result's.
 def MaterializeOp : Unary<"materialize", SameData>;
 // The same integers, none of which is negative if `holds`.
-def NaturalOp : Tile_Op<"natural", (ins AnyRankedTensor:$src, I1:$holds), (outs AnyRankedTensor:$result), [Pure]>;
+def NaturalOp : Tile_Op<"natural", (ins Tile:$src, I1:$holds), (outs Tile:$result), [Pure]>;
 // Rounds f32 to tf32's precision.
 def RoundTf32Op : Unary<"round_tf32", SameData>;
 // Widens the two e2m1 numbers in each byte, along a new last dimension.
 def UnpackFp4Op : Unary<"unpack_fp4">;
-// A part of a descriptor that TMA does not serve: its base, shape, strides and whether it pads with NaN.
-def FieldOp : Tile_Op<"field", (ins AnyType:$descriptor, I32Attr:$index), (outs AnyType:$result), [Pure]>;
+// One scalar of a descriptor that TMA does not serve. IR/descriptors.h numbers them.
+def FieldOp : Tile_Op<"field", (ins AnyType:$descriptor, Natural:$index), (outs AnyType:$result), [Pure]>;
 
-// The elements whose index has `value` in the bits of `mask`, all of which select registers; of an index
-// tensor, any bits. With `now`, they are read here rather than when first needed.
-def PartOp : Tile_Op<"part", (ins AnyRankedTensor:$src, I32Attr:$mask, I32Attr:$value, UnitAttr:$now),
-                     (outs AnyRankedTensor:$result), [Pure]>;
+// The elements whose index has `value` in the bits of `mask`. Unless `src` is an index tensor, all those bits
+// select registers.
+def PartOp : Tile_Op<"part", (ins
+  Tile:$src,
+  I32Attr:$mask,
+  I32Attr:$value,
+  UnitAttr:$now // They are read here, and not when first needed.
+), (outs Tile:$result), [Pure]>;
 
 //===--- Buffers ---===//
 
-// A slot's size is in bytes, or in columns of tensor memory. plan-memory sets `offset`.
-// Views count slots in steps of `slot_unit`, if there is one.
-def AllocOp : Tile_Op<"alloc", (ins I32Attr:$slots, I32Attr:$slot_size, OptionalAttr<I32Attr>:$slot_unit,
-                                    OptionalAttr<I32Attr>:$offset),
-                      (outs Res<AnyStaticShapeMemRef, "", [MemAlloc]>:$buffer)>;
-// One slot of a buffer. `placement` has the offset that each bit of an element's index contributes.
-def ViewOp : Tile_Op<"view", (ins AnyStaticShapeMemRef:$buffer, Optional<I32>:$slot, DenseI32ArrayAttr:$placement),
-                     (outs AnyStaticShapeMemRef:$view), [Pure]>;
-def ReadOp : Tile_Op<"read", (ins Arg<AnyStaticShapeMemRef, "", [MemRead]>:$view), (outs AnyRankedTensor:$result)>;
-def WriteOp : Tile_Op<"write", (ins AnyStaticShapeMemRef:$view, AnyRankedTensor:$value)>;
-// Reads the elements with the given flat indices.
-def PickOp : Tile_Op<"pick", (ins Arg<AnyStaticShapeMemRef, "", [MemRead]>:$view, AnyRankedTensor:$indices),
-                     (outs AnyRankedTensor:$result)>;
-// Adds one to the elements with the given flat indices.
-def CountOp : Tile_Op<"count", (ins AnyStaticShapeMemRef:$view, AnyRankedTensor:$indices, AnyRankedTensor:$mask)>;
+// Room for `slots` tiles. A buffer with several slots is a ring.
+def AllocOp : Tile_Op<"alloc", (ins
+  Count:$slots,
+  Count:$slot_size,              // In bytes, or in columns of tensor memory.
+  OptionalAttr<Count>:$slot_unit, // Views count slots in steps of this.
+  OptionalAttr<Natural>:$offset, // From plan-memory.
+  UnitAttr:$channel              // An accumulator that the issuer hands to the workers.
+), (outs Res<Memory, "", [MemAlloc]>:$buffer)>;
 
-//===--- Asynchronous work; each wait lists the buffers that it finishes with ---===//
+// One slot of a buffer, seen as a tile. Only a view can be read or written.
+def ViewOp : Tile_Op<"view", (ins
+  Memory:$buffer,
+  Optional<I32>:$slot,
+  DenseI32ArrayAttr:$placement // The offset that each bit of an element's index contributes.
+), (outs Memory:$view), [Pure]>;
 
-// cp.async, with zeros where the mask is off.
-def CopyOp : Tile_Op<"copy", (ins AnyStaticShapeMemRef:$view, AnyRankedTensor:$ptr, Optional<AnyRankedTensor>:$mask)>;
-// With signals, each thread arrives on the next when its copies are done.
-def CommitCopiesOp : Tile_Op<"commit_copies", (ins Optional<Index>:$signals)>;
-def WaitCopiesOp : Tile_Op<"wait_copies", (ins Variadic<AnyType>:$buffers, I32Attr:$pending)>;
+def ReadOp : Tile_Op<"read", (ins Arg<Memory, "", [MemRead]>:$view), (outs Tile:$result)>;
+def WriteOp : Tile_Op<"write", (ins Memory:$view, Tile:$value)>;
+// Reads the elements at the given flat indices.
+def PickOp : Tile_Op<"pick", (ins Arg<Memory, "", [MemRead]>:$view, TensorOf<[I32]>:$positions), (outs Tile:$result)>;
+// Adds one to the elements at the given flat indices.
+def CountOp : Tile_Op<"count", (ins Memory:$view, TensorOf<[I32]>:$positions, TensorOf<[I1]>:$mask)>;
 
-// A queue of `count` mbarriers. Each TMA load or MMA that names it takes the next; each wait, the oldest.
-// A queue between roles has `arrivals`. If it is `ready`, the first `count` waits pass at once. In a cluster,
-// arrivals go to the block's own queue, or `everywhere`, or to the first block's: only (`in_leader`) or as well
-// (`also_in_leader`), in which case that one expects those of all blocks.
-def SignalsOp : Tile_Op<"signals", (ins I32Attr:$count, OptionalAttr<I32Attr>:$offset, OptionalAttr<I32Attr>:$arrivals,
-                                        UnitAttr:$ready, UnitAttr:$everywhere, UnitAttr:$in_leader, UnitAttr:$also_in_leader),
-                        (outs Index:$signals)>;
-def CommitMmaOp : Tile_Op<"commit_mma", (ins Index:$signals)>;
-// Tensors among `finished` are computed before the wait, so that they overlap with the work waited for.
-// With `peek`, the signal stays in the queue. Between roles, the result is the slot that the signal stands for.
-def WaitSignalOp : Tile_Op<"wait_signal", (ins Index:$signals, Variadic<AnyType>:$finished, UnitAttr:$tensor_fence,
-                                               UnitAttr:$proxy_fence, UnitAttr:$peek), (outs Optional<I32>:$slot)>;
-// Each warp arrives on the next signal, perhaps on a condition.
-def ReleaseOp : Tile_Op<"release", (ins Index:$signals, Optional<I1>:$condition, UnitAttr:$tensor_fence,
-                                        UnitAttr:$proxy_fence, UnitAttr:$warp_sync)>;
+//===--- Asynchronous work ---===//
+//
+// A copy, a TMA load or store, and a wgmma or tcgen05 MMA only start their work. The pipeline pass gives each
+// a `token`, and adds the waits that list it among their `tokens`. A wait also lists the `buffers` that the work
+// had in use, which keeps their memory from being given to others until then.
+//
+// A token is declared at the top of the kernel, and is not the result of the work. So it can tie together ops on
+// different trips of a loop, and in different roles, which no value could pass between.
 
-// With `more`, the next load takes the same signal. With `multicast`, one block loads for the whole cluster.
-def TmaLoadOp : Tile_Op<"tma_load", (ins AnyStaticShapeMemRef:$view, AnyType:$descriptor, Index:$signals, I1:$enabled,
-                                         Variadic<I32>:$indices, UnitAttr:$more, UnitAttr:$multicast)>;
-// `kind` is tt.descriptor_reduce's. It ends when the buffer is read, or if it is `pending` at the next
-// tile.wait_stores. A `later_panel` goes on with the block that the store before it began.
-def TmaStoreOp : Tile_Op<"tma_store", (ins AnyStaticShapeMemRef:$view, AnyType:$descriptor, Variadic<I32>:$indices,
-                                           OptionalAttr<I32Attr>:$kind, UnitAttr:$pending, UnitAttr:$later_panel)>;
-// With `complete`, it waits until global memory is written. It then names no buffers, but perhaps a condition.
-def WaitStoresOp : Tile_Op<"wait_stores", (ins Variadic<AnyType>:$buffers, UnitAttr:$complete)>;
-
-// A, B, the accumulator and any scales, each a tensor or a view, then perhaps an i1 that says whether
-// to add to the accumulator, then any signals. It has select-mma's
-// attributes, and a result if the accumulator is a tensor.
-def MmaOp : Tile_Op<"mma", (ins Variadic<AnyType>:$inputs, UnitAttr:$overwrite), (outs Optional<AnyRankedTensor>:$result)>;
-// For wgmma. Tensors among `finished` are accumulators, and may be read only through the results.
-// With no `pending`, the wait before it has done the waiting.
-def WaitMmaOp : Tile_Op<"wait_mma", (ins Variadic<AnyType>:$finished, OptionalAttr<I32Attr>:$pending),
-                        (outs Variadic<AnyRankedTensor>:$accumulators)>;
-
-// With `tile.global_fence`, which tt.barrier may have too, TMA sees the stores before it.
-// It is for the workers; with `roles`, for the other roles too; with `cluster`, for those of every block.
-// The hardware counts every role in a cluster's barrier, so each has a copy of one even without `roles`.
-def BarrierOp : Tile_Op<"barrier", (ins UnitAttr:$proxy_fence, UnitAttr:$tensor_fence, UnitAttr:$roles, UnitAttr:$cluster)> {
+def TokenOp : Tile_Op<"token", (ins
+  UnitAttr:$ring // Its work is issued trips ahead of its wait.
+), (outs Token:$token)> {
   let assemblyFormat = "attr-dict";
 }
 
-//===--- Roles: see lib/Transforms/Roles/roles.h ---===//
+// cp.async, with zeros where the mask is off.
+def CopyOp : Open_Op<"copy", 2, "$view `,` $ptr", ["mask", "token"], (ins
+  Memory:$view,
+  Tile:$ptr,
+  Optional<TensorOf<[I1]>>:$mask,
+  Optional<Token>:$token,
+  OptionalAttr<ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<7>]>>:$cache, // As for tt.load.
+  UnitAttr:$hopeful, // It is wide only if some dividend is not negative.
+  Role:$role
+)>;
 
-// The block has `warps` more warps, which leave here: the first `loader_warps` to run one region, and the next
-// to run the other, if that is not empty. All start with `launch_registers`, and then trade them.
-def SpecializeOp : Tile_Op<"specialize", (ins I32Attr:$warps, I32Attr:$loader_warps, I32Attr:$launch_registers,
-                                              I32Attr:$registers, I32Attr:$worker_registers)> {
+// Makes one group of the copies since the last. With `signals`, each thread arrives on the next of those when its
+// copies are done.
+def CommitCopiesOp : Tile_Op<"commit_copies", (ins Optional<Signals>:$signals, Role:$role)>;
+
+def WaitCopiesOp : Open_Op<"wait_copies", 0, "", ["buffers", "tokens"], (ins
+  Variadic<Memory>:$buffers,
+  Variadic<Token>:$tokens,
+  Natural:$pending, // So many of the newest groups may go on.
+  UnitAttr:$all,    // It is for copies that belong to no ring.
+  UnitAttr:$drain   // It follows a ring's loop. The ring's copies that are left are masked off.
+)>;
+
+// A queue of mbarriers. Each TMA load, MMA, commit or release that names it takes the next; each wait, the oldest.
+def SignalsOp : Tile_Op<"signals", (ins
+  Count:$count,
+  OptionalAttr<Natural>:$offset,   // From plan-memory.
+  OptionalAttr<Count>:$arrivals,   // That make one signal, if more than one.
+  UnitAttr:$ready,                 // The first `count` waits pass at once.
+  // In a cluster, an arrival goes to the block's own queue, or else:
+  UnitAttr:$everywhere,            // to every block's;
+  UnitAttr:$in_leader,             // to the first block's;
+  UnitAttr:$also_in_leader         // to both its own and the first block's, which expects those of all blocks.
+), (outs Signals:$signals)> {
+  let assemblyFormat = "attr-dict";
+}
+
+// The next signal arrives when all tcgen05 MMAs so far are done.
+def CommitMmaOp : Tile_Op<"commit_mma", (ins Signals:$signals, Role:$role)>;
+
+// Between roles, the result is the slot that the signal stands for.
+def WaitSignalOp : Open_Op<"wait_signal", 1, "$signals", ["buffers", "work", "tokens"], (ins
+  Signals:$signals,
+  Variadic<Memory>:$buffers,
+  Variadic<Tile>:$work,  // These are computed first, so that they overlap with what is waited for.
+  Variadic<Token>:$tokens,
+  UnitAttr:$tensor_fence,
+  UnitAttr:$proxy_fence,
+  UnitAttr:$peek,        // The signal stays in the queue.
+  UnitAttr:$lags,        // It is for the MMA of the trip before.
+  Role:$role
+), (outs Optional<I32>:$slot)>;
+
+// Each warp arrives on the next signal, to say that it has done with a slot.
+def ReleaseOp : Open_Op<"release", 1, "$signals", ["slot", "condition"], (ins
+  Signals:$signals,
+  Optional<I32>:$slot, // Only until the pipeline pass has found the slot's last reader.
+  Optional<I1>:$condition,
+  UnitAttr:$tensor_fence,
+  UnitAttr:$proxy_fence,
+  UnitAttr:$warp_sync
+)>;
+
+def TmaLoadOp : Open_Op<"tma_load", 4, "$view `,` $descriptor `[` $indices `]` `,` $signals `,` $enabled", ["token"], (ins
+  Memory:$view,
+  AnyType:$descriptor,
+  Signals:$signals,
+  I1:$enabled,
+  Optional<Token>:$token,
+  Variadic<I32>:$indices,
+  UnitAttr:$more,      // The next load takes the same signal.
+  UnitAttr:$multicast, // One block loads for the whole cluster.
+  Role:$role
+)>;
+
+// Without a token, it waits by itself until the buffer has been read.
+def TmaStoreOp : Open_Op<"tma_store", 2, "$view `,` $descriptor `[` $indices `]`", ["token"], (ins
+  Memory:$view,
+  AnyType:$descriptor,
+  Optional<Token>:$token,
+  Variadic<I32>:$indices,
+  OptionalAttr<ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<8>]>>:$kind, // As for tt.descriptor_reduce.
+  UnitAttr:$later_panel // It goes on with the block that the store before it began.
+)>;
+
+// Until all TMA stores have read their buffers.
+def WaitStoresOp : Open_Op<"wait_stores", 0, "", ["condition", "buffers", "tokens"], (ins
+  Optional<I1>:$condition,
+  Variadic<Memory>:$buffers,
+  Variadic<Token>:$tokens,
+  UnitAttr:$complete // Until global memory is written, too.
+)>;
+
+// acc += a * b, by the plan in its marks. It has a result if the accumulator is a tensor.
+def MmaOp : Open_Op<"mma", 3, "$a `,` $b `,` $acc", ["a_scale", "b_scale", "accumulates", "signals", "token"], (ins
+  TileOrView:$a,
+  TileOrView:$b,
+  TileOrView:$acc,
+  Optional<TileOrView>:$a_scale,
+  Optional<TileOrView>:$b_scale,
+  Optional<I1>:$accumulates,  // Where this is false, the accumulator counts as zero.
+  Optional<Signals>:$signals, // As for a tile.commit_mma after it.
+  Optional<Token>:$token,
+  UnitAttr:$overwrite,        // The accumulator always counts as zero.
+  UnitAttr:$paired,           // Two blocks share it, and each has half of B.
+  UnitAttr:$lags,             // It runs on into the next trip.
+  UnitAttr:$during_softmax,   // The work between it and its wait is meant to overlap with it.
+  Role:$role
+), (outs Optional<Tile>:$result)>;
+
+// For wgmma. An accumulator in flight may be read only through the result.
+def WaitMmaOp : Open_Op<"wait_mma", 0, "", ["acc", "buffers", "work", "tokens"], (ins
+  Optional<Tile>:$acc,
+  Variadic<Memory>:$buffers,
+  Variadic<Tile>:$work,           // As for tile.wait_signal.
+  Variadic<Token>:$tokens,
+  OptionalAttr<Natural>:$pending, // So many of the newest MMAs may go on. Without it, the wait before has done the waiting.
+  UnitAttr:$lags                  // It is for the MMA of the trip before.
+), (outs Optional<Tile>:$result)>;
+
+// For the workers. The hardware counts every role in a cluster's barrier, so each role has a copy of one of those.
+def BarrierOp : Tile_Op<"barrier", (ins
+  UnitAttr:$proxy_fence,  // TMA and the tensor cores see what threads did to shared memory before it.
+  UnitAttr:$tensor_fence, // It orders accesses to tensor memory too.
+  UnitAttr:$roles,        // It is for the other roles too.
+  UnitAttr:$cluster       // It is for every block of the cluster.
+)> {
+  let assemblyFormat = "attr-dict";
+}
+
+//===--- Roles: see Transforms/Roles/roles.h ---===//
+
+// The block has more warps, which leave here: the first to run the loader's region, and the next to run the
+// issuer's, if that is not empty.
+def SpecializeOp : Tile_Op<"specialize", (ins
+  Count:$warps,            // How many more.
+  Count:$loader_warps,
+  Count:$launch_registers, // Every thread starts with these,
+  Count:$registers,        // and then the extra ones keep these,
+  Count:$worker_registers  // so that the workers can have these.
+)> {
   let regions = (region SizedRegion<1>:$loader, MaxSizedRegion<1>:$issuer);
   let assemblyFormat = "attr-dict-with-keyword `loader` $loader `issuer` $issuer";
 }
-def ExitOp : Tile_Op<"exit", (ins), (outs), [Terminator]> {
+def ExitOp : Tile_Op<"exit", (ins), (outs), [Terminator, HasParent<"SpecializeOp">]> {
   let assemblyFormat = "attr-dict";
 }
 

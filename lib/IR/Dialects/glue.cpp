@@ -100,6 +100,15 @@ bool ir_descriptor_is_unsigned(MlirType descriptor) {
   return cast<tt::DescriptorType>(unwrap(descriptor)).getIsUnsigned();
 }
 
+MlirType ir_token_type(MlirContext context) { return wrap(tile::TokenType::get(unwrap(context))); }
+
+MlirType ir_signals_type(MlirContext context) { return wrap(tile::SignalsType::get(unwrap(context))); }
+
+void ir_splice_operands(MlirOperation op, int first, int removed, int count, const MlirValue *values) {
+  SmallVector<Value> storage;
+  unwrap(op)->setOperands(first, removed, unwrapList(count, values, storage));
+}
+
 MlirAttribute ir_layout_attr(MlirContext context, const uint8_t counts[3], const uint32_t *bases) {
   ArrayRef<uint32_t> reg(bases, counts[0]), lane(reg.end(), counts[1]), warp(lane.end(), counts[2]);
   return wrap(tile::LayoutAttr::get(unwrap(context), reg, lane, warp));

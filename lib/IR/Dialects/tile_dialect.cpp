@@ -1,7 +1,11 @@
 #include "IR/Dialects/tile_dialect.h"
 
+#include "IR/Dialects/tt_dialect.h"
+#include "IR/verify.h"
+
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Bytecode/BytecodeOpInterface.h>
+#include <mlir/CAPI/IR.h>
 #include <mlir/IR/Builders.h>
 #include <mlir/IR/DialectImplementation.h>
 #include <mlir/Interfaces/ControlFlowInterfaces.h>
@@ -17,12 +21,30 @@ static ParseResult parseBases(AsmParser &parser, SmallVector<uint32_t> &bases) {
 
 static void printBases(AsmPrinter &printer, ArrayRef<uint32_t> bases) { printer << '[' << bases << ']'; }
 
+static LogicalResult verifyInC(Operation *op) {
+  for (Type type :
+       llvm::concat<Type>(SmallVector<Type>(op->getOperandTypes()), SmallVector<Type>(op->getResultTypes())))
+    if (auto shaped = dyn_cast<ShapedType>(type)) {
+      const char *fault = dotptx::tt::elementFault(shaped.getElementType());
+      if (!fault && !isa<RankedTensorType, MemRefType>(type))
+        fault = "it has no rank";
+      if (!fault && isa<MemRefType>(type))
+        type = RankedTensorType::get(shaped.getShape(), shaped.getElementType());
+      if (fault || (fault = dotptx::tt::tensorFault(type)))
+        return op->emitOpError("cannot use ") << shaped << ": " << fault;
+    }
+  const char *fault = tile_op_fault(wrap(op));
+  return fault ? op->emitOpError(fault) : success();
+}
+
 #define GET_OP_CLASSES
 #include "IR/TileOps.h.inc"
 
 #include "IR/TileDialect.cpp.inc"
 #define GET_ATTRDEF_CLASSES
 #include "IR/TileAttrs.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "IR/TileTypes.cpp.inc"
 #define GET_OP_CLASSES
 #include "IR/TileOps.cpp.inc"
 
@@ -31,6 +53,11 @@ LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError, A
   if (reg.size() + lane.size() + warp.size() > 32)
     return emitError() << "a layout has at most 32 bases";
   return success();
+}
+
+LogicalResult TileDialect::verifyOperationAttribute(Operation *op, NamedAttribute mark) {
+  const char *fault = mark_fault(wrap(op), mark.getName().data(), wrap(mark.getValue()));
+  return fault ? op->emitOpError("cannot have the attribute ") << mark.getName() << ": " << fault : success();
 }
 
 namespace {
@@ -49,6 +76,7 @@ struct Aliases : OpAsmDialectInterface {
 void TileDialect::initialize() {
   addInterfaces<Aliases>();
   addAttributes<LayoutAttr>();
+  addTypes<TokenType, SignalsType>();
   addOperations<
 #define GET_OP_LIST
 #include "IR/TileOps.cpp.inc"

@@ -7,5 +7,7 @@
 #include "IR/TileDialect.h.inc"
 #define GET_ATTRDEF_CLASSES
 #include "IR/TileAttrs.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "IR/TileTypes.h.inc"
 
 #endif

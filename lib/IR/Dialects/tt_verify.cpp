@@ -381,7 +381,8 @@ LogicalResult DotScaledOp::verify() {
 LogicalResult AtomicRMWOp::verify() {
   Update update = getAtomicRmwOp();
   Type type = element(getVal());
-  if (update == Update::K_exch || (update == Update::K_fadd ? isa<FloatType>(type) : isa<IntegerType>(type)))
+  bool takes_floats = update == Update::K_fadd || (*this)->hasAttr("tile.of_floats");
+ if (update == Update::K_exch || (takes_floats ? isa<FloatType>(type) : isa<IntegerType>(type)))
     return success();
   return emitOpError("cannot apply ") << stringifyUpdate(update) << " to " << type;
 }

@@ -1,10 +1,8 @@
 #include "Transforms/Buffers/buffers.h"
 
+#include "IR/glue.h"
 #include "Layout/shared.h"
 #include "Layout/tensor_memory.h"
-
-#include <mlir-c/BuiltinAttributes.h>
-#include <mlir-c/BuiltinTypes.h>
 
 static MlirType buffer_like(MlirType tensor, Space space) {
   Shape shape = shape_of_type(tensor);
@@ -13,9 +11,7 @@ static MlirType buffer_like(MlirType tensor, Space space) {
 }
 
 void set_placement(Op view, const BitMap *placement) {
-  set_attr(view, "placement",
-           mlirDenseI32ArrayGet(mlirOperationGetContext(view), placement->bits,
-                                (const int32_t *)placement->image));
+  set_ints(view, ATTR_PLACEMENT, placement->bits, (const int32_t *)placement->image);
 }
 
 Value create_view(Cursor at, Value buffer, MlirType tensor, const BitMap *placement) {
@@ -35,10 +31,11 @@ static int shared_slot_bytes(MlirType tensor) {
 Value create_buffer(Cursor at, MlirType tensor, Space space, const BitMap *placement) {
   enum { LEAST_COLUMNS = 4 };
   Value buffer = create_value(at, OP_ALLOC, buffer_like(tensor, space), 0, NULL);
-  set_int(definer(buffer), "slots", 1);
-  set_int(definer(buffer), "slot_size",
-          space == SPACE_TENSOR ? max_int(tensor_memory_columns(placement), LEAST_COLUMNS)
-                                : shared_slot_bytes(tensor));
+  set_int(definer(buffer), ATTR_SLOTS, 1);
+  if (space == SPACE_TENSOR)
+    set_int(definer(buffer), ATTR_SLOT_SIZE, max_int(tensor_memory_columns(placement), LEAST_COLUMNS));
+  else
+    set_int(definer(buffer), ATTR_SLOT_SIZE, shared_slot_bytes(tensor));
   return create_view(at, buffer, tensor, placement);
 }
 
@@ -61,11 +58,30 @@ void read_at_each_use(Compile *c, Value value, Value view) {
   }
 }
 
+Op view_of_slot(Cursor at, Value view, Value slot) {
+  Op copy = copy_op(at, definer(view));
+  set_slot(copy, slot);
+  return copy;
+}
+
+static Cursor top_of_kernel(Compile *c, Op inside) {
+  return before(c, first_op(body_of(function_around(inside))));
+}
+
 Value create_signals(Compile *c, Op inside, int count) {
-  Cursor start = before(c, first_op(body_of(function_around(inside), 0)));
-  Value signals = create_value(start, OP_SIGNALS, mlirIndexTypeGet(c->context), 0, NULL);
-  set_int(definer(signals), "count", count);
+  Value signals = create_value(top_of_kernel(c, inside), OP_SIGNALS, ir_signals_type(c->context), 0, NULL);
+  set_int(definer(signals), ATTR_COUNT, count);
   return signals;
+}
+
+Value create_token(Compile *c, Op inside) {
+  return create_value(top_of_kernel(c, inside), OP_TOKEN, ir_token_type(c->context), 0, NULL);
+}
+
+Value create_ring_token(Compile *c, Op inside) {
+  Value token = create_token(c, inside);
+  set_flag(definer(token), ATTR_RING);
+  return token;
 }
 
 void hoist_buffer(Value buffer, Op loop) {
@@ -73,23 +89,22 @@ void hoist_buffer(Value buffer, Op loop) {
     mlirOperationMoveBefore(definer(buffer), loop);
 }
 
-static bool has_user_in(Op op, Value buffer, bool only_writers) {
-  FOR_EACH_USE (of_buffer, buffer) {
-    Op view = user_of(of_buffer);
-    if (kind_of(view) != OP_VIEW)
-      continue;
-    FOR_EACH_USE (use, result(view, 0)) {
-      OpKind kind = kind_of(user_of(use));
-      bool writes = kind == OP_WRITE || kind == OP_COPY || kind == OP_TMA_LOAD || kind == OP_COUNT;
-      if ((writes || !only_writers) && is_within(user_of(use), op))
-        return true;
-    }
-  }
+bool touches(Op op, Value buffer) {
+  FOR_EACH_USE_OF_VIEWS (use, buffer)
+    if (is_within(user_of(use), op))
+      return true;
   return false;
 }
 
-bool touches(Op op, Value buffer) { return has_user_in(op, buffer, false); }
-bool overwrites(Op op, Value buffer) { return has_user_in(op, buffer, true); }
+bool overwrites(Op op, Value buffer) {
+  FOR_EACH_USE_OF_VIEWS (use, buffer) {
+    OpKind kind = kind_of(user_of(use));
+    bool writes = kind == OP_WRITE || kind == OP_COPY || kind == OP_TMA_LOAD || kind == OP_COUNT;
+    if (writes && is_within(user_of(use), op))
+      return true;
+  }
+  return false;
+}
 
 Op next_to_touch(Op start, Value buffer) {
   while (!is_terminator(start) && !touches(start, buffer))

@@ -12,7 +12,14 @@ void set_placement(Op view, const BitMap *placement);
 Value create_read(Cursor at, Value view);
 // Replaces `value` with reads of `view`, one just before each user, so that each may have its own layout.
 void read_at_each_use(Compile *c, Value value, Value view);
+Op view_of_slot(Cursor at, Value view, Value slot); // A copy of the view's op.
+// These go at the top of the kernel that `inside` is in.
 Value create_signals(Compile *c, Op inside, int count);
+Value create_token(Compile *c, Op inside);
+Value create_ring_token(Compile *c, Op inside);
+static inline Value buffer_filled_by(Op load) { return buffer_of(get_view(load)); }
+static inline int slot_size_of(Value buffer) { return (int)int_attr(definer(buffer), ATTR_SLOT_SIZE, 1); }
+
 void hoist_buffer(Value buffer, Op loop); // Makes it last the whole loop.
 
 // Whether `op`, or an op inside it, reads or writes the buffer; and whether it writes.

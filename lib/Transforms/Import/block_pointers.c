@@ -43,12 +43,14 @@ static void spread_arguments(Compile *c, MlirBlock block) {
   }
 }
 
-static ValueList spread_operands(Compile *c, Op op) {
+static ValueList spread_values(Compile *c, Operands values) {
   ValueList list = {0};
-  for (int i = 0; i < operand_count(op); i++) {
-    Value value = operand(op, i);
-    for (int j = 0; j < (is_block_pointer(value) ? field_count(value) : 1); j++)
-      PUSH(c->arena, list, is_block_pointer(value) ? field(value, j) : value);
+  FOR_EACH_OPERAND (value, values) {
+    if (!is_block_pointer(value))
+      PUSH(c->arena, list, value);
+    else
+      for (int i = 0; i < field_count(value); i++)
+        PUSH(c->arena, list, field(value, i));
   }
   return list;
 }
@@ -58,16 +60,19 @@ static void spread_control(Compile *c, Op op) {
   VEC(MlirType) types = {0};
   for (int i = 0; i < result_count(op); i++) {
     Value value = result(op, i);
-    for (int j = 0; j < (is_block_pointer(value) ? field_count(value) : 1); j++)
-      PUSH(c->arena, types, is_block_pointer(value) ? field_type(c, value, j) : type_of(value));
+    if (!is_block_pointer(value))
+      PUSH(c->arena, types, type_of(value));
+    else
+      for (int j = 0; j < field_count(value); j++)
+        PUSH(c->arena, types, field_type(c, value, j));
   }
-  ValueList operands = spread_operands(c, op);
+  ValueList operands = spread_values(c, all_operands(op));
   Op wider = create_with_regions(before(c, op), kind_of(op), (int)types.count, types.at, (int)operands.count,
                                  operands.at, region_count(op));
   copy_attrs(op, wider);
   for (int i = 0; i < region_count(op); i++) {
     mlirRegionTakeBody(mlirOperationGetRegion(wider, i), mlirOperationGetRegion(op, i));
-    spread_arguments(c, body_of(wider, i));
+    spread_arguments(c, region_of(wider, i));
   }
   Value *results = NEW(c->arena, Value, result_count(wider));
   for (int i = 0; i < result_count(wider); i++)
@@ -83,26 +88,30 @@ static void spread_control(Compile *c, Op op) {
   mlirOperationDestroy(op);
 }
 
-// An advance, a select or a poison.
+// Of an advance, a select or a poison.
+static Value compute_field(Cursor at, Op op, int index) {
+  Value pointer = result_of(op);
+  if (kind_of(op) == OP_SELECT)
+    return create_select(at, get_condition(op), field(get_true_value(op), index),
+                         field(get_false_value(op), index));
+  if (kind_of(op) != OP_ADVANCE)
+    return create_value(at, OP_POISON, field_type(at.c, pointer, index), 0, NULL);
+  Value old = field(get_ptr(op), index);
+  int dim = index - field_index(pointer, OFFSETS, 0);
+  return dim < 0 ? old : create_binary(at, OP_ADDI, old, operand_at(get_offsets(op), dim));
+}
+
 static void compute_fields(Compile *c, Op op) {
   Cursor at = before(c, op);
-  Value pointer = result(op, 0), *fields = NEW(c->arena, Value, field_count(pointer));
-  for (int i = 0; i < field_count(pointer); i++) {
-    int dim = i - field_index(pointer, OFFSETS, 0);
-    if (kind_of(op) == OP_SELECT)
-      fields[i] = create_select(at, operand(op, 0), field(operand(op, 1), i), field(operand(op, 2), i));
-    else if (kind_of(op) != OP_ADVANCE)
-      fields[i] = create_value(at, OP_POISON, field_type(c, pointer, i), 0, NULL);
-    else
-      fields[i] = dim < 0 ? field(operand(op, 0), i)
-                          : create_binary(at, OP_ADDI, field(operand(op, 0), i), operand(op, 1 + dim));
-  }
+  Value pointer = result_of(op), *fields = NEW(c->arena, Value, field_count(pointer));
+  for (int i = 0; i < field_count(pointer); i++)
+    fields[i] = compute_field(at, op, i);
   replace_by_fields(at, pointer, fields);
   mlirOperationDestroy(op);
 }
 
 static bool is_checked(Op access, int dim) {
-  MlirAttribute dims = get_attr(access, "boundaryCheck");
+  MlirAttribute dims = get_attr(access, ATTR_BOUNDARY_CHECK);
   for (intptr_t i = 0; dims.ptr && i < mlirDenseArrayGetNumElements(dims); i++)
     if (mlirDenseI32ArrayGetElement(dims, i) == dim)
       return true;
@@ -111,7 +120,7 @@ static bool is_checked(Op access, int dim) {
 
 static void lower_access(Compile *c, Op op) {
   Cursor at = before(c, op);
-  Value block = operand(op, 0);
+  Value block = get_ptr(op);
   Shape shape = block_shape(block);
   Value pointers = create_splat(at, field(block, 0), &shape), mask = {0};
   for (int dim = 0; dim < shape.rank; dim++) {
@@ -124,18 +133,16 @@ static void lower_access(Compile *c, Op op) {
     if (is_checked(op, dim)) {
       Value size = create_with(at, OP_MAXSI, field(block, field_index(block, SIZES, dim)), 0);
       Value inside = create_compare(at, CMP_ULT, index, create_splat(at, size, &shape));
-      mask = mask.ptr ? create_binary(at, OP_ANDI, mask, inside) : inside;
+      mask = create_both(at, mask, inside);
     }
   }
-  if (kind_of(op) == OP_STORE) {
-    mlirOperationSetOperands(op, mask.ptr ? 3 : 2, (Value[]){pointers, operand(op, 1), mask});
+  set_ptr(op, pointers);
+  set_mask(op, mask);
+  if (kind_of(op) == OP_STORE || !mask.ptr)
     return;
-  }
-  MlirType type = type_of(result(op, 0));
-  bool with_nan = int_attr(op, "padding", PAD_ZERO) == PAD_NAN && ty_is_float(ty_of_type(type));
-  set_load_operands(
-      op, mask.ptr ? 3 : 1,
-      (Value[]){pointers, mask, with_nan ? create_float(at, type, NAN) : create_constant(at, type, 0)});
+  MlirType type = type_of(result_of(op));
+  bool with_nan = int_attr(op, ATTR_PADDING, PAD_ZERO) == PAD_NAN && ty_is_float(ty_of_type(type));
+  set_other(op, with_nan ? create_float(at, type, NAN) : create_constant(at, type, 0));
 }
 
 // Sizes and strides go round a loop unchanged, and the analysis should see what they are.
@@ -146,22 +153,25 @@ static void stop_carrying_constants(Compile *c, Op func) {
       Op loop = loops.at[i];
       if (!same_value(carried_next(loop, index), carried_argument(loop, index)))
         continue;
-      replace_uses(carried_argument(loop, index), operand(loop, FOR_INITS + index));
-      replace_uses(result(loop, index), operand(loop, FOR_INITS + index));
+      replace_uses(carried_argument(loop, index), carried_first(loop, index));
+      replace_uses(result(loop, index), carried_first(loop, index));
       loops.at[i] = remove_carried(c, loop, index);
     }
 }
 
 static bool has_block_pointer(Op op) {
-  bool found = false;
-  for (int i = 0; i < operand_count(op) + result_count(op); i++)
-    found |= is_block_pointer(i < operand_count(op) ? operand(op, i) : result(op, i - operand_count(op)));
-  return found;
+  FOR_EACH_OPERAND (value, all_operands(op))
+    if (is_block_pointer(value))
+      return true;
+  for (int i = 0; i < result_count(op); i++)
+    if (is_block_pointer(result(op, i)))
+      return true;
+  return false;
 }
 
 bool lower_block_pointers(Compile *c, Op func) {
-  for (int i = 0; i < argument_count(body_of(func, 0)); i++)
-    if (is_block_pointer(argument(body_of(func, 0), i)))
+  for (int i = 0; i < argument_count(body_of(func)); i++)
+    if (is_block_pointer(argument(body_of(func), i)))
       return fail(c, FAIL_BAD_INPUT, loc_of(func),
                   "parameter %d is a block pointer, which only a kernel can make", i);
   bool any = false;
@@ -177,8 +187,8 @@ bool lower_block_pointers(Compile *c, Op func) {
     } else if (result_count(op)) {
       compute_fields(c, op);
     } else {
-      ValueList yielded = spread_operands(c, op);
-      mlirOperationSetOperands(op, (intptr_t)yielded.count, yielded.at);
+      ValueList spread = spread_values(c, all_operands(op));
+      mlirOperationSetOperands(op, (intptr_t)spread.count, spread.at);
     }
   }
   if (any)

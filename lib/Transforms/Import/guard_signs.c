@@ -32,7 +32,7 @@ static void require_natural(Prover *p, Value scalar) {
   if (constant_bits(scalar, &number) && number >= 0)
     return;
   Value natural = create_compare(p->at, CMP_SGE, scalar, number_like(p, scalar, 0));
-  p->holds = p->holds.ptr ? create_binary(p->at, OP_ANDI, p->holds, natural) : natural;
+  p->holds = create_both(p->at, p->holds, natural);
 }
 
 static bool are_small_constants(Value x, Value y, int64_t *a, int64_t *b) {
@@ -93,7 +93,7 @@ static Extent scaled(Prover *p, Extent x, Value factor) {
   return extent;
 }
 
-// For an op that never gives less for a greater operand.
+// For an op whose result never falls as `x` rises.
 static Extent monotone(Prover *p, OpKind kind, Extent x, Value scalar) {
   Value last = natural_last(p, x);
   return between(p, create_binary(p->at, kind, x.first, scalar), create_binary(p->at, kind, last, scalar));
@@ -149,22 +149,25 @@ static Extent chosen(Prover *p, Value condition, Value if_true, Value if_false) 
 static Extent of_result(Prover *p, Op op) {
   OpKind kind = kind_of(op);
   if (kind == OP_SPLAT)
-    return (Extent){operand(op, 0), number_like(p, operand(op, 0), 0)};
+    return (Extent){get_src(op), number_like(p, get_src(op), 0)};
   if (kind == OP_BROADCAST || kind == OP_NATURAL || class_of(op) == CLASS_VIEW)
-    return extent_of(p, operand(op, 0));
-  if (kind == OP_SELECT && !is_tensor(operand(op, 0)))
-    return chosen(p, operand(op, 0), operand(op, 1), operand(op, 2));
-  if (kind == OP_SELECT && defined_by(operand(op, 0), OP_SPLAT))
-    return chosen(p, operand(definer(operand(op, 0)), 0), operand(op, 1), operand(op, 2));
-  bool resizes = kind == OP_EXTSI || kind == OP_EXTUI || kind == OP_TRUNCI;
-  if (class_of(op) != CLASS_ELEMENTWISE || (operand_count(op) != 2 && !resizes))
+    return extent_of(p, get_src(op));
+  if (kind == OP_SELECT) {
+    Value condition = get_condition(op);
+    if (defined_by(condition, OP_SPLAT))
+      condition = get_src(definer(condition));
+    return is_tensor(condition) ? (Extent){0} : chosen(p, condition, get_true_value(op), get_false_value(op));
+  }
+  if (kind == OP_EXTSI || kind == OP_EXTUI || kind == OP_TRUNCI) {
+    Extent x = extent_of(p, get_src(op));
+    return x.first.ptr ? resized(p, x, ty_of(result_of(op))) : x;
+  }
+  if (class_of(op) != CLASS_ELEMENTWISE || !takes_input(op, IN_RHS))
     return (Extent){0};
-  Extent x = extent_of(p, operand(op, 0));
+  Extent x = extent_of(p, get_lhs(op));
   if (!x.first.ptr)
     return x;
-  if (resizes)
-    return resized(p, x, ty_of(result(op, 0)));
-  Extent y = extent_of(p, operand(op, 1));
+  Extent y = extent_of(p, get_rhs(op));
   return y.first.ptr ? of_binary(p, kind, x, y) : y;
 }
 
@@ -181,9 +184,10 @@ static Extent extent_of(Prover *p, Value value) {
 }
 
 static void guard_division(Compile *c, Ranges *ranges, Op division) {
-  Value dividend = operand(division, 0);
+  Value dividend = get_lhs(division);
   if (range_of(ranges, dividend).least >= 0) {
-    mark_natural_dividend(division);
+    // Later passes rewrite loops past recognition, so the proof is left on the division.
+    set_flag(division, MARK_NATURAL_DIVIDEND);
     return;
   }
   Prover p = {.at = before(c, division), .ranges = ranges, .steps_left = MOST_STEPS};
@@ -192,14 +196,14 @@ static void guard_division(Compile *c, Ranges *ranges, Op division) {
     return;
   natural_last(&p, extent);
   if (p.holds.ptr)
-    set_operand(division, 0, create_value(p.at, OP_NATURAL, type_of(dividend), VALUES(dividend, p.holds)));
+    set_lhs(division, create_value(p.at, OP_NATURAL, type_of(dividend), VALUES(dividend, p.holds)));
 }
 
 bool guard_signs(Compile *c, Op module) {
   Op func = kernel_of(module);
   OpList divisions = {0};
   FOR_EACH_IN (op, c, func)
-    if ((kind_of(op) == OP_DIVSI || kind_of(op) == OP_REMSI) && is_tensor(operand(op, 0)))
+    if ((kind_of(op) == OP_DIVSI || kind_of(op) == OP_REMSI) && is_tensor(get_lhs(op)))
       PUSH(c->arena, divisions, op);
   if (!divisions.count)
     return true;

@@ -1,5 +1,6 @@
 // Reduces TTIR to one function of known ops, and refuses what later passes could not handle.
 #include "Transforms/Import/import.h"
+
 #include "Analysis/distinct.h"
 #include "IR/glue.h"
 #include "IR/rewrite.h"
@@ -24,11 +25,10 @@ static bool choose_kernel(Compile *c, Op module) {
   Text names = {.arena = c->arena};
   OpList others = {0};
   size_t chosen = 0;
-  FOR_EACH_OP (op, body_of(module, 0)) {
-    if (kind_of(op) != OP_FUNC || (has_attr(op, "sym_visibility") &&
-                                   strcmp(string_attr(c->arena, op, "sym_visibility"), "public") != 0))
+  FOR_EACH_OP (op, body_of(module)) {
+    if (!is_public_function(c->arena, op))
       continue;
-    const char *name = string_attr(c->arena, op, "sym_name");
+    const char *name = string_attr(c->arena, op, ATTR_SYM_NAME);
     text_printf(&names, " %s", name);
     if (wanted && strcmp(name, wanted) != 0)
       PUSH(c->arena, others, op);
@@ -42,19 +42,19 @@ static bool choose_kernel(Compile *c, Op module) {
     return fail(c, FAIL_BAD_INPUT, loc_of(module), "the module has no kernel named '%s', only:%s", wanted,
                 names.chars);
   FOR_EACH (other, others)
-    set_string(other, "sym_visibility", "private");
+    set_string(other, ATTR_SYM_VISIBILITY, "private");
   return true;
 }
 
 static bool check_kernel(Compile *c, Op module) {
   Op func = kernel_of(module);
-  if (is_null(func) || !body_of(func, 0).ptr)
+  if (is_null(func) || !body_of(func).ptr)
     return fail(c, FAIL_BAD_INPUT, loc_of(module),
                 "there is no kernel: expected a public tt.func with a body");
-  FOR_EACH_OP (op, body_of(module, 0))
+  FOR_EACH_OP (op, body_of(module))
     if (!same_op(op, func))
       return fail(c, FAIL_UNSUPPORTED, loc_of(op), "a module must hold one kernel and nothing else");
-  MlirBlock body = body_of(func, 0);
+  MlirBlock body = body_of(func);
   if (operand_count(terminator(body)))
     return fail(c, FAIL_BAD_INPUT, loc_of(func), "a kernel cannot return a value");
   for (int i = 0; i < argument_count(body); i++)
@@ -64,21 +64,22 @@ static bool check_kernel(Compile *c, Op module) {
   return true;
 }
 
-static bool is_in_scalar_function(Op op) {
-  for (op = parent_of(op); kind_of(op) != OP_FUNC; op = parent_of(op))
-    if (class_of(op) != CLASS_CONTROL)
-      return true;
-  return false;
+static bool atomic_exists(Op op, Ty ty) {
+  if (kind_of(op) == OP_ATOMIC_CAS)
+    return ty_bits(ty) >= 16;
+  switch (int_attr(op, ATTR_ATOMIC_RMW_OP, 0)) {
+  case RMW_FADD: return ty_is_float(ty) && ty_bits(ty) >= 16;
+  case RMW_EXCH: return ty_bits(ty) >= 32;
+  default: return ty_bits(ty) >= 32 && !ty_is_float(ty);
+  }
 }
 
 static bool check_atomic(Compile *c, Op op) {
-  Ty ty = ty_of(result(op, 0));
-  int64_t update = int_attr(op, "atomic_rmw_op", 0);
-  bool exists = !update              ? ty_bits(ty) >= 16
-                : update == RMW_FADD ? ty_is_float(ty) && ty_bits(ty) >= 16
-                                     : ty_bits(ty) >= 32 && (update == RMW_EXCH || !ty_is_float(ty));
-  return exists || fail(c, FAIL_UNSUPPORTED, loc_of(op), "this atomic operation does not exist for %s",
-                        type_info[ty].ir_name);
+  if (kind_of(op) != OP_ATOMIC_RMW && kind_of(op) != OP_ATOMIC_CAS)
+    return true;
+  Ty ty = ty_of(result_of(op));
+  return atomic_exists(op, ty) || fail(c, FAIL_UNSUPPORTED, loc_of(op),
+                                       "this atomic operation does not exist for %s", type_info[ty].ir_name);
 }
 
 static bool check_values(Compile *c, Op op) {
@@ -87,7 +88,7 @@ static bool check_values(Compile *c, Op op) {
     Value value = result(op, i);
     if (get_layout(value, &layout))
       return fail(c, FAIL_BAD_INPUT, loc_of(op), "a tensor already has a layout; expected TTIR");
-    if (is_tensor(value) && is_in_scalar_function(op))
+    if (is_tensor(value) && is_in_combiner(op))
       return fail(c, FAIL_UNSUPPORTED, loc_of(op), "a combining function can compute only scalars");
     if (index_bits_of(value) - thread_bits(c) > MOST_REGISTER_BITS)
       return fail(c, FAIL_DOES_NOT_FIT, loc_of(op),
@@ -112,27 +113,26 @@ static bool check_attributes(Compile *c, Op op) {
 static bool check_op(Compile *c, Op op) {
   OpKind kind = kind_of(op);
   int64_t bits;
-  if (kind == OP_UNKNOWN || kind == OP_FUNC || is_of_tile_dialect(op_name(kind)))
+  if (kind == OP_UNKNOWN || kind == OP_MODULE || kind == OP_FUNC || is_of_tile_dialect(op_name(kind)))
     return fail(c, FAIL_UNSUPPORTED, loc_of(op), "the op '%s' is not supported", name_of(c, op));
-  if (kind == OP_CONSTANT && !constant_bits(result(op, 0), &bits))
+  if (kind == OP_CONSTANT && !constant_bits(result_of(op), &bits))
     return fail(c, FAIL_UNSUPPORTED, loc_of(op),
                 "a constant tensor must have the same value in every element");
   bool per_thread = is_pure(op) || class_of(op) == CLASS_CONTROL || same_op(op, terminator(block_of(op))) ||
                     kind == OP_LOAD || kind == OP_ASSERT || kind == OP_ASSUME ||
                     kind == OP_EXTERN_ELEMENTWISE || kind == OP_ELEMENTWISE_INLINE_ASM;
-  if (!per_thread && is_in_scalar_function(op))
+  if (!per_thread && is_in_combiner(op))
     return fail(c, FAIL_UNSUPPORTED, loc_of(op), "'%s' cannot be used in a combining function",
                 name_of(c, op));
-  return ((kind != OP_ATOMIC_RMW && kind != OP_ATOMIC_CAS) || check_atomic(c, op)) &&
-         check_attributes(c, op) && check_values(c, op);
+  return check_atomic(c, op) && check_attributes(c, op) && check_values(c, op);
 }
 
 static void lower_cat(Compile *c, Op op) {
   Cursor at = before(c, op);
-  Shape line = {1, {index_bits_of(operand(op, 0))}}, pairs = {2, {line.bits[0], 1}},
-        whole = shape_of(result(op, 0));
-  Value first = create_shaped(at, OP_RESHAPE, operand(op, 0), &line);
-  Value second = create_shaped(at, OP_RESHAPE, operand(op, 1), &line);
+  Shape line = {1, {index_bits_of(get_lhs(op))}}, pairs = {2, {line.bits[0], 1}},
+        whole = shape_of(result_of(op));
+  Value first = create_shaped(at, OP_RESHAPE, get_lhs(op), &line);
+  Value second = create_shaped(at, OP_RESHAPE, get_rhs(op), &line);
   Value joined =
       create_value(at, OP_JOIN, tensor_type(&pairs, element_type(type_of(first))), VALUES(first, second));
   replace_op(op, create_shaped(at, OP_RESHAPE, create_transpose(at, joined, 0, 1), &whole));
@@ -146,8 +146,8 @@ static void name_dependent_launch(Compile *c, Op func) {
   } known[] = {{"griddepcontrol.wait; // dummy $0", OP_GRID_DEPENDENCY_WAIT},
                {"griddepcontrol.launch_dependents; // dummy $0", OP_GRID_DEPENDENCY_LAUNCH_DEPENDENTS}};
   FOR_EACH_OF_KIND (op, c, func, OP_ELEMENTWISE_INLINE_ASM) {
-    const char *text = string_attr(c->arena, op, "asm_string");
-    if (result_count(op) != 1 || is_used(result(op, 0)) || is_in_scalar_function(op))
+    const char *text = string_attr(c->arena, op, ATTR_ASM_STRING);
+    if (result_count(op) != 1 || is_used(result_of(op)) || is_in_combiner(op))
       continue;
     for (size_t i = 0; i < COUNT_OF(known); i++)
       if (!strcmp(text, known[i].text)) {
@@ -169,7 +169,7 @@ bool import(Compile *c, Op module) {
       !ir_inline_calls(module) || !check_kernel(c, module))
     return false;
   Op func = kernel_of(module);
-  remove_attr(func, "tile.tma"); // Left by an earlier import, perhaps for another target.
+  remove_attr(func, MARK_TMA); // Left by an earlier import, perhaps for another target.
   if (!check_attributes(c, func) || !mark_distinct_parameters(c, func))
     return false;
   name_dependent_launch(c, func);

@@ -12,20 +12,27 @@ static bool is_uniform(Value value) {
 static Value scalar_of(Cursor at, Value uniform) {
   int64_t bits;
   return constant_bits(uniform, &bits) ? create_constant(at, element_type(type_of(uniform)), bits)
-                                       : operand(definer(uniform), 0);
+                                       : get_src(definer(uniform));
 }
 
 // Collects the uniform amounts by which `next` exceeds `start`; false if it is anything else.
 static bool find_increments(Compile *c, Value next, Value start, ValueList *increments) {
   while (!same_value(next, start)) {
     Op op = definer(next);
-    if (kind_of(op) != OP_ADDPTR && kind_of(op) != OP_ADDI)
+    Value amount;
+    if (kind_of(op) == OP_ADDPTR) {
+      amount = get_offset(op);
+      next = get_ptr(op);
+    } else if (kind_of(op) == OP_ADDI) {
+      bool is_on_the_right = is_uniform(get_rhs(op));
+      amount = is_on_the_right ? get_rhs(op) : get_lhs(op);
+      next = is_on_the_right ? get_lhs(op) : get_rhs(op);
+    } else {
       return false;
-    int amount = is_uniform(operand(op, 1));
-    if (!amount && (kind_of(op) == OP_ADDPTR || !is_uniform(operand(op, 0))))
+    }
+    if (!is_uniform(amount))
       return false;
-    PUSH(c->arena, *increments, operand(op, amount));
-    next = operand(op, !amount);
+    PUSH(c->arena, *increments, amount);
   }
   return true;
 }
@@ -37,7 +44,7 @@ static Value advanced(Cursor at, Value first, Value distance) {
 }
 
 static Op split_carried(Compile *c, Op loop, int index) {
-  Value first = operand(loop, FOR_INITS + index);
+  Value first = carried_first(loop, index);
   ValueList increments = {0};
   if (!is_tensor(first) || ty_is_float(ty_of(first)) || ty_of(first) == TY_I1 ||
       !find_increments(c, carried_next(loop, index), carried_argument(loop, index), &increments))
@@ -46,7 +53,7 @@ static Op split_carried(Compile *c, Op loop, int index) {
   loop = add_carried(c, loop, VALUES(create_constant(before(c, loop), type_of_ty(c->context, ty), 0)));
   int added = carried_count(loop) - 1;
   Value distance = carried_argument(loop, added), next = distance;
-  Cursor end = before(c, terminator(body_of(loop, 0)));
+  Cursor end = before(c, terminator(body_of(loop)));
   FOR_EACH (increment, increments)
     next = create_binary(end, OP_ADDI, next, create_int_resize(end, scalar_of(end, increment), ty));
   set_carried_next(loop, added, next);
@@ -58,8 +65,8 @@ static Op split_carried(Compile *c, Op loop, int index) {
 // What a loop adds to a carried value on each trip, or null.
 static Value step_of(Op loop, int index) {
   Op next = definer(carried_next(loop, index));
-  bool counts = kind_of(next) == OP_ADDI && same_value(operand(next, 0), carried_argument(loop, index));
-  return counts ? operand(next, 1) : (Value){0};
+  bool counts = kind_of(next) == OP_ADDI && same_value(get_lhs(next), carried_argument(loop, index));
+  return counts ? get_rhs(next) : (Value){0};
 }
 
 // Operands often advance alike, and one distance then serves both.
@@ -67,7 +74,7 @@ static void merge_twins(Op loop) {
   for (int i = 0; i < carried_count(loop); i++)
     for (int j = 0; j < i && step_of(loop, i).ptr; j++)
       if (same_value(step_of(loop, i), step_of(loop, j)) &&
-          same_value(operand(loop, FOR_INITS + i), operand(loop, FOR_INITS + j)))
+          same_value(carried_first(loop, i), carried_first(loop, j)))
         replace_uses(carried_argument(loop, i), carried_argument(loop, j));
 }
 

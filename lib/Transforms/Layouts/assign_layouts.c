@@ -7,8 +7,8 @@
 // Each conversion stands right after its source, so that it runs least often and all users can share it.
 static Value converted(Compile *c, Value value, MlirType type) {
   FOR_EACH_USE (use, value)
-    if (kind_of(user_of(use)) == OP_CONVERT && mlirTypeEqual(type_of(result(user_of(use), 0)), type))
-      return result(user_of(use), 0);
+    if (kind_of(user_of(use)) == OP_CONVERT && mlirTypeEqual(type_of(result_of(user_of(use))), type))
+      return result_of(user_of(use));
   return create_value(after_value(c, value), OP_CONVERT, type, VALUES(value));
 }
 
@@ -35,9 +35,9 @@ static bool check_size(Compile *c, Op func) {
   enum { MOST_ELEMENTS = 500000 };
   int64_t elements = 0;
   FOR_EACH_IN (op, c, func) {
-    if (result_count(op) && is_tensor(result(op, 0)) && class_of(op) != CLASS_VIEW &&
+    if (result_count(op) && is_tensor(result_of(op)) && class_of(op) != CLASS_VIEW &&
         kind_of(op) != OP_BROADCAST && kind_of(op) != OP_SPLAT && kind_of(op) != OP_CONSTANT)
-      elements += (int64_t)1 << max_int(index_bits_of(result(op, 0)) - thread_bits(c), 0);
+      elements += (int64_t)1 << max_int(index_bits_of(result_of(op)) - thread_bits(c), 0);
     if (elements > MOST_ELEMENTS)
       return fail(
           c, FAIL_DOES_NOT_FIT, loc_of(op),

@@ -10,7 +10,8 @@ typedef struct {
 } Builder;
 
 static int64_t weight_of(MlirBlock block) {
-  return (int64_t)1 << 3 * min_int(loop_depth(first_op(block)), 5);
+  enum { TRIP_BITS = 3, DEEPEST = 5 }; // A loop is taken to run eight times.
+  return (int64_t)1 << TRIP_BITS * min_int(loop_depth(first_op(block)), DEEPEST);
 }
 
 static int add_node(Builder *b, Op op, Value frame) {
@@ -41,8 +42,8 @@ static void use(Builder *b, Op user, int index, Port port) {
 }
 
 static bool makes_index_tensor(const Builder *b, Op op) {
-  for (int i = 0; i < operand_count(op); i++)
-    if (map_get(&b->ports, operand(op, i).ptr))
+  FOR_EACH_OPERAND (value, all_operands(op))
+    if (map_get(&b->ports, value.ptr))
       return false;
   return keeps_index_tensors(op);
 }
@@ -54,25 +55,26 @@ static void fix(Builder *b, int node, Layout layout) {
 
 static void add_mma(Builder *b, Op op) {
   MmaPlan plan = get_plan(b->graph.c, op);
-  for (int which = 0; which < operand_count(op); which++) {
-    if (!is_tensor(operand(op, which)))
+  for (MmaOperand which = MMA_A; which <= last_mma_operand(op); which++) {
+    Value value = mma_operand(op, which);
+    if (!is_tensor(value))
       continue;
-    int node = add_node(b, op, operand(op, which));
-    fix(b, node, plan.form->gen->layout(&plan, (MmaOperand)which));
-    use(b, op, which, whole(b, node));
+    int node = add_node(b, op, value);
+    fix(b, node, plan.form->gen->layout(&plan, which));
+    use(b, op, get_inputs(op, mma_inputs[which]).first, whole(b, node));
     if (which == MMA_ACC)
-      define(b, result(op, 0), whole(b, node));
+      define(b, result_of(op), whole(b, node));
   }
 }
 
 // The frame is the largest tensor that the op has.
 static Value frame_of(Op op) {
   OpKind kind = kind_of(op);
-  if (result_count(op) && is_tensor(result(op, 0)) && kind != OP_REDUCE && kind != OP_SPLIT)
-    return result(op, 0);
-  for (int i = 0; i < operand_count(op); i++)
-    if (is_tensor(operand(op, i)))
-      return operand(op, i);
+  if (result_count(op) && is_tensor(result_of(op)) && kind != OP_REDUCE && kind != OP_SPLIT)
+    return result_of(op);
+  FOR_EACH_OPERAND (value, all_operands(op))
+    if (is_tensor(value))
+      return value;
   return (Value){0};
 }
 
@@ -92,74 +94,91 @@ static void add_op(Builder *b, Op op) {
   else if (kind == OP_SPLIT)
     out.map = bitmap_without(bits, 1);
   b->graph.nodes.at[node].pairs = kind == OP_JOIN || kind == OP_UNPACK_FP4 || kind == OP_SPLIT;
-  if ((kind == OP_READ || kind == OP_WRITE) && space_of(operand(op, 0)) == SPACE_TENSOR) {
-    BitMap placement = placement_of(operand(op, 0));
+  if ((kind == OP_READ || kind == OP_WRITE) && space_of(get_view(op)) == SPACE_TENSOR) {
+    BitMap placement = placement_of(get_view(op));
     fix(b, node, tensor_memory_layout(&placement, thread_bits(b->graph.c)));
   }
-  for (int i = 0; i < operand_count(op); i++)
-    use(b, op, i,
-        kind == OP_PRINT && is_tensor(operand(op, i)) && i ? whole(b, add_node(b, op, operand(op, i))) : in);
+  for (int i = 0; i < operand_count(op); i++) {
+    // What is printed together need not have one shape.
+    bool has_own_frame = kind == OP_PRINT && i > 0 && is_tensor(operand(op, i));
+    use(b, op, i, has_own_frame ? whole(b, add_node(b, op, operand(op, i))) : in);
+  }
   for (int i = 0; i < result_count(op); i++)
     define(b, result(op, i), out);
 }
 
 static void add_block(Builder *b, MlirBlock block);
 
-// A node for each tensor among a block's arguments from `first` on, or else among the op's results.
-static Port *add_slots(Builder *b, Op op, MlirBlock block, int first, bool with_results) {
-  int count = block.ptr ? argument_count(block) - first : result_count(op);
-  Port *slots = NEW(b->graph.c->arena, Port, count);
-  for (int i = 0; i < count; i++) {
-    Value value = block.ptr ? argument(block, first + i) : result(op, i);
-    if (!is_tensor(value))
-      continue;
-    slots[i] = whole(b, add_node(b, op, value));
-    if (block.ptr)
-      define(b, value, slots[i]);
-    if (with_results)
-      define(b, result(op, i), slots[i]);
-  }
-  return slots;
+// A *slot* is one of the values that control flow passes on. All that go into it or come out have one layout.
+static Port add_slot(Builder *b, Op op, Value value) {
+  if (!is_tensor(value))
+    return (Port){.node = NO_NODE};
+  Port slot = whole(b, add_node(b, op, value));
+  define(b, value, slot);
+  return slot;
 }
 
-static void use_in_slots(Builder *b, Op user, int first, const Port *slots) {
-  for (int i = first; i < operand_count(user); i++)
-    use(b, user, i, slots[i - first]);
+static void use_in_slots(Builder *b, Operands values, const Port *slots) {
+  for (int i = 0; i < values.count; i++)
+    use(b, values.op, values.first + i, slots[i]);
 }
 
-static void add_region(Builder *b, Op op, int region, int first, const Port *yields_to) {
-  MlirBlock block = body_of(op, region);
+static void add_region(Builder *b, MlirBlock block, const Port *yields_to) {
   add_block(b, block);
   if (block.ptr)
-    use_in_slots(b, terminator(block), first, yields_to);
+    use_in_slots(b, get_values(terminator(block)), yields_to);
 }
 
-static void add_control(Builder *b, Op op) {
-  OpKind kind = kind_of(op);
-  Port *slots =
-      add_slots(b, op, kind == OP_IF ? (MlirBlock){0} : body_of(op, 0), kind == OP_FOR, kind != OP_WHILE);
-  if (kind != OP_IF)
-    use_in_slots(b, op, kind == OP_FOR ? FOR_INITS : 0, slots);
-  if (kind == OP_WHILE)
-    add_region(b, op, 0, 1, add_slots(b, op, body_of(op, 1), 0, true));
-  for (int region = kind == OP_WHILE; region < region_count(op); region++)
-    add_region(b, op, region, 0, slots);
+static void add_if(Builder *b, Op op) {
+  Port *slots = NEW(b->graph.c->arena, Port, result_count(op));
+  for (int i = 0; i < result_count(op); i++)
+    slots[i] = add_slot(b, op, result(op, i));
+  add_region(b, region_of(op, REGION_THEN), slots);
+  add_region(b, region_of(op, REGION_ELSE), slots);
+}
+
+static void add_for(Builder *b, Op op) {
+  Port *slots = NEW(b->graph.c->arena, Port, carried_count(op));
+  for (int i = 0; i < carried_count(op); i++) {
+    slots[i] = add_slot(b, op, carried_argument(op, i));
+    define(b, result(op, i), slots[i]);
+  }
+  use_in_slots(b, get_inits(op), slots);
+  add_region(b, body_of(op), slots);
+}
+
+// One set of slots leads into the test, and another out of it: to the rest of the loop, or past its end.
+static void add_while(Builder *b, Op op) {
+  MlirBlock test = region_of(op, REGION_TEST), repeat = region_of(op, REGION_REPEAT);
+  Port *entering = NEW(b->graph.c->arena, Port, argument_count(test));
+  for (int i = 0; i < argument_count(test); i++)
+    entering[i] = add_slot(b, op, argument(test, i));
+  use_in_slots(b, get_inits(op), entering);
+  Port *leaving = NEW(b->graph.c->arena, Port, argument_count(repeat));
+  for (int i = 0; i < argument_count(repeat); i++) {
+    leaving[i] = add_slot(b, op, argument(repeat, i));
+    define(b, result(op, i), leaving[i]);
+  }
+  add_region(b, test, leaving);
+  add_region(b, repeat, entering);
 }
 
 static void add_block(Builder *b, MlirBlock block) {
-  FOR_EACH_OP (op, block) {
-    if (class_of(op) == CLASS_CONTROL)
-      add_control(b, op);
-    else if (kind_of(op) == OP_MMA)
-      add_mma(b, op);
-    else if (!is_terminator(op))
-      add_op(b, op);
-  }
+  FOR_EACH_OP (op, block)
+    switch (kind_of(op)) {
+    case OP_IF: add_if(b, op); break;
+    case OP_FOR: add_for(b, op); break;
+    case OP_WHILE: add_while(b, op); break;
+    case OP_MMA: add_mma(b, op); break;
+    default:
+      if (!is_terminator(op))
+        add_op(b, op);
+    }
 }
 
 LayoutGraph build_layout_graph(Compile *c, Op func) {
   Builder b = {{.c = c, .axes = analyse_axes(c->arena, func)}, {.arena = c->arena}};
-  add_block(&b, body_of(func, 0));
+  add_block(&b, body_of(func));
   LayoutGraph *graph = &b.graph;
   for (size_t i = 0; graph->nodes.at && i < graph->edges.count; i++) {
     const LayoutEdge *edge = &graph->edges.at[i];

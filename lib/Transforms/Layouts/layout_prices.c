@@ -1,4 +1,5 @@
-// Which layouts are worth trying, and what each costs.
+// Which layouts are worth trying, and what each costs. A *seed* is the layout that one op would choose if it
+// were alone; layout_solver.c offers it to the ops around.
 #include "Analysis/scratch.h"
 #include "Layout/shared.h"
 #include "Transforms/Layouts/layout_graph.h"
@@ -18,17 +19,22 @@ static BitMap order_in_buffer(const BitMap *placement) {
   return order;
 }
 
+// Of a matrix: the dimension that does not lie along memory.
+static int outer_dim_of(const Shape *shape, const BitMap *order) {
+  return order->image[0] & shape_dim_mask(shape, 0) ? 1 : 0;
+}
+
 // With `block`, a thread also takes enough rows to fill a word across them: that suits a transpose.
 static bool shared_seed(const LayoutNode *node, int threads, bool block, Layout *layout) {
-  Value view = operand(node->op, 0);
+  Value view = get_view(node->op);
   BitMap placement = placement_of(view), order = order_in_buffer(&placement);
   int bytes = ty_bytes(ty_of(view)), own = max_int(order.bits - threads, 0);
   int vector_bits = min_int(log2_of(VECTOR_BYTES / bytes), own);
   if (block) {
     Shape shape = shape_of(view);
-    if (bytes >= 4 || shape.rank != 2 || own < 4)
+    if (bytes >= REGISTER_BYTES || shape.rank != 2 || own < 4)
       return false;
-    int row_bits = log2_of(4 / bytes), across = (order.image[0] & shape_dim_mask(&shape, 0)) != 0;
+    int row_bits = log2_of(REGISTER_BYTES / bytes), across = outer_dim_of(&shape, &order);
     if (shape.bits[across] < row_bits)
       return false;
     vector_bits = min_int(vector_bits, own - row_bits);
@@ -41,7 +47,7 @@ static bool shared_seed(const LayoutNode *node, int threads, bool block, Layout 
 
 // Lanes write a vector of a row each. They can then read what lay across those rows without conflicts.
 static bool rows_seed(const LayoutNode *node, int threads, Layout *layout) {
-  Value view = operand(node->op, 0);
+  Value view = get_view(node->op);
   Shape shape = shape_of(view);
   BitMap placement = placement_of(view), stored = order_in_buffer(&placement), order = {0};
   int vector_bits = log2_of(VECTOR_BYTES / ty_bytes(ty_of(view)));
@@ -49,8 +55,7 @@ static bool rows_seed(const LayoutNode *node, int threads, Layout *layout) {
     return false;
   for (; order.bits < vector_bits; order.bits++)
     order.image[order.bits] = stored.image[order.bits];
-  bitmap_push_bits(&order, shape_dim_mask(&shape, (stored.image[0] & shape_dim_mask(&shape, 0)) != 0) &
-                               ~bitmap_span(&order));
+  bitmap_push_bits(&order, shape_dim_mask(&shape, outer_dim_of(&shape, &stored)) & ~bitmap_span(&order));
   bitmap_push_bits(&order, low_mask(node->bits) & ~bitmap_span(&order));
   *layout = layout_blocked(&order, vector_bits, 0, 0, threads);
   return true;
@@ -58,7 +63,7 @@ static bool rows_seed(const LayoutNode *node, int threads, Layout *layout) {
 
 // Beyond one line of memory, the threads go to other rows first, so that fewer of them have to combine.
 static Layout combining_seed(const LayoutNode *node, int threads) {
-  int bytes = ty_bytes(ty_of(operand(node->op, 0))),
+  int bytes = ty_bytes(ty_of(first_src(node->op))),
       line_bits = min_int(log2_of(BANK_ROW_BYTES / bytes), node->bits);
   uint32_t rest = low_mask(node->bits) & ~low_mask(line_bits);
   BitMap order = bitmap_identity(line_bits);
@@ -68,36 +73,45 @@ static Layout combining_seed(const LayoutNode *node, int threads) {
   return layout_blocked(&order, vector_bits, 0, 0, threads);
 }
 
-bool seed_layout(const LayoutGraph *graph, const LayoutNode *node, SeedKind kind, Layout *layout) {
-  int threads = thread_bits(graph->c);
-  if (node->fixed || kind == SEED_FIXED) {
-    *layout = node->layout;
-    return node->fixed && kind == SEED_FIXED;
-  }
-  if (kind == SEED_GLOBAL) {
-    if (!is_global_access(node->op) || width_of(node->op) == WIDTH_NARROW)
-      return false;
-    Access access = describe_access(graph->c, &graph->axes, node->op);
-    *layout = access_coalesced_layout(&access, threads);
-    return true;
-  }
-  if (kind == SEED_COMBINING) {
-    bool combines = kind_of(node->op) == OP_REDUCE || kind_of(node->op) == OP_SCAN;
-    if (combines)
-      *layout = combining_seed(node, threads);
-    return combines;
-  }
-  if (kind == SEED_SHARED_ROWS)
-    return is_shared_access(node) && rows_seed(node, threads, layout);
-  if (kind != SEED_DEFAULT)
-    return is_shared_access(node) && shared_seed(node, threads, kind == SEED_SHARED_BLOCK, layout);
-  BitMap order = bitmap_identity(node->bits);
-  *layout = layout_blocked(&order, max_int(node->pairs, min_int(node->bits - threads, 2)), 0, 0, threads);
+static bool global_seed(const LayoutGraph *graph, const LayoutNode *node, Layout *layout) {
+  if (!is_global_access(node->op) || width_of(node->op) == WIDTH_NARROW)
+    return false;
+  Access access = describe_access(graph->c, &graph->axes, node->op);
+  *layout = access_coalesced_layout(&access, thread_bits(graph->c));
   return true;
 }
 
+// Row by row, with up to four neighbours in a thread, and at least the two of a pair.
+static Layout default_seed(const LayoutNode *node, int threads) {
+  BitMap order = bitmap_identity(node->bits);
+  int vector_bits = max_int(node->pairs ? 1 : 0, min_int(node->bits - threads, 2));
+  return layout_blocked(&order, vector_bits, 0, 0, threads);
+}
+
+bool seed_layout(const LayoutGraph *graph, const LayoutNode *node, SeedKind kind, Layout *layout) {
+  int threads = thread_bits(graph->c);
+  if (node->fixed) {
+    *layout = node->layout;
+    return kind == SEED_FIXED;
+  }
+  switch (kind) {
+  case SEED_FIXED: return false;
+  case SEED_GLOBAL: return global_seed(graph, node, layout);
+  case SEED_SHARED:
+  case SEED_SHARED_BLOCK:
+    return is_shared_access(node) && shared_seed(node, threads, kind == SEED_SHARED_BLOCK, layout);
+  case SEED_SHARED_ROWS: return is_shared_access(node) && rows_seed(node, threads, layout);
+  case SEED_COMBINING:
+    if (kind_of(node->op) != OP_REDUCE && kind_of(node->op) != OP_SCAN)
+      return false;
+    *layout = combining_seed(node, threads);
+    return true;
+  default: *layout = default_seed(node, threads); return true;
+  }
+}
+
 static int64_t words_of(const Layout *layout, Ty ty) {
-  return max_int(layout_registers(layout) * ty_bytes(ty) / 4, 1);
+  return max_int(layout_registers(layout) * ty_bytes(ty) / REGISTER_BYTES, 1);
 }
 
 static int64_t combining_price(Op op, const Layout *layout) {
@@ -107,9 +121,10 @@ static int64_t combining_price(Op op, const Layout *layout) {
                   partials * (SHUFFLE_PRICE + 1) * __builtin_popcount(bitmap_span(&layout->thread) & axis);
   if (warp_bits_in(layout, axis))
     price += BARRIER_PRICE + partials * SHARED_WORD_PRICE;
-  return price * operand_count(op) * (kind_of(op) == OP_SCAN ? 2 : 1);
+  return price * get_srcs(op).count * (kind_of(op) == OP_SCAN ? 2 : 1);
 }
 
+// Negative if the node cannot have that layout.
 static int64_t price_once(const LayoutGraph *graph, const LayoutNode *node, const Layout *layout) {
   Op op = node->op;
   if (node->fixed)
@@ -121,10 +136,10 @@ static int64_t price_once(const LayoutGraph *graph, const LayoutNode *node, cons
     return access_cost(&access, layout);
   }
   if (is_shared_access(node)) {
-    BitMap placement = placement_of(operand(op, 0));
+    BitMap placement = placement_of(get_view(op));
     bool matrix =
         target_has(graph->c->options.target, kind_of(op) == OP_READ ? FEAT_LDMATRIX : FEAT_STMATRIX);
-    SharedAccess access = shared_access(layout, &placement, ty_bytes(ty_of(operand(op, 0))), matrix);
+    SharedAccess access = shared_access(layout, &placement, ty_bytes(ty_of(get_view(op))), matrix);
     return shared_access_cost(&access);
   }
   if (kind_of(op) == OP_REDUCE || kind_of(op) == OP_SCAN)

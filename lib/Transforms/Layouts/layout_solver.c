@@ -34,7 +34,8 @@ static bool make_offer(Solver *s, Offers offers, int node, const Layout *layout)
   if (offer.price >= ILLEGAL)
     return false;
   offers[node] = arena_copy(s->arena, &offer, sizeof offer);
-  s->found.chosen[node] = s->found.chosen[node] ? s->found.chosen[node] : offers[node];
+  if (!s->found.chosen[node])
+    s->found.chosen[node] = offers[node];
   return true;
 }
 
@@ -55,8 +56,9 @@ static void spread(Solver *s, int start, const Layout *seed) {
     const LayoutNode *node = &graph->nodes.at[here];
     for (size_t i = 0; i < node->edges.count; i++) {
       const LayoutEdge *edge = &graph->edges.at[node->edges.at[i]];
-      const Port *near = edge->from.node == here ? &edge->from : &edge->to,
-                 *far = near == &edge->from ? &edge->to : &edge->from;
+      bool forwards = edge->from.node == here;
+      const Port *near = forwards ? &edge->from : &edge->to;
+      const Port *far = forwards ? &edge->to : &edge->from;
       if (offers[far->node])
         continue;
       Layout layout = layout_at_port(near, &offers[here]->layout), frame;
@@ -87,42 +89,74 @@ int64_t edge_price(const LayoutEdge *edge, const Offer *from, const Offer *to) {
   return conversion_price(&have, &want, ty_of(operand(edge->user, edge->operand))) * edge->weight;
 }
 
+// Each node either keeps its offer or switches to the seed's. These are also the sides of the cut.
+enum { KEEP, SWITCH, CHOICES };
+
+typedef struct {
+  const Offer *of[CHOICES];
+} NodeOptions;
+
+typedef struct {
+  int64_t of[CHOICES][CHOICES]; // By the choice at the edge's start, and that at its end.
+} EdgePrices;
+
+static bool has_choice(const NodeOptions *options) { return options->of[KEEP] != options->of[SWITCH]; }
+
+static EdgePrices price_choices(const LayoutEdge *edge, const NodeOptions *from, const NodeOptions *to) {
+  EdgePrices prices;
+  for (int at_start = KEEP; at_start < CHOICES; at_start++)
+    for (int at_end = KEEP; at_end < CHOICES; at_end++)
+      prices.of[at_start][at_end] = edge_price(edge, from->of[at_start], to->of[at_end]);
+  return prices;
+}
+
+static int choice_at(const bool *switched, int node) { return switched[node] ? SWITCH : KEEP; }
+
+static int64_t gain_of(const LayoutGraph *graph, const NodeOptions *options, const EdgePrices *prices,
+                       const bool *switched) {
+  int64_t gain = 0;
+  for (size_t node = 0; node < graph->nodes.count; node++)
+    if (switched[node])
+      gain += options[node].of[KEEP]->price - options[node].of[SWITCH]->price;
+  for (size_t i = 0; i < graph->edges.count; i++) {
+    const LayoutEdge *edge = &graph->edges.at[i];
+    if (edge->from.node != NO_NODE)
+      gain += prices[i].of[KEEP][KEEP] -
+              prices[i].of[choice_at(switched, edge->from.node)][choice_at(switched, edge->to.node)];
+  }
+  return gain;
+}
+
 // True if switching some nodes to these offers lowered the total price.
 static bool try_switching(Solver *s, Offers offers) {
   const LayoutGraph *graph = s->graph;
   Arena scratch = {0};
   Cut cut = cut_create(&scratch, (int)graph->nodes.count);
-  const Offer *(*options)[2] = (void *)NEW(&scratch, const Offer *, 2 * graph->nodes.count);
+  NodeOptions *options = NEW(&scratch, NodeOptions, graph->nodes.count);
   for (size_t node = 0; node < graph->nodes.count; node++) {
-    options[node][0] = s->found.chosen[node];
-    options[node][1] = offers[node] ? offers[node] : s->found.chosen[node];
-    cut_add_cost(&cut, (int)node, options[node][0]->price, options[node][1]->price);
+    const Offer *kept = s->found.chosen[node], *offered = offers[node] ? offers[node] : kept;
+    options[node] = (NodeOptions){{[KEEP] = kept, [SWITCH] = offered}};
+    cut_add_cost(&cut, (int)node, kept->price, offered->price);
   }
-  int64_t (*prices)[2][2] = (void *)NEW(&scratch, int64_t, 4 * graph->edges.count);
+  EdgePrices *prices = NEW(&scratch, EdgePrices, graph->edges.count);
   for (size_t i = 0; i < graph->edges.count; i++) {
     const LayoutEdge *edge = &graph->edges.at[i];
     if (edge->from.node == NO_NODE)
       continue;
-    const Offer **from = options[edge->from.node], **to = options[edge->to.node];
-    if (from[0] == from[1] && to[0] == to[1])
+    const NodeOptions *from = &options[edge->from.node], *to = &options[edge->to.node];
+    if (!has_choice(from) && !has_choice(to))
       continue;
-    for (int choice = 0; choice < 4; choice++)
-      prices[i][choice / 2][choice % 2] = edge_price(edge, from[choice / 2], to[choice % 2]);
-    cut_add_pair_cost(&cut, edge->from.node, edge->to.node, (const int64_t (*)[2])prices[i]);
+    prices[i] = price_choices(edge, from, to);
+    cut_add_pair_cost(&cut, edge->from.node, edge->to.node, (const int64_t (*)[CHOICES])prices[i].of);
   }
   // Prices need not obey the triangle inequality, so the cut is only a proposal.
   const bool *switched = cut_solve(&cut);
-  int64_t gain = 0;
-  for (size_t node = 0; node < graph->nodes.count; node++)
-    gain += options[node][0]->price - options[node][switched[node]]->price;
-  for (size_t i = 0; i < graph->edges.count; i++)
-    if (graph->edges.at[i].from.node != NO_NODE)
-      gain += prices[i][0][0] -
-              prices[i][switched[graph->edges.at[i].from.node]][switched[graph->edges.at[i].to.node]];
-  for (size_t node = 0; gain > 0 && node < graph->nodes.count; node++)
-    s->found.chosen[node] = options[node][switched[node]];
+  bool gains = gain_of(graph, options, prices, switched) > 0;
+  for (size_t node = 0; gains && node < graph->nodes.count; node++)
+    if (switched[node])
+      s->found.chosen[node] = options[node].of[SWITCH];
   arena_free(&scratch);
-  return gain > 0;
+  return gains;
 }
 
 LayoutSolution solve_layouts(const LayoutGraph *graph) {

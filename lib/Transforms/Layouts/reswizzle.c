@@ -10,7 +10,8 @@ typedef struct {
   Value view;
   Layout layout;   // In the view's indices,
   BitMap to_first; // and the way from those to the first view's.
-  bool writes, matrix;
+  bool writes;
+  bool matrix; // It may use ldmatrix or stmatrix.
 } Visit;
 
 typedef VEC(Visit) Visits;
@@ -18,18 +19,30 @@ typedef VEC(Visit) Visits;
 // False if the user needs the placement as it is.
 static bool describe_visit(const Compile *c, MlirOpOperand use, Visit *visit) {
   Op op = user_of(use);
-  OpKind kind = kind_of(op);
-  visit->writes = kind == OP_WRITE || kind == OP_COPY;
-  visit->matrix =
-      kind != OP_COPY && target_has(c->options.target, visit->writes ? FEAT_STMATRIX : FEAT_LDMATRIX);
-  if (kind == OP_READ || visit->writes) {
-    visit->layout = layout_of(c, visit->writes ? operand(op, 1) : result(op, 0));
+  const Target *target = c->options.target;
+  switch (kind_of(op)) {
+  case OP_COPY:
+    visit->layout = layout_of(c, get_ptr(op));
+    visit->writes = true;
+    visit->matrix = false;
     return true;
+  case OP_WRITE:
+    visit->layout = layout_of(c, get_value(op));
+    visit->writes = true;
+    visit->matrix = target_has(target, FEAT_STMATRIX);
+    return true;
+  case OP_READ: visit->layout = layout_of(c, result_of(op)); break;
+  case OP_MMA: {
+    MmaPlan plan = get_plan(c, op);
+    if (plan.form->gen->completion != DONE_AT_ISSUE)
+      return false;
+    visit->layout = plan.form->gen->layout(&plan, mma_operand_of(use));
+    break;
   }
-  MmaPlan plan = kind == OP_MMA ? get_plan(c, op) : (MmaPlan){0};
-  if (!plan.form || plan.form->gen->completion != DONE_AT_ISSUE)
-    return false;
-  visit->layout = plan.form->gen->layout(&plan, (MmaOperand)use_index(use));
+  default: return false;
+  }
+  visit->writes = false;
+  visit->matrix = target_has(target, FEAT_LDMATRIX);
   return true;
 }
 
@@ -56,9 +69,10 @@ static void reswizzle(Compile *c, Value buffer) {
   Visits visits = {0};
   BitMap first = {0};
   FOR_EACH_USE (of_buffer, buffer) {
-    Visit visit = {.view = result(user_of(of_buffer), 0)};
+    Visit visit = {.view = result_of(user_of(of_buffer))};
     BitMap placement = placement_of(visit.view);
-    first = visits.count ? first : placement;
+    if (!visits.count)
+      first = placement;
     visit.to_first = index_map_between(&placement, &first);
     FOR_EACH_USE (use, visit.view) {
       if (!describe_visit(c, use, &visit))
@@ -83,6 +97,6 @@ static void reswizzle(Compile *c, Value buffer) {
 
 void reswizzle_buffers(Compile *c, Op func) {
   FOR_EACH_OF_KIND (buffer, c, func, OP_ALLOC)
-    if (space_of(result(buffer, 0)) == SPACE_SHARED)
-      reswizzle(c, result(buffer, 0));
+    if (space_of(result_of(buffer)) == SPACE_SHARED)
+      reswizzle(c, result_of(buffer));
 }

@@ -1,7 +1,18 @@
 // Puts a barrier between any two accesses to shared or tensor memory by which one thread could disturb
-// another, and gives it the fences that they need. An asynchronous op is checked when it is issued, and
-// counts as an access once it has been waited for; that those in flight use different slots is the pipeline
-// pass's business.
+// another, and gives it the fences that they need.
+//
+// It walks the kernel forwards, with a few flags for each buffer, scratch area and queue of signals: whether
+// it has been read or written since the last barrier. An access that conflicts with the flags of anything
+// that shares its bytes gets a barrier before it, which clears them all. A loop is walked until the flags at
+// its head stop changing.
+//
+// TMA and the tensor cores see threads' accesses only after a barrier with a fence, so a second pair of flags
+// outlasts the barriers that have none.
+//
+// An asynchronous op is checked when it is issued, and counts as an access once it has been waited for. That
+// those in flight use different slots is the pipeline pass's business.
+#include "Transforms/Memory/place_sync.h"
+
 #include "Analysis/scratch.h"
 #include "IR/rewrite.h"
 #include "Mma/mma.h"
@@ -20,7 +31,7 @@ enum {
 };
 
 typedef struct {
-  enum { IN_SHARED, IN_TENSOR, IN_SIGNALS } space;
+  enum { OF_SHARED_MEMORY, OF_TENSOR_MEMORY, OF_SIGNALS } space;
   int start, end;
   BitMap copiers; // For a buffer that cp.async fills: from a thread and a register to an offset in a slot.
 } Resource;
@@ -31,6 +42,7 @@ typedef struct {
   Map numbers;  // From an op to its resource.
   bool probing; // Only say whether a barrier would be needed.
   bool changed;
+  Op needy; // The last op that needed one.
 } Sync;
 
 typedef struct {
@@ -42,11 +54,11 @@ typedef enum { BY_THREADS, BY_ASYNC_PROXY } Agent;
 
 static BitMap copiers_of(const Compile *c, Value buffer) {
   FOR_EACH_USE (of_buffer, buffer) {
-    Op view = user_of(of_buffer), copy = kind_of(view) == OP_VIEW ? only_user(result(view, 0)) : view;
+    Op view = user_of(of_buffer), copy = kind_of(view) == OP_VIEW ? only_user(result_of(view)) : view;
     if (kind_of(copy) != OP_COPY)
       continue;
-    Layout layout = layout_of(c, operand(copy, 1));
-    BitMap placement = placement_of(result(view, 0));
+    Layout layout = layout_of(c, get_ptr(copy));
+    BitMap placement = placement_of(result_of(view));
     Layout offsets = layout_map(&layout, &placement);
     for (int bit = 0; bit < offsets.reg.bits; bit++)
       bitmap_push(&offsets.thread, offsets.reg.image[bit]);
@@ -56,15 +68,16 @@ static BitMap copiers_of(const Compile *c, Value buffer) {
 }
 
 static void add_resource(Sync *s, Op op) {
-  int64_t offset = int_attr(op, "offset", 0);
+  int64_t offset = int_attr(op, ATTR_OFFSET, 0);
   Resource resource;
   if (kind_of(op) == OP_ALLOC)
-    resource = (Resource){.space = space_of(result(op, 0)) == SPACE_TENSOR ? IN_TENSOR : IN_SHARED,
-                          .start = (int)offset,
-                          .end = (int)(offset + int_attr(op, "slots", 1) * int_attr(op, "slot_size", 0)),
-                          .copiers = copiers_of(s->c, result(op, 0))};
+    resource =
+        (Resource){.space = space_of(result_of(op)) == SPACE_TENSOR ? OF_TENSOR_MEMORY : OF_SHARED_MEMORY,
+                   .start = (int)offset,
+                   .end = (int)(offset + int_attr(op, ATTR_SLOTS, 1) * int_attr(op, ATTR_SLOT_SIZE, 0)),
+                   .copiers = copiers_of(s->c, result_of(op))};
   else if (kind_of(op) == OP_SIGNALS)
-    resource = (Resource){.space = IN_SIGNALS, .start = (int)offset, .end = (int)offset + 1};
+    resource = (Resource){.space = OF_SIGNALS, .start = (int)offset, .end = (int)offset + 1};
   else
     return;
   map_set(&s->numbers, op.ptr, arena_copy(s->c->arena, &s->resources.count, sizeof(size_t)));
@@ -72,13 +85,14 @@ static void add_resource(Sync *s, Op op) {
 }
 
 static void add_scratch(Sync *s, Op op) {
-  int start = (int)int_attr(op, "tile.scratch", -1);
+  int start = (int)int_attr(op, MARK_SCRATCH, -1);
   if (start < 0)
     return;
   map_set(&s->numbers, op.ptr, arena_copy(s->c->arena, &s->resources.count, sizeof(size_t)));
   PUSH(s->c->arena, s->resources,
-       (Resource){
-           .space = IN_SHARED, .start = start, .end = start + (int)int_attr(op, "tile.scratch_bytes", 0)});
+       (Resource){.space = OF_SHARED_MEMORY,
+                  .start = start,
+                  .end = start + (int)int_attr(op, MARK_SCRATCH_BYTES, 0)});
 }
 
 static size_t resource_number(const Sync *s, const void *key) {
@@ -102,16 +116,18 @@ static bool join_into(const Sync *s, State *into, const State *from) {
   return grew;
 }
 
-// All that a barrier with these fences orders.
+// Clears the flags of all that a barrier with these fences orders.
 static void forget(const Sync *s, State *state, bool proxy_fence, bool tensor_fence) {
-  for (size_t i = 0; i < s->resources.count; i++)
-    state->flags[i] &= (s->resources.at[i].space == IN_TENSOR ? tensor_fence : proxy_fence) ? 0 : UNFENCED;
+  for (size_t i = 0; i < s->resources.count; i++) {
+    bool is_fenced = s->resources.at[i].space == OF_TENSOR_MEMORY ? tensor_fence : proxy_fence;
+    state->flags[i] &= is_fenced ? 0 : UNFENCED;
+  }
 }
 
 // `barrier` is null for one that is part of another op, and so has no fences.
 static void pass_barrier(const Sync *s, State *state, Op barrier) {
-  forget(s, state, barrier.ptr && has_attr(barrier, "proxy_fence"),
-         barrier.ptr && has_attr(barrier, "tensor_fence"));
+  forget(s, state, barrier.ptr && has_attr(barrier, ATTR_PROXY_FENCE),
+         barrier.ptr && has_attr(barrier, ATTR_TENSOR_FENCE));
   state->last_barrier = barrier;
 }
 
@@ -120,6 +136,7 @@ typedef struct {
   bool barrier, proxy_fence, tensor_fence;
 } Need;
 
+// Whether each byte that both have is copied by the same thread in both, so that their copies cannot race.
 static bool have_same_copiers(const Resource *a, const Resource *b) {
   return a->copiers.bits && bitmap_equal(&a->copiers, &b->copiers) &&
          !((uint32_t)(a->start ^ b->start) & bitmap_span(&a->copiers));
@@ -137,7 +154,7 @@ static void check(const Sync *s, const State *state, size_t number, int access, 
     int flags = state->flags[i];
     if (!flags || !collide(resource, &s->resources.at[i], access == WRITTEN && !(flags & READ)))
       continue;
-    bool tensor = resource->space == IN_TENSOR, unfenced = flags >> UNFENCED_SHIFT & conflicting;
+    bool tensor = resource->space == OF_TENSOR_MEMORY, unfenced = flags >> UNFENCED_SHIFT & conflicting;
     need->barrier |= (flags & conflicting) != 0;
     need->proxy_fence |= unfenced && !tensor && agent == BY_ASYNC_PROXY;
     need->tensor_fence |= unfenced && tensor;
@@ -148,15 +165,16 @@ static void satisfy(Sync *s, State *state, Op op, Need need) {
   if (!need.barrier && !need.proxy_fence && !need.tensor_fence)
     return;
   s->changed = true;
+  s->needy = op;
   if (s->probing)
     return;
   Op barrier = state->last_barrier;
   if (need.barrier || is_null(barrier))
     barrier = create_effect(before(s->c, op), OP_SYNC, 0, NULL);
   if (need.proxy_fence)
-    set_flag(barrier, "proxy_fence");
+    set_flag(barrier, ATTR_PROXY_FENCE);
   if (need.tensor_fence)
-    set_flag(barrier, "tensor_fence");
+    set_flag(barrier, ATTR_TENSOR_FENCE);
   // A fence added to an earlier barrier does nothing for the accesses since.
   State since = copy_state(s, state);
   bool earlier = same_op(barrier, state->last_barrier);
@@ -172,13 +190,13 @@ static void record(State *state, size_t number, int access, Agent agent) {
 
 // Each element of tensor memory belongs to one thread, unless warps hold copies.
 static bool is_private(const Sync *s, Op op) {
-  Layout layout = layout_of(s->c, kind_of(op) == OP_READ ? result(op, 0) : operand(op, 1));
-  return space_of(operand(op, 0)) == SPACE_TENSOR && !bitmap_idle(&layout.thread);
+  Layout layout = layout_of(s->c, kind_of(op) == OP_READ ? result_of(op) : get_value(op));
+  return space_of(get_view(op)) == SPACE_TENSOR && !bitmap_idle(&layout.thread);
 }
 
 static void access_by_threads(Sync *s, State *state, Op op, int access) {
   Need need = {0};
-  size_t number = resource_of(s, operand(op, 0));
+  size_t number = resource_of(s, get_view(op));
   uint8_t own = state->flags[number];
   if ((kind_of(op) == OP_READ || kind_of(op) == OP_WRITE) && is_private(s, op))
     state->flags[number] = 0;
@@ -189,22 +207,25 @@ static void access_by_threads(Sync *s, State *state, Op op, int access) {
     record(state, number, access, BY_THREADS);
 }
 
-static void issue_asynchronously(Sync *s, State *state, Op op) {
+// An MMA, a commit, or a TMA load or store.
+static void issue(Sync *s, State *state, Op op) {
   Need need = {0};
-  bool on_threads = kind_of(op) == OP_MMA && completion_of(op) == DONE_AT_ISSUE;
+  Agent agent = kind_of(op) == OP_MMA && completion_of(op) == DONE_AT_ISSUE ? BY_THREADS : BY_ASYNC_PROXY;
+  Value signals = find_input(op, IN_SIGNALS);
+  need.barrier = signals.ptr && state->flags[resource_of(s, signals)] & READ;
   for (int i = 0; i < operand_count(op); i++) {
-    Value value = operand(op, i);
-    if (defined_by(value, OP_SIGNALS))
-      need.barrier |= state->flags[resource_of(s, value)] & READ;
-    else if (space_of(value) != SPACE_REGISTERS)
-      check(s, state, resource_of(s, value), kind_of(op) == OP_TMA_LOAD || i == MMA_ACC ? WRITTEN : READ,
-            on_threads ? BY_THREADS : BY_ASYNC_PROXY, &need);
+    if (!is_in_memory(operand(op, i)))
+      continue;
+    bool writes = kind_of(op) == OP_TMA_LOAD || input_at(op, i) == IN_ACC;
+    check(s, state, resource_of(s, operand(op, i)), writes ? WRITTEN : READ, agent, &need);
   }
   satisfy(s, state, op, need);
-  bool done = on_threads || (kind_of(op) == OP_TMA_STORE && !has_attr(op, "pending"));
-  for (int i = 0; done && i < operand_count(op); i++)
-    if (space_of(operand(op, i)) != SPACE_REGISTERS)
-      record(state, resource_of(s, operand(op, i)), READ, on_threads ? BY_THREADS : BY_ASYNC_PROXY);
+  bool is_done = agent == BY_THREADS || (kind_of(op) == OP_TMA_STORE && !get_token(op).ptr);
+  if (!is_done)
+    return;
+  FOR_EACH_OPERAND (value, all_operands(op))
+    if (is_in_memory(value))
+      record(state, resource_of(s, value), READ, agent);
 }
 
 // Scratch is written, then read after a barrier of the op's own. Only one warp builds a tensor map.
@@ -227,10 +248,10 @@ static State run_to_fixed_point(Sync *s, const State *entry, Op loop) {
     bool changed_before = s->changed;
     s->changed = false;
     State state = copy_state(s, &head);
-    visit_block(s, &state, body_of(loop, 0));
+    visit_block(s, &state, body_of(loop));
     exit = copy_state(s, &state);
     if (kind_of(loop) == OP_WHILE)
-      visit_block(s, &state, body_of(loop, 1));
+      visit_block(s, &state, region_of(loop, REGION_REPEAT));
     // What was assumed before a new barrier may no longer reach the head of the loop.
     bool restart = s->changed && !s->probing;
     if (restart)
@@ -248,8 +269,14 @@ static void visit_loop(Sync *s, State *state, Op loop) {
     State clean = {NEW(s->c->arena, uint8_t, s->resources.count), {0}};
     run_to_fixed_point(s, &clean, loop);
   }
+  // The weakest of these that leaves the loop content.
   const Need options[] = {
-      {.barrier = false}, {.barrier = true}, {true, true, false}, {true, false, true}, {true, true, true}};
+      {.barrier = false},
+      {.barrier = true},
+      {.barrier = true, .proxy_fence = true},
+      {.barrier = true, .tensor_fence = true},
+      {.barrier = true, .proxy_fence = true, .tensor_fence = true},
+  };
   for (size_t i = 0; !s->probing && i < COUNT_OF(options); i++) {
     State trial = copy_state(s, state);
     if (options[i].barrier)
@@ -272,8 +299,8 @@ static void visit_loop(Sync *s, State *state, Op loop) {
 static void visit_if(Sync *s, State *state, Op op) {
   State other = copy_state(s, state);
   state->last_barrier = (Op){0};
-  visit_block(s, state, body_of(op, 0));
-  visit_block(s, &other, body_of(op, 1));
+  visit_block(s, state, region_of(op, REGION_THEN));
+  visit_block(s, &other, region_of(op, REGION_ELSE));
   join_into(s, state, &other);
 }
 
@@ -294,37 +321,37 @@ static void visit_op(Sync *s, State *state, Op op) {
   case OP_MMA:
   case OP_COMMIT_MMA:
   case OP_TMA_LOAD:
-  case OP_TMA_STORE: issue_asynchronously(s, state, op); break;
-  // Every thread waits for a signal, so it leaves nothing to pass on but that the mbarrier is free again.
+  case OP_TMA_STORE: issue(s, state, op); break;
+  // All threads wait for a signal, so what it announces needs no barrier. But its mbarrier must not be used
+  // again until all have seen it.
   case OP_WAIT_SIGNAL:
     if (is_channel_wait(op))
       break;
-    check(s, state, resource_of(s, operand(op, 0)), READ, BY_THREADS, &need);
+    check(s, state, resource_of(s, get_signals(op)), READ, BY_THREADS, &need);
     satisfy(s, state, op, need);
-    record(state, resource_of(s, operand(op, 0)), READ, BY_ASYNC_PROXY);
+    record(state, resource_of(s, get_signals(op)), READ, BY_ASYNC_PROXY);
     break;
   // One thread sets mbarriers up. Allocating tensor memory has a barrier of its own after that.
   case OP_SIGNALS:
-    if (!int_attr(parent_of(op), "tile.tensor_columns", 0))
+    if (!int_attr(parent_of(op), MARK_TENSOR_COLUMNS, 0))
       record(state, resource_number(s, op.ptr), WRITTEN, BY_ASYNC_PROXY);
     break;
   case OP_WAIT_COPIES:
-    for (int i = 0; i < operand_count(op); i++)
-      record(state, resource_of(s, operand(op, i)), WRITTEN, BY_THREADS);
+    FOR_EACH_OPERAND (buffer, get_buffers(op))
+      record(state, resource_of(s, buffer), WRITTEN, BY_THREADS);
     break;
   case OP_WAIT_MMA:
   case OP_WAIT_STORES:
-    for (int i = 0; i < operand_count(op); i++)
-      if (space_of(operand(op, i)) != SPACE_REGISTERS)
-        record(state, resource_of(s, operand(op, i)), READ, BY_ASYNC_PROXY);
+    FOR_EACH_OPERAND (buffer, get_buffers(op))
+      record(state, resource_of(s, buffer), READ, BY_ASYNC_PROXY);
     break;
   case OP_RETURN: // One warp frees tensor memory.
     for (size_t i = 0; i < s->resources.count; i++)
-      need.barrier |= s->resources.at[i].space == IN_TENSOR && state->flags[i] & ACCESSED;
+      need.barrier |= s->resources.at[i].space == OF_TENSOR_MEMORY && state->flags[i] & ACCESSED;
     satisfy(s, state, op, need);
     break;
   default:
-    if (has_attr(op, "tile.scratch"))
+    if (has_attr(op, MARK_SCRATCH))
       visit_scratch(s, state, op);
   }
 }
@@ -334,15 +361,24 @@ static void visit_block(Sync *s, State *state, MlirBlock block) {
     visit_op(s, state, op);
 }
 
+static void visit_kernel(Sync *s, Op func) {
+  FOR_EACH_IN (op, s->c, func) {
+    add_resource(s, op);
+    add_scratch(s, op);
+  }
+  State state = {NEW(s->c->arena, uint8_t, s->resources.count), {0}};
+  visit_block(s, &state, body_of(func));
+}
+
+Op op_that_lacks_barrier(Compile *c, Op func) {
+  Sync s = {.c = c, .numbers.arena = c->arena, .probing = true};
+  visit_kernel(&s, func);
+  return s.needy;
+}
+
 bool place_sync(Compile *c, Op module) {
   Op func = kernel_of(module);
-  Sync s = {.c = c, .numbers = {.arena = c->arena}};
-  FOR_EACH_IN (op, c, func) {
-    add_resource(&s, op);
-    add_scratch(&s, op);
-  }
-  State state = {NEW(c->arena, uint8_t, s.resources.count), {0}};
-  visit_block(&s, &state, body_of(func, 0));
+  visit_kernel(&(Sync){.c = c, .numbers.arena = c->arena}, func);
   order_global_memory(c, func);
   return true;
 }

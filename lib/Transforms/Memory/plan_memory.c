@@ -1,5 +1,11 @@
-// Gives each buffer an offset, first fit by lifetime, and then each op's scratch what room is left.
+// Gives each buffer an offset, and then each op's scratch what room is left.
+//
+// Ops are numbered in the order in which they are written. A buffer lives from its tile.alloc to its last
+// use, the waits that name it included. The largest is placed first, each at the lowest offset that no buffer
+// living at the same time has taken. Scratch lives for one op, and most can make do with less, in more
+// rounds; so it shrinks rather than cost the SM a block. mbarriers come last.
 #include "Transforms/Memory/plan_memory.h"
+
 #include "Analysis/pressure.h"
 #include "Analysis/scratch.h"
 #include "IR/rewrite.h"
@@ -9,10 +15,9 @@
 #include "Transforms/passes.h"
 
 enum {
-  SWIZZLE_PERIOD = 1024,
+  SCRATCH_ALIGNMENT = 128,
   MODEST_SCRATCH = 16 * 1024, // Scratch may add this much to what the buffers need in any case.
-
-  LEAST_TENSOR_COLUMNS = 32,
+  UNPLACED = -1,
 };
 
 typedef struct {
@@ -33,27 +38,52 @@ typedef struct {
   int shared_top, tensor_top, fixed_bytes; // The last is for mbarriers and tensor memory's address.
 } Plan;
 
+static void add_buffer(Plan *plan, Op alloc) {
+  Space space = space_of(result_of(alloc));
+  int slot = (int)int_attr(alloc, ATTR_SLOT_SIZE, 0);
+  PUSH(plan->c->arena, plan->buffers,
+       (Block){.op = alloc,
+               .space = space,
+               .first = plan->position,
+               .last = plan->position,
+               .size = slot * slot_count(result_of(alloc)),
+               .alignment = min_int(slot, space == SPACE_TENSOR ? TMEM_LEAST_COLUMNS : SWIZZLE_PERIOD),
+               .offset = UNPLACED});
+}
+
+static void add_scratch(Plan *plan, Op op, Scratch scratch) {
+  Block block = {.op = op,
+                 .space = SPACE_SHARED,
+                 .first = plan->position,
+                 .last = plan->position,
+                 .alignment = SCRATCH_ALIGNMENT,
+                 .offset = UNPLACED,
+                 .scratch = scratch};
+  if (!is_in_role(op)) {
+    PUSH(plan->c->arena, plan->scratch, block);
+    return;
+  }
+  // Another role may be at any point of its work meanwhile, so this is a buffer that lasts throughout.
+  block.first = 0;
+  block.last = INT32_MAX;
+  block.size = scratch.most;
+  PUSH(plan->c->arena, plan->buffers, block);
+}
+
 static void number_ops(Plan *plan, MlirBlock block) {
   FOR_EACH_OP (op, block) {
-    int here = ++plan->position;
+    plan->position++;
     Scratch scratch = scratch_of(plan->c, op);
     if (kind_of(op) == OP_ALLOC) {
-      int slot = (int)int_attr(op, "slot_size", 0), size = slot * (int)int_attr(op, "slots", 1);
-      Space space = space_of(result(op, 0));
-      int alignment = min_int(slot, space == SPACE_TENSOR ? LEAST_TENSOR_COLUMNS : SWIZZLE_PERIOD);
-      PUSH(plan->c->arena, plan->buffers, (Block){op, space, here, here, size, alignment, -1, {0}});
+      add_buffer(plan, op);
     } else if (kind_of(op) == OP_SIGNALS) {
       PUSH(plan->c->arena, plan->signals, op);
-      plan->fixed_bytes += MBARRIER_BYTES * (int)int_attr(op, "count", 1);
-    } else if (scratch.most && kind_of(ancestor_in(plan->body, op)) == OP_SPECIALIZE) {
-      // Another role may be at any point of its work meanwhile.
-      PUSH(plan->c->arena, plan->buffers,
-           (Block){op, SPACE_SHARED, 0, INT32_MAX, scratch.most, 128, -1, scratch});
+      plan->fixed_bytes += MBARRIER_BYTES * (int)int_attr(op, ATTR_COUNT, 1);
     } else if (scratch.most) {
-      PUSH(plan->c->arena, plan->scratch, (Block){op, SPACE_SHARED, here, here, 0, 128, -1, scratch});
+      add_scratch(plan, op, scratch);
     }
     for (int region = 0; region < region_count(op); region++)
-      number_ops(plan, body_of(op, region));
+      number_ops(plan, region_of(op, region));
     map_set(&plan->ends, op.ptr, arena_copy(plan->c->arena, &plan->position, sizeof(int)));
   }
 }
@@ -65,25 +95,27 @@ static void extend_to_uses(const Plan *plan, Block *buffer, Value value) {
     buffer->last =
         max_int(buffer->last, *(int *)map_get(&plan->ends, ancestor_in(block_of(buffer->op), user).ptr));
     if (kind_of(user) == OP_VIEW)
-      extend_to_uses(plan, buffer, result(user, 0));
+      extend_to_uses(plan, buffer, result_of(user));
   }
 }
 
-static int round_up(int number, int multiple) { return (number + multiple - 1) / multiple * multiple; }
 static bool live_together(const Block *a, const Block *b) {
   return a->space == b->space && a->first <= b->last && b->first <= a->last;
 }
 
+// The first buffer that is in the way of `block` at that offset, or NULL.
+static const Block *obstacle_at(const Plan *plan, const Block *block, int offset) {
+  FOR_EACH_AT (other, plan->buffers)
+    if (other->offset != UNPLACED && live_together(block, other) && offset < other->offset + other->size &&
+        other->offset < offset + block->size)
+      return other;
+  return NULL;
+}
+
 static int first_fit(const Plan *plan, const Block *block) {
   int offset = 0;
-  for (size_t i = 0; i < plan->buffers.count; i++) {
-    const Block *other = &plan->buffers.at[i];
-    if (other->offset >= 0 && live_together(block, other) && offset < other->offset + other->size &&
-        other->offset < offset + block->size) {
-      offset = round_up(other->offset + other->size, block->alignment);
-      i = (size_t)-1;
-    }
-  }
+  for (const Block *other; (other = obstacle_at(plan, block, offset));)
+    offset = round_up(other->offset + other->size, block->alignment);
   return offset;
 }
 
@@ -91,7 +123,7 @@ static void place_buffers(Plan *plan) {
   for (size_t placed = 0; placed < plan->buffers.count; placed++) {
     Block *largest = NULL;
     FOR_EACH_AT (buffer, plan->buffers)
-      if (buffer->offset < 0 && (!largest || buffer->size > largest->size))
+      if (buffer->offset == UNPLACED && (!largest || buffer->size > largest->size))
         largest = buffer;
     if (!largest)
       return;
@@ -123,8 +155,9 @@ static void place_scratch(Plan *plan) {
     for (block->size = block->scratch.most;; block->size = max_int(block->size / 2, block->scratch.least)) {
       block->offset = first_fit(plan, block);
       int end = block->offset + block->size;
-      if (block->size == block->scratch.least || end <= max_int(buffers_top, harmless) ||
-          (block->size <= modest && end <= limit))
+      bool is_free = end <= max_int(buffers_top, harmless),
+           is_affordable = block->size <= modest && end <= limit;
+      if (is_free || is_affordable || block->size == block->scratch.least)
         break;
     }
     plan->shared_top = max_int(plan->shared_top, block->offset + block->size);
@@ -132,14 +165,16 @@ static void place_scratch(Plan *plan) {
 }
 
 static Plan make_plan(Compile *c, Op func) {
-  Plan plan = {.c = c, .body = body_of(func, 0), .ends = {.arena = c->arena}};
-  number_ops(&plan, body_of(func, 0));
+  Plan plan = {.c = c, .body = body_of(func), .ends = {.arena = c->arena}};
+  number_ops(&plan, body_of(func));
   FOR_EACH_AT (buffer, plan.buffers)
-    extend_to_uses(&plan, buffer, result(buffer->op, 0));
+    extend_to_uses(&plan, buffer, result_of(buffer->op));
   place_buffers(&plan);
-  plan.fixed_bytes += plan.tensor_top ? 4 : 0;
+  if (plan.tensor_top)
+    plan.fixed_bytes += TMEM_ADDRESS_BYTES;
   place_scratch(&plan);
-  plan.shared_top = plan.fixed_bytes ? round_up(plan.shared_top, MBARRIER_BYTES) : plan.shared_top;
+  if (plan.fixed_bytes)
+    plan.shared_top = round_up(plan.shared_top, MBARRIER_BYTES);
   return plan;
 }
 
@@ -158,13 +193,12 @@ bool memory_fits(Compile *c, Op func, int *shared_bytes) {
 static Op largest_mma(Compile *c, Op func, Dot *dot) {
   Op largest = {0};
   FOR_EACH_OF_KIND (mma, c, func, OP_MMA)
-    if (is_null(largest) ||
-        index_bits_of(operand(mma, MMA_B)) + index_bits_of(operand(mma, MMA_A)) >
-            index_bits_of(operand(largest, MMA_B)) + index_bits_of(operand(largest, MMA_A)))
+    if (is_null(largest) || index_bits_of(get_b(mma)) + index_bits_of(get_a(mma)) >
+                                index_bits_of(get_b(largest)) + index_bits_of(get_a(largest)))
       largest = mma;
   if (!is_null(largest))
     *dot = get_plan(c, largest).dot;
-  dot->bits[DIM_K] += dot->a == TY_E2M1;
+  dot->bits[DIM_K] += packing_bits(dot->a);
   return largest;
 }
 
@@ -182,9 +216,12 @@ static void suggest_tile(Text *text, Dot dot, bool k_helps, int needed, int avai
   text_printf(text, "; the dot's tile is %dx%dx%d, and ", 1 << dot.bits[DIM_M], 1 << dot.bits[DIM_N],
               1 << dot.bits[DIM_K]);
   for (; needed > available; needed /= 2) {
-    bool shorten = k_helps && dot.bits[DIM_K] > SHORTEST_K_BITS;
-    for (int dim = shorten ? DIM_K : DIM_M; dim <= (shorten ? DIM_K : DIM_N); dim++)
-      dot.bits[dim] = max_int(dot.bits[dim] - 1, 0);
+    if (k_helps && dot.bits[DIM_K] > SHORTEST_K_BITS) {
+      dot.bits[DIM_K]--;
+    } else {
+      dot.bits[DIM_M] = max_int(dot.bits[DIM_M] - 1, 0);
+      dot.bits[DIM_N] = max_int(dot.bits[DIM_N] - 1, 0);
+    }
   }
   text_printf(text, "%dx%dx%d would fit", 1 << dot.bits[DIM_M], 1 << dot.bits[DIM_N], 1 << dot.bits[DIM_K]);
 }
@@ -192,10 +229,10 @@ static void suggest_tile(Text *text, Dot dot, bool k_helps, int needed, int avai
 static void list_block(Compile *c, Text *text, const Block *block, const char *unit) {
   text_printf(text, "\n  %d %s: ", block->size, unit);
   if (kind_of(block->op) == OP_ALLOC) {
-    Shape shape = shape_of(result(block->op, 0));
+    Shape shape = shape_of(result_of(block->op));
     for (int dim = 0; dim < shape.rank; dim++)
       text_printf(text, "%dx", 1 << shape.bits[dim]);
-    text_printf(text, "%s buffer", type_info[ty_of(result(block->op, 0))].ir_name);
+    text_printf(text, "%s buffer", type_info[ty_of(result_of(block->op))].ir_name);
   } else {
     text_printf(text, "scratch");
   }
@@ -227,9 +264,12 @@ static bool refuse(const Plan *plan, Op func, Space space) {
 }
 
 static void record_place(const Block *block) {
-  set_int(block->op, kind_of(block->op) == OP_ALLOC ? "offset" : "tile.scratch", block->offset);
-  if (kind_of(block->op) != OP_ALLOC)
-    set_int(block->op, "tile.scratch_bytes", block->size);
+  if (kind_of(block->op) == OP_ALLOC) {
+    set_int(block->op, ATTR_OFFSET, block->offset);
+  } else {
+    set_int(block->op, MARK_SCRATCH, block->offset);
+    set_int(block->op, MARK_SCRATCH_BYTES, block->size);
+  }
 }
 
 bool plan_memory(Compile *c, Op module) {
@@ -243,12 +283,12 @@ bool plan_memory(Compile *c, Op module) {
     record_place(block);
   int top = plan.shared_top;
   FOR_EACH (queue, plan.signals) {
-    set_int(queue, "offset", top);
-    top += MBARRIER_BYTES * (int)int_attr(queue, "count", 1);
+    set_int(queue, ATTR_OFFSET, top);
+    top += MBARRIER_BYTES * (int)int_attr(queue, ATTR_COUNT, 1);
   }
   // tcgen05.alloc writes its result to the last four bytes.
-  set_int(func, "tile.shared_bytes", plan.shared_top + plan.fixed_bytes);
-  set_int(func, "tile.tensor_columns",
-          plan.tensor_top ? max_int(power_at_least(plan.tensor_top), LEAST_TENSOR_COLUMNS) : 0);
+  set_int(func, MARK_SHARED_BYTES, plan.shared_top + plan.fixed_bytes);
+  set_int(func, MARK_TENSOR_COLUMNS,
+          plan.tensor_top ? target_tmem_allocation(c->options.target, (uint32_t)plan.tensor_top) : 0);
   return true;
 }

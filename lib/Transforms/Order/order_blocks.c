@@ -5,7 +5,7 @@
 
 static bool joins_blocks(Op op, const Footprint *later) {
   (void)later;
-  return kind_of(op) == OP_SYNC && has_attr(op, "cluster");
+  return kind_of(op) == OP_SYNC && has_attr(op, ATTR_CLUSTER);
 }
 
 // An element of a tile is stored by the same block on every trip.
@@ -33,7 +33,7 @@ static bool meets_if_rows_overlap(const Hazard *hazard) {
 
 static Op create_cluster_barrier(Cursor at) {
   Op barrier = create_effect(at, OP_SYNC, 0, NULL);
-  set_flag(barrier, "cluster");
+  set_flag(barrier, ATTR_CLUSTER);
   return barrier;
 }
 
@@ -41,13 +41,13 @@ static void add_barrier(const Hazard *hazard) { create_cluster_barrier(before(ha
 
 // The load may become a loader's.
 static void add_barrier_for_every_role(const Hazard *hazard) {
-  set_flag(create_cluster_barrier(before(hazard->c, hazard->place)), "roles");
+  set_flag(create_cluster_barrier(before(hazard->c, hazard->place)), ATTR_ROLES);
 }
 
 static void add_barrier_if_rows_overlap(const Hazard *hazard) {
   Cursor at = before(hazard->c, hazard->place);
   Op branch = create_if(at, create_rows_may_overlap(at, accessed_pointer(hazard->later->op)), 0, NULL);
-  Cursor inside = start_region(hazard->c, branch, 0);
+  Cursor inside = start_region(hazard->c, branch, REGION_THEN);
   create_cluster_barrier(inside);
   create_effect(inside, OP_YIELD, 0, NULL);
 }

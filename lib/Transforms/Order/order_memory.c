@@ -9,7 +9,7 @@
 
 // The panels of one store do not meet, so the first speaks for the whole block.
 static bool is_later_panel(const Footprint *access) {
-  return access->by_tma && has_attr(access->op, "later_panel");
+  return access->by_tma && has_attr(access->op, ATTR_LATER_PANEL);
 }
 
 // Beyond these, other roles, blocks or programs go on, and may touch anything by any route.
@@ -35,7 +35,7 @@ static Op create_barrier(const Hazard *hazard) {
 //===--- TMA stores in flight ---===//
 
 static bool completes_stores(Op op, const Footprint *later) {
-  if (kind_of(op) != OP_WAIT_STORES || !has_attr(op, "complete") || operand_count(op))
+  if (kind_of(op) != OP_WAIT_STORES || !has_attr(op, ATTR_COMPLETE) || get_condition(op).ptr)
     return false;
   return later->by_tma || is_barrier(next_op(op));
 }
@@ -56,7 +56,7 @@ static bool may_meet_tma_store(const Hazard *hazard) {
 
 static void wait_for_tma_stores(const Hazard *hazard) {
   Cursor at = before(hazard->c, hazard->place);
-  set_flag(create_effect(at, OP_WAIT_STORES, 0, NULL), "complete");
+  set_flag(create_effect(at, OP_WAIT_STORES, 0, NULL), ATTR_COMPLETE);
   if (!hazard->later->by_tma && !is_barrier(hazard->place))
     create_effect(at, OP_SYNC, 0, NULL);
 }
@@ -68,14 +68,14 @@ static bool meets_if_rows_overlap(const Hazard *hazard) {
 static void wait_if_rows_overlap(const Hazard *hazard) {
   Cursor at = before(hazard->c, hazard->place);
   Value overlap = create_rows_may_overlap(at, accessed_pointer(hazard->later->op));
-  set_flag(create_effect(at, OP_WAIT_STORES, VALUES(overlap)), "complete");
+  set_flag(create_effect(at, OP_WAIT_STORES, VALUES(overlap)), ATTR_COMPLETE);
 }
 
 //===--- The proxy ---===//
 
 static bool has_global_fence(Op op, const Footprint *later) {
   (void)later;
-  return has_attr(op, "tile.global_fence");
+  return has_attr(op, MARK_GLOBAL_FENCE);
 }
 
 static bool is_hidden_from_tma(const Hazard *hazard) {
@@ -95,7 +95,7 @@ static void fence_for_tma(const Hazard *hazard) {
   Op barrier = is_barrier(hazard->place) ? hazard->place : hazard->barrier;
   if (is_null(barrier))
     barrier = create_barrier(hazard);
-  set_flag(barrier, "tile.global_fence");
+  set_flag(barrier, MARK_GLOBAL_FENCE);
 }
 
 //===--- Threads ---===//
@@ -123,7 +123,7 @@ static bool synchronises_for_others(const Footprint *earlier, const Footprint *l
 static bool may_be_in_two_threads(const Hazard *hazard) {
   const Footprint *earlier = hazard->earlier, *later = hazard->later;
   // Every thread waits for a TMA load or a loader's copy, and so knows that all of it is over.
-  if (earlier->by_tma || has_attr(earlier->op, "tile.role") || is_barrier(later->op))
+  if (earlier->by_tma || has_attr(earlier->op, ATTR_ROLE) || is_barrier(later->op))
     return false;
   if (synchronises_for_others(earlier, later))
     return true;
@@ -141,7 +141,7 @@ void order_global_memory(Compile *c, Op func) {
   static const Ordering between_threads = {
       .orders = joins_threads, .conflict = may_be_in_two_threads, .resolve = add_barrier};
   int added = 0;
-  if (has_attr(func, "tile.tma"))
+  if (has_attr(func, MARK_TMA))
     keep_order(c, func, COUNT_OF(with_tma), with_tma, &added);
   keep_order(c, func, 1, &between_threads, &added);
 }

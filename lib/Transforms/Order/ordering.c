@@ -1,7 +1,7 @@
 #include "Transforms/Order/ordering.h"
 
 #include "Analysis/divergence.h"
-#include "IR/glue.h"
+#include "IR/descriptors.h"
 
 // The ops that matter here, linked backwards.
 typedef struct Event Event;
@@ -27,11 +27,11 @@ bool has_barrier(Op op) {
   OpKind kind = kind_of(op);
   if (kind == OP_SYNC || kind == OP_BARRIER || kind == OP_SPECIALIZE)
     return true;
-  return kind != OP_MAKE_TENSOR_DESCRIPTOR && has_attr(op, "tile.scratch");
+  return kind != OP_MAKE_TENSOR_DESCRIPTOR && has_attr(op, MARK_SCRATCH);
 }
 
 bool reaches_beyond_workers(Op op) {
-  return kind_of(op) == OP_SYNC && (has_attr(op, "cluster") || has_attr(op, "roles"));
+  return kind_of(op) == OP_SYNC && (has_attr(op, ATTR_CLUSTER) || has_attr(op, ATTR_ROLES));
 }
 
 static bool has_footprint(Op op) {
@@ -56,24 +56,28 @@ static Event *add_event(Timeline *timeline, Op op) {
 }
 
 // `access` is `op` itself, or is part of what `op` does.
-static void add_access(Timeline *timeline, Op op, Op access, bool is_echo) {
+static void add_access(Timeline *timeline, Op op, Op access) {
   Event *event = add_event(timeline, op);
   event->footprint = footprint_for(timeline, access);
-  event->is_echo = is_echo;
-  if (!is_echo)
-    PUSH(timeline->c->arena, timeline->accesses, event);
+  PUSH(timeline->c->arena, timeline->accesses, event);
+}
+
+static void add_echo(Timeline *timeline, Op op, Op access) {
+  Event *event = add_event(timeline, op);
+  event->footprint = footprint_for(timeline, access);
+  event->is_echo = true;
 }
 
 // A copy may read global memory up to its wait, whatever barriers it has passed. A ring's copies that outlast
 // its loop are masked off.
 static void add_finished_copies(Timeline *timeline, Op wait, Value buffer) {
-  FOR_EACH_USE (of_buffer, buffer) {
-    if (kind_of(user_of(of_buffer)) != OP_VIEW)
+  FOR_EACH_USE_OF_VIEWS (use, buffer) {
+    Op copy = user_of(use);
+    if (kind_of(copy) != OP_COPY)
       continue;
-    FOR_EACH_USE (use, result(user_of(of_buffer), 0))
-      if (kind_of(user_of(use)) == OP_COPY &&
-          !(has_attr(wait, "tile.drain") && has_attr(user_of(use), "tile.awaited")))
-        add_access(timeline, wait, user_of(use), true);
+    bool is_masked_off = has_attr(wait, ATTR_DRAIN) && has_attr(definer(get_token(copy)), ATTR_RING);
+    if (!is_masked_off)
+      add_echo(timeline, wait, copy);
   }
 }
 
@@ -81,11 +85,11 @@ static void add_finished_copies(Timeline *timeline, Op wait, Value buffer) {
 static void add_combiner(Timeline *timeline, Op op) {
   FOR_EACH_IN (inner, timeline->c, op)
     if (has_footprint(inner))
-      add_access(timeline, op, inner, false);
+      add_access(timeline, op, inner);
   add_event(timeline, op);
   FOR_EACH_IN (inner, timeline->c, op)
     if (has_footprint(inner))
-      add_access(timeline, op, inner, true);
+      add_echo(timeline, op, inner);
 }
 
 static void add_block(Timeline *timeline, MlirBlock block);
@@ -97,7 +101,7 @@ static void add_control(Timeline *timeline, Op op) {
   for (int region = 0; region < region_count(op); region++) {
     timeline->region = region;
     timeline->last = &event->last[region];
-    add_block(timeline, body_of(op, region));
+    add_block(timeline, region_of(op, region));
   }
   timeline->parent = event->parent;
   timeline->region = event->region;
@@ -110,13 +114,13 @@ static void add_block(Timeline *timeline, MlirBlock block) {
     if (kind == OP_FOR || kind == OP_IF || kind == OP_WHILE) {
       add_control(timeline, op);
     } else if (kind == OP_WAIT_COPIES || is_channel_wait(op)) {
-      for (int i = 0; i < operand_count(op); i++)
-        add_finished_copies(timeline, op, operand(op, i));
+      FOR_EACH_OPERAND (buffer, get_buffers(op))
+        add_finished_copies(timeline, op, buffer);
     } else if (kind == OP_REDUCE || kind == OP_SCAN || kind == OP_MAP_ELEMENTWISE) {
       add_combiner(timeline, op);
     } else if (class_of(op) == CLASS_EFFECT || has_barrier(op)) {
       if (has_footprint(op))
-        add_access(timeline, op, op, false);
+        add_access(timeline, op, op);
       if (kind == OP_WAIT_STORES || has_barrier(op))
         add_event(timeline, op);
     }
@@ -132,7 +136,7 @@ typedef struct {
 
 static Path look_back(Search *search, const Event *from);
 
-// From its end to its start.
+// Follows every path through a loop or a branch, from its end to its start.
 static Path look_through(Search *search, const Event *control) {
   Path first = look_back(search, control->last[0]);
   // A `while` always ends with its first region.
@@ -146,7 +150,7 @@ static Path look_through(Search *search, const Event *control) {
 
 static bool conflicts(Search *search, const Event *event) {
   if (kind_of(event->op) == OP_COPY)
-    return false; // Its echo speaks for it.
+    return false; // It counts at its wait, where it has an echo.
   Hazard *hazard = &search->hazard;
   hazard->earlier = event->footprint;
   // An echo does not say on which trip its access began.
@@ -186,14 +190,13 @@ static Path look_at_earlier_trip(Search *search, const Event *loop) {
 static Event *find_conflict(Search *search, Event *access) {
   Event *place = access;
   for (Event *at = access; at; at = at->parent) {
-    bool is_loop = at->is_control && kind_of(at->op) != OP_IF;
-    if (is_loop || search->ordering->outside_branches)
+    if (is_loop(at->op) || search->ordering->outside_branches)
       place = at;
     search->hazard.place = place->op;
     Path path = look_back(search, at->previous);
     OpKind around = at->parent ? kind_of(at->parent->op) : OP_FUNC;
-    if (path == PATH_OPEN && around == OP_WHILE && at->region == 1)
-      path = look_back(search, at->parent->last[0]);
+    if (path == PATH_OPEN && around == OP_WHILE && at->region == REGION_REPEAT)
+      path = look_back(search, at->parent->last[REGION_TEST]);
     if (path != PATH_OPEN)
       return path == PATH_IN_CONFLICT ? place : NULL;
     if ((around == OP_FOR || around == OP_WHILE) &&
@@ -234,7 +237,7 @@ static void resolve(Search *search, Event *place) {
 void keep_order(Compile *c, Op func, int count, const Ordering *orderings, void *context) {
   Event *last = NULL;
   Timeline timeline = {.c = c, .footprints.arena = c->arena, .last = &last};
-  add_block(&timeline, body_of(func, 0));
+  add_block(&timeline, body_of(func));
   for (const Ordering *ordering = orderings; ordering < orderings + count; ordering++)
     FOR_EACH (access, timeline.accesses) {
       Search search = {ordering, {.c = c, .context = context, .later = access->footprint}};
@@ -247,15 +250,16 @@ void keep_order(Compile *c, Op func, int count, const Ordering *orderings, void 
 }
 
 Value create_rows_may_overlap(Cursor at, Value descriptor) {
-  bool is_seen = descriptor_field(descriptor, 1).ptr;
-  Value overlap = create_constant(at, type_of_ty(at.c->context, TY_I1), !is_seen);
-  int rank = shape_of_type(ir_descriptor_block(type_of(descriptor))).rank;
-  for (int dim = 0; is_seen && dim < rank - 1; dim++) {
-    Value inner_extent = create_int_resize(at, descriptor_field(descriptor, 1 + dim + 1), TY_I64);
-    if (dim + 1 < rank - 1)
-      inner_extent =
-          create_binary(at, OP_MULI, inner_extent, descriptor_field(descriptor, 1 + rank + dim + 1));
-    Value too_close = create_compare(at, CMP_ULT, descriptor_field(descriptor, 1 + rank + dim), inner_extent);
+  if (!descriptor_field(descriptor, extent_field(0)).ptr)
+    return create_bool(at, true);
+  Value overlap = create_bool(at, false);
+  int rank = descriptor_rank(descriptor);
+  for (int dim = 0, inner = 1; inner < rank; dim++, inner++) {
+    Value reach = create_int_resize(at, descriptor_field(descriptor, extent_field(inner)), TY_I64);
+    if (inner < rank - 1)
+      reach = create_binary(at, OP_MULI, reach, descriptor_field(descriptor, stride_field(rank, inner)));
+    Value too_close =
+        create_compare(at, CMP_ULT, descriptor_field(descriptor, stride_field(rank, dim)), reach);
     overlap = create_binary(at, OP_ORI, overlap, too_close);
   }
   return overlap;

@@ -1,6 +1,11 @@
 // Overlaps each loop's loads and MMAs with its other trips, and takes stages away until the kernel fits.
+//
 // As in Triton, n stages put n - 1 trips' loads in flight: in n - 1 slots if threads read them, and in n if
 // an asynchronous MMA does, since that is still reading one.
+//
+// What fits is known only once memory is planned, so each *attempt* is made on a copy of the kernel. At each
+// depth, roles are given up first, then overlapped tiles, then tiled epilogues. The first attempt that fits
+// is made again on the kernel itself.
 #include "Transforms/Rings/rings.h"
 
 #include "Transforms/Memory/plan_memory.h"
@@ -19,13 +24,15 @@ typedef struct {
 } Attempt;
 
 static int stages_asked(const Compile *c, Op loop) {
-  int64_t stages = int_attr(loop, "tt.num_stages", c->options.num_stages);
-  return stages < 1 ? 1 : stages > MOST_STAGES ? MOST_STAGES : (int)stages;
+  int64_t stages = int_attr(loop, HINT_NUM_STAGES, c->options.num_stages);
+  if (stages < 1)
+    return 1;
+  return stages < MOST_STAGES ? (int)stages : MOST_STAGES;
 }
 
 static bool touches_any(Op op, OpList producers) {
   FOR_EACH (producer, producers)
-    if (!same_op(op, producer) && touches(op, buffer_of(operand(producer, 0))))
+    if (!same_op(op, producer) && touches(op, buffer_filled_by(producer)))
       return true;
   return false;
 }
@@ -37,7 +44,12 @@ static bool is_read_asynchronously(Compile *c, Op loop, OpList producers) {
   return false;
 }
 
-// After the MMA that follows the rings' last reader, or their first, and after the waits that it brings.
+static int slots_for(Compile *c, Op loop, OpList producers, int stages) {
+  return is_read_asynchronously(c, loop, producers) ? stages : stages - 1;
+}
+
+// A refill comes after an MMA has been started, and after the waits that it brings. That MMA follows the
+// rings' last reader; or their first, if the refill has a free slot and so can be `early`.
 static Op refill_place(MlirBlock body, OpList producers, bool early) {
   Op reader = {0};
   FOR_EACH_OP (op, body)
@@ -58,28 +70,31 @@ static Op refill_place(MlirBlock body, OpList producers, bool early) {
 // Many bytes, or many narrow loads, would crowd the accumulators out of the registers.
 static bool is_worth_prefetching(Op load) {
   Layout layout;
-  return has_attr(load, "tile.prefetch") && get_layout(result(load, 0), &layout) &&
-         layout_registers(&layout) * ty_bytes(ty_of(result(load, 0))) <= MOST_PREFETCH_BYTES &&
-         layout_registers(&layout) / int_attr(load, "tile.prefetch", 1) <= MOST_PREFETCH_LOADS;
+  return has_attr(load, MARK_PREFETCH) && get_layout(result_of(load), &layout) &&
+         layout_registers(&layout) * ty_bytes(ty_of(result_of(load))) <= MOST_PREFETCH_BYTES &&
+         layout_registers(&layout) / int_attr(load, MARK_PREFETCH, 1) <= MOST_PREFETCH_LOADS;
 }
 
-static OpList able_to_run_ahead(Compile *c, Op loop, bool loads, bool report) {
+static bool awaits_pipelining(Op op) { return is_load_into_buffer(op) && !has_wait(op); }
+
+typedef enum { QUIETLY, WITH_NOTES } Reporting;
+
+static OpList able_to_run_ahead(Compile *c, Op loop, bool (*is_wanted)(Op), Reporting reporting) {
   OpList producers = {0};
-  FOR_EACH_OP (op, body_of(loop, 0)) {
-    bool copies = (kind_of(op) == OP_COPY || kind_of(op) == OP_TMA_LOAD) && !has_attr(op, "tile.awaited");
-    if (loads ? !is_worth_prefetching(op) : !copies)
+  FOR_EACH_OP (op, body_of(loop)) {
+    if (!is_wanted(op))
       continue;
     const char *obstacle = why_not_ahead(c, loop, op);
     if (!obstacle)
       PUSH(c->arena, producers, op);
-    else if (report)
+    else if (reporting == WITH_NOTES)
       note(c, loc_of(op), "this load is not pipelined: %s", obstacle);
   }
   return producers;
 }
 
 static void prefetch(Compile *c, Op loop) {
-  OpList loads = able_to_run_ahead(c, loop, true, true);
+  OpList loads = able_to_run_ahead(c, loop, is_worth_prefetching, WITH_NOTES);
   if (!loads.count)
     return;
   Op place = loads.at[loads.count - 1];
@@ -92,8 +107,8 @@ static void prefetch(Compile *c, Op loop) {
 // epilogue.
 static Op overlap_tiles(Compile *c, Op loop) {
   OpList prologues = {0};
-  FOR_EACH_OP (op, body_of(loop, 0))
-    if (has_attr(op, "tile.prologue"))
+  FOR_EACH_OP (op, body_of(loop))
+    if (has_attr(op, MARK_PROLOGUE))
       PUSH(c->arena, prologues, op);
   if (prologues.count != 1)
     return loop;
@@ -103,21 +118,28 @@ static Op overlap_tiles(Compile *c, Op loop) {
     return loop;
   }
   ValueList rings = {0};
-  FOR_EACH_OP (op, body_of(prologues.at[0], 0)) {
+  Value token = {0};
+  FOR_EACH_OP (op, body_of(prologues.at[0])) {
     if (kind_of(op) == OP_VIEW)
-      hoist_buffer(operand(op, 0), loop);
-    if (kind_of(op) == OP_COPY)
-      PUSH(c->arena, rings, buffer_of(operand(op, 0)));
+      hoist_buffer(get_buffer(op), loop);
+    if (kind_of(op) == OP_COPY) {
+      PUSH(c->arena, rings, buffer_filled_by(op));
+      token = get_token(op);
+    }
   }
   Op inner = next_op(prologues.at[0]);
   while (kind_of(inner) != OP_FOR)
     inner = next_op(inner);
-  set_flag(inner, "tile.started_early");
+  set_flag(inner, MARK_STARTED_EARLY);
   note_switch(c, SWITCH_OVERLAP_TILES, loc_of(loop),
               "the next tile's loads start before this tile is stored");
   loop = run_one_trip_ahead(c, loop, prologues, next_op(last_wait_after(inner)));
-  if (rings.count)
-    set_int(create_effect(after(c, loop), OP_WAIT_COPIES, (int)rings.count, rings.at), "pending", 0);
+  if (rings.count) { // The last tile has started copies for one more, though all are masked off.
+    Op wait = wait_for_copies(after(c, loop), 0);
+    FOR_EACH (ring, rings)
+      add_to_buffers(wait, ring);
+    add_to_tokens(wait, token);
+  }
   return loop;
 }
 
@@ -125,17 +147,18 @@ static void pipeline_loop(Compile *c, Op loop, Attempt *attempt) {
   int stages = min_int(stages_asked(c, loop), attempt->limit);
   if (stages < 2)
     return;
-  if (attempt->overlap_tiles && has_attr(loop, "tt.flatten"))
+  if (attempt->overlap_tiles && has_attr(loop, HINT_FLATTEN))
     loop = overlap_tiles(c, loop);
-  MlirBlock body = body_of(loop, 0);
-  OpList producers = able_to_run_ahead(c, loop, false, true), overlapping = {0};
+  MlirBlock body = body_of(loop);
+  OpList producers = able_to_run_ahead(c, loop, awaits_pipelining, WITH_NOTES), overlapping = {0};
   // These need the loop's prologue where it is, and every slot filled.
-  bool starts_early = attempt->overlap_tiles && has_attr(parent_of(loop), "tt.flatten");
+  bool starts_early = attempt->overlap_tiles && has_attr(parent_of(loop), HINT_FLATTEN);
   if (!starts_early && !is_on(c, SWITCH_PREFETCH_FRAGMENTS))
     keep_narrow_copies_out(c, loop, producers);
-  bool spare = is_read_asynchronously(c, loop, producers), ring_in_use_later = false;
+  int distance = stages - 1, slots = slots_for(c, loop, producers, stages);
   FOR_EACH (producer, producers)
-    set_int(definer(buffer_of(operand(producer, 0))), "slots", stages - 1 + spare);
+    set_int(definer(buffer_filled_by(producer)), ATTR_SLOTS, slots);
+  bool ring_in_use_later = false;
   FOR_EACH_OP (op, body)
     if (is_on(c, SWITCH_OVERLAP_MMA) && can_overlap_trips(loop, op))
       PUSH(c->arena, overlapping, op);
@@ -145,8 +168,8 @@ static void pipeline_loop(Compile *c, Op loop, Attempt *attempt) {
     ring_in_use_later |= touches_any(mma, producers);
   }
   if (producers.count) {
-    loop = copy_ahead(c, loop, producers, stages - 1, stages - 1 + spare,
-                      refill_place(body, producers, spare && !ring_in_use_later));
+    bool has_free_slot = slots > distance && !ring_in_use_later;
+    loop = copy_ahead(c, loop, producers, distance, slots, refill_place(body, producers, has_free_slot));
     attempt->deepest = max_int(attempt->deepest, stages);
     if (is_on(c, SWITCH_PREFETCH_FRAGMENTS))
       loop = prefetch_fragments(c, loop);
@@ -167,11 +190,10 @@ static Feeds find_feeds(Compile *c, Op func, Attempt *attempt, OpKind kind) {
   Feeds feeds = {0};
   FOR_EACH_OF_KIND (loop, c, func, OP_FOR) {
     int stages = min_int(stages_asked(c, loop), attempt->limit);
-    OpList producers = only_of_kind(c, able_to_run_ahead(c, loop, false, false), kind);
-    bool spare = is_read_asynchronously(c, loop, producers);
+    OpList producers = only_of_kind(c, able_to_run_ahead(c, loop, awaits_pipelining, QUIETLY), kind);
     if (stages < 2 || !producers.count)
       continue;
-    PUSH(c->arena, feeds, (Feed){loop, producers, max_int(stages - 1 + spare, 2)});
+    PUSH(c->arena, feeds, (Feed){loop, producers, max_int(slots_for(c, loop, producers, stages), 2)});
     attempt->deepest = max_int(attempt->deepest, stages);
   }
   return feeds;
@@ -187,7 +209,9 @@ static const char *give_roles(Compile *c, Op func, Attempt *attempt) {
   bool overlaps = false, wanted = attempt->if_it_pays || is_on(c, SWITCH_OVERLAP_SOFTMAX);
   for (size_t i = loops.count; !obstacle && wanted && i--;)
     overlaps |= overlap_softmax(c, loops.at[i]);
-  return obstacle || overlaps || !attempt->if_it_pays ? obstacle : "there is no softmax to overlap";
+  if (!obstacle && attempt->if_it_pays && !overlaps)
+    return "there is no softmax to overlap";
+  return obstacle;
 }
 
 // Whether the result fits.
@@ -196,8 +220,11 @@ static bool pipeline_kernel(Compile *c, Op func, Attempt *attempt, int *bytes) {
   if (attempt->tile_epilogues)
     tile_epilogues(c, func);
 
-  if (attempt->specialize && (attempt->obstacle = give_roles(c, func, attempt)))
-    return false;
+  if (attempt->specialize) {
+    attempt->obstacle = give_roles(c, func, attempt);
+    if (attempt->obstacle)
+      return false;
+  }
   OpList loops = ops_of_kind(c->arena, func, OP_FOR);
   for (size_t i = loops.count; i--;)
     pipeline_loop(c, loops.at[i], attempt);
@@ -206,11 +233,13 @@ static bool pipeline_kernel(Compile *c, Op func, Attempt *attempt, int *bytes) {
   remove_dead_code(c, func);
   if (!memory_fits(c, func, bytes))
     return false;
-  if (attempt->specialize && attempt->if_it_pays && blocks_without_roles(c, func, *bytes) > 1) {
+  if (!attempt->specialize)
+    return true;
+  if (attempt->if_it_pays && blocks_without_roles(c, func, *bytes) > 1)
     attempt->obstacle = "a second block on the SM overlaps as much";
-    return false;
-  }
-  return !attempt->specialize || !(attempt->obstacle = share_registers(c, func, *bytes));
+  else
+    attempt->obstacle = share_registers(c, func, *bytes);
+  return !attempt->obstacle;
 }
 
 static bool fits(const Compile *c, Op func, Attempt *attempt, int *bytes) {
@@ -240,7 +269,7 @@ static bool fits_somehow(Compile *c, Op func, Attempt *attempt, int *bytes) {
 
 // On Hopper, roles make attention with two warpgroups faster, and do nothing for a matmul.
 static bool roles_may_pay(Compile *c, Op func) {
-  return target_has(c->options.target, FEAT_WGMMA) && c->options.num_warps == 2 * WARPGROUP &&
+  return c->options.target->roles_speed_up_attention && c->options.num_warps == 2 * WARPGROUP &&
          cluster_size(c) == 1 && !c->options.max_registers && !is_disabled(c, SWITCH_WARP_SPECIALIZE) &&
          !is_disabled(c, SWITCH_OVERLAP_SOFTMAX) && ops_of_kind(c->arena, func, OP_REDUCE).count &&
          ops_of_kind(c->arena, func, OP_MMA).count > 1;
@@ -249,8 +278,8 @@ static bool roles_may_pay(Compile *c, Op func) {
 static Attempt first_attempt(Compile *c, Op func) {
   Attempt attempt = {.limit = MOST_STAGES, .wants_roles = is_on(c, SWITCH_WARP_SPECIALIZE)};
   FOR_EACH_OF_KIND (loop, c, func, OP_FOR) {
-    attempt.overlap_tiles |= has_attr(loop, "tt.flatten") && is_on(c, SWITCH_OVERLAP_TILES);
-    attempt.wants_roles |= has_attr(loop, "tt.warp_specialize") && !is_disabled(c, SWITCH_WARP_SPECIALIZE);
+    attempt.overlap_tiles |= has_attr(loop, HINT_FLATTEN) && is_on(c, SWITCH_OVERLAP_TILES);
+    attempt.wants_roles |= has_attr(loop, HINT_WARP_SPECIALIZE) && !is_disabled(c, SWITCH_WARP_SPECIALIZE);
   }
   if (!target_has(c->options.target, FEAT_TRADE_REGISTERS))
     attempt.obstacle = "this target cannot move registers between warps";
@@ -287,6 +316,6 @@ bool pipeline(Compile *c, Op module) {
                 attempt.obstacle ? attempt.obstacle
                                  : "its rings would not fit beside the kernel's other buffers");
   pipeline_kernel(c, func, &attempt, &bytes);
-  set_int(func, "tile.stages", reduced ? attempt.limit : (int)c->options.num_stages);
+  set_int(func, MARK_STAGES, reduced ? attempt.limit : (int)c->options.num_stages);
   return true;
 }

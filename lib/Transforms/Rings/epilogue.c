@@ -6,19 +6,21 @@
 
 typedef struct {
   Op loop;
-  Value views[2];
+  Value token;
+  Value views[2]; // The second is null if its stores go out whole.
 } Staging;
 
 typedef VEC(Staging) Stagings;
 
 static Op write_for(Op store) {
-  FOR_EACH_USE (use, operand(store, 0))
+  FOR_EACH_USE (use, get_view(store))
     if (kind_of(user_of(use)) == OP_WRITE)
       return user_of(use);
   return (Op){0};
 }
 
-// The shape of one panel; or the whole shape if threads hold parts of several, or one dimension has none.
+// The shape of one panel. It is the whole tile if that has one dimension, or if different threads hold
+// different panels, so that each would leave some idle.
 static Shape panel_shape(Compile *c, Value tile) {
   Shape shape = shape_of(tile), panel = shape;
   if (shape.rank == 1)
@@ -26,8 +28,8 @@ static Shape panel_shape(Compile *c, Value tile) {
   int last = shape.rank - 1, bytes = ty_bytes(ty_of(tile));
   panel.bits[last] = log2_of(shared_row_bytes(&shape, last, bytes) / bytes);
   Layout layout = layout_of(c, tile);
-  return bitmap_span(&layout.thread) & shape_dim_mask(&shape, last) & ~low_mask(panel.bits[last]) ? shape
-                                                                                                  : panel;
+  uint32_t panel_number = shape_dim_mask(&shape, last) & ~low_mask(panel.bits[last]);
+  return bitmap_span(&layout.thread) & panel_number ? shape : panel;
 }
 
 // Stores in several parts share their buffers: each leaves the first one free.
@@ -39,40 +41,50 @@ static Staging staging_for(Compile *c, Stagings *shared, Op store, MlirType part
         mlirTypeEqual(type_of(shared->at[i].views[0]), buffer_type(&shape, element_type(part), SPACE_SHARED)))
       return shared->at[i];
   BitMap placement = shared_swizzled(&shape, shape.rank - 1, ty_bytes(ty_of_type(part)));
+  staging.token = create_token(c, store);
   Op drain = create_effect(after(c, staging.loop), OP_WAIT_STORES, 0, NULL);
-  for (int i = 0; i <= in_parts; i++) {
+  add_to_tokens(drain, staging.token);
+  for (int i = 0; i < (in_parts ? 2 : 1); i++) {
     staging.views[i] = create_buffer(before(c, staging.loop), part, SPACE_SHARED, &placement);
-    append_operand(c, drain, buffer_of(staging.views[i]));
+    add_to_buffers(drain, buffer_of(staging.views[i]));
   }
   if (in_parts)
     PUSH(c->arena, *shared, staging);
   return staging;
 }
 
+static void wait_until_free(Cursor at, const Staging *staging, Value view) {
+  Op wait = create_effect(at, OP_WAIT_STORES, 0, NULL);
+  add_to_buffers(wait, buffer_of(view));
+  add_to_tokens(wait, staging->token);
+}
+
 static void tile_store(Compile *c, Stagings *shared, Op store) {
-  Op write = write_for(store), view = definer(operand(store, 0)), alloc = definer(operand(view, 0));
-  Value tile = operand(write, 1);
+  Op write = write_for(store), view = definer(get_view(store)), alloc = definer(get_buffer(view));
+  Value tile = get_value(write);
   Shape shape = shape_of(tile), panel = panel_shape(c, tile);
   int last = shape.rank - 1, parts = 1 << (shape.bits[last] - panel.bits[last]);
   uint32_t part_bits = (uint32_t)(parts - 1) << panel.bits[last];
-  MlirType type = part_type(tile, part_bits);
-  Staging staging = staging_for(c, shared, store, type, parts > 1);
+  Staging staging = staging_for(c, shared, store, part_type(tile, part_bits), parts > 1);
+  Operands indices = get_indices(store);
+  int column = indices.count - 1;
   Cursor at = before(c, store);
   for (int part = 0; part < parts; part++) {
-    Value into = staging.views[part % 2];
-    Op writing = create_effect(
-        at, OP_WRITE, VALUES(into, create_part(at, tile, part_bits, (uint32_t)part << panel.bits[last])));
+    Value into = staging.views[part % 2],
+          data = create_part(at, tile, part_bits, (uint32_t)part << panel.bits[last]);
+    if (parts == 1)
+      wait_until_free(at, &staging, into);
+    create_effect(at, OP_WRITE, VALUES(into, data));
     // The barrier before each store also tells all threads that the other buffer is free.
-    create_effect(parts > 1 ? at : before(c, writing), OP_WAIT_STORES,
-                  VALUES(buffer_of(staging.views[parts > 1 && part % 2 == 0])));
-    int column = operand_count(store) - 1;
-    Value start = create_with(at, OP_ADDI, operand(store, column), part << panel.bits[last]);
+    if (parts > 1)
+      wait_until_free(at, &staging, staging.views[(part + 1) % 2]);
+    Value start = create_with(at, OP_ADDI, operand_at(indices, column), part << panel.bits[last]);
     Op copy = copy_op(at, store);
-    set_operand(copy, 0, into);
-    set_operand(copy, column, start);
-    set_flag(copy, "pending");
+    set_view(copy, into);
+    set_operand_at(get_indices(copy), column, start);
+    set_token(copy, staging.token);
     if (part)
-      set_flag(copy, "later_panel");
+      set_flag(copy, ATTR_LATER_PANEL);
   }
   note_switch(c, SWITCH_TILE_EPILOGUE, loc_of(store),
               "this store goes out in %d part%s, while the loop goes on", parts, parts > 1 ? "s" : "");

@@ -3,26 +3,26 @@
 // wait and the refill.
 #include "Analysis/scratch.h"
 #include "Transforms/Rings/rings.h"
-#include "Transforms/Stage/stage.h"
 
 // The view of a ring that `value` is read from, with nothing but reshaping on the way; or null.
 static Op ring_view(Op loop, Value value) {
   while (class_of(definer(value)) == CLASS_VIEW && !is_null(only_user(value)))
-    value = operand(definer(value), 0);
-  Op view = defined_by(value, OP_READ) ? definer(operand(definer(value), 0)) : (Op){0};
-  bool fits =
-      kind_of(view) == OP_VIEW && operand_count(view) > 1 && carried_index(loop, operand(view, 1)) >= 0;
+    value = get_src(definer(value));
+  Op view = defined_by(value, OP_READ) ? definer(get_view(definer(value))) : (Op){0};
+  bool fits = kind_of(view) == OP_VIEW && get_slot(view).ptr && carried_index(loop, get_slot(view)) >= 0;
   return fits ? view : (Op){0};
 }
 
 static Value read_again(Cursor at, Value value, Value slot) {
   Op op = definer(value);
   Map mapping = {.arena = at.c->arena};
-  if (kind_of(op) == OP_VIEW)
-    map_value(&mapping, operand(op, 1), slot);
-  else
-    map_value(&mapping, operand(op, 0), read_again(at, operand(op, 0), slot));
-  return result(clone_op(at, op, &mapping), 0);
+  if (kind_of(op) == OP_VIEW) {
+    map_value(&mapping, get_slot(op), slot);
+  } else {
+    Value source = kind_of(op) == OP_READ ? get_view(op) : get_src(op);
+    map_value(&mapping, source, read_again(at, source, slot));
+  }
+  return result_of(clone_op(at, op, &mapping));
 }
 
 // How many of K's highest bits select only registers, in both operands, and leave whole instructions.
@@ -30,7 +30,7 @@ static int part_bits(Compile *c, Op mma) {
   MmaPlan plan = get_plan(c, mma);
   int bits = plan.dot.bits[DIM_K] - log2_of(plan.form->k);
   for (MmaOperand which = MMA_A; which <= MMA_B; which++) {
-    Layout layout = layout_of(c, operand(mma, which));
+    Layout layout = layout_of(c, mma_operand(mma, which));
     for (int bit = 0; bit < bits; bit++)
       if (bitmap_span(&layout.thread) &
           operand_basis(&plan.dot, which, DIM_K, plan.dot.bits[DIM_K] - 1 - bit))
@@ -54,43 +54,40 @@ Op prefetch_fragments(Compile *c, Op loop) {
   Op mma = only_op(c, loop, OP_MMA), wait = only_op(c, loop, OP_WAIT_COPIES),
      commit = only_op(c, loop, OP_COMMIT_COPIES);
   if (is_null(mma) || is_null(wait) || is_null(commit) || get_plan(c, mma).form->gen != &mma_v2 ||
-      operand_count(mma) != MMA_ACC + 1 ||
-      !same_op(only_user(result(mma, 0)), terminator(body_of(loop, 0))) ||
+      has_scales(mma) || !same_op(only_user(result_of(mma)), terminator(body_of(loop))) ||
       ops_of_kind(c->arena, loop, OP_READ).count != 2 || ops_of_kind(c->arena, loop, OP_TMA_LOAD).count ||
-      is_null(ring_view(loop, operand(mma, MMA_A))) || is_null(ring_view(loop, operand(mma, MMA_B))) ||
-      !part_bits(c, mma))
+      is_null(ring_view(loop, get_a(mma))) || is_null(ring_view(loop, get_b(mma))) || !part_bits(c, mma))
     return loop;
   note_switch(c, SWITCH_PREFETCH_FRAGMENTS, loc_of(mma), "each trip reads the first operands of the next");
   int bits = part_bits(c, mma), first = carried_count(loop);
-  int counter = carried_index(loop, operand(ring_view(loop, operand(mma, MMA_A)), 1));
-  Value factors[2] = {operand(mma, MMA_A), operand(mma, MMA_B)}, early[2];
+  int counter = carried_index(loop, get_slot(ring_view(loop, get_a(mma))));
+  Value factors[2] = {get_a(mma), get_b(mma)}, early[2];
 
   Cursor at = before(c, loop);
   copy_op(at, wait);
   for (MmaOperand which = MMA_A; which <= MMA_B; which++)
-    early[which] =
-        part_of(at, read_again(at, factors[which], operand(loop, FOR_INITS + counter)), which, bits, 0);
+    early[which] = part_of(at, read_again(at, factors[which], carried_first(loop, counter)), which, bits, 0);
   loop = add_carried(c, loop, 2, early);
 
   at = before(c, mma);
   for (int part = 0; part < 1 << bits; part++) {
     if (part) {
       Op earlier = copy_op(at, mma);
-      set_operand(mma, MMA_ACC, result(earlier, 0));
-      remove_attr(mma, "overwrite");
+      set_acc(mma, result_of(earlier));
+      remove_attr(mma, ATTR_OVERWRITE);
     }
     for (MmaOperand which = MMA_A; which <= MMA_B; which++)
-      set_operand(mma, which,
-                  part ? part_of(at, factors[which], which, bits, part)
-                       : carried_argument(loop, first + (int)which));
+      set_mma_operand(mma, which,
+                      part ? part_of(at, factors[which], which, bits, part)
+                           : carried_argument(loop, first + (int)which));
   }
   mlirOperationMoveBefore(wait, mma);
-  set_int(wait, "pending", int_attr(wait, "pending", 0) - 1);
+  set_int(wait, ATTR_PENDING, int_attr(wait, ATTR_PENDING, 0) - 1);
   mlirOperationMoveAfter(mma, commit);
   at = before(c, mma);
   for (MmaOperand which = MMA_A; which <= MMA_B; which++) {
     Value next = part_of(at, read_again(at, factors[which], carried_next(loop, counter)), which, bits, 0);
-    set_flag(definer(next), "now");
+    set_flag(definer(next), ATTR_NOW);
     set_carried_next(loop, first + (int)which, next);
   }
   return loop;

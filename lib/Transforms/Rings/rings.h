@@ -7,24 +7,38 @@
 #include "Mma/mma.h"
 #include "Transforms/Buffers/buffers.h"
 
-// In run_ahead.c. A producer is a tile.copy, a tile.tma_load, a tt.load or a prologue, directly in the loop's
-// body. NULL if it can be issued on an earlier trip, or else why not.
-const char *why_not_ahead(Compile *c, Op loop, Op producer);
+// It has no buffers and no tokens yet.
+static inline Op wait_for_copies(Cursor at, int pending) {
+  Op wait = create_effect(at, OP_WAIT_COPIES, 0, NULL);
+  set_int(wait, ATTR_PENDING, pending);
+  return wait;
+}
+
+// Of a copy, a TMA load or an asynchronous MMA.
+static inline bool has_wait(Op op) { return get_token(op).ptr; }
+
+// In narrow_copies.c.
 // A copy that is wide only if some dividend is not negative needs narrow code beside it, which would slow the
 // loop down. So the loop goes inside another, which in that rare case runs it one trip at a time. Then all
 // the copies that count are made before it starts.
 void keep_narrow_copies_out(Compile *c, Op loop, OpList producers);
+
+// In run_ahead.c.
 // Copies fill rings `distance` trips ahead; the refill goes before `anchor`. Returns the new loop.
 Op copy_ahead(Compile *c, Op loop, OpList producers, int distance, int slots, Op anchor);
 // For loads into registers, and for the prologue of an inner loop. The loop then carries their results.
 Op run_one_trip_ahead(Compile *c, Op loop, OpList ops, Op anchor);
 
-// In await.c.
+// In slice.c. A producer is a tile.copy, a tile.tma_load, a tt.load or a prologue, directly in the loop's
+// body. NULL if it can be issued on an earlier trip, or else why not.
+const char *why_not_ahead(Compile *c, Op loop, Op producer);
+
+// In await_mma.c.
 
 // Whether an MMA may still be running when the next trip starts, and the waits that allow it.
 bool can_overlap_trips(Op loop, Op mma);
 void await_on_next_trip(Compile *c, Op loop, Op mma);
-bool is_wait(Op op);
+
 bool is_done_after(Op mma, Op wait); // Which follows it in its block.
 Op last_wait_after(Op op);           // Of those that directly follow it; else `op` itself.
 // When straight-line code takes back the memory that an MMA reads.
@@ -32,7 +46,10 @@ typedef enum {
   REUSE_IN_TURN, // After the next MMA has started, so that one's operands are loaded while another runs.
   REUSE_AT_ONCE, // Before it takes any more; nor does a load start before it is needed.
 } Reuse;
-// For every copy, TMA load and MMA that has no wait yet.
+void await_mma(Compile *c, Op mma, Reuse reuse);
+void join_waits(Compile *c, Op func); // Once every MMA has its own.
+
+// In await.c. For every copy, TMA load and MMA that has no wait yet.
 void await_the_rest(Compile *c, Op func, Reuse reuse);
 
 // In fragments.c. For a loop whose copies run ahead; returns the new loop.

@@ -1,4 +1,10 @@
-// Turns the loads of loops into channels from the loader.
+// Turns the loads of loops into channels from the loader. For each group of loads, a trip becomes
+//
+//     loader:   slot = wait(vacant);  load into slot, which signals `full`
+//     workers:  slot = wait(full);    use slot;  release(vacant)
+//
+// The release is first put beside the wait. It sinks to the slot's last reader once the MMAs have their own
+// waits.
 #include "Transforms/Roles/roles.h"
 
 // The loads that one MMA reads, which share their signals.
@@ -24,7 +30,7 @@ static bool copies(const Group *group) { return kind_of(group->producers.at[0]) 
 static Groups group_by_mma(Compile *c, const Feed *feed) {
   Groups groups = {0};
   FOR_EACH (producer, feed->producers) {
-    Value buffer = buffer_of(operand(producer, 0));
+    Value buffer = buffer_filled_by(producer);
     Op reader = next_to_touch(next_op(producer), buffer), mma = reader;
     while (!is_null(mma) && kind_of(mma) != OP_MMA)
       mma = next_op(mma);
@@ -37,7 +43,8 @@ static Groups group_by_mma(Compile *c, const Feed *feed) {
     Group *group = &groups.at[number];
     PUSH(c->arena, group->producers, producer);
     PUSH(c->arena, group->buffers, buffer);
-    group->first_reader = comes_before(reader, group->first_reader) ? reader : group->first_reader;
+    if (comes_before(reader, group->first_reader))
+      group->first_reader = reader;
   }
   return groups;
 }
@@ -60,13 +67,15 @@ static Channel new_channel(Compile *c, const Group *group) {
   int takers = group->for_issuer ? 1 : (int)c->options.num_warps;
   int fillers = copies(group) ? WARPGROUP << LANE_BITS : (int)group->producers.count;
   Queues queues = create_queues(c, group->feed->loop, group->feed->slots, fillers, takers);
-  if (group->multicast || group->paired)
-    set_flag(definer(queues.vacant), group->paired ? "everywhere" : "also_in_leader");
-  if (group->paired)
-    set_flag(definer(queues.full), "in_leader");
+  if (group->paired) {
+    set_flag(definer(queues.vacant), ATTR_EVERYWHERE);
+    set_flag(definer(queues.full), ATTR_IN_LEADER);
+  } else if (group->multicast) {
+    set_flag(definer(queues.vacant), ATTR_ALSO_IN_LEADER);
+  }
   FOR_EACH (buffer, group->buffers) {
     mlirOperationMoveAfter(definer(buffer), definer(queues.full));
-    set_int(definer(buffer), "slots", group->feed->slots);
+    set_int(definer(buffer), ATTR_SLOTS, group->feed->slots);
   }
   return (Channel){*group, {0}, queues};
 }
@@ -85,35 +94,38 @@ static Queues join_channel(Compile *c, Channels *channels, Group *group) {
   return channel->queues;
 }
 
+static void signal_by_tma(Compile *c, const Group *group, Op load, Queues queues) {
+  Op own_signals = definer(get_signals(load));
+  set_signals(load, queues.full);
+  mlirOperationDestroy(own_signals);
+  if (group->multicast && has_attr(load, MARK_COMMON)) {
+    set_flag(load, ATTR_MULTICAST);
+    note_switch(c, SWITCH_MULTICAST, loc_of(load), "one load serves all %u blocks", cluster_size(c));
+  }
+}
+
 static void fill(Compile *c, const Group *group, Queues queues) {
-  Value slot = wait_for_slot(before(c, group->producers.at[0]), queues.vacant, (ValueList){0});
+  Op last = group->producers.at[group->producers.count - 1];
+  Value slot = wait_for_vacant_slot(before(c, group->producers.at[0]), queues);
   assign_role(definer(slot), ROLE_LOADER);
-  for (size_t i = 0; i < group->producers.count; i++) {
-    Op producer = assign_role(group->producers.at[i], ROLE_LOADER);
-    Op view = copy_op(before(c, producer), definer(operand(producer, 0)));
-    append_operand(c, view, slot);
-    set_operand(producer, 0, result(view, 0));
-    bool last = i + 1 == group->producers.count;
-    if (copies(group) && last)
-      assign_role(create_effect(after(c, producer), OP_COMMIT_COPIES, VALUES(queues.full)), ROLE_LOADER);
+  FOR_EACH (producer, group->producers) {
+    assign_role(producer, ROLE_LOADER);
+    set_token(producer, queues.token);
+    set_view(producer, result_of(view_of_slot(before(c, producer), get_view(producer), slot)));
     if (copies(group))
       continue;
-    Op own_signals = definer(operand(producer, 2));
-    set_operand(producer, 2, queues.full);
-    mlirOperationDestroy(own_signals);
-    if (!last)
-      set_flag(producer, "more");
-    if (group->multicast && has_attr(producer, "tile.common")) {
-      set_flag(producer, "multicast");
-      note_switch(c, SWITCH_MULTICAST, loc_of(producer), "one load serves all %u blocks", cluster_size(c));
-    }
+    signal_by_tma(c, group, producer, queues);
+    if (!same_op(producer, last))
+      set_flag(producer, ATTR_MORE);
   }
+  if (copies(group))
+    assign_role(create_effect(after(c, last), OP_COMMIT_COPIES, VALUES(queues.full)), ROLE_LOADER);
 }
 
 // Whether some view with this slot is read by threads, or by the tensor cores.
 static bool is_read(Value slot, bool asynchronously) {
   FOR_EACH_USE (of_slot, slot)
-    FOR_EACH_USE (use, result(user_of(of_slot), 0))
+    FOR_EACH_USE (use, result_of(user_of(of_slot)))
       if ((completion_of(user_of(use)) != DONE_AT_ISSUE) == asynchronously)
         return true;
   return false;
@@ -121,25 +133,25 @@ static bool is_read(Value slot, bool asynchronously) {
 
 static void take(Compile *c, const Group *group, Queues queues) {
   Cursor at = before(c, group->first_reader);
-  Value slot = wait_for_slot(at, queues.full, group->buffers);
+  Value slot = wait_for_full_slot(at, queues, group->buffers);
   FOR_EACH (buffer, group->buffers)
     give_slot(buffer, group->feed->loop, slot);
   if (copies(group) && is_read(slot, true))
-    set_flag(definer(slot), "proxy_fence");
+    set_flag(definer(slot), ATTR_PROXY_FENCE);
   if (group->for_issuer) {
     assign_role(definer(slot), ROLE_ISSUER);
-    append_operand(c, group->mma, queues.vacant);
+    set_signals(group->mma, queues.vacant);
     return;
   }
   bool by_threads = is_read(slot, false);
   Op release = create_effect(at, OP_RELEASE, VALUES(queues.vacant, slot));
   if (by_threads)
-    set_flag(release, copies(group) ? "warp_sync" : "proxy_fence");
+    set_flag(release, copies(group) ? ATTR_WARP_SYNC : ATTR_PROXY_FENCE);
 }
 
 static bool has_common_load(const Group *group) {
   FOR_EACH (producer, group->producers)
-    if (has_attr(producer, "tile.common"))
+    if (has_attr(producer, MARK_COMMON))
       return true;
   return false;
 }
@@ -165,8 +177,10 @@ void open_channels(Compile *c, Feeds feeds) {
 }
 
 static bool finishes_with(Op op, Value buffer) {
-  for (int i = 0; is_wait(op) && !is_channel_wait(op) && i < operand_count(op); i++)
-    if (same_value(operand(op, i), buffer))
+  if (!is_wait(op) || is_channel_wait(op))
+    return false;
+  FOR_EACH_OPERAND (finished, get_buffers(op))
+    if (same_value(finished, buffer))
       return true;
   return false;
 }
@@ -177,41 +191,53 @@ static Op end_of_use(MlirBlock block, Op user, Value buffer) {
   Op op = ancestor_in(block, user);
   if (completion_of(op) == DONE_AT_ISSUE)
     return last_wait_after(op);
-  if (!has_attr(op, "tile.lags")) {
+  if (!has_attr(op, ATTR_LAGS)) {
     Op wait = op;
     while (!finishes_with(wait, buffer) || !is_done_after(op, wait))
       wait = next_op(wait);
     return wait;
   }
   FOR_EACH_OP (wait, block)
-    if (finishes_with(wait, buffer) && has_attr(wait, "tile.lags"))
+    if (finishes_with(wait, buffer) && has_attr(wait, ATTR_LAGS))
       op = wait;
   return op;
 }
 
-static void sink_release(Compile *c, Op release) {
-  MlirBlock block = block_of(release);
-  Value vacant = operand(release, 0), slot = operand(release, 1);
+// A wait that lags is on the next trip, and so later than any that does not.
+static bool ends_later(Op op, Op other) {
+  if (has_attr(op, ATTR_LAGS) != has_attr(other, ATTR_LAGS))
+    return has_attr(op, ATTR_LAGS);
+  return comes_before(other, op);
+}
+
+// Null if nothing uses the slot.
+static Op end_of_slot(MlirBlock block, Value slot) {
   Op last = {0};
   FOR_EACH_USE (of_slot, slot) {
     Op view = user_of(of_slot);
     if (kind_of(view) != OP_VIEW)
       continue;
-    FOR_EACH_USE (use, result(view, 0)) {
-      Op end = end_of_use(block, user_of(use), operand(view, 0));
-      int lead = is_null(last) ? 1 : has_attr(end, "tile.lags") - has_attr(last, "tile.lags");
-      last = lead > 0 || (!lead && comes_before(last, end)) ? end : last;
+    FOR_EACH_USE (use, result_of(view)) {
+      Op end = end_of_use(block, user_of(use), get_buffer(view));
+      if (is_null(last) || ends_later(end, last))
+        last = end;
     }
   }
-  mlirOperationSetOperands(release, VALUES(vacant));
+  return last;
+}
+
+static void sink_release(Compile *c, Op release) {
+  Op last = end_of_slot(block_of(release), get_slot(release));
+  set_slot(release, (Value){0});
   if (is_null(last))
     return;
   mlirOperationMoveAfter(release, last);
-  if (!has_attr(last, "tile.lags"))
+  if (!has_attr(last, ATTR_LAGS))
     return;
+  // Each trip now gives back the slot of the trip before, so the last one's is left for after the loop.
   Op loop = parent_of(release), final = copy_op(after(c, last_wait_after(loop)), release);
-  append_operand(c, final, create_runs(before(c, final), loop));
-  append_operand(c, release, create_is_later_trip(before(c, release), loop));
+  set_condition(final, create_runs(before(c, final), loop));
+  set_condition(release, create_is_later_trip(before(c, release), loop));
 }
 
 void sink_releases(Compile *c, Op func) {

@@ -5,22 +5,22 @@
 
 static bool is_fed(const Feed *feed, Value view) {
   FOR_EACH (producer, feed->producers)
-    if (same_value(buffer_of(operand(producer, 0)), buffer_of(view)))
+    if (same_value(buffer_filled_by(producer), buffer_of(view)))
       return true;
   return false;
 }
 
 // The write that clears the accumulator before the loop, if the rest of its uses are `mma` and later reads.
 static Op only_clearing(Op loop, Op mma) {
-  Value buffer = buffer_of(operand(mma, MMA_ACC));
+  Value buffer = buffer_of(get_acc(mma));
   Op clearing = {0};
   if (!same_block(defining_block(buffer), block_of(loop)))
     return clearing;
   FOR_EACH_USE (of_buffer, buffer)
-    FOR_EACH_USE (use, result(user_of(of_buffer), 0)) {
+    FOR_EACH_USE (use, result_of(user_of(of_buffer))) {
       Op user = user_of(use), place = ancestor_in(block_of(loop), user);
       if (kind_of(place) == OP_WRITE && is_null(clearing) && comes_before(place, loop) &&
-          is_zero(operand(place, 1)))
+          is_zero(get_value(place)))
         clearing = place;
       else if (!same_op(user, mma) && !(kind_of(user) == OP_READ && comes_before(loop, place)))
         return (Op){0};
@@ -35,9 +35,9 @@ Op mma_for_issuer(Compile *c, const Feed *feed) {
     return (Op){0};
   Op mma = mmas.at[0];
   bool able = completion_of(mma) == DONE_AT_SIGNAL && same_op(parent_of(mma), feed->loop) &&
-              operand_count(mma) == MMA_ACC + 1 && !has_attr(mma, "overwrite") &&
-              is_fed(feed, operand(mma, MMA_A)) && is_fed(feed, operand(mma, MMA_B)) &&
-              !same_value(buffer_of(operand(mma, MMA_A)), buffer_of(operand(mma, MMA_B))) &&
+              !has_scales(mma) && !get_accumulates(mma).ptr && !has_attr(mma, ATTR_OVERWRITE) &&
+              is_fed(feed, get_a(mma)) && is_fed(feed, get_b(mma)) &&
+              !same_value(buffer_of(get_a(mma)), buffer_of(get_b(mma))) &&
               !is_null(only_clearing(feed->loop, mma));
   return able ? mma : (Op){0};
 }
@@ -45,14 +45,14 @@ Op mma_for_issuer(Compile *c, const Feed *feed) {
 // The dimension of the loaded tile along which the MMA's N runs, or -1 if TMA cannot load half of that.
 static int dim_to_halve(Op load, Value b) {
   enum { LEAST_N_BITS = 5 };
-  Shape loaded = shape_of(operand(load, 0)), shape = shape_of(b);
-  BitMap stored = placement_of(operand(load, 0)), read = placement_of(b);
-  if (loaded.rank != 2 || operand_count(load) != 4 + loaded.rank || shape.bits[1] < LEAST_N_BITS)
+  Shape loaded = shape_of(get_view(load)), shape = shape_of(b);
+  BitMap stored = placement_of(get_view(load)), read = placement_of(b);
+  if (loaded.rank != 2 || get_indices(load).count != loaded.rank || shape.bits[1] < LEAST_N_BITS)
     return -1;
-  FOR_EACH_USE (use, operand(load, 1))
+  FOR_EACH_USE (use, get_descriptor(load))
     if (!same_op(user_of(use), load))
       return -1;
-  if (!is_parameter(operand(load, 1)) && !defined_by(operand(load, 1), OP_MAKE_TENSOR_DESCRIPTOR))
+  if (!is_parameter(get_descriptor(load)) && !defined_by(get_descriptor(load), OP_MAKE_TENSOR_DESCRIPTOR))
     return -1;
   bool as_loaded = bitmap_equal(&stored, &read) && loaded.bits[1] == shape.bits[1];
   if (as_loaded)
@@ -63,22 +63,23 @@ static int dim_to_halve(Op load, Value b) {
 }
 
 static void load_half(Compile *c, Op load, Op mma, int dim) {
-  Value old = buffer_of(operand(load, 0));
+  Value old = buffer_of(get_view(load));
   Shape shape = shape_of(old);
   shape.bits[dim]--;
   Cursor at = before(c, load);
   BitMap stored = shared_swizzled(&shape, 1, ty_bytes(ty_of(old)));
   Value view = create_buffer(at, tensor_type(&shape, element_type(type_of(old))), SPACE_SHARED, &stored);
-  set_operand(load, 0, view);
+  set_view(load, view);
 
   Value start =
       create_with(at, OP_SHLI, create_with(at, OP_ANDI, create_block_number(at), 1), shape.bits[dim]);
-  set_operand(load, 4 + dim, create_binary(at, OP_ADDI, operand(load, 4 + dim), start));
+  Operands indices = get_indices(load);
+  set_operand_at(indices, dim, create_binary(at, OP_ADDI, operand_at(indices, dim), start));
 
-  BitMap order = bitmap_transpose(&shape, (int[]){!dim, dim}), read = bitmap_compose(&stored, &order);
-  Shape half = {2, {shape.bits[!dim], shape.bits[dim]}};
-  set_operand(mma, MMA_B,
-              create_view(at, buffer_of(view), tensor_type(&half, element_type(type_of(old))), &read));
+  int k = 1 - dim;
+  BitMap order = bitmap_transpose(&shape, (int[]){k, dim}), read = bitmap_compose(&stored, &order);
+  Shape half = {2, {shape.bits[k], shape.bits[dim]}};
+  set_b(mma, create_view(at, buffer_of(view), tensor_type(&half, element_type(type_of(old))), &read));
   while (is_used(old))
     mlirOperationDestroy(user_of(mlirValueGetFirstUse(old)));
   mlirOperationDestroy(definer(old));
@@ -88,66 +89,67 @@ static void load_half(Compile *c, Op load, Op mma, int dim) {
 // All of a kernel's tcgen05 instructions must agree on this.
 bool pair_blocks(Compile *c, const Feed *feed, Op mma) {
   enum { ROW_BITS = 7, WIDEST_N_BITS = 8 };
-  Op func = function_around(mma), loads[2] = {feed->producers.at[0], feed->producers.at[1]};
-
-  int b = same_value(buffer_of(operand(loads[1], 0)), buffer_of(operand(mma, MMA_B)));
+  Op func = function_around(mma), load = feed->producers.at[1];
+  if (!same_value(buffer_filled_by(load), buffer_of(get_b(mma))))
+    load = feed->producers.at[0];
   Dot dot = get_plan(c, mma).dot;
-  if (cluster_size(c) != 2 || !is_on(c, SWITCH_TWO_CTA) || !has_attr(loads[b], "tile.common") ||
+  if (cluster_size(c) != 2 || !is_on(c, SWITCH_TWO_CTA) || !has_attr(load, MARK_COMMON) ||
       dot.bits[DIM_M] != ROW_BITS || dot.bits[DIM_N] > WIDEST_N_BITS ||
       ops_of_kind(c->arena, func, OP_MMA).count != 1)
     return false;
-  int dim = dim_to_halve(loads[b], operand(mma, MMA_B));
+  int dim = dim_to_halve(load, get_b(mma));
   if (dim < 0)
     return false;
-  load_half(c, loads[b], mma, dim);
-  set_flag(mma, "paired");
-  set_flag(func, "tile.paired");
+  load_half(c, load, mma, dim);
+  set_flag(mma, ATTR_PAIRED);
+  set_flag(func, MARK_PAIRED);
   note_switch(c, SWITCH_TWO_CTA, loc_of(mma), "both blocks share each MMA, and load half of B each");
   return true;
 }
 
 static Queues open_accumulator(Compile *c, Op loop, Op mma) {
-  Op alloc = definer(buffer_of(operand(mma, MMA_ACC)));
+  Op alloc = definer(buffer_of(get_acc(mma)));
   bool doubled = loop_depth(loop) > 0 && is_on(c, SWITCH_DOUBLE_ACCUMULATOR) &&
-                 2 * int_attr(alloc, "slot_size", 0) <= c->options.target->tmem_columns;
+                 2 * int_attr(alloc, ATTR_SLOT_SIZE, 0) <= c->options.target->tmem_columns;
   if (doubled)
     note_switch(c, SWITCH_DOUBLE_ACCUMULATOR, loc_of(mma),
                 "each tile is stored while the next is multiplied");
-  bool paired = has_attr(mma, "paired");
-  Queues queues = create_queues(c, loop, 1 + doubled, 1, (int)c->options.num_warps << paired);
+  bool paired = has_attr(mma, ATTR_PAIRED);
+  int slots = doubled ? 2 : 1, takers = (int)c->options.num_warps * (paired ? 2 : 1);
+  Queues queues = create_queues(c, loop, slots, 1, takers);
   if (paired) {
-    set_flag(definer(queues.full), "everywhere");
-    set_flag(definer(queues.vacant), "in_leader");
+    set_flag(definer(queues.full), ATTR_EVERYWHERE);
+    set_flag(definer(queues.vacant), ATTR_IN_LEADER);
   }
   mlirOperationMoveAfter(alloc, definer(queues.full));
-  set_int(alloc, "slots", 1 + doubled);
-  set_flag(alloc, "tile.channel");
+  set_int(alloc, ATTR_SLOTS, slots);
+  set_flag(alloc, ATTR_CHANNEL);
   return queues;
 }
 
 void hand_to_issuer(Compile *c, const Feed *feed, Op mma) {
   Op loop = feed->loop;
-  Value buffer = buffer_of(operand(mma, MMA_ACC)), ring_vacant = operand(mma, MMA_ACC + 1);
-  mlirOperationSetOperands(mma, VALUES(operand(mma, MMA_A), operand(mma, MMA_B), operand(mma, MMA_ACC),
-                                       create_is_later_trip(before(c, mma), loop), ring_vacant));
+  Value buffer = buffer_of(get_acc(mma));
+  set_accumulates(mma, create_is_later_trip(before(c, mma), loop));
   Op clearing = only_clearing(loop, assign_role(mma, ROLE_ISSUER));
   Queues queues = open_accumulator(c, loop, mma);
 
-  Value slot = wait_for_slot(before(c, loop), queues.vacant, (ValueList){0});
-  set_flag(assign_role(definer(slot), ROLE_ISSUER), "tensor_fence");
-  Op view = copy_op(before(c, loop), definer(operand(mma, MMA_ACC)));
-  append_operand(c, view, slot);
-  set_operand(mma, MMA_ACC, result(view, 0));
+  set_token(mma, queues.token);
+
+  Value slot = wait_for_vacant_slot(before(c, loop), queues);
+  set_flag(assign_role(definer(slot), ROLE_ISSUER), ATTR_TENSOR_FENCE);
+  set_acc(mma, result_of(view_of_slot(before(c, loop), get_acc(mma), slot)));
   Cursor at = after(c, loop);
   assign_role(create_effect(at, OP_COMMIT_MMA, VALUES(queues.full)), ROLE_ISSUER);
 
   // Naming the rings here keeps their memory from being reused while the issuer has it.
-  Value finished[] = {buffer, buffer_of(operand(mma, MMA_A)), buffer_of(operand(mma, MMA_B))};
-  slot = wait_for_slot(at, queues.full, (ValueList){finished, COUNT_OF(finished), 0});
-  set_flag(definer(slot), "tensor_fence");
+  Value finished[] = {buffer, buffer_of(get_a(mma)), buffer_of(get_b(mma))};
+  slot = wait_for_full_slot(at, queues, (ValueList){finished, COUNT_OF(finished), 0});
+  set_flag(definer(slot), ATTR_TENSOR_FENCE);
   give_slot(buffer, parent_of(loop), slot);
-  set_flag(create_effect(at, OP_RELEASE, VALUES(queues.vacant, slot)), "tensor_fence");
+  set_flag(create_effect(at, OP_RELEASE, VALUES(queues.vacant, slot)), ATTR_TENSOR_FENCE);
   // Only the first trip's MMA overwrites the accumulator, so a loop of no trips leaves that to the workers.
-  Op unless_run = create_if(at, create_with(at, OP_XORI, create_runs(at, loop), 1), 0, NULL);
-  mlirOperationMoveBefore(clearing, create_effect(start_region(c, unless_run, 0), OP_YIELD, 0, NULL));
+  Op unless_run = create_if(at, create_not(at, create_runs(at, loop)), 0, NULL);
+  mlirOperationMoveBefore(clearing,
+                          create_effect(start_region(c, unless_run, REGION_THEN), OP_YIELD, 0, NULL));
 }

@@ -17,7 +17,7 @@ static bool is_moved_load(const Hazard *hazard, const Footprint *access) {
 
 static bool roles_meet_at(Op op, const Footprint *later) {
   (void)later;
-  return kind_of(op) == OP_SYNC && has_attr(op, "roles");
+  return kind_of(op) == OP_SYNC && has_attr(op, ATTR_ROLES);
 }
 
 // The workers wait for each copy and TMA load, so a later store can overtake only a role's ordinary loads.
@@ -30,10 +30,10 @@ static bool crosses_roles(const Hazard *hazard) {
 
 static void add_meeting(const Hazard *hazard) {
   Op barrier = create_effect(before(hazard->c, hazard->place), OP_SYNC, 0, NULL);
-  set_flag(barrier, "roles");
+  set_flag(barrier, ATTR_ROLES);
   // place-sync will not see a role's own loads, which a TMA store may follow.
-  if (is_moved_load(hazard, hazard->earlier) && has_attr(function_around(barrier), "tile.tma"))
-    set_flag(barrier, "tile.global_fence");
+  if (is_moved_load(hazard, hazard->earlier) && has_attr(function_around(barrier), MARK_TMA))
+    set_flag(barrier, MARK_GLOBAL_FENCE);
   if (!loop_depth(hazard->place) || !is_moved_load(hazard, hazard->later))
     return;
   note(hazard->c, loc_of(hazard->later->op), "the loader waits here for the other warps on each trip: %s",
@@ -62,7 +62,7 @@ const char *order_roles(Compile *c, Op func) {
   };
   OpList assigned = {0};
   FOR_EACH_IN (op, c, func)
-    if (has_attr(op, "tile.role") || is_for_every_role(op))
+    if (has_attr(op, ATTR_ROLE) || is_for_every_role(op))
       PUSH(c->arena, assigned, op);
   Roles roles = {needed_for(c, assigned), NULL};
   keep_order(c, func, COUNT_OF(orderings), orderings, &roles);

@@ -29,22 +29,22 @@ static bool is_short(Op loop, Value upper) {
   enum { FEW_TRIPS = 4 };
   Op op = definer(upper);
   if (kind_of(op) == OP_MINSI)
-    return is_short(loop, operand(op, 0)) || is_short(loop, operand(op, 1));
+    return is_short(loop, get_lhs(op)) || is_short(loop, get_rhs(op));
   int64_t span, step;
-  return kind_of(op) == OP_ADDI && same_value(operand(op, 0), operand(loop, FOR_LOWER)) &&
-         constant_bits(operand(op, 1), &span) && constant_bits(operand(loop, FOR_STEP), &step) &&
+  return kind_of(op) == OP_ADDI && same_value(get_lhs(op), get_lower_bound(loop)) &&
+         constant_bits(get_rhs(op), &span) && constant_bits(get_step(loop), &step) &&
          span / FEW_TRIPS <= step;
 }
 
 static bool find_tail(Compile *c, Rotation *r) {
-  Op view = definer(operand(r->last, MMA_B));
-  if (kind_of(view) != OP_VIEW || operand_count(view) < 2)
+  Op view = definer(get_b(r->last));
+  if (kind_of(view) != OP_VIEW || !get_slot(view).ptr)
     return false;
-  Value slot = operand(view, 1);
+  Value slot = get_slot(view);
   for (Op op = definer(slot); !is_terminator(op); op = next_op(op)) {
-    bool takes_slot = operand_count(op) > 1 && same_value(operand(op, 1), slot);
+    bool takes_slot = same_value(find_input(op, IN_SLOT), slot);
     if (same_op(op, definer(slot)) || same_op(op, r->last) ||
-        (takes_slot && (kind_of(op) == OP_RELEASE || same_op(only_user(result(op, 0)), r->last))))
+        (takes_slot && (kind_of(op) == OP_RELEASE || same_op(only_user(result_of(op)), r->last))))
       PUSH(c->arena, r->tail, op);
     else if (takes_slot || (comes_before(r->last, op) && !is_pure(op)))
       return false;
@@ -54,7 +54,7 @@ static bool find_tail(Compile *c, Rotation *r) {
 
 // Whether a trip changes the buffer, or reads an accumulator, before the last trip's tail would be issued.
 static bool is_needed_early(const Rotation *r, Value buffer, bool is_accumulator) {
-  for (Op op = first_op(body_of(r->loop, 0)); !same_op(op, next_op(r->first)); op = next_op(op))
+  for (Op op = first_op(body_of(r->loop)); !same_op(op, next_op(r->first)); op = next_op(op))
     if (is_accumulator ? touches(op, buffer) : overwrites(op, buffer))
       return true;
   return false;
@@ -66,16 +66,16 @@ static bool find_inputs(Compile *c, Rotation *r) {
     if (is_tensor(value))
       PUSH(c->arena, r->inputs, value);
     else if (!defined_by(value, OP_VIEW) ||
-             (operand_count(definer(value)) > 1 && !is_listed(r->tail, definer(value))) ||
-             is_needed_early(r, buffer_of(value), i == MMA_ACC))
+             (get_slot(definer(value)).ptr && !is_listed(r->tail, definer(value))) ||
+             is_needed_early(r, buffer_of(value), input_at(r->last, i) == IN_ACC))
       return false;
   }
   if (!result_count(r->last))
-    return !is_defined_in(r->loop, buffer_of(operand(r->last, MMA_ACC)));
-  if (!same_op(only_user(result(r->last, 0)), terminator(body_of(r->loop, 0))))
+    return !is_defined_in(r->loop, buffer_of(get_acc(r->last)));
+  if (!same_op(only_user(result_of(r->last)), terminator(body_of(r->loop))))
     return false;
-  r->accumulator = use_index(mlirValueGetFirstUse(result(r->last, 0)));
-  Op user = first_user_in(body_of(r->loop, 0), carried_argument(r->loop, r->accumulator));
+  r->accumulator = use_index(mlirValueGetFirstUse(result_of(r->last)));
+  Op user = first_user_in(body_of(r->loop), carried_argument(r->loop, r->accumulator));
   return !is_null(user) && comes_before(r->first, user);
 }
 
@@ -91,22 +91,21 @@ static bool plan_rotation(Compile *c, Rotation *r) {
   FOR_EACH (mma, mmas)
     if (completion_of(mma) == DONE_AT_ISSUE || !same_op(parent_of(mma), r->loop))
       return false;
-  if (mmas.count != 2 || is_short(r->loop, operand(r->loop, FOR_UPPER)))
+  if (mmas.count != 2 || is_short(r->loop, get_upper_bound(r->loop)))
     return false;
   r->first = mmas.at[0];
   r->last = mmas.at[1];
   return has_reduction_between(r->first, r->last) && find_tail(c, r) && find_inputs(c, r) &&
-         registers_needed(c->arena, body_of(r->loop, 0)) + registers_of(operand(r->last, MMA_A)) <=
-             MOST_WORKER_REGISTERS;
+         registers_needed(c->arena, body_of(r->loop)) + registers_of(get_a(r->last)) <= MOST_WORKER_REGISTERS;
 }
 
 // Returns the carried values after it, followed by the tail's inputs.
 static ValueList run_first_head(Cursor at, const Rotation *r) {
   Map mapping = {.arena = at.c->arena};
-  MlirBlock body = body_of(r->loop, 0);
-  map_value(&mapping, argument(body, 0), operand(r->loop, FOR_LOWER));
+  MlirBlock body = body_of(r->loop);
+  map_value(&mapping, counter_of(r->loop), get_lower_bound(r->loop));
   for (int i = 0; i < carried_count(r->loop); i++)
-    map_value(&mapping, carried_argument(r->loop, i), operand(r->loop, FOR_INITS + i));
+    map_value(&mapping, carried_argument(r->loop, i), carried_first(r->loop, i));
   FOR_EACH_OP (op, body)
     if (!is_listed(r->tail, op) && !is_terminator(op))
       clone_op(at, op, &mapping);
@@ -114,7 +113,7 @@ static ValueList run_first_head(Cursor at, const Rotation *r) {
   ValueList state = {NEW(at.c->arena, Value, count + 1), 0, count + 1};
   for (int i = 0; i < carried_count(r->loop); i++)
     PUSH(at.c->arena, state,
-         i == r->accumulator ? operand(r->loop, FOR_INITS + i) : mapped(&mapping, carried_next(r->loop, i)));
+         i == r->accumulator ? carried_first(r->loop, i) : mapped(&mapping, carried_next(r->loop, i)));
   FOR_EACH (input, r->inputs)
     PUSH(at.c->arena, state, mapped(&mapping, input));
   return state;
@@ -145,14 +144,12 @@ static void hoist_operands(const Rotation *r) {
 
 // Puts the loop into a branch that is taken if it has a trip. The caller yields the results there.
 static Op guard_loop(Compile *c, Op loop) {
-  ValueList inits = {0};
-  for (int i = 0; i < carried_count(loop); i++)
-    PUSH(c->arena, inits, operand(loop, FOR_INITS + i));
+  ValueList inits = list_operands(c, get_inits(loop));
   Op guard = create_if(before(c, loop), create_runs(before(c, loop), loop), (int)inits.count, inits.at);
   for (int i = 0; i < carried_count(loop); i++)
     replace_uses(result(loop, i), result(guard, i));
-  mlirOperationMoveBefore(loop, create_effect(start_region(c, guard, 0), OP_YIELD, 0, NULL));
-  create_effect(start_region(c, guard, 1), OP_YIELD, (int)inits.count, inits.at);
+  mlirOperationMoveBefore(loop, create_effect(start_region(c, guard, REGION_THEN), OP_YIELD, 0, NULL));
+  create_effect(start_region(c, guard, REGION_ELSE), OP_YIELD, (int)inits.count, inits.at);
   return guard;
 }
 
@@ -162,8 +159,7 @@ static void postpone_users(Compile *c, Op mma) {
   map_set(&late, mma.ptr, &late);
   OpList ops = {0};
   for (Op op = next_op(mma); !is_terminator(op); op = next_op(op)) {
-    bool depends =
-        kind_of(op) == OP_READ && same_value(buffer_of(operand(op, 0)), buffer_of(operand(mma, MMA_ACC)));
+    bool depends = kind_of(op) == OP_READ && same_value(buffer_of(get_view(op)), buffer_of(get_acc(mma)));
     for (int i = 0; i < operand_count(op); i++)
       depends |= !is_null(definer(operand(op, i))) && map_get(&late, definer(operand(op, i)).ptr);
     if (depends && !is_pure(op) && result_count(mma))
@@ -181,11 +177,10 @@ static void postpone_users(Compile *c, Op mma) {
 
 // If there is no second trip, its counter may wrap to below the end.
 static void skip_first_trip(Cursor at, Op loop) {
-  Value first = operand(loop, FOR_LOWER), second = create_binary(at, OP_ADDI, first, operand(loop, FOR_STEP));
-  Value has_second =
-      create_is_below(at, loop, first, create_bound_short_of_end(at, loop, operand(loop, FOR_STEP)));
-  set_operand(loop, FOR_UPPER, create_select(at, has_second, operand(loop, FOR_UPPER), second));
-  set_operand(loop, FOR_LOWER, second);
+  Value first = get_lower_bound(loop), second = create_binary(at, OP_ADDI, first, get_step(loop));
+  Value has_second = create_is_below(at, loop, first, create_bound_short_of_end(at, loop, get_step(loop)));
+  set_upper_bound(loop, create_select(at, has_second, get_upper_bound(loop), second));
+  set_lower_bound(loop, second);
 }
 
 bool overlap_softmax(Compile *c, Op loop) {
@@ -195,23 +190,23 @@ bool overlap_softmax(Compile *c, Op loop) {
   note_switch(c, SWITCH_OVERLAP_SOFTMAX, loc_of(r.last), "this dot runs during the next trip's softmax");
   hoist_operands(&r);
   int carried = carried_count(loop);
-  Op yield = terminator(body_of(guard_loop(c, loop), 0));
+  Op yield = terminator(region_of(guard_loop(c, loop), REGION_THEN));
   Cursor at = before(c, loop);
   ValueList state = run_first_head(at, &r);
   skip_first_trip(at, loop);
   for (int i = 0; i < carried; i++)
-    set_operand(loop, FOR_INITS + i, state.at[i]);
+    set_carried_first(loop, i, state.at[i]);
   r.loop = add_carried(c, loop, (int)r.inputs.count, state.at + carried);
   for (int i = 0; i < (int)r.inputs.count; i++)
     set_carried_next(r.loop, carried + i, r.inputs.at[i]);
 
   Op early = run_tail(after(c, r.first), &r, carried, false),
      final = run_tail(before(c, yield), &r, carried, true);
-  set_flag(early, "tile.during_softmax");
+  set_flag(early, ATTR_DURING_SOFTMAX);
   for (int i = 0; i < carried; i++)
-    append_operand(c, yield, i == r.accumulator ? result(final, 0) : result(r.loop, i));
+    add_to_values(yield, i == r.accumulator ? result_of(final) : result(r.loop, i));
   if (r.accumulator >= 0) {
-    replace_uses(carried_argument(r.loop, r.accumulator), result(early, 0));
+    replace_uses(carried_argument(r.loop, r.accumulator), result_of(early));
     set_carried_next(r.loop, r.accumulator, carried_argument(r.loop, r.accumulator));
   }
   for (size_t i = r.tail.count; i--;)

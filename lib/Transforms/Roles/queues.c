@@ -2,30 +2,41 @@
 #include "Transforms/Roles/roles.h"
 
 Queues create_queues(Compile *c, Op inside, int slots, int fillers, int takers) {
-  Queues queues = {create_signals(c, inside, slots), create_signals(c, inside, slots)};
-  set_int(definer(queues.full), "arrivals", fillers);
-  set_int(definer(queues.vacant), "arrivals", takers);
-  set_flag(definer(queues.vacant), "ready");
+  Queues queues = {create_signals(c, inside, slots), create_signals(c, inside, slots),
+                   create_ring_token(c, inside)};
+  set_int(definer(queues.full), ATTR_ARRIVALS, fillers);
+  set_int(definer(queues.vacant), ATTR_ARRIVALS, takers);
+  set_flag(definer(queues.vacant), ATTR_READY);
   return queues;
 }
 
-Value wait_for_slot(Cursor at, Value signals, ValueList buffers) {
-  Value slot = create_value(at, OP_WAIT_SIGNAL, type_of_ty(at.c->context, TY_I32), VALUES(signals));
+static Value wait_for_slot(Cursor at, Value signals) {
+  return create_value(at, OP_WAIT_SIGNAL, type_of_ty(at.c->context, TY_I32), VALUES(signals));
+}
+
+Value wait_for_vacant_slot(Cursor at, Queues queues) { return wait_for_slot(at, queues.vacant); }
+
+Value wait_for_full_slot(Cursor at, Queues queues, ValueList buffers) {
+  Value slot = wait_for_slot(at, queues.full);
   FOR_EACH (buffer, buffers)
-    append_operand(at.c, definer(slot), buffer);
+    add_to_buffers(definer(slot), buffer);
+  add_to_tokens(definer(slot), queues.token);
   return slot;
 }
 
-void give_slot(Value buffer, Op within, Value slot) {
-  for (MlirOpOperand use = mlirValueGetFirstUse(buffer); use.ptr;) {
+static Op view_without_slot(Value buffer, Op within) {
+  FOR_EACH_USE (use, buffer) {
     Op view = user_of(use);
-    bool takes =
-        kind_of(view) == OP_VIEW && operand_count(view) == 1 && is_defined_in(within, result(view, 0));
-    if (takes) {
-      mlirOperationSetOperands(view, VALUES(buffer, slot));
-      mlirOperationMoveAfter(view, definer(slot));
-    }
-    use = takes ? mlirValueGetFirstUse(buffer) : mlirOpOperandGetNextUse(use);
+    if (kind_of(view) == OP_VIEW && !get_slot(view).ptr && is_defined_in(within, result_of(view)))
+      return view;
+  }
+  return (Op){0};
+}
+
+void give_slot(Value buffer, Op within, Value slot) {
+  for (Op view; !is_null(view = view_without_slot(buffer, within));) {
+    set_slot(view, slot);
+    mlirOperationMoveAfter(view, definer(slot));
   }
 }
 

@@ -2,22 +2,18 @@
 #include "Transforms/Roles/roles.h"
 
 #include "Analysis/pressure.h"
+#include "Layout/tensor_memory.h"
 #include "Target/occupancy.h"
 
-enum {
-
-  REGISTER_STEP = 8,
-  MOST_TRADED = 256,
-  MOST_WORKERS = 16,
-};
+enum { MOST_WORKERS = 16 }; // The next power of two would leave a block no room for more warps.
 
 static bool belongs_to(Op op, Role role) {
-  return int_attr(op, "tile.role", ROLE_WORKERS) == role || is_for_every_role(op);
+  return int_attr(op, ATTR_ROLE, ROLE_WORKERS) == role || is_for_every_role(op);
 }
 
 static bool has_role(Compile *c, Op root, Role role) {
   FOR_EACH_IN (op, c, root)
-    if (int_attr(op, "tile.role", ROLE_WORKERS) == role)
+    if (int_attr(op, ATTR_ROLE, ROLE_WORKERS) == role)
       return true;
   return false;
 }
@@ -32,7 +28,7 @@ static void copy_kernel_for(Compile *c, Op fork, Role role) {
 static OpList ops_of_role(Compile *c, Op fork, Role role) {
   OpList ops = {0};
   FOR_EACH_IN (op, c, fork)
-    if (!is_null(ancestor_in(body_of(fork, role), op)))
+    if (!is_null(ancestor_in(region_of(fork, role), op)))
       PUSH(c->arena, ops, op);
   return ops;
 }
@@ -42,9 +38,11 @@ static void fit_to_warpgroup(Value value) {
   Layout layout;
   if (!get_layout(value, &layout))
     return;
-  while (layout.thread.bits > LANE_BITS + log2_of(WARPGROUP))
-    if (layout.thread.image[--layout.thread.bits])
-      bitmap_push(&layout.reg, layout.thread.image[layout.thread.bits]);
+  while (layout.thread.bits > LANE_BITS + WARPGROUP_BITS) {
+    uint32_t basis = layout.thread.image[--layout.thread.bits];
+    if (basis)
+      bitmap_push(&layout.reg, basis);
+  }
   mlirValueSetType(value, type_with_layout(type_of(value), &layout));
 }
 
@@ -63,7 +61,7 @@ static const char *why_not_in_role(Op op, Role role, bool whole_warpgroup) {
     return loop_depth(op) ? "a loop makes a descriptor that loads in flight may still need" : NULL;
   Layout layout;
   bool simple = (is_pure(op) && !region_count(op) && kind != OP_CONVERT) || kind == OP_FOR || kind == OP_IF ||
-                (kind == OP_LOAD && !int_attr(op, "isVolatile", 0));
+                (kind == OP_LOAD && !is_volatile(op));
   for (int i = 0; !whole_warpgroup && i < result_count(op); i++)
     simple &= !get_layout(result(op, i), &layout);
 
@@ -82,7 +80,7 @@ static const char *move_out(Compile *c, Op func, Op fork, bool copies) {
         PUSH(c->arena, kept, op);
   }
   keep_only(c, fork, kept);
-  for (Role role = 0; role < ROLE_WORKERS && body_of(fork, role).ptr; role++) {
+  for (Role role = 0; role < ROLE_WORKERS && region_of(fork, role).ptr; role++) {
     OpList ops = ops_of_role(c, fork, role);
     FOR_EACH (op, ops) {
       const char *obstacle = why_not_in_role(op, role, copies && role == ROLE_LOADER);
@@ -93,10 +91,17 @@ static const char *move_out(Compile *c, Op func, Op fork, bool copies) {
   }
   kept.count = 0;
   FOR_EACH_IN (op, c, func)
-    if (has_effect(op) && (!has_attr(op, "tile.role") || is_within(op, fork)))
+    if (has_effect(op) && (!has_attr(op, ATTR_ROLE) || is_within(op, fork)))
       PUSH(c->arena, kept, op);
   keep_only(c, func, kept);
   return NULL;
+}
+
+// What has been put at the top of the kernel for the channels.
+static bool is_shared_by_roles(Op op) {
+  if (kind_of(op) == OP_ALLOC)
+    return slot_count(result_of(op)) > 1 || has_attr(op, ATTR_CHANNEL);
+  return kind_of(op) == OP_SIGNALS || kind_of(op) == OP_TOKEN;
 }
 
 const char *specialize(Compile *c, Op func, Feeds feeds) {
@@ -107,48 +112,54 @@ const char *specialize(Compile *c, Op func, Feeds feeds) {
   const char *obstacle = order_roles(c, func);
   if (obstacle)
     return obstacle;
-  Op start = first_op(body_of(func, 0));
-  while (kind_of(start) == OP_SIGNALS || (kind_of(start) == OP_ALLOC && int_attr(start, "slots", 1) > 1) ||
-         has_attr(start, "tile.channel"))
+  Op start = first_op(body_of(func));
+  while (is_shared_by_roles(start))
     start = next_op(start);
   Op fork = create_with_regions(before(c, start), OP_SPECIALIZE, 0, NULL, 0, NULL, ROLE_WORKERS);
   mlirOperationSetLocation(fork, loc_of(feeds.at[0].loop));
   obstacle = move_out(c, func, fork, copies);
-  int loaders = copies ? WARPGROUP : 1, warps = loaders + (body_of(fork, ROLE_ISSUER).ptr != NULL);
-  set_int(fork, "loader_warps", loaders);
-  set_int(fork, "warps", (warps + WARPGROUP - 1) / WARPGROUP * WARPGROUP);
+  int loaders = copies ? WARPGROUP : 1, warps = region_of(fork, ROLE_ISSUER).ptr ? loaders + 1 : loaders;
+  set_int(fork, ATTR_LOADER_WARPS, loaders);
+  set_int(fork, ATTR_WARPS, round_up(warps, WARPGROUP));
   return obstacle;
 }
 
 // ptxas keeps an address for each copy of a trip.
 static int loader_registers(Compile *c, Op fork) {
-  enum { COPY_BYTES = 16 };
+  enum { COPY_BYTES = 16, ADDRESS_REGISTERS = 2 };
   int most = 0;
   FOR_EACH_OF_KIND (loop, c, fork, OP_FOR) {
     int copies = 0;
-    FOR_EACH_OP (op, body_of(loop, 0))
+    FOR_EACH_OP (op, body_of(loop))
       if (kind_of(op) == OP_COPY)
-        copies += (ty_bytes(ty_of(operand(op, 0))) << index_bits_of(operand(op, 0))) /
+        copies += (ty_bytes(ty_of(get_view(op))) << index_bits_of(get_view(op))) /
                   (COPY_BYTES * WARPGROUP << LANE_BITS);
     most = max_int(most, copies);
   }
-  return most ? FEWEST_REGISTERS + (2 * most + 2 * REGISTER_STEP - 1) / REGISTER_STEP * REGISTER_STEP
+  return most ? FEWEST_REGISTERS + REGISTER_STEP + round_up(ADDRESS_REGISTERS * most, REGISTER_STEP)
               : FEWEST_REGISTERS;
+}
+
+// Of the widest instruction that an MMA brings with it.
+static int operand_registers(Compile *c, Op mma) {
+  enum { FRAGMENTS = 32 };
+  switch (completion_of(mma)) {
+  case DONE_AT_GROUP_WAIT: return (1 << get_plan(c, mma).n_bits) / 2;
+  case DONE_AT_SIGNAL: return TMEM_MOST_COLUMNS_AT_ONCE;
+  default: return FRAGMENTS;
+  }
 }
 
 // ptxas refuses an instruction that would not fit in the registers that the kernel starts with.
 static int least_at_launch(Compile *c, Op func) {
-  enum { FRAGMENTS = 32, WIDEST_TENSOR_MEMORY_ACCESS = 64 };
   int most = 0;
   FOR_EACH_OF_KIND (mma, c, func, OP_MMA)
-    most = max_int(most, completion_of(mma) == DONE_AT_GROUP_WAIT ? (1 << get_plan(c, mma).n_bits) / 2
-                         : completion_of(mma) == DONE_AT_SIGNAL   ? WIDEST_TENSOR_MEMORY_ACCESS
-                                                                  : FRAGMENTS);
+    most = max_int(most, operand_registers(c, mma));
   return most + REGISTERS_BESIDE_OPERAND;
 }
 
 static int workers_need(Compile *c, Op func) {
-  return min_int(registers_needed(c->arena, body_of(func, 0)), MOST_TRADED - 3 * REGISTER_STEP);
+  return min_int(registers_needed(c->arena, body_of(func)), MOST_TRADED_REGISTERS - FEWEST_REGISTERS);
 }
 
 int blocks_without_roles(Compile *c, Op func, int shared_bytes) {
@@ -159,22 +170,23 @@ int blocks_without_roles(Compile *c, Op func, int shared_bytes) {
 // As many blocks share an SM as still leave the workers what they need.
 const char *share_registers(Compile *c, Op func, int shared_bytes) {
   Op fork = ops_of_kind(c->arena, func, OP_SPECIALIZE).at[0];
-  int workers = (int)c->options.num_warps, others = (int)int_attr(fork, "warps", 0);
+  int workers = (int)c->options.num_warps, others = (int)int_attr(fork, ATTR_WARPS, 0);
   int needed = workers_need(c, func);
   int theirs = loader_registers(c, fork),
       cap = c->options.max_registers ? (int)c->options.max_registers : MOST_REGISTERS;
   for (int blocks = blocks_without_roles(c, func, shared_bytes); blocks; blocks--) {
-    int at_launch = min_int((SM_REGISTERS >> LANE_BITS) / (blocks * (workers + others)), cap) /
-                    REGISTER_STEP * REGISTER_STEP;
-    int ours = (at_launch + (at_launch - theirs) * others / workers) / REGISTER_STEP * REGISTER_STEP;
+    int threads = blocks * (workers + others) << LANE_BITS;
+    int at_launch = round_down(min_int(SM_REGISTERS / threads, cap), REGISTER_STEP);
+    int ours = round_down(at_launch + (at_launch - theirs) * others / workers, REGISTER_STEP);
     if (at_launch < max_int(theirs, least_at_launch(c, func)) || (ours < needed && blocks > 1))
       continue;
-    set_int(fork, "launch_registers", at_launch);
-    set_int(fork, "registers", theirs);
-    set_int(fork, "worker_registers", min_int(ours, MOST_TRADED));
+    set_int(fork, ATTR_LAUNCH_REGISTERS, at_launch);
+    set_int(fork, ATTR_REGISTERS, theirs);
+    set_int(fork, ATTR_WORKER_REGISTERS, min_int(ours, MOST_TRADED_REGISTERS));
     note_switch(c, SWITCH_WARP_SPECIALIZE, loc_of(fork),
                 "%d more warps load%s, and keep %d registers each so that the others can have %d", others,
-                body_of(fork, ROLE_ISSUER).ptr ? " and issue MMAs" : "", theirs, min_int(ours, MOST_TRADED));
+                region_of(fork, ROLE_ISSUER).ptr ? " and issue MMAs" : "", theirs,
+                min_int(ours, MOST_TRADED_REGISTERS));
     return NULL;
   }
   return "more warps would leave too few registers";

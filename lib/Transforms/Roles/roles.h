@@ -9,10 +9,6 @@
 
 #include "Transforms/Rings/rings.h"
 
-typedef enum { ROLE_LOADER, ROLE_ISSUER, ROLE_WORKERS } Role; // Regions of tile.specialize come first.
-
-enum { WARPGROUP = 4 };
-
 // The loads of one loop.
 typedef struct {
   Op loop;
@@ -23,8 +19,7 @@ typedef struct {
 typedef VEC(Feed) Feeds;
 
 static inline Op assign_role(Op op, Role role) {
-  set_int(op, "tile.role", role);
-  set_flag(op, "tile.awaited");
+  set_int(op, ATTR_ROLE, role);
   return op;
 }
 
@@ -37,10 +32,13 @@ int blocks_without_roles(Compile *c, Op func, int shared_bytes); // On one SM.
 // In queues.c.
 typedef struct {
   Value full, vacant;
+  Value token; // Of the work that fills the slots.
 } Queues;
 
 Queues create_queues(Compile *c, Op inside, int slots, int fillers, int takers);
-Value wait_for_slot(Cursor at, Value signals, ValueList buffers);
+// Both return the slot.
+Value wait_for_vacant_slot(Cursor at, Queues queues);
+Value wait_for_full_slot(Cursor at, Queues queues, ValueList buffers);
 void give_slot(Value buffer, Op within, Value slot); // To every view there that has none.
 bool is_close(Op first, Op last);                    // Whether two loads may share a channel.
 

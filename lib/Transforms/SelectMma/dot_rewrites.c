@@ -7,21 +7,24 @@
 
 enum { UE8M0_ONE = 127, UE8M0_NAN = 255, BF16_MANTISSA_BITS = 7 };
 
+static AttrName format_attr(MmaOperand side) { return side == MMA_A ? ATTR_A_ELEM_TYPE : ATTR_B_ELEM_TYPE; }
+static AttrName packing_attr(MmaOperand side) { return side == MMA_A ? ATTR_LHS_K_PACK : ATTR_RHS_K_PACK; }
+
 ScaledSide scaled_side(Op dot, MmaOperand side) {
-  static const Ty formats[] = {TY_E4M3, TY_E5M2, TY_NONE, TY_NONE, TY_E2M1, TY_BF16, TY_F16};
-  MlirAttribute sizes = get_attr(dot, "operandSegmentSizes");
-  int has_a_scale = mlirDenseI32ArrayGetElement(sizes, MMA_A_SCALE);
-  ScaledSide found = {.data = operand(dot, side),
-                      .format = formats[int_attr(dot, side == MMA_A ? "a_elem_type" : "b_elem_type", 0)],
-                      .packed_along_k = int_attr(dot, side == MMA_A ? "lhs_k_pack" : "rhs_k_pack", 1)};
-  if (mlirDenseI32ArrayGetElement(sizes, MMA_A_SCALE + side))
-    found.scale = operand(dot, MMA_A_SCALE + (side == MMA_B ? has_a_scale : 0));
-  return found;
+  static const Ty formats[] = {[FORMAT_E4M3] = TY_E4M3,
+                               [FORMAT_E5M2] = TY_E5M2,
+                               [FORMAT_E2M1] = TY_E2M1,
+                               [FORMAT_BF16] = TY_BF16,
+                               [FORMAT_F16] = TY_F16};
+  return (ScaledSide){.data = mma_operand(dot, side),
+                      .scale = mma_operand(dot, scale_of(side)),
+                      .format = formats[int_attr(dot, format_attr(side), 0)],
+                      .packed_along_k = int_attr(dot, packing_attr(side), 1)};
 }
 
 static Value create_dot(Cursor at, const MmaPlan *plan, Value a, Value b, Value acc) {
   Value product = create_value(at, OP_DOT, type_of(acc), VALUES(a, b, acc));
-  set_int(definer(product), "inputPrecision", plan->dot.a == TY_TF32 ? PRECISION_TF32 : PRECISION_IEEE);
+  set_int(definer(product), ATTR_INPUT_PRECISION, plan->dot.a == TY_TF32 ? PRECISION_TF32 : PRECISION_IEEE);
   set_plan(at.c, definer(product), plan);
   return product;
 }
@@ -38,13 +41,13 @@ static Value widen(Cursor at, Value value, Ty to) {
 
 void apply_plain(Compile *c, Op op, const Route *route, const MmaPlan *plan) {
   Cursor at = before(c, op);
-  Value acc = operand(op, MMA_ACC);
-  Value a = widen(at, operand(op, MMA_A), route->dot.a), b = widen(at, operand(op, MMA_B), route->dot.b);
+  Value acc = get_acc(op);
+  Value a = widen(at, get_a(op), route->dot.a), b = widen(at, get_b(op), route->dot.b);
   bool short_sums = plan->form->gen->sums_fp8_short && ty_is_fp8(route->dot.a) && route->dot.acc == TY_F32;
   if (route->dot.acc != ty_of(acc)) {
     Value sum = create_dot(at, plan, a, b, zeros_like(at, acc, route->dot.acc));
     replace_op(op, create_binary(at, OP_ADDI, acc, create_cast(at, OP_FPTOSI, sum, ty_of(acc))));
-  } else if (short_sums && int_attr(op, "maxNumImpreciseAcc", 0) == 1 << route->dot.bits[DIM_K]) {
+  } else if (short_sums && int_attr(op, ATTR_MAX_NUM_IMPRECISE_ACC, 0) == 1 << route->dot.bits[DIM_K]) {
     replace_op(op, create_binary(at, OP_ADDF, acc, create_dot(at, plan, a, b, zeros_like(at, acc, TY_F32))));
   } else {
     replace_op(op, create_dot(at, plan, a, b, acc));
@@ -65,17 +68,17 @@ static void split_into_parts(Cursor at, Value value, Ty format, int count, Value
 
 void apply_in_passes(Compile *c, Op op, const Route *route, const MmaPlan *plan) {
   Cursor at = before(c, op);
-  int count = int_attr(op, "inputPrecision", 0) == PRECISION_BF16X6 ? 3 : 2;
-  Value a[3], b[3], zero = zeros_like(at, result(op, 0), TY_F32), sum = zero;
-  split_into_parts(at, operand(op, MMA_A), route->dot.a, count, a);
-  split_into_parts(at, operand(op, MMA_B), route->dot.b, count, b);
+  int count = int_attr(op, ATTR_INPUT_PRECISION, 0) == PRECISION_BF16X6 ? 3 : 2;
+  Value a[3], b[3], zero = zeros_like(at, result_of(op), TY_F32), sum = zero;
+  split_into_parts(at, get_a(op), route->dot.a, count, a);
+  split_into_parts(at, get_b(op), route->dot.b, count, b);
   for (int order = count - 1; order > 0; order--)
     for (int i = 0; i <= order; i++)
       sum = create_dot(at, plan, a[i], b[order - i], sum);
   // An infinite input has a NaN remainder, which must not spoil the infinite product of the large parts.
   sum = create_select(at, create_compare(at, CMP_UNO, sum, sum), zero, sum);
   sum = create_dot(at, plan, a[0], b[0], sum);
-  replace_op(op, create_binary(at, OP_ADDF, sum, operand(op, MMA_ACC)));
+  replace_op(op, create_binary(at, OP_ADDF, sum, get_acc(op)));
 }
 
 // The side's values one to an element, as `to`.
@@ -84,22 +87,23 @@ static Value unpacked(Cursor at, const ScaledSide *side, MmaOperand which, Ty to
   if (side->format != TY_E2M1)
     return create_float_cast(at, create_cast(at, OP_TT_BITCAST, data, side->format), to);
   int last = shape_of(data).rank - 1;
-  bool along_rows = side->packed_along_k == (which == MMA_A);
-  data = along_rows ? data : create_transpose(at, data, last - 1, last);
+  int packed_dim = side->packed_along_k ? k_dim(data, which) : across_dim(data, which);
+  if (packed_dim != last)
+    data = create_transpose(at, data, packed_dim, last);
   Shape pairs = shape_of(data), merged = pairs;
   pairs.bits[pairs.rank++] = 1;
   merged.bits[last]++;
   data = create_value(at, OP_UNPACK_FP4, tensor_type(&pairs, type_of_ty(at.c->context, to)), VALUES(data));
   data = create_shaped(at, OP_RESHAPE, data, &merged);
-  return along_rows ? data : create_transpose(at, data, last - 1, last);
+  return packed_dim == last ? data : create_transpose(at, data, packed_dim, last);
 }
 
 static Value scale_or_ones(Cursor at, const ScaledSide *side, MmaOperand which, Value acc, const Dot *dot) {
   if (side->scale.ptr)
     return side->scale;
   Shape shape = shape_of(acc);
-  shape.bits[shape.rank - 2] = dot->bits[which == MMA_A ? DIM_M : DIM_N];
-  shape.bits[shape.rank - 1] = dot->bits[DIM_K] + (dot->a == TY_E2M1) - log2_of(dot->scale_block);
+  shape.bits[shape.rank - 2] = dot->bits[outer_dim(which)];
+  shape.bits[shape.rank - 1] = dot->bits[DIM_K] + packing_bits(dot->a) - log2_of(dot->scale_block);
   return create_constant(at, tensor_type(&shape, type_of_ty(at.c->context, dot->scale)),
                          dot->scale == TY_UE8M0 ? UE8M0_ONE : 1);
 }
@@ -107,25 +111,24 @@ static Value scale_or_ones(Cursor at, const ScaledSide *side, MmaOperand which, 
 void apply_block_scaled(Compile *c, Op op, const Route *route, const MmaPlan *plan) {
   Cursor at = before(c, op);
   const Dot *dot = &route->dot;
-  Value inputs[MMA_OPERANDS] = {[MMA_ACC] = operand(op, MMA_ACC)};
+  Value inputs[MMA_OPERANDS] = {[MMA_ACC] = get_acc(op)};
   for (MmaOperand which = MMA_A; which <= MMA_B; which++) {
     ScaledSide side = scaled_side(op, which);
     Ty format = which == MMA_A ? dot->a : dot->b;
     inputs[which] = format == TY_E2M1 ? side.data : unpacked(at, &side, which, format);
     if (dot->scale)
-      inputs[MMA_A_SCALE + which] = scale_or_ones(at, &side, which, inputs[MMA_ACC], dot);
+      inputs[scale_of(which)] = scale_or_ones(at, &side, which, inputs[MMA_ACC], dot);
   }
   if (!dot->scale) {
     replace_op(op, create_dot(at, plan, inputs[MMA_A], inputs[MMA_B], inputs[MMA_ACC]));
     return;
   }
-  mlirOperationSetOperands(op, MMA_OPERANDS, inputs);
-  set_attr(op, "operandSegmentSizes",
-           mlirDenseI32ArrayGet(c->context, MMA_OPERANDS, (int32_t[]){1, 1, 1, 1, 1}));
+  for (MmaOperand which = MMA_A; which < MMA_OPERANDS; which++)
+    set_mma_operand(op, which, inputs[which]);
   for (MmaOperand which = MMA_A; which <= MMA_B; which++) {
     if ((which == MMA_A ? dot->a : dot->b) == TY_E4M3)
-      set_int(op, which == MMA_A ? "a_elem_type" : "b_elem_type", 0);
-    set_attr(op, which == MMA_A ? "lhs_k_pack" : "rhs_k_pack", mlirBoolAttrGet(c->context, 1));
+      set_int(op, format_attr(which), FORMAT_E4M3);
+    set_attr(op, packing_attr(which), mlirBoolAttrGet(c->context, 1));
   }
   set_plan(c, op, plan);
 }
@@ -149,7 +152,7 @@ static Value dequantised(Cursor at, Op op, MmaOperand which, Ty to) {
   if (!side.scale.ptr)
     return data;
   Shape thin = shape_of(side.scale), full = thin, wanted = shape_of(data);
-  int last = thin.rank - 1, k_bits = wanted.bits[last - (which == MMA_B)];
+  int last = thin.rank - 1, k_bits = wanted.bits[k_dim(data, which)];
   thin.bits[thin.rank++] = 0;
   full.bits[full.rank++] = k_bits - full.bits[last];
   Value scale = create_shaped(at, OP_RESHAPE, scale_as_float(at, side.scale, to), &thin);
@@ -164,5 +167,5 @@ static Value dequantised(Cursor at, Op op, MmaOperand which, Ty to) {
 void apply_dequantised(Compile *c, Op op, const Route *route, const MmaPlan *plan) {
   Cursor at = before(c, op);
   Value a = dequantised(at, op, MMA_A, route->dot.a), b = dequantised(at, op, MMA_B, route->dot.b);
-  replace_op(op, create_dot(at, plan, a, b, operand(op, MMA_ACC)));
+  replace_op(op, create_dot(at, plan, a, b, get_acc(op)));
 }

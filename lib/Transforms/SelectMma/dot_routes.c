@@ -5,10 +5,12 @@
 #include <mlir-c/BuiltinAttributes.h>
 
 // 2^9 products of two int8 stay within the 24 bits that f32 holds exactly.
-enum { EXACT_INT8_K_BITS = 9, WGMMA_FP8_K = 32 };
+enum { EXACT_INT8_K_BITS = 9 };
+enum { FP8_INSTRUCTION_K = 32 }; // No fewer products than this can be summed on their own.
 
+// Whether the A of `user` is computed from `dot`, row for row; or from any dot, if that is null.
 static bool comes_from(Compile *c, Op user, Op dot) {
-  OriginList origins = find_origins(c->arena, operand(user, MMA_A));
+  OriginList origins = find_origins(c->arena, get_a(user));
   FOR_EACH_AT (origin, origins) {
     bool in_order = origin->index.bits && origin->index.image[0] == 1;
     if (in_order && (is_null(dot) ? is_dot(origin->op) : same_op(origin->op, dot)))
@@ -24,17 +26,16 @@ static void describe_context(Compile *c, const AxisTable *axes, Op op, Dot *dot)
     dot->feeds_dot |= is_dot(later) && comes_from(c, later, op);
   dot->narrowest_bits = 64;
   for (MmaOperand side = MMA_A; side <= MMA_B; side++) {
-    Value value = operand(op, side);
-    int last = shape_of(value).rank - 1;
+    Value value = mma_operand(op, side);
     bool nibbles = kind_of(op) == OP_DOT_SCALED && scaled_side(op, side).format == TY_E2M1;
     OriginList origins = find_origins(c->arena, value);
     FOR_EACH_AT (origin, origins) {
-      if (origin->whole && origin_runs_along(c, axes, origin, value, last - (side == MMA_B)))
+      if (origin->whole && origin_runs_along(c, axes, origin, value, k_dim(value, side)))
         dot->narrowest_bits =
-            min_int(dot->narrowest_bits, nibbles ? 4 : ty_bits(ty_of(result(origin->op, 0))));
+            min_int(dot->narrowest_bits, nibbles ? 4 : ty_bits(ty_of(result_of(origin->op))));
       dot->decoded[side] |= origin->whole && !origin->direct && !is_dot(origin->op);
       if (origin->whole && side == MMA_B)
-        dot->b_rows_contiguous |= origin_runs_along(c, axes, origin, value, last);
+        dot->b_rows_contiguous |= origin_runs_along(c, axes, origin, value, across_dim(value, side));
     }
   }
 }
@@ -68,7 +69,7 @@ static void add_f32_routes(Op op, Dot dot, Routes *routes) {
       [PRECISION_BF16X3] = {TY_BF16, "f32 is split into two bf16 parts, for three dots"},
       [PRECISION_BF16X6] = {TY_BF16, "f32 is split into three bf16 parts, for six dots"},
   };
-  int64_t precision = int_attr(op, "inputPrecision", PRECISION_IEEE);
+  int64_t precision = int_attr(op, ATTR_INPUT_PRECISION, PRECISION_IEEE);
   Ty format = precisions[precision].format;
   if (format) {
     Route *route =
@@ -80,15 +81,15 @@ static void add_f32_routes(Op op, Dot dot, Routes *routes) {
 }
 
 static void add_plain_routes(Compile *c, Op op, Dot dot, Routes *routes) {
-  Ty a = ty_of(operand(op, MMA_A)), b = ty_of(operand(op, MMA_B));
+  Ty a = ty_of(get_a(op)), b = ty_of(get_b(op));
   if (a == TY_F32) {
     add_f32_routes(op, dot, routes);
     return;
   }
   Route *native = add_route(routes, dot, a, b, apply_plain);
   if (ty_is_fp8(a)) {
-    int64_t imprecise = int_attr(op, "maxNumImpreciseAcc", 0);
-    if (dot.acc == TY_F32 && imprecise < max_int(WGMMA_FP8_K, 1 << dot.bits[DIM_K]))
+    int64_t imprecise = int_attr(op, ATTR_MAX_NUM_IMPRECISE_ACC, 0);
+    if (dot.acc == TY_F32 && imprecise < max_int(FP8_INSTRUCTION_K, 1 << dot.bits[DIM_K]))
       native->needs_full_sums = arena_format(
           c->arena, "max_num_imprecise_acc is %lld, and fp8 wgmma sums all of K in less than f32",
           (long long)imprecise);
@@ -102,66 +103,89 @@ static void add_plain_routes(Compile *c, Op op, Dot dot, Routes *routes) {
   }
 }
 
-static void add_scaled_routes(Compile *c, const ScaledSide sides[2], Dot dot, Routes *routes) {
-  Ty a = sides[0].format, b = sides[1].format;
-  Dot scaled = dot;
-  bool scales_agree = true;
-  for (int side = 0; side < 2; side++) {
-    if (!sides[side].scale.ptr)
+// Gives the dot the type and the block size of its scales. False if A's and B's differ in those.
+static bool describe_scales(const ScaledSide *a, const ScaledSide *b, int k_bits, Dot *dot) {
+  const Value scales[] = {a->scale, b->scale};
+  bool agree = true;
+  for (size_t i = 0; i < COUNT_OF(scales); i++) {
+    if (!scales[i].ptr)
       continue;
-    Shape shape = shape_of(sides[side].scale);
-    Ty type = ty_of(sides[side].scale) == TY_I8 ? TY_UE8M0 : TY_UE4M3;
-    int block = 1 << (routes->k_bits - shape.bits[shape.rank - 1]);
-    scales_agree &= !scaled.scale || (scaled.scale == type && scaled.scale_block == block);
-    scaled.scale = type;
-    scaled.scale_block = block;
+    Shape shape = shape_of(scales[i]);
+    Ty type = ty_of(scales[i]) == TY_I8 ? TY_UE8M0 : TY_UE4M3;
+    int block = 1 << (k_bits - shape.bits[shape.rank - 1]);
+    agree &= !dot->scale || (dot->scale == type && dot->scale_block == block);
+    dot->scale = type;
+    dot->scale_block = block;
   }
-  bool narrow = ty_bits(a) == 8 && ty_bits(b) == 8, nibbles = a == TY_E2M1 || b == TY_E2M1;
-  if (narrow && scales_agree) {
-    if (a == b && nibbles && sides[0].packed_along_k && sides[1].packed_along_k) {
-      Dot packed = scaled;
-      packed.bits[DIM_K]--;
-      packed.scale = scaled.scale ? scaled.scale : TY_UE8M0;
-      packed.scale_block = scaled.scale ? scaled.scale_block : 32;
-      add_route(routes, packed, a, b, apply_block_scaled)->never_fma = true;
-    }
-    Route *bytes =
-        add_route(routes, scaled, a == TY_E2M1 ? TY_E4M3 : a, b == TY_E2M1 ? TY_E4M3 : b, apply_block_scaled);
-    bytes->never_fma = true;
-    bytes->needs_full_sums = scaled.scale ? NULL : "fp8 wgmma sums in less than f32";
-    // Beside fp8, e2m1 runs at the rate of fp8 in any case.
-    bytes->step = nibbles ? "e2m1 widened exactly to e4m3" : NULL;
-    bytes->is_fallback = a == b && nibbles;
+  return agree;
+}
+
+// Every e2m1 instruction has scales, so a dot without any gets ones.
+static void add_fp4_route(Dot dot, Routes *routes) {
+  enum { MX_BLOCK = 32 };
+  dot.bits[DIM_K] -= packing_bits(TY_E2M1);
+  if (!dot.scale) {
+    dot.scale = TY_UE8M0;
+    dot.scale_block = MX_BLOCK;
   }
-  bool in_f16_range =
-      narrow && (!scaled.scale || (a == b && nibbles && scales_agree && scaled.scale == TY_UE4M3));
+  add_route(routes, dot, TY_E2M1, TY_E2M1, apply_block_scaled)->never_fma = true;
+}
+
+static void add_fp8_route(Dot dot, Ty a, Ty b, Routes *routes) {
+  Route *route =
+      add_route(routes, dot, a == TY_E2M1 ? TY_E4M3 : a, b == TY_E2M1 ? TY_E4M3 : b, apply_block_scaled);
+  route->never_fma = true;
+  if (!dot.scale)
+    route->needs_full_sums = "fp8 wgmma sums in less than f32";
+  if (a == TY_E2M1 || b == TY_E2M1)
+    route->step = "e2m1 widened exactly to e4m3";
+  // Beside fp8, e2m1 runs at the rate of fp8 in any case.
+  route->is_fallback = a == TY_E2M1 && b == TY_E2M1;
+}
+
+static void add_scaled_routes(Compile *c, const ScaledSide *left, const ScaledSide *right, Dot dot,
+                              Routes *routes) {
+  Ty a = left->format, b = right->format;
+  Dot scaled = dot;
+  bool scales_agree = describe_scales(left, right, routes->k_bits, &scaled);
+  bool both_narrow = ty_bits(a) == 8 && ty_bits(b) == 8, both_fp4 = a == TY_E2M1 && b == TY_E2M1;
+  if (both_fp4 && scales_agree && left->packed_along_k && right->packed_along_k)
+    add_fp4_route(scaled, routes);
+  if (both_narrow && scales_agree)
+    add_fp8_route(scaled, a, b, routes);
+
+  bool is_nvfp4 = both_fp4 && scales_agree && scaled.scale == TY_UE4M3;
+  bool in_f16_range = both_narrow && (!scaled.scale || is_nvfp4);
   Ty wide = a == TY_F16 || b == TY_F16 || in_f16_range ? TY_F16 : TY_BF16;
   Route *wider = add_route(routes, dot, wide, wide, apply_dequantised);
   if (a != wide || b != wide || scaled.scale)
     wider->step = arena_format(c->arena, "%s widened to %s%s", pair_name(c, a, b), type_info[wide].name,
                                scaled.scale ? " and multiplied by the scales" : "");
-  wider->is_fallback = narrow;
+  wider->is_fallback = both_narrow;
 }
 
 bool find_routes(Compile *c, const AxisTable *axes, Op op, Routes *routes) {
   Dot dot = measure_dot(c, op);
   describe_context(c, axes, op, &dot);
-  Ty a = ty_of(operand(op, MMA_A)), b = ty_of(operand(op, MMA_B));
+  Ty a = ty_of(get_a(op)), b = ty_of(get_b(op));
   *routes = (Routes){.op = op, .k_bits = dot.bits[DIM_K]};
   if (kind_of(op) == OP_DOT) {
     add_plain_routes(c, op, dot, routes);
-    a = a == TY_F32 && int_attr(op, "inputPrecision", 0) == PRECISION_TF32 ? b = TY_TF32 : a;
+    if (a == TY_F32 && int_attr(op, ATTR_INPUT_PRECISION, 0) == PRECISION_TF32)
+      a = b = TY_TF32;
   } else {
-    const ScaledSide sides[] = {scaled_side(op, MMA_A), scaled_side(op, MMA_B)};
-    a = sides[0].format;
-    b = sides[1].format;
+    ScaledSide left = scaled_side(op, MMA_A), right = scaled_side(op, MMA_B);
+    a = left.format;
+    b = right.format;
     if (!a || !b)
       return fail(c, FAIL_UNSUPPORTED, loc_of(op), "six-bit formats are not supported");
-    routes->k_bits = dot.bits[DIM_K] += a == TY_E2M1 && sides[0].packed_along_k;
-    add_scaled_routes(c, sides, dot, routes);
+    if (left.packed_along_k)
+      dot.bits[DIM_K] += packing_bits(a);
+    routes->k_bits = dot.bits[DIM_K];
+    add_scaled_routes(c, &left, &right, dot, routes);
   }
   const char *batch =
-      shape_of(result(op, 0)).rank > 2 ? arena_format(c->arena, "%dx", 1 << dot.bits[DIM_BATCH]) : "";
+      shape_of(result_of(op)).rank > 2 ? arena_format(c->arena, "%dx", 1 << dot.bits[DIM_BATCH]) : "";
   routes->description =
       arena_format(c->arena, "%s%dx%dx%d %s%s x %s -> %s", batch, 1 << dot.bits[DIM_M], 1 << dot.bits[DIM_N],
                    1 << routes->k_bits, kind_of(op) == OP_DOT ? "" : "scaled ", type_info[a].name,

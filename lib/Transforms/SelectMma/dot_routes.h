@@ -1,4 +1,6 @@
-// The ways to compute a dot: as it is, or after an exact widening or a split into several.
+// The ways to compute a dot: as it is, or after an exact widening or a split into several. Each is a *route*.
+// An fp8 dot has two: to an fp8 instruction, and, widened, to an f16 one. select-mma tries every route with
+// every generation that the target has, and applies the first that fits.
 #ifndef DOTPTX_TRANSFORMS_SELECTMMA_DOT_ROUTES_H
 #define DOTPTX_TRANSFORMS_SELECTMMA_DOT_ROUTES_H
 

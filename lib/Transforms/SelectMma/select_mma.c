@@ -6,15 +6,11 @@
 
 #include <stdlib.h>
 
-enum { VERSIONS = 6 };
-
-static const MmaGen *const generations[VERSIONS] = {&mma_fma, &mma_v1, &mma_v2, &mma_v3, NULL, &mma_v5};
-
 typedef struct {
   const Route *route; // NULL if nothing is allowed.
   int version;
   MmaPlan plan;
-  const char *refusal[VERSIONS];
+  const char *refusal[MAX_MMA_VERSIONS];
   const char *detour; // Why the version's own instruction for these types was not used.
 } Choice;
 
@@ -44,23 +40,35 @@ static const char *try_route(Compile *c, const Target *target, const MmaGen *gen
                                 types_text(c->arena, &route->dot));
 }
 
-static bool try_version(Compile *c, const Target *target, int version, const Routes *routes, bool last_round,
+// The second round is for the routes that are worse than any version's own instruction.
+typedef enum { FIRST_ROUND, SECOND_ROUND } Round;
+
+static bool is_worth_trying(const Route *route, int version, Round round, bool was_refused) {
+  if (version == FMA_VERSION)
+    return !route->never_fma;
+  // A route for FMA is tried only for its refusal, and an earlier one says more.
+  if (route->fma_only && was_refused)
+    return false;
+  return round == SECOND_ROUND || !route->after_all_versions;
+}
+
+static bool try_version(Compile *c, const Target *target, int version, const Routes *routes, Round round,
                         Choice *choice) {
-  const char *first = NULL;
+  const char *first_refusal = NULL;
   for (const Route *route = routes->at; route < routes->at + routes->count; route++) {
-    bool wanted = version ? !(route->fma_only && first) && (last_round || !route->after_all_versions)
-                          : !route->never_fma;
-    if (!wanted)
+    if (!is_worth_trying(route, version, round, first_refusal))
       continue;
-    const char *refusal = try_route(c, target, generations[version], route, &choice->plan);
+    const char *refusal = try_route(c, target, mma_generation(version), route, &choice->plan);
     if (!refusal) {
       choice->route = route;
       choice->version = version;
-      choice->detour = first;
+      choice->detour = first_refusal;
       return true;
     }
-    first = first ? first : refusal;
-    choice->refusal[version] = last_round && choice->refusal[version] ? choice->refusal[version] : refusal;
+    if (!first_refusal)
+      first_refusal = refusal;
+    if (round == FIRST_ROUND || !choice->refusal[version])
+      choice->refusal[version] = refusal;
   }
   return false;
 }
@@ -74,12 +82,12 @@ static Choice choose(Compile *c, const Target *target, const Routes *routes) {
   Choice choice = {0};
   int versions[MAX_MMA_VERSIONS];
   size_t count = target_mma_versions(target, versions);
-  for (int round = 0; round < 2; round++)
+  for (Round round = FIRST_ROUND; round <= SECOND_ROUND; round++)
     for (size_t i = 0; i < count; i++)
       if (is_allowed(&c->options, versions[i]) && try_version(c, target, versions[i], routes, round, &choice))
         return choice;
-  if (is_allowed(&c->options, 0))
-    try_version(c, target, 0, routes, false, &choice);
+  if (is_allowed(&c->options, FMA_VERSION))
+    try_version(c, target, FMA_VERSION, routes, FIRST_ROUND, &choice);
   return choice;
 }
 
@@ -107,9 +115,11 @@ static Routes changed(const Routes *routes, Change change) {
 }
 
 static int size_bits(const Routes *routes, int dim) {
-  return dim == DIM_WARPS ? routes->at[0].dot.warp_bits
-         : dim == DIM_K   ? routes->k_bits
-                          : routes->at[0].dot.bits[dim];
+  switch (dim) {
+  case DIM_WARPS: return routes->at[0].dot.warp_bits;
+  case DIM_K: return routes->k_bits;
+  default: return routes->at[0].dot.bits[dim];
+  }
 }
 
 // Tries every way to spend exactly `steps` on the dimensions from `dim` on.
@@ -118,9 +128,11 @@ static bool find_change(Compile *c, const Routes *routes, const Choice *now, int
   // Every instruction is content with these, so each dimension only moves towards them.
   static const int ample_bits[] = {[DIM_WARPS] = 2, [DIM_M] = 7, [DIM_N] = 7, [DIM_K] = 6};
   if (dim == DIM_COUNT) {
+    if (steps)
+      return false;
     Routes other = changed(routes, *change);
-    *then = steps ? *now : choose(c, c->options.target, &other);
-    return !steps && is_better(then, &other, now, routes);
+    *then = choose(c, c->options.target, &other);
+    return is_better(then, &other, now, routes);
   }
   int gap = ample_bits[dim] - size_bits(routes, dim);
   for (int spent = 0; spent <= min_int(steps, abs(gap)); spent++) {
@@ -175,7 +187,8 @@ static const char *fill_report(Compile *c, const Routes *routes, const Choice *c
   size_t count = target_mma_versions(c->options.target, versions);
   for (size_t i = 0; i < count && versions[i] > report->version; i++) {
     const char *reason = choice->refusal[versions[i]];
-    fallback = fallback ? fallback : reason;
+    if (!fallback)
+      fallback = reason;
     if (!reason)
       reason = c->options.forced_mma ? arena_format(c->arena, "version %d was forced", report->version)
                                      : "it was forbidden";
@@ -217,7 +230,7 @@ static bool refuse(Compile *c, Op op, const Routes *routes, const Choice *choice
                 "every version that can do this dot is forbidden; the best is version %d, %s",
                 version_of(&unforced), instead);
   int version = log2_of(given.forced_mma);
-  const MmaGen *gen = version < VERSIONS ? generations[version] : NULL;
+  const MmaGen *gen = mma_generation(version);
   const char *why = !gen ? "there is no such version" : choice->refusal[version];
   if (given.forbidden_mma >> version & 1)
     why = "it is also forbidden";
@@ -253,7 +266,7 @@ bool select_mma(Compile *c, Op module) {
   AxisTable axes = {0};
   // Every dot is described before any is rewritten, as the analysis knows only the values that it saw.
   FOR_EACH_IN (op, c, module) {
-    if (kind_of(op) == OP_FUNC && body_of(op, 0).ptr)
+    if (kind_of(op) == OP_FUNC && body_of(op).ptr)
       axes = analyse_axes(c->arena, op);
     if (!is_dot(op))
       continue;

@@ -1,5 +1,10 @@
 // Moves into shared memory the loads that feed dots, and the data of ops that work there. Every transfer is
 // still in program order and has no wait: the pipeline pass adds those.
+//
+// First each dot traces its operands back to their loads, and leaves a *wish* on each: whether it could read
+// the tile in shared memory as it is, and along which dimension. Then each load becomes what serves its
+// wishes best: a copy into a buffer, a load and a write, or just what it was. Last, stage_dots.c turns the
+// dots into tile.mma.
 #include "Transforms/Stage/stage.h"
 
 #include "Analysis/access.h"
@@ -9,8 +14,6 @@
 #include "Layout/shared.h"
 #include "Transforms/Buffers/buffers.h"
 #include "Transforms/passes.h"
-
-enum { CACHE_VOLATILE = 7 };
 
 // What the dots would like of one load.
 typedef struct {
@@ -29,16 +32,18 @@ typedef struct {
 } Load;
 
 static void add_wishes(Compile *c, const AxisTable *axes, StagedDot *dot, MmaOperand which, Map *wishes) {
-  Value value = operand(dot->op, which);
+  Value value = mma_operand(dot->op, which);
   const MmaGen *gen = dot->plan.form->gen;
   OriginList origins = find_origins(c->arena, value);
   FOR_EACH_AT (origin, origins) {
     if (is_dot(origin->op))
       continue;
     Wish *wish = map_get(wishes, origin->op.ptr);
-    if (!wish)
-      map_set(wishes, origin->op.ptr, wish = NEW(c->arena, Wish, 1));
-    if (which > MMA_B || !origin->whole)
+    if (!wish) {
+      wish = NEW(c->arena, Wish, 1);
+      map_set(wishes, origin->op.ptr, wish);
+    }
+    if (is_scale(which) || !origin->whole)
       continue;
     dot->across_k[which] |= origin_runs_along(c, axes, origin, value, across_dim(value, which));
     wish->read_by_threads |= gen->home[which] == SPACE_REGISTERS;
@@ -53,11 +58,15 @@ static void add_wishes(Compile *c, const AxisTable *axes, StagedDot *dot, MmaOpe
   }
 }
 
+// Buffers hold neither predicates nor pointers as loads give them.
+static bool is_plain_data(Value value) { return ty_of(value) != TY_I1 && ty_of(value) != TY_POINTER; }
+
 static bool can_copy(const Compile *c, Op load, int widest_bytes) {
-  Ty ty = ty_of(result(load, 0));
-  return target_has(c->options.target, FEAT_CP_ASYNC) && widest_bytes >= LEAST_COPY_BYTES &&
-         ty != TY_POINTER && ty != TY_I1 && (operand_count(load) < 3 || is_zero(operand(load, 2))) &&
-         !int_attr(load, "isVolatile", 0) && int_attr(load, "cache", 0) != CACHE_VOLATILE;
+  if (!target_has(c->options.target, FEAT_CP_ASYNC) || widest_bytes < LEAST_COPY_BYTES)
+    return false;
+  bool fills_with_zeros = !get_other(load).ptr || is_zero(get_other(load));
+  bool may_be_cached = !is_volatile(load) && int_attr(load, ATTR_CACHE, CACHE_DEFAULT) != CACHE_CV;
+  return is_plain_data(result_of(load)) && fills_with_zeros && may_be_cached;
 }
 
 static BitMap swizzled_along(Value like, uint32_t inner_bit) {
@@ -77,7 +86,7 @@ static Load describe_load(const Compile *c, const AxisTable *axes, Op op, const 
                .hopeful = access_widest_bytes(&sure) < access_widest_bytes(&access),
                .vector = access_widest_bytes(&access) / access.element_bytes,
                .inner_bit = access_order(&access).image[0]};
-  BitMap placement = swizzled_along(result(op, 0), load.inner_bit);
+  BitMap placement = swizzled_along(result_of(op), load.inner_bit);
   access_copies_into(&access, &placement);
   load.async = can_copy(c, op, access_widest_bytes(&access));
   return load;
@@ -88,56 +97,65 @@ static Value swizzled_buffer(Cursor at, Value like, uint32_t inner_bit) {
   return create_buffer(at, type_of(like), SPACE_SHARED, &placement);
 }
 
-static void stage_load(Compile *c, const Load *load) {
+static void replace_by_copy(Compile *c, const Load *load) {
   Op op = load->op;
-  Value value = result(op, 0);
-  bool in_for = kind_of(parent_of(op)) == OP_FOR, in_loop = loop_depth(op) > 0;
   Cursor at = after(c, op);
-  if (load->async && (in_for || load->wish.read_in_place || (in_loop && load->wish.read_by_threads))) {
-    Value view = swizzled_buffer(at, value, load->wish.k_bit ? load->wish.k_bit : load->inner_bit);
-    Op copy = create_effect(at, OP_COPY, VALUES(view, operand(op, 0)));
-    if (operand_count(op) > 1)
-      append_operand(c, copy, operand(op, 1));
-    copy_attr(op, copy, "cache");
-    if (load->hopeful)
-      set_flag(copy, "tile.hopeful");
-    read_at_each_use(c, value, view);
-    mlirOperationDestroy(op);
-    return;
-  }
-  if (in_for && !int_attr(op, "isVolatile", 0))
-    set_int(op, "tile.prefetch", load->vector);
-  if (in_loop && load->wish.read_by_threads && ty_of(value) != TY_I1 && ty_of(value) != TY_POINTER) {
-    Value view = swizzled_buffer(at, value, load->inner_bit);
-    Op write = create_effect(at, OP_WRITE, 0, NULL);
-    read_at_each_use(c, value, view);
-    mlirOperationSetOperands(write, VALUES(view, value));
-  }
+  Value view = swizzled_buffer(at, result_of(op), load->wish.k_bit ? load->wish.k_bit : load->inner_bit);
+  Op copy = create_effect(at, OP_COPY, VALUES(view, get_ptr(op), get_mask(op)));
+  copy_attr(op, copy, ATTR_CACHE);
+  if (load->hopeful)
+    set_flag(copy, ATTR_HOPEFUL);
+  read_at_each_use(c, result_of(op), view);
+  mlirOperationDestroy(op);
 }
 
-static void append_indices(Compile *c, Op to, Op from, int first) {
-  for (int i = first; i < operand_count(from); i++)
-    append_operand(c, to, operand(from, i));
+static void pass_through_buffer(Compile *c, const Load *load) {
+  Cursor at = after(c, load->op);
+  Value value = result_of(load->op), view = swizzled_buffer(at, value, load->inner_bit);
+  // The write names the value only once its other uses have been replaced.
+  Op write = create_effect(at, OP_WRITE, VALUES(view, view));
+  read_at_each_use(c, value, view);
+  set_value(write, value);
+}
+
+static void stage_load(Compile *c, const Load *load) {
+  Op op = load->op;
+  bool may_run_ahead = kind_of(parent_of(op)) == OP_FOR;
+  bool gives_fragments_in_loop = loop_depth(op) > 0 && load->wish.read_by_threads;
+  if (load->async && (may_run_ahead || load->wish.read_in_place || gives_fragments_in_loop)) {
+    replace_by_copy(c, load);
+    return;
+  }
+  if (may_run_ahead && !is_volatile(op))
+    set_int(op, MARK_PREFETCH, load->vector);
+  if (gives_fragments_in_loop && is_plain_data(result_of(op)))
+    pass_through_buffer(c, load);
+}
+
+static void copy_indices(Op from, Op to) {
+  FOR_EACH_OPERAND (index, get_indices(from))
+    add_to_indices(to, index);
 }
 
 static void stage_tma_load(Compile *c, Op op) {
   Cursor at = before(c, op);
-  Value view = swizzled_buffer(at, result(op, 0), 0),
-        always = create_constant(at, type_of_ty(c->context, TY_I1), 1);
-  Op load = create_effect(at, OP_TMA_LOAD, VALUES(view, operand(op, 0), create_signals(c, op, 1), always));
-  append_indices(c, load, op, 1);
-  copy_attr(op, load, "tile.common");
-  read_at_each_use(c, result(op, 0), view);
+  Value view = swizzled_buffer(at, result_of(op), 0);
+  Value always = create_bool(at, true);
+  Op load =
+      create_effect(at, OP_TMA_LOAD, VALUES(view, get_descriptor(op), create_signals(c, op, 1), always));
+  copy_indices(op, load);
+  copy_attr(op, load, MARK_COMMON);
+  read_at_each_use(c, result_of(op), view);
   mlirOperationDestroy(op);
 }
 
 static void stage_tma_store(Compile *c, Op op) {
   Cursor at = before(c, op);
-  Value view = swizzled_buffer(at, operand(op, 1), 0);
-  create_effect(at, OP_WRITE, VALUES(view, operand(op, 1)));
-  Op store = create_effect(at, OP_TMA_STORE, VALUES(view, operand(op, 0)));
-  append_indices(c, store, op, 2);
-  copy_attr(op, store, "kind");
+  Value view = swizzled_buffer(at, get_value(op), 0);
+  create_effect(at, OP_WRITE, VALUES(view, get_value(op)));
+  Op store = create_effect(at, OP_TMA_STORE, VALUES(view, get_descriptor(op)));
+  copy_indices(op, store);
+  copy_attr(op, store, ATTR_KIND);
   mlirOperationDestroy(op);
 }
 
@@ -148,9 +166,9 @@ static Value linear_buffer(Cursor at, Value contents) {
 
 static void stage_gather(Compile *c, Op op) {
   Cursor at = before(c, op);
-  Shape source = shape_of(operand(op, 0)), shape = shape_of(result(op, 0));
-  int axis = (int)int_attr(op, "axis", 0);
-  Value along = operand(op, 1);
+  Shape source = shape_of(get_src(op)), shape = shape_of(result_of(op));
+  int axis = (int)int_attr(op, ATTR_AXIS, 0);
+  Value along = get_positions(op);
   along = create_cast(at, ty_bits(ty_of(along)) > 32 ? OP_TRUNCI : OP_EXTUI, along, TY_I32);
   // An index out of range gives some element, not a fault.
   Value flat = create_with(at, OP_SHLI, create_with(at, OP_ANDI, along, low_mask(source.bits[axis])),
@@ -160,28 +178,27 @@ static void stage_gather(Compile *c, Op op) {
       flat = create_binary(
           at, OP_ADDI, flat,
           create_with(at, OP_MULI, create_iota(at, &shape, dim), 1 << shape_first_bit(&source, dim)));
-  Value view = linear_buffer(at, operand(op, 0));
-  replace_op(op, create_value(at, OP_PICK, type_of(result(op, 0)), VALUES(view, flat)));
+  Value view = linear_buffer(at, get_src(op));
+  replace_op(op, create_value(at, OP_PICK, type_of(result_of(op)), VALUES(view, flat)));
 }
 
 static void stage_histogram(Compile *c, Op op) {
   Cursor at = before(c, op);
-  Value view = linear_buffer(at, create_constant(at, type_of(result(op, 0)), 0)), bins = operand(op, 0);
+  Value view = linear_buffer(at, create_constant(at, type_of(result_of(op)), 0)), bins = get_src(op);
   if (ty_bits(ty_of(bins)) < 32)
     bins = create_cast(at, OP_EXTUI, bins, TY_I32);
   Value counted =
       create_compare(at, CMP_ULT, bins, create_constant(at, type_of(bins), 1 << index_bits_of(view)));
-  if (operand_count(op) > 1)
-    counted = create_binary(at, OP_ANDI, counted, operand(op, 1));
+  if (get_mask(op).ptr)
+    counted = create_binary(at, OP_ANDI, counted, get_mask(op));
   create_effect(at, OP_COUNT, VALUES(view, create_int_resize(at, bins, TY_I32), counted));
   replace_op(op, create_read(at, view));
 }
 
-static bool only_moves_data(Op load) {
-  FOR_EACH_USE (use, result(load, 0))
-    if (kind_of(user_of(use)) == OP_ADDPTR)
-      return false;
-  return ty_is_float(ty_of(result(load, 0)));
+// A loop that names its own number of stages asks for its data to be pipelined, dot or no dot.
+static bool is_asked_to_run_ahead(Op load) {
+  Value value = result_of(load);
+  return is_tensor(value) && ty_is_float(ty_of(value)) && int_attr(parent_of(load), HINT_NUM_STAGES, 0) > 1;
 }
 
 bool stage(Compile *c, Op module) {
@@ -193,29 +210,25 @@ bool stage(Compile *c, Op module) {
 
   Ranges ranges = {&axes, {.arena = c->arena}};
   FOR_EACH_OF_KIND (loop, c, func, OP_FOR) // For the pipeline pass, which has no facts about alignment.
-    set_int(loop, "tile.spare_trips", spare_trips(&ranges, loop));
+    set_int(loop, MARK_SPARE_TRIPS, spare_trips(&ranges, loop));
 
   Map wishes = {.arena = c->arena};
   StagedDots dots = {0};
   FOR_EACH_IN (op, c, func) {
     if (!is_dot(op))
       continue;
-    if (!has_attr(op, "tile.form"))
-      return fail(c, FAIL_BAD_INPUT, loc_of(op), "this dot has no instruction yet; run select-mma first");
+
     StagedDot dot = {.op = op, .plan = get_plan(c, op)};
-    for (int which = 0; which < operand_count(dot.op); which++)
+    for (MmaOperand which = MMA_A; which <= last_mma_operand(op); which++)
       if (which != MMA_ACC)
-        add_wishes(c, &axes, &dot, (MmaOperand)which, &wishes);
+        add_wishes(c, &axes, &dot, which, &wishes);
     PUSH(c->arena, dots, dot);
   }
 
   VEC(Load) loads = {0};
   FOR_EACH_OF_KIND (op, c, func, OP_LOAD) {
     const Wish *wish = map_get(&wishes, op.ptr);
-
-    // A loop that names its own number of stages asks for its data to be pipelined, dot or no dot.
-    if (wish ||
-        (is_tensor(result(op, 0)) && int_attr(parent_of(op), "tt.num_stages", 0) > 1 && only_moves_data(op)))
+    if (wish || is_asked_to_run_ahead(op))
       PUSH(c->arena, loads, describe_load(c, &axes, op, wish));
   }
   FOR_EACH_AT (load, loads)

@@ -19,11 +19,4 @@ bool load_repeats_once(Compile *c, const AxisTable *axes, Op func); // Whether i
 void find_restarts(Compile *c, StagedDots dots);
 void stage_dots(Compile *c, Op func, StagedDots dots);
 
-static inline int k_dim(Value operand, MmaOperand which) {
-  return shape_of(operand).rank - 1 - (which == MMA_B);
-}
-static inline int across_dim(Value operand, MmaOperand which) {
-  return shape_of(operand).rank - 1 - (which != MMA_B);
-}
-
 #endif

@@ -13,19 +13,21 @@
 // CHECK-NEXT: tile.barrier{{$}}
 // CHECK-NEXT: tile.read
 // CHECK-NEXT: tile.read
+// CHECK-NEXT: tile.alloc
+// CHECK-NEXT: tile.view
 // CHECK-NEXT: tile.barrier{{$}}
 // CHECK-NEXT: tile.write
-tt.func @straight(%x: !t) {
+tt.func @straight(%x: !t) attributes {tile.shared_bytes = 512, tile.tensor_columns = 0} {
   %a_buffer = tile.alloc {offset = 0 : i32, slot_size = 256 : i32, slots = 1 : i32} : () -> !b
   %a = tile.view %a_buffer {placement = array<i32: 4, 8, 16, 32, 64, 128>} : (!b) -> !b
   %b_buffer = tile.alloc {offset = 256 : i32, slot_size = 256 : i32, slots = 1 : i32} : () -> !b
   %b = tile.view %b_buffer {placement = array<i32: 4, 8, 16, 32, 64, 128>} : (!b) -> !b
-  %c_buffer = tile.alloc {offset = 0 : i32, slot_size = 256 : i32, slots = 1 : i32} : () -> !b
-  %c = tile.view %c_buffer {placement = array<i32: 4, 8, 16, 32, 64, 128>} : (!b) -> !b
   tile.write %a, %x : (!b, !t) -> ()
   tile.write %b, %x : (!b, !t) -> ()
   %y = tile.read %a : (!b) -> !t
   %z = tile.read %b : (!b) -> !t
+  %c_buffer = tile.alloc {offset = 0 : i32, slot_size = 256 : i32, slots = 1 : i32} : () -> !b
+  %c = tile.view %c_buffer {placement = array<i32: 4, 8, 16, 32, 64, 128>} : (!b) -> !b
   tile.write %c, %x : (!b, !t) -> ()
   tt.return
 }
@@ -43,7 +45,7 @@ tt.func @straight(%x: !t) {
 // CHECK-NEXT: tile.write
 // CHECK-NEXT: tile.barrier
 // CHECK-NEXT: tile.read
-tt.func @loop(%x: !t, %n: i32) {
+tt.func @loop(%x: !t, %n: i32) attributes {tile.shared_bytes = 512, tile.tensor_columns = 0} {
   %a_buffer = tile.alloc {offset = 0 : i32, slot_size = 256 : i32, slots = 1 : i32} : () -> !b
   %a = tile.view %a_buffer {placement = array<i32: 4, 8, 16, 32, 64, 128>} : (!b) -> !b
   scf.for %i = %n to %n step %n : i32 {
@@ -64,11 +66,12 @@ tt.func @loop(%x: !t, %n: i32) {
 // CHECK: tile.write
 // CHECK-NEXT: tile.barrier {proxy_fence}
 // CHECK-NEXT: tile.tma_store
-tt.func @proxy(%x: !t, %d: !tt.tensordesc<64xf32>, %i: i32) {
+tt.func @proxy(%x: !t, %d: !tt.tensordesc<64xf32>, %i: i32)
+    attributes {tile.shared_bytes = 512, tile.tensor_columns = 0, tile.tma = [!tt.tensordesc<64xf32>]} {
   %a_buffer = tile.alloc {offset = 0 : i32, slot_size = 256 : i32, slots = 1 : i32} : () -> !b
   %a = tile.view %a_buffer {placement = array<i32: 4, 8, 16, 32, 64, 128>} : (!b) -> !b
   tile.write %a, %x : (!b, !t) -> ()
-  tile.tma_store %a, %d, %i : (!b, !tt.tensordesc<64xf32>, i32) -> ()
+  tile.tma_store %a, %d[%i] : (!b, !tt.tensordesc<64xf32>, i32) -> ()
   tt.return
 }
 
@@ -83,7 +86,8 @@ tt.func @proxy(%x: !t, %d: !tt.tensordesc<64xf32>, %i: i32) {
 // CHECK: tt.store
 // CHECK-NEXT: tile.barrier
 // CHECK-NEXT: tt.atomic_rmw
-tt.func @release(%x: !t, %p: tensor<64x!tt.ptr<f32>, #layout>, %flag: !tt.ptr<i32>, %i: i32) {
+tt.func @release(%x: !t, %p: tensor<64x!tt.ptr<f32>, #layout>, %flag: !tt.ptr<i32>, %i: i32)
+    attributes {tile.shared_bytes = 0, tile.tensor_columns = 0} {
   tt.store %p, %x : tensor<64x!tt.ptr<f32>, #layout>
   %old = tt.atomic_rmw exch, release, gpu, %flag, %i : (!tt.ptr<i32>, i32) -> i32
   tt.return
