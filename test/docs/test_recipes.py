@@ -16,8 +16,8 @@ from generator.ir import Kernel, Type
 from rebuild import ROOT, rebuild
 
 
-def edits_of_the_page():
-    for name, body in re.findall(r"```diff\n--- (\S+)\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S):
+def edits_of_the_page(page="architecture.md"):
+    for name, body in re.findall(r"```diff\n--- (\S+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S):
         lines = body.splitlines(keepends=True)
         yield name, "".join(line[1:] for line in lines if line[0] == " "), "".join(line[1:] for line in lines)
 
@@ -67,3 +67,8 @@ def test_the_command_line_follows_them(built, shell):
         np.save(shell.folder / f"{name}.npy", array)
     shell.ok("run", matmul, "--arch", 130, "--grid", "2,2", "--out", "out", "--", "a.npy", "b.npy", "c.npy", 200, 176, 208)
     np.testing.assert_array_equal(np.load(shell.folder / "out/c.npy"), a @ b)
+
+
+def test_the_recipe_for_an_op_still_fits_the_source():
+    edits = list(edits_of_the_page("tile-ir.md"))
+    assert edits and [name for name, old, _ in edits if (ROOT / name).read_text().count(old) != 1] == []
