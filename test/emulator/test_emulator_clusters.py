@@ -135,7 +135,43 @@ RELAXED = "barrier.cluster.arrive.relaxed; barrier.cluster.wait;"
 TELL = f"mbarrier.arrive.release.cluster.shared::cluster.b64 _, [{PEER_EMPTY}];"
 FIRST_TRIP = f"{init(FULL, 1)} {init(EMPTY, 128)} {SYNC} {expect(FULL, 512)} {multicast(3)} {wait(FULL)} {TAKE}"
 PEERS, SHARED_X = np.arange(512) ^ 128, np.tile(X[:128], 4)
+SIGNALS, PEER_FULL = "mbarrier::complete_tx::bytes", "%r22+4096"
+READY = f"{init(FULL, 1)} {SYNC} {expect(FULL, 512)}"
+SEND = f"st.async.shared::cluster.{SIGNALS}.b32 [%r8], %r23, [{PEER_FULL}];"
+ADD = f"red.async.relaxed.cluster.shared::cluster.{SIGNALS}.add.u32 [%r8], %r23, [{PEER_FULL}];"
+# Each block has its numbers in its second 512 bytes, and ones in its first.
+STAGE = "st.shared.b32 [%r9], 1; st.shared.b32 [%r9+512], %r23;"
+PASS_ON = f"@%first cp.async.bulk.shared::cluster.shared::cta.{SIGNALS} [%r22], [%s+512], 512, [{PEER_FULL}];"
+ADD_ON = PASS_ON.replace("cp.", "cp.reduce.").replace(SIGNALS, f"{SIGNALS}.add.u32")
+STORE_ALL = "mad.wide.u32 %d0, %r23, 4, %y; @%first cp.async.bulk.global.shared::cta.bulk_group [%d0], [%s], 512;"
+STORE_ALL += "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
 CLUSTER_FAULTS = {
+    "store not awaited": (f"{PUT} {READY} {SEND} «{wait(FULL)}» {TAKE} {wait(FULL)}", (UNFINISHED, "data race"), PEERS),
+    "store over what the peer reads": (
+        f"{PUT} {READY} {TAKE} «{SYNC}» {SEND} {wait(FULL)} {TAKE}", (UNFINISHED, "data race"), PEERS),
+    "store outlives the peer": (f"{READY} {SEND} «{wait(FULL)}»", "early exit", 0),
+    "store signals its own block": (
+        f"{READY} {SEND.replace(PEER_FULL, f'«{FULL}¦{PEER_FULL}»')} {wait(FULL)}", "cannot signal an mbarrier in", 0),
+    "store is in the generic proxy": (
+        f"{READY} {SEND} {wait(FULL)} «fence.proxy.async;» {STORE_ALL}", "missing fence.proxy.async", PEERS),
+    "store of a vector": (
+        f"""{READY} and.b32 %r1, %t, 1; setp.eq.u32 %p0, %r1, «1¦0»; add.u32 %r1, %r23, 1;
+        @%p0 {SEND.replace(".b32", ".v2.b32").replace("%r23", "{%r23, %r1}")} {wait(FULL)} {TAKE}""", "misaligned", PEERS),
+    "reduction into nothing": (f"«{STAGE}» {READY} {ADD} {wait(FULL)} {TAKE}", "unwritten", PEERS + 1),
+    "reduction in its own block": (
+        f"{STAGE} {READY} «mov.u32 %r22, %s; mov.u32 %r8, %r9;¦» {ADD} {wait(FULL)}", "must be in another block", 0),
+    "copy between blocks without a fence": (
+        f"{STAGE} «fence.proxy.async;» {READY} {PASS_ON} {wait(FULL)} {TAKE} {SYNC}", "missing fence.proxy.async", PEERS),
+    "copy between blocks outlives its source": (
+        f"{STAGE} fence.proxy.async; {READY} {ADD_ON} {wait(FULL)} {TAKE} «{SYNC}»", UNFINISHED, PEERS + 1),
+    "copy from the peer": (
+        f"{STAGE} fence.proxy.async; {READY} {PASS_ON.replace('%s+512', '«%r22¦%s»+512')} {wait(FULL)} {SYNC}",
+        "the block's own shared memory", 0),
+    "relaxed barrier within a block": (
+        f"{PUT} «{RELAXED}¦{SYNC}» ld.shared.b32 %r2, [%s];", ("data race", "unwritten"), 0),
+    "relaxed barrier after a proxy fence": (
+        f"{PUT} «fence.proxy.async¦fence.proxy.async::generic.release.sync_restrict::shared::cta.cluster»; {RELAXED} {GET} "
+        f"{KEEP} {SYNC}", "data race", PEERS),
     "block barrier for a cluster's": (f"{PUT} «{RELAXED} bar.sync 0;¦{SYNC}» {GET} {KEEP} {SYNC}", "data race", PEERS),
     "relaxed arrival": (f"{PUT} «fence.acq_rel.cluster;» {RELAXED} {GET} {KEEP} {SYNC}", "data race", PEERS),
     "between arrival and wait": (
@@ -184,9 +220,81 @@ def test_cluster_fault(shell, name):
     np.testing.assert_array_equal(got, result)
 
 
+@pytest.mark.parametrize(
+    ("waiver", "name"),
+    [("relaxed-cluster-barrier", "relaxed barrier within a block"), ("first-cluster-barrier", "peer may not have started"),
+     ("relaxed-cluster-barrier", "relaxed barrier after a proxy fence")],
+)  # fmt: skip
+def test_cluster_waivers(shell, waiver, name):
+    body, _, result = CLUSTER_FAULTS[name]
+    np.testing.assert_array_equal(pair(choose(body, False)).run(shell, "--waive", waiver)["y"], result)
+
+
+def test_no_waiver_lets_a_relaxed_barrier_alone_order_two_blocks(shell):
+    assert "data race" in pair(choose(CLUSTER_FAULTS["relaxed arrival"][0], False)).fault(shell, "--waive", "all")
+
+
+def test_an_asynchronous_store_needs_a_cluster(shell):
+    body = f"{init(FULL, 1)} st.async.shared::cluster.{SIGNALS}.b32 [%s], 1, [{FULL}];"
+    assert "more than one block" in Kernel(body, "sm_90", 1, 4128).fault(shell)
+
+
 def test_report_names_the_other_block(shell):
     message = pair(choose(CLUSTER_FAULTS["relaxed arrival"][0], False)).fault(shell)
     assert "of shared memory of block (" in message and "by thread" in message
+
+
+# ---- Cluster launch control.
+
+AWAIT_RESPONSE = wait(FULL, "%r1")
+FENCED_BARRIER = f"fence.proxy.async::generic.release.sync_restrict::shared::cta.cluster; {RELAXED}"
+
+
+def stealing(blocks=2, after_reading=FENCED_BARRIER, awaits=AWAIT_RESPONSE, goes_on="@%p0 bra again;"):
+    """For each place in the grid that it gets, a block counts a visit, and notes where it was launched itself."""
+    body = f"""{PLACES.replace("%r20, 1;", "%r20, 0;")} {init(FULL, 1)} {SYNC}
+        mov.u32 %r0, 0; mov.u32 %r2, %clusterid.x; mul.lo.u32 %r2, %r2, {blocks}; mov.u32 %r3, %ctaid.y;
+        mad.lo.u32 %r6, %r3, 6, %r2;
+        again: {expect(FULL, 16)}
+        @%p6 clusterlaunchcontrol.try_cancel.async.shared::cta.{SIGNALS}{".multicast::cluster::all" * (blocks > 1)}.b128
+            [%s], [{FULL}];
+        mad.lo.u32 %r4, %r3, 6, %r2; add.u32 %r4, %r4, %r20; mad.wide.u32 %d0, %r4, 8, %y;
+        @%first red.global.add.u32 [%d0], 1; @%first st.global.b32 [%d0+4], %r6;
+        and.b32 %r1, %r0, 1; add.u32 %r0, %r0, 1; {awaits}
+        .reg .b128 response; ld.shared.b128 response, [%s];
+        clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 %p0, response;
+        clusterlaunchcontrol.query_cancel.get_first_ctaid.v4.b32.b128 {{%r2, _, _, _}}, response;
+        clusterlaunchcontrol.query_cancel.get_first_ctaid::y.b32.b128 %r3, response;
+        {after_reading} {goes_on}"""
+    directives = f".reqnctapercluster {blocks}"
+    return Kernel(body, "sm_100a", 64, 4128, grid="6,4", directives=directives, y=np.zeros((24, 2), np.uint32))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("blocks", "multiprocessors"), [(1, 5), (2, 4), (2, 128)])
+def test_cancelled_clusters_are_done_by_those_that_run(shell, blocks, multiprocessors, threads):
+    visits, launched = stealing(blocks).run(shell, "--multiprocessors", multiprocessors, "--threads", threads)["y"].T
+    assert (visits == 1).all()
+    np.testing.assert_array_equal(launched, np.arange(24) % multiprocessors // blocks * blocks)
+
+
+def test_clusters_that_are_not_cancelled_start(shell):
+    """Each cancels one, and drops it."""
+    visits = stealing(1, goes_on="").run(shell, "--multiprocessors", 4)["y"][:, 0]
+    np.testing.assert_array_equal(visits, np.arange(24) // 4 % 2 == 0)
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [({"awaits": "bar.sync 0;"}, (UNFINISHED, "unwritten")), ({"after_reading": SYNC}, ("missing fence.proxy.async",)),
+     ({"after_reading": "fence.proxy.async; bar.sync 0;"}, ("data race", UNFINISHED)),
+     ({"goes_on": "mov.u32 %r2, 0; mov.u32 %r3, 0; bra again;"}, ("a try has failed",))],
+    ids=["response not awaited", "no proxy fence", "the peer still reads", "a try after a failure"],
+)  # fmt: skip
+def test_launch_control_fault(shell, change, expected):
+    for flags in SCHEDULES:
+        message = stealing(**change).fault(shell, "--multiprocessors", 2, *flags)
+        assert any(text in message for text in expected), message
 
 
 # ---- Pairs.

@@ -39,6 +39,10 @@ MAKE_MAP = "add.u64 %d8, %x, 128;" + " ".join(f"@%first tensormap.replace.tile.{
 RELEASE_MAP, ACQUIRE_MAP = "fence.proxy.tensormap::generic.release.gpu;", "fence.proxy.tensormap::generic.acquire.gpu [%x], 128;"
 USE_MAP = f"""{INIT} bar.sync 0; {EXPECT.replace("2048", "16")}
     @%first cp.async.bulk.tensor.1d.shared::cta.global.mbarrier::complete_tx::bytes [%s], [%x, {{0}}], [%s+4096]; {WAIT}"""
+HALF_WGMMA = WGMMA.replace("f32", "f16").replace(", %r2, %r3", "")
+REPACK = "mov.b32 {%h0, %h1}, %r0; mov.b32 %r4, {%h0, %h1};"
+CELL_COPY = "@%first tcgen05.cp.cta_group::1.32x128b.warpx4 [%r10], %d0;"
+WIDE_READ = "ld.shared.v4.b32 {%r0, %r1, %r2, %r3}, [%r9];"
 UNFINISHED = "unfinished asynchronous operation"
 
 FAULTS = {
@@ -53,6 +57,14 @@ FAULTS = {
     "shared alignment": ("st.shared.b32 [%r9+«2¦4»], 0;", "misaligned: shared"),
     "copy alignment": ("cp.async.ca.shared.global [%r9], [%d9+«4¦8»], 8; cp.async.wait_all;", "misaligned: global"),
     "unwritten": (f"st.shared.b«16¦32» [%r9], 0; {READ}", "unwritten memory: this reads byte"),
+    "unused bytes unwritten": (
+        f'st.shared.b32 [%r9], 0; st.shared.b32 [%r9+8], 0; .pragma "used_bytes_mask «0xf1f¦0xf0f»"; {WIDE_READ}', "unwritten"),
+    "unused bytes racing": (
+        f'{WRITE} bar.sync 0; st.shared.b32 [%r8+12], 999; .pragma "used_bytes_mask «8191¦4095»"; {WIDE_READ}', "data race"),
+    "a mask is for one load": (
+        f'st.shared.b32 [%r9], 0; .pragma "used_bytes_mask 15"; {WIDE_READ} «{WIDE_READ}¦»', "unwritten"),
+    "a masked load is still aligned": (
+        f'{WRITE} .pragma "used_bytes_mask 15"; {WIDE_READ.replace("%r9", "%r9+«4¦0»")}', "misaligned"),
     "read after write": (f"{WRITE} «bar.sync 0;» {READ_OTHER_WARP}", ("data race", "unwritten memory")),
     "write after read": (f"{WRITE} bar.sync 0; {READ_OTHER_WARP} «bar.sync 0;» st.shared.b32 [%r9], 999;", "data race"),
     "write after write": ("st.shared.b32 [%s], «%t¦7»;", "data race"),
@@ -74,6 +86,7 @@ FAULTS = {
         f"{WRITE} {PUBLISH} {BULK_STORE} cp.async.bulk.wait_group«.read¦» 0; bar.sync 0; ld.global.b32 %r1, [%d9];", UNFINISHED),
     "bulk load not awaited": (f"{INIT} bar.sync 0; {EXPECT} {BULK_LOAD} bar.sync 0; «{WAIT}» {READ}", UNFINISHED),
     "bulk load outlives the block": (f"{INIT} bar.sync 0; {EXPECT} {BULK_LOAD} «{WAIT}»", "the block ends without waiting"),
+    "bulk store outlives the block": (f"{WRITE} {PUBLISH} {BULK_STORE} «cp.async.bulk.wait_group.read 0;»", "the block ends"),
     "bulk store's input overwritten": (
         f"{WRITE} {PUBLISH} {BULK_STORE} «cp.async.bulk.wait_group.read 0;» bar.sync 0; st.shared.b32 [%r9], 999;", UNFINISHED),
     "bulk store awaited by another thread": (
@@ -103,6 +116,19 @@ FAULTS = {
     "phase may be missed": (
         f"{INIT} bar.sync 0; {EXPECT} {BULK_LOAD} {WAIT} «bar.sync 0;» {EXPECT} {BULK_LOAD} {wait('%s+4096', 1)}",
         ("data race", "deadlock")),
+    "parity of more than a bit": (f"{INIT} bar.sync 0; mov.u32 %r1, «-1¦1»; {wait('%s+4096', '%r1')}", "parity is 0 or 1"),
+    "accumulator read early under another name": (
+        f"{WRITE} {PUBLISH} {START_WGMMA.replace(WGMMA, HALF_WGMMA)} {REPACK} «{WGMMA_WAIT}» neg.f16x2 %r5, %r4; {WGMMA_WAIT}",
+        UNFINISHED),
+    "accumulator overwritten by a move": (f"{WRITE} {PUBLISH} {START_WGMMA} «{WGMMA_WAIT}» mov.b32 %r0, 0;", UNFINISHED),
+    "base offset without a swizzle": (
+        f"{WRITE} {PUBLISH} {START_WGMMA.replace('0x1000080000', '«0x2001000080000¦0x1000080000»')} {WGMMA_WAIT}",
+        "needs a swizzle"),
+    "setmaxnreg twice": (
+        "setmaxnreg.dec.sync.aligned.u32 40; «bar.sync 0;» setmaxnreg.dec.sync.aligned.u32 32;", "missing barrier"),
+    "setmaxnreg in two places": (
+        "«@%first_warp bra other;¦» setmaxnreg.dec.sync.aligned.u32 40; ret; other: setmaxnreg.dec.sync.aligned.u32 40;",
+        "divergent warpgroup"),
     "accumulator read early": (f"{WRITE} {PUBLISH} {START_WGMMA} «{WGMMA_WAIT}» add.f32 %r4, %r0, %r1;", UNFINISHED),
     "wgmma's input overwritten": (
         f"{WRITE} {PUBLISH} {START_WGMMA} {WGMMA_WAIT} «bar.sync 0;» st.shared.b32 [%r9], 999;", "data race"),
@@ -122,6 +148,9 @@ FAULTS = {
     "fence after the wait": (f"{ALLOC} {MMA} {COMMIT} {WAIT} «{AFTER}» {CELL_LOAD} {WAIT_LD} {FREE}", "after_thread_sync"),
     "fence before the barrier": (
         f"{ALLOC} {CELL_STORE} {WAIT_ST} «{BEFORE}» bar.sync 0; {AFTER} {MMA} {COMMIT} {WAIT} {FREE}", "before_thread_sync"),
+    "copy over an mma's cells": (
+        f"{ALLOC} @!%first bra on; {MMA} «{COMMIT} {WAIT} {AFTER}» {CELL_COPY} {COMMIT} {wait('%s+4096', '«0¦1»')} on: {FREE}",
+        UNFINISHED),
     "commit's address": (f"{ALLOC} cvt.u64.u32 %d1, %s; «cvta.shared.u64 %d1, %d1;» "
                          f"{COMMIT.replace('.shared::cluster', '').replace('%s', '%d1')} {WAIT} {FREE}",
                          "is not in shared memory"),
@@ -150,6 +179,8 @@ WAIVED = {
     "cp-async-proxy-fence": "fence after cp.async", "tcgen05-fence": "fence before the barrier",
     "commit-address": "commit's address", "unwritten-tcgen05-ld": "cells unwritten", "tensormap-warp-sync": "map copied too soon",
     "overwrite-proxy-fence": "fence before a bulk load", "replicated-loads": "replicated load",
+    "phase-parity": "parity of more than a bit", "setmaxnreg-by-warp": "setmaxnreg in two places",
+    "tcgen05-order": "copy over an mma's cells", "exit-during-store": "bulk store outlives the block",
 }  # fmt: skip
 
 
@@ -168,6 +199,21 @@ def test_a_waiver_lifts_only_its_own_rule(shell, waiver):
     kernel = variant(WAIVED[waiver], False)
     kernel.run(shell, "--waive", waiver)
     kernel.fault(shell, "--waive", ",".join(other for other in WAIVED if other != waiver))
+
+
+def test_what_the_waivers_leave(shell):
+    variant("setmaxnreg twice", False).run(shell, "--waive", "setmaxnreg-by-warp")
+    unlike = variant("setmaxnreg in two places", False)
+    unlike.text = unlike.text.replace(" 40;", " 48;", 1)
+    assert "divergent warpgroup" in unlike.fault(shell, "--waive", "all")
+    for name in ("bulk load outlives the block", "copy outlives the block", "mma not awaited"):
+        assert UNFINISHED in variant(name, False).fault(shell, "--waive", "all")
+
+
+def test_unused_bytes_may_lie_past_the_end(shell):
+    body = '.pragma "used_bytes_mask 0xff0"; ld.global.v4.b32 {%r0, %r1, %r2, %r3}, [%x]; st.global.v2.b32 [%x], {%r2, %r1};'
+    np.testing.assert_array_equal(Kernel(body, threads=1, x=np.uint32([5, 6, 7])).run(shell)["x"], [7, 6, 7])
+    assert "out of bounds" in Kernel(body, threads=1, x=np.uint32([5, 6])).fault(shell)
 
 
 def test_only_tritons_ptx_gets_waivers(shell):

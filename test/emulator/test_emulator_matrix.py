@@ -371,6 +371,24 @@ def test_tensor_memory_shapes(shell, shape, packed):
         np.testing.assert_array_equal(got["y"], np.concatenate(expected))
 
 
+@pytest.mark.parametrize(
+    ("form", "reduce"),
+    [("32x32b.x8.min.s32", lambda x: x.view(np.int32).min(1)), ("32x32b.x8.max.u32", lambda x: x.view(np.uint32).max(1)),
+     ("32x32b.x8.max.f32", lambda x: np.nanmax(x, 1)), ("32x32b.x8.min.abs.NaN.f32", lambda x: abs(x).min(1))],
+)  # fmt: skip
+def test_load_that_reduces(shell, form, reduce):
+    cells = np.random.default_rng(5).normal(size=(128, 128)).astype(np.float32)
+    cells[::3, 0] = cells[::5, 4] = np.nan
+    work = f"tcgen05.ld.red.sync.aligned.{form} {vector(200, 8)}, %r208, [%r281]; tcgen05.wait::ld.sync.aligned;"
+    image, y = np.zeros(SHARED_BYTES, np.uint8), np.zeros((128, 9), np.float32)
+    got = run_in_tensor_memory(shell, "", work + store("y", 200, 9), cells, image, "sm_103a", y=y)["y"]
+    np.testing.assert_array_equal(got[:, :8], cells[:, :8])
+    expected = reduce(cells[:, :8])
+    np.testing.assert_array_equal(got[:, 8].view(expected.dtype), expected)
+    assert "does not exist on sm_100a" in Kernel(work, "sm_100a").fault(shell)
+    assert "at least .x2" in Kernel(work.replace("x8", "x1"), "sm_103a").fault(shell)
+
+
 COPIES = {"128x256b": (range(128), 32), "128x128b": (range(128), 16), "32x128b.warpx4": ([*range(32)] * 4, 16),
           "64x128b.warpx2::02_13": ([*range(64)] * 2, 16),
           "64x128b.warpx2::01_23": ([*range(32)] * 2 + [*range(32, 64)] * 2, 16)}  # fmt: skip
@@ -384,6 +402,7 @@ def test_copy_to_tensor_memory(shell, shape):
         tensor_descriptor("%d0", image, 0, source, "u8", size),
         f"@%first tcgen05.cp.cta_group::1.{shape} [%r280], %d0;",
     )
+    before += f"or.b64 %d0, %d0, {5 << 49};" * (size == 16)  # Without a swizzle, a base offset means nothing.
     got = run_in_tensor_memory(shell, before, work, np.zeros((128, 512), np.uint8), image)["cells"]
     np.testing.assert_array_equal(got, np.pad(source[list(rows)], [(0, 0), (0, 512 - size)]))
 

@@ -22,6 +22,9 @@ static const EmuWaiver waivers[] = {
     {"phase-parity", "a wait for an mbarrier looks only at the lowest bit of its parity"},
     {"tcgen05-order",
      "one thread's tcgen05.mma and tcgen05.cp use tensor memory in the order of their issue"},
+    {"exit-during-store", "a block may end while its bulk stores still read its shared memory"},
+    {"first-cluster-barrier",
+     "a block may use another's memory with no barrier to show that that one has started"},
 };
 
 const EmuWaiver *emu_waivers(size_t *count) {

@@ -29,6 +29,8 @@ bool emu_knows(const Warp *warp, Moment moment) {
 }
 
 bool emu_knows_started(const Warp *warp, const Block *block) {
+  if (waived(warp, WAIVE_FIRST_CLUSTER_BARRIER))
+    return true;
   for (unsigned i = 0; i < block->warp_count; i++)
     if (emu_knows(warp, (Moment){emu_timeline(&block->warps[i], STREAM_PLAIN), START_EPOCH}))
       return true;

@@ -34,6 +34,8 @@ typedef enum {
   WAIVE_SETMAXNREG_BY_WARP = 1 << 9,
   WAIVE_PHASE_PARITY = 1 << 10,
   WAIVE_TCGEN05_ORDER = 1 << 11,
+  WAIVE_EXIT_DURING_STORE = 1 << 12,
+  WAIVE_FIRST_CLUSTER_BARRIER = 1 << 13,
 } Waiver;
 
 typedef struct GlobalMemory GlobalMemory;

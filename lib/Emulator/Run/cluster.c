@@ -170,6 +170,8 @@ static void check_last_uses(Block *block) {
     Warp *user = use->issue.warp;
     if (!user || anyone_knows(block, (Moment){timeline, use->epoch}))
       continue;
+    if (emu_stream_of(block->cluster, timeline) == STREAM_BULK_STORE && waived(user, WAIVE_EXIT_DURING_STORE))
+      continue;
     user->in = use->issue.in;
     if (user->block == block)
       emu_fault(user, use->issue.lane,
