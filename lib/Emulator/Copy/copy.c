@@ -17,23 +17,36 @@ typedef struct {
 static void finish_copy(Warp *warp, const Pending *pending) {
   (void)warp;
   const Copy *copy = pending->payload;
+  unsigned size = pending->in->count;
   FOR_EACH_LANE (lane, copy->lanes) {
     const Piece *piece = &copy->pieces[lane];
     if (piece->bytes)
-      memcpy(piece->to, piece->from, piece->bytes);
-    memset(piece->to + piece->bytes, 0, pending->in->count - piece->bytes);
+      emu_copy_bytes(piece->to, piece->from, piece->bytes);
+    if (piece->bytes < size)
+      memset(piece->to + piece->bytes, 0, size - piece->bytes);
   }
 }
 
-static void start_copy(Warp *warp, const Instr *in) {
-  Moment moment = emu_issue(warp, STREAM_COPY);
-  emu_note_use(warp, first_lane(warp->active), warp->block, moment);
-  Copy copy = {.lanes = warp->active};
-  Place to[LANES], from[LANES];
-  uint32_t reading = 0, whole = 0;
+INLINED uint32_t bytes_read(const Warp *warp, const Instr *in, unsigned lane) {
+  uint32_t operand = (uint32_t)source(warp, in, 0)[lane];
+  return in->mode == BY_SIZE ? operand : operand & 1 ? 0 : in->count;
+}
+
+// Both of these locate the copies, and check all but the reads of the `whole` lanes. The first returns false
+// if the second is needed.
+static bool check_together(Warp *warp, Moment moment, uint32_t whole, Place to[LANES], Place from[LANES]) {
+  const Instr *in = warp->in;
+  if (!emu_locate_together(warp, warp->active, &in->addresses[0], SPACE_SHARED, in->count, true, to) ||
+      (whole && !emu_locate_together(warp, whole, &in->addresses[1], SPACE_GLOBAL, in->count, false, from)))
+    return false;
+  emu_write_shared_lanes(warp, (Access){moment, warp->active, ACCESS_WRITE}, to, in->count);
+  return true;
+}
+
+static void check_one_by_one(Warp *warp, Moment moment, uint32_t whole, Place to[LANES], Place from[LANES]) {
+  const Instr *in = warp->in;
   FOR_EACH_LANE (lane, warp->active) {
-    uint32_t operand = (uint32_t)source(warp, in, 0)[lane];
-    uint32_t bytes = in->mode == BY_SIZE ? operand : operand & 1 ? 0 : in->count;
+    uint32_t bytes = bytes_read(warp, in, lane);
     if (bytes > in->count)
       emu_fault(warp, lane, "a copy of %u bytes cannot read %u", in->count, bytes);
     to[lane] = emu_locate_operand(warp, lane, &in->addresses[0], SPACE_SHARED, in->count, in->count, true);
@@ -44,17 +57,35 @@ static void start_copy(Warp *warp, const Instr *in) {
                in->count);
     if (warp->cluster->fault)
       return;
-    if (bytes == in->count)
-      whole |= lane_bit(lane);
-    else
+    if (!(whole & lane_bit(lane)))
       emu_access_global(warp, (Access){moment, lane_bit(lane), ACCESS_READ}, from[lane], bytes, NULL);
-    reading |= bytes ? lane_bit(lane) : 0;
-    copy.pieces[lane] = (Piece){to[lane].bytes, from[lane].bytes, bytes};
   }
+}
+
+VECTORIZED static void start_copy(Warp *warp, const Instr *in) {
+  Moment moment = emu_issue(warp, STREAM_COPY);
+  emu_note_use(warp, first_lane(warp->active), warp->block, moment);
+  uint32_t reading = 0, whole = 0, sizes[LANES];
+  for (unsigned lane = 0; lane < LANES; lane++) {
+    sizes[lane] = bytes_read(warp, in, lane);
+    reading |= (uint32_t)(sizes[lane] != 0) << lane;
+    whole |= (uint32_t)(sizes[lane] == in->count) << lane;
+  }
+  reading &= warp->active, whole &= warp->active;
+  Place to[LANES], from[LANES];
+  if (reading != whole || !check_together(warp, moment, whole, to, from))
+    check_one_by_one(warp, moment, whole, to, from);
+  if (warp->cluster->fault)
+    return;
   emu_access_global_lanes(warp, (Access){moment, whole, ACCESS_READ}, from, in->count, NULL);
   emu_count_accesses(warp, to, warp->active, in->count);
   emu_count_accesses(warp, from, reading, in->count);
-  emu_submit_copy_of(warp, first_lane(warp->active), moment, &copy, sizeof copy, finish_copy);
+  Pending *pending = emu_new_pending(warp, first_lane(warp->active), sizeof(Copy), finish_copy);
+  Copy *copy = pending->payload;
+  copy->lanes = warp->active;
+  FOR_EACH_LANE (lane, warp->active)
+    copy->pieces[lane] = (Piece){to[lane].bytes, sizes[lane] ? from[lane].bytes : NULL, sizes[lane]};
+  emu_submit(pending, moment);
 }
 
 static void wait_all(Warp *warp, const Instr *in) {

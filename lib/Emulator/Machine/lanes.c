@@ -1,22 +1,21 @@
 // What an executor does to its warp: it writes registers, jumps, yields or waits.
 #include "Emulator/Machine/machine.h"
 
-void emu_write(Warp *warp, Reg reg, const Row values) {
-  if (warp->active == ALL_LANES)
-    memcpy(warp->regs[reg], values, sizeof(Row));
-  else
-    FOR_EACH_LANE (lane, warp->active)
-      warp->regs[reg][lane] = values[lane];
+VECTORIZED uint32_t emu_true_lanes(const Warp *warp, Reg predicate, bool negated) {
+  uint64_t lanes = 0;
+  for (uint64_t lane = 0; lane < LANES; lane++)
+    lanes |= (warp->regs[predicate][lane] & 1) << lane;
+  return (uint32_t)(negated ? ~lanes : lanes);
 }
 
-uint64_t emu_uniform(Warp *warp, Reg reg, unsigned bits, const char *what) {
-  uint64_t value = low_bits(warp->regs[reg][first_lane(warp->active)], bits);
-  FOR_EACH_LANE (lane, warp->active) {
-    if (low_bits(warp->regs[reg][lane], bits) != value) {
-      emu_fault(warp, lane, "%s must be the same in every thread of the warp", what);
-      break;
-    }
-  }
+VECTORIZED uint64_t emu_uniform(Warp *warp, Reg reg, unsigned bits, const char *what) {
+  const uint64_t *row = warp->regs[reg];
+  uint64_t mask = low_bits(UINT64_MAX, bits), value = row[first_lane(warp->active)] & mask, others = 0;
+  for (uint64_t lane = 0; lane < LANES; lane++)
+    others |= (uint64_t)((row[lane] & mask) != value) << lane;
+  if (others & warp->active)
+    emu_fault(warp, first_lane((uint32_t)others & warp->active),
+              "%s must be the same in every thread of the warp", what);
   return value;
 }
 

@@ -5,14 +5,14 @@
 #include "Emulator/Machine/state.h"
 #include "Support/text.h"
 
-// Loops that profit are compiled a second time for newer x86 processors, and chosen when the program starts.
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
-#define VECTORIZED __attribute__((target_clones("fma", "default")))
-#define VECTORIZED_INTEGERS __attribute__((target_clones("avx2", "default")))
+// Loops that profit are compiled again for AVX2 and AVX-512, and chosen when the program starts. What they
+// call shares in that only if it is inlined.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__) && __GNUC__ >= 12
+#define VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else
 #define VECTORIZED
-#define VECTORIZED_INTEGERS
 #endif
+#define INLINED static inline __attribute__((always_inline))
 
 // ---- Lanes and registers.
 
@@ -44,14 +44,19 @@ static inline uint64_t address_of(const Warp *warp, const Address *address, unsi
   return address->narrow ? (uint32_t)sum : sum;
 }
 
-static inline uint32_t emu_true_lanes(const Warp *warp, Reg predicate, bool negated) {
-  uint32_t lanes = 0;
-  for (unsigned lane = 0; lane < LANES; lane++)
-    lanes |= (uint32_t)(warp->regs[predicate][lane] & 1) << lane;
-  return negated ? ~lanes : lanes;
+uint32_t emu_true_lanes(const Warp *warp, Reg predicate, bool negated);
+
+// In the active lanes.
+INLINED void emu_write(Warp *warp, Reg reg, const uint64_t *restrict values) {
+  uint64_t *row = warp->regs[reg], active = warp->active;
+  if (active == ALL_LANES)
+    for (unsigned lane = 0; lane < LANES; lane++)
+      row[lane] = values[lane];
+  else
+    for (uint64_t lane = 0; lane < LANES; lane++)
+      row[lane] = active >> lane & 1 ? values[lane] : row[lane];
 }
 
-void emu_write(Warp *warp, Reg reg, const Row values); // In the active lanes.
 // The value that every active lane has in that row, narrowed to `bits`. A difference is a fault.
 uint64_t emu_uniform(Warp *warp, Reg reg, unsigned bits, const char *what);
 
@@ -59,7 +64,7 @@ uint64_t emu_uniform(Warp *warp, Reg reg, unsigned bits, const char *what);
 // is the instruction and `bits` the width of its type. Inactive lanes are evaluated too, so it must never
 // trap.
 #define LANEWISE(name, expression)                                                                           \
-  static void name(Warp *warp, const Instr *in) {                                                            \
+  VECTORIZED static void name(Warp *warp, const Instr *in) {                                                 \
     const uint64_t *as = source(warp, in, 0), *bs = source(warp, in, 1);                                     \
     const uint64_t *cs = source(warp, in, 2), *ds = source(warp, in, 3);                                     \
     const unsigned bits = in->type->bits;                                                                    \

@@ -149,6 +149,50 @@ Place emu_locate_shared(Warp *warp, unsigned lane, const Address *operand, Space
   return (Place){0};
 }
 
+// Memory in which any aligned access is sound.
+typedef struct {
+  uint64_t start, size; // As instructions address it.
+  uint64_t address_mask;
+  Place place; // Of its start.
+} Window;
+
+static Window window_around(Block *block, Space space, uint64_t address, bool writes) {
+  const Launch *launch = block->launch;
+  if (space == SPACE_SHARED)
+    return (Window){SHARED_START + (block->rank << RANK_SHIFT),
+                    launch->shared_end - SHARED_START,
+                    UINT32_MAX,
+                    {space, SHARED_START, block->shared + SHARED_START, block}};
+  if (space == SPACE_PARAM && !writes)
+    return (Window){
+        PARAM_START, launch->kernel->param_bytes, UINT64_MAX, {space, PARAM_START, launch->params, NULL}};
+  const Region *region = space == SPACE_GLOBAL ? emu_region_at(block, address) : NULL;
+  if (!region || region->is_const)
+    return (Window){0};
+  return (Window){region->address, region->bytes, UINT64_MAX, {space, region->address, region->data, NULL}};
+}
+
+VECTORIZED bool emu_locate_together(Warp *warp, uint32_t lanes, const Address *operand, Space space,
+                                    unsigned bytes, bool writes, Place places[LANES]) {
+  Window window = window_around(warp->block, space, address_of(warp, operand, first_lane(lanes)), writes);
+  if (window.size < bytes)
+    return false;
+  const uint64_t *bases = warp->regs[operand->base];
+  uint64_t mask = operand->narrow ? UINT32_MAX : window.address_mask, strays = 0;
+  Row offsets;
+  for (uint64_t lane = 0; lane < LANES; lane++) {
+    uint64_t address = (bases[lane] + (uint64_t)operand->offset) & mask;
+    offsets[lane] = address - window.start;
+    strays |= (uint64_t)((offsets[lane] > window.size - bytes) | ((address & (bytes - 1)) != 0)) << lane;
+  }
+  if (strays & lanes)
+    return false;
+  FOR_EACH_LANE (lane, lanes)
+    places[lane] = (Place){space, window.place.address + offsets[lane], window.place.bytes + offsets[lane],
+                           window.place.owner};
+  return true;
+}
+
 uint32_t emu_same_address(const Warp *warp, const Address *operand, uint32_t lanes) {
   uint64_t address = address_of(warp, operand, first_lane(lanes));
   uint32_t same = 0;

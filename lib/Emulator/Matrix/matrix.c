@@ -30,19 +30,18 @@ static inline float half_value(uint32_t bits, bool is_bf16) {
   return as_float(sign | (magnitude < 0x400 ? subnormal : rebiased));
 }
 
-VECTORIZED_INTEGERS static void convert_halves(const uint16_t *halves, size_t count, const Type *type,
-                                               float sign, float *values) {
+VECTORIZED static void convert_halves(const uint16_t *halves, size_t count, const Type *type, float sign,
+                                      float *values) {
   bool is_bf16 = type_is_bf16(type);
   for (size_t i = 0; i < count; i++)
+    // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it cannot see that callers fill them all.
     values[i] = sign * half_value(halves[i], is_bf16);
 }
 
 // In a register of A or B, groupID = lane / 4 picks the row or the column, and threadID_in_group = lane % 4
 // picks a register's worth along K.
-static inline __attribute__((always_inline)) void unpack_slots(const Elements *elements, const uint64_t *reg,
-                                                               unsigned slot_bits, unsigned shift,
-                                                               float *corner, size_t line_step,
-                                                               size_t k_step) {
+INLINED void unpack_slots(const Elements *elements, const uint64_t *reg, unsigned slot_bits, unsigned shift,
+                          float *corner, size_t line_step, size_t k_step) {
   size_t per_register = 32 / slot_bits;
   for (size_t line = 0; line < LANES / 4; line++)
     for (size_t thread = 0; thread < 4; thread++)
@@ -51,9 +50,8 @@ static inline __attribute__((always_inline)) void unpack_slots(const Elements *e
             element_value(elements, reg[line * 4 + thread] >> shift >> i * slot_bits);
 }
 
-static inline __attribute__((always_inline)) void unpack_register(const Warp *warp, Reg reg, const Type *type,
-                                                                  unsigned slot_bits, float *corner,
-                                                                  size_t line_step, size_t k_step) {
+INLINED void unpack_register(const Warp *warp, Reg reg, const Type *type, unsigned slot_bits, float *corner,
+                             size_t line_step, size_t k_step) {
   Elements elements = emu_elements(warp, type);
   if (slot_bits == 8) // With a constant size, the loops are unrolled.
     unpack_slots(&elements, warp->regs[reg], 8, shift_in_byte(type), corner, line_step, k_step);

@@ -17,22 +17,49 @@ static size_t byte_position(const Instr *in, size_t reg, size_t lane, size_t byt
   }
 }
 
-static void rows_to_registers(Warp *warp, const Instr *restrict in, const uint8_t *restrict rows) {
+// What byte_position says of the two common forms, in words and halves.
+INLINED void words_to_register(const uint8_t *restrict matrix, uint64_t *restrict values) {
+  uint32_t words[LANES];
+  memcpy(words, matrix, sizeof words);
+  for (size_t lane = 0; lane < LANES; lane++)
+    values[lane] = words[lane];
+}
+
+INLINED void transposed_halves_to_register(const uint8_t *restrict matrix, uint64_t *restrict values) {
+  uint16_t halves[8][8];
+  memcpy(halves, matrix, sizeof halves);
+  for (size_t group = 0; group < 8; group++)
+    for (size_t thread = 0; thread < 4; thread++)
+      values[group * 4 + thread] = halves[2 * thread][group] | (uint32_t)halves[2 * thread + 1][group] << 16;
+}
+
+static void bytes_to_register(const Instr *in, size_t reg, const uint8_t *rows, uint64_t *values) {
+  for (size_t lane = 0; lane < LANES; lane++) {
+    uint64_t value = 0;
+    for (size_t byte = 0; byte < 4; byte++)
+      value |= (uint64_t)rows[byte_position(in, reg, lane, byte)] << 8 * byte;
+    values[lane] = value;
+  }
+}
+
+VECTORIZED static void rows_to_registers(Warp *warp, const Instr *in, const uint8_t *rows) {
   for (size_t reg = 0; reg < in->dst_count; reg++) {
-    uint64_t *values = destination(warp, in, reg);
-    for (size_t lane = 0; lane < LANES; lane++) {
-      uint64_t value = 0;
-      for (size_t byte = 0; byte < 4; byte++)
-        value |= (uint64_t)rows[byte_position(in, reg, lane, byte)] << 8 * byte;
-      values[lane] = value;
-    }
+    if (!(in->flags & FLAG_TRANSPOSE))
+      words_to_register(&rows[reg * 8 * ROW_BYTES], destination(warp, in, reg));
+    else if (in->mode == HALVES)
+      transposed_halves_to_register(&rows[reg * 8 * ROW_BYTES], destination(warp, in, reg));
+    else
+      bytes_to_register(in, reg, rows, destination(warp, in, reg));
   }
 }
 
 static bool locate_rows(Warp *warp, const Instr *in, bool writes, Place places[LANES]) {
   unsigned checked =
       warp->block->launch->module->target.features & FEATURE_CHECKS_UNUSED_ROWS ? LANES : in->count;
-  for (unsigned row = 0; row < checked; row++)
+  bool is_located = in->space == SPACE_SHARED &&
+                    emu_locate_together(warp, (uint32_t)low_bits(ALL_LANES, checked), &in->addresses[0],
+                                        SPACE_SHARED, ROW_BYTES, writes, places);
+  for (unsigned row = 0; row < checked && !is_located; row++)
     places[row] = emu_locate_shared(warp, row, &in->addresses[0], in->space, ROW_BYTES, ROW_BYTES, writes);
   if (warp->cluster->fault)
     return false;
@@ -47,8 +74,9 @@ static void load_matrices(Warp *warp, const Instr *in) {
     return;
   uint8_t rows[LANES * ROW_BYTES] = {0};
   unsigned bits = in->from->bits < 8 ? in->from->bits : 8;
+  emu_read_shared_rows(warp, (Access){emu_now(warp), ALL_LANES, ACCESS_READ}, places, in->count,
+                       ROW_BYTES * bits / 8);
   for (size_t row = 0; row < in->count; row++) {
-    emu_plain_access(warp, ALL_LANES, places[row], ROW_BYTES * bits / 8, ACCESS_READ, NULL);
     __uint128_t packed;
     memcpy(&packed, places[row].bytes, ROW_BYTES);
     memcpy(&rows[row * ROW_BYTES], &packed, ROW_BYTES);

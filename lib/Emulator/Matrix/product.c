@@ -7,9 +7,10 @@
 enum { STRIP = 8, MAX_TERMS = 32 };
 
 // A loop over columns becomes a vector only if it is not unrolled, and the loops inside it are.
+// NOLINTBEGIN(bugprone-macro-parentheses): j and k are names.
 #define FOR_EACH_COLUMN(j) _Pragma("GCC unroll 1") for (size_t j = 0; j < STRIP; j++)
 #define FOR_EACH_TERM(k, count) _Pragma("GCC unroll 32") for (size_t k = 0; k < (count); k++)
-#define INLINED static inline __attribute__((always_inline))
+// NOLINTEND(bugprone-macro-parentheses)
 
 // In a sum of exponents, that of a zero outweighs any number's, and that of an infinity or a NaN outweighs
 // both.
@@ -111,7 +112,7 @@ INLINED int32_t scale_exponent(const Job *job, size_t index, size_t row, size_t 
   return job->matrices->a_scale_exponents[index][row] + job->matrices->b_scale_exponents[index][column];
 }
 
-VECTORIZED_INTEGERS static void take_any_step(const Job *job, Step step) {
+VECTORIZED static void take_any_step(const Job *job, Step step) {
   MatrixScratch *matrices = job->matrices;
   Terms terms;
   terms.count = step.end - step.first;
@@ -231,7 +232,7 @@ INLINED void take_steps(const Job *shared_job, size_t block) {
   }
 }
 
-VECTORIZED_INTEGERS static void multiply_fused(const Job *job, const Type *a, const Type *b) {
+VECTORIZED static void multiply_fused(const Job *job, const Type *a, const Type *b) {
   MatrixScratch *matrices = job->matrices;
   find_exponents(matrices->a, job->m * job->k, a, matrices->a_exponents);
   find_exponents(matrices->b, job->k * job->n, b, matrices->b_exponents);
@@ -256,7 +257,7 @@ INLINED void sum_products(const Job *job, Step step, float sums[STRIP]) {
       sums[j] += job->matrices->a[step.row * job->k + k] * job->matrices->b[k * job->n + step.column + j];
 }
 
-VECTORIZED_INTEGERS static void multiply_grouped(const Job *job) {
+VECTORIZED static void multiply_grouped(const Job *job) {
   size_t block = job->core->block;
   Terms terms;
   terms.count = job->k / block;
@@ -319,7 +320,7 @@ static void multiply_scalar(const Job *job) {
   }
 }
 
-VECTORIZED_INTEGERS static void multiply_integers(const Job *job, bool saturates) {
+VECTORIZED static void multiply_integers(const Job *job, bool saturates) {
   for (size_t row = 0; row < job->m; row++) {
     for (size_t column = 0; column < job->n; column += STRIP) {
       float sums[STRIP];
@@ -338,8 +339,7 @@ VECTORIZED_INTEGERS static void multiply_integers(const Job *job, bool saturates
 
 // ---- From bits and back.
 
-VECTORIZED_INTEGERS static void read_sums(const Launch *launch, const Job *job,
-                                          const Multiplication *multiplication) {
+VECTORIZED static void read_sums(const Launch *launch, const Job *job, const Multiplication *multiplication) {
   MatrixScratch *matrices = job->matrices;
   const float *halves = launch->values[multiplication->c - emu_types];
   float factor = float_power_of_two(-(int32_t)multiplication->c_shift);
@@ -347,7 +347,7 @@ VECTORIZED_INTEGERS static void read_sums(const Launch *launch, const Job *job,
     matrices->sums[i] = factor * (halves ? halves[(uint16_t)matrices->d[i]] : as_float(matrices->d[i]));
 }
 
-VECTORIZED_INTEGERS static void write_sums(const Job *job, const Type *type) {
+VECTORIZED static void write_sums(const Job *job, const Type *type) {
   MatrixScratch *matrices = job->matrices;
   bool gives_f16 = job->gives_f16;
   for (size_t i = 0, cells = job->m * job->n; i < cells; i++)

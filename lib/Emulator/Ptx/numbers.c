@@ -65,16 +65,6 @@ const Type *emu_find_type(const char *name, size_t length) {
 
 const Type *emu_type(const char *name) { return emu_find_type(name, strlen(name)); }
 
-static unsigned magnitude_bits(const Type *type) { return (unsigned)type->exponent + type->mantissa; }
-static int bias(const Type *type) { return (1 << (type->exponent - 1)) - 1; }
-static uint64_t nan_code(const Type *type) { return low_bits(UINT64_MAX, magnitude_bits(type)); }
-
-static uint64_t largest_code(const Type *type) {
-  if (type->specials == SPECIALS_IEEE)
-    return nan_code(type) - (UINT64_C(1) << type->mantissa);
-  return nan_code(type) - (type->specials == SPECIALS_NAN_ONLY);
-}
-
 static double power_of_two(int exponent) { return as_double((uint64_t)(exponent + 1023) << 52); }
 
 double emu_decode_float(const Type *type, uint64_t bits) {
@@ -89,9 +79,9 @@ double emu_decode_float(const Type *type, uint64_t bits) {
   if (code > largest_code(type))
     value = type->specials == SPECIALS_IEEE && !fraction ? INFINITY : NAN;
   else if (exponent || !type->mantissa)
-    value = (double)(one + fraction) * power_of_two(exponent - bias(type) - type->mantissa);
+    value = (double)(one + fraction) * power_of_two(exponent - exponent_bias(type) - type->mantissa);
   else
-    value = (double)fraction * power_of_two(1 - bias(type) - type->mantissa);
+    value = (double)fraction * power_of_two(1 - exponent_bias(type) - type->mantissa);
   return !type->is_scale && bit_field(bits, type->padding + magnitude_bits(type), 1) ? -value : value;
 }
 
@@ -104,7 +94,7 @@ static uint64_t round_to_code(const Type *type, bool negative, uint64_t signific
                               Rounding rounding) {
   if (!significand)
     return 0;
-  int zeros = __builtin_clzll(significand), leading = exponent + 63 - zeros, least = 1 - bias(type);
+  int zeros = __builtin_clzll(significand), leading = exponent + 63 - zeros, least = 1 - exponent_bias(type);
   significand <<= zeros;
   int dropped = 63 - type->mantissa + (leading < least ? least - leading : 0);
   uint64_t kept = dropped < 64 ? significand >> dropped : 0;

@@ -65,6 +65,16 @@ static inline uint64_t bit_field(uint64_t value, unsigned first, unsigned bits) 
 static inline uint64_t round_up(uint64_t value, uint64_t unit) { return (value + unit - 1) / unit * unit; }
 static inline bool is_power_of_two(uint64_t value) { return value && !(value & (value - 1)); }
 
+// The codes of a floating-point type, without sign and padding.
+static inline unsigned magnitude_bits(const Type *type) { return (unsigned)type->exponent + type->mantissa; }
+static inline int exponent_bias(const Type *type) { return (1 << (type->exponent - 1)) - 1; }
+static inline uint64_t nan_code(const Type *type) { return low_bits(UINT64_MAX, magnitude_bits(type)); }
+static inline uint64_t largest_code(const Type *type) {
+  if (type->specials == SPECIALS_IEEE)
+    return nan_code(type) - (UINT64_C(1) << type->mantissa);
+  return nan_code(type) - (type->specials == SPECIALS_NAN_ONLY);
+}
+
 typedef union {
   uint32_t bits;
   float value;

@@ -27,6 +27,12 @@ typedef struct {
 Shadow emu_new_shadow(Block *owner, size_t units, bool is_tensor_memory);
 void emu_forget(Shadow *shadow, size_t first, size_t units); // Whole chunks, which become unwritten.
 void emu_access(Warp *warp, Shadow *shadow, Access access, size_t first, size_t units);
+// The same where each lane has a place and aligned `bytes` of its own. Places outside shared memory are
+// passed over. Neighbours that read one address count as one reader.
+void emu_read_shared_lanes(Warp *warp, Access access, const Place places[LANES], unsigned bytes);
+void emu_write_shared_lanes(Warp *warp, Access access, const Place places[LANES], unsigned bytes);
+// Here all the lanes of the access read each of the places.
+void emu_read_shared_rows(Warp *warp, Access access, const Place *places, unsigned count, unsigned bytes);
 
 // ---- access.c
 

@@ -9,9 +9,22 @@ typedef struct {
   uint16_t kind, warp;
 } Record;
 
+typedef VEC(Record) Records;
+
+// A read has no need to look at other reads, which are most of the records.
 typedef struct Chunk {
-  VEC(Record) records;
+  Records writes, reads;
 } Chunk;
+
+// What one instruction's accesses have in common.
+typedef struct {
+  Warp *warp;
+  Shadow *shadow;
+  Access access;
+  const uint32_t *done; // Of the warp's clock.
+  uint32_t pc;
+  bool needs_no_fence; // An earlier access that is over is then no hazard, unless it has made an mbarrier.
+} Check;
 
 typedef enum {
   HAZARD_NONE,
@@ -29,7 +42,7 @@ Shadow emu_new_shadow(Block *owner, size_t units, bool is_tensor_memory) {
 
 void emu_forget(Shadow *shadow, size_t first, size_t units) {
   for (size_t i = first / CHUNK_UNITS; i * CHUNK_UNITS < first + units && i < shadow->count; i++)
-    shadow->chunks[i].records.count = 0;
+    shadow->chunks[i].writes.count = shadow->chunks[i].reads.count = 0;
 }
 
 static bool is_ordered(const Warp *warp, const Access *access, const Record *record) {
@@ -118,96 +131,188 @@ static bool may_read_unwritten(const Warp *warp, const Access *access) {
          waived(warp, WAIVE_UNWRITTEN_TENSOR_LOAD);
 }
 
-static void remember(Warp *warp, Chunk *chunk, const Access *access, uint16_t units) {
+INLINED void remember(const Check *check, Records *records, uint16_t units) {
+  const Access *access = &check->access;
   Record added = {.epoch = access->moment.epoch,
                   .lanes = access->lanes,
-                  .pc = (uint32_t)(warp->in - warp->block->launch->module->code.at),
+                  .pc = check->pc,
                   .timeline = (uint16_t)access->moment.timeline,
                   .units = units,
                   .kind = (uint16_t)(access->kind & ~ACCESS_SAME_BYTES),
-                  .warp = (uint16_t)warp->number};
-  for (Record *record = chunk->records.at; record < chunk->records.at + chunk->records.count; record++) {
-    if (record->timeline == added.timeline && record->units == units && record->kind == added.kind) {
-      if (warp->clock.done[record->timeline] < record->epoch)
+                  .warp = (uint16_t)check->warp->number};
+  FOR_EACH_AT (record, *records) {
+    if (record->units == units && record->timeline == added.timeline && record->kind == added.kind) {
+      if (check->done[record->timeline] < record->epoch)
         added.lanes |= record->lanes;
       *record = added;
       return;
     }
   }
-  PUSH(&warp->cluster->arena, chunk->records, added);
+  if (records->count < records->capacity)
+    records->at[records->count++] = added;
+  else
+    PUSH(&check->warp->cluster->arena, *records, added);
 }
 
 // An MMA that adds to the result of its warp's last one only brings the record up to date.
-static bool continues_accumulating(Warp *warp, Chunk *chunk, const Access *access, uint16_t units) {
-  Record *record = chunk->records.at;
-  if (access->kind != (ACCESS_READ | ACCESS_WRITE | ACCESS_FOLLOWS_PIPE) || chunk->records.count != 1 ||
-      record->kind != access->kind || record->timeline != access->moment.timeline || record->units != units)
+INLINED bool continues_accumulating(const Check *check, Chunk *chunk, uint16_t units) {
+  const Access *access = &check->access;
+  Record *record = chunk->writes.at;
+  if (access->kind != (ACCESS_READ | ACCESS_WRITE | ACCESS_FOLLOWS_PIPE) || chunk->writes.count != 1 ||
+      chunk->reads.count || record->kind != access->kind || record->timeline != access->moment.timeline ||
+      record->units != units)
     return false;
   record->epoch = access->moment.epoch;
   record->lanes = access->lanes;
-  record->pc = (uint32_t)(warp->in - warp->block->launch->module->code.at);
+  record->pc = check->pc;
   return true;
 }
 
-static bool access_chunk(Warp *warp, Shadow *shadow, const Access *access, size_t index, uint16_t units) {
-  Chunk *chunk = &shadow->chunks[index];
-  if (continues_accumulating(warp, chunk, access, units))
-    return true;
-  uint16_t written = 0;
-  for (size_t i = chunk->records.count; i--;) {
-    Record *record = &chunk->records.at[i];
+typedef enum { VERDICT_ORDERED, VERDICT_EXCUSED, VERDICT_FAULT } Verdict;
+
+static Verdict judge(Warp *warp, const Shadow *shadow, Access access, const Record *record, size_t unit) {
+  Hazard hazard;
+  if ((record->kind & ACCESS_MAKES_MBARRIER) && !(access.kind & ACCESS_MBARRIER))
+    hazard = HAZARD_LIVE_MBARRIER;
+  else if ((record->kind & access.kind & ACCESS_STRONG) || is_redundant(warp, &access, record))
+    return VERDICT_EXCUSED;
+  else
+    hazard = shadow->is_tensor_memory ? tensor_hazard(warp, &access, record)
+                                      : shared_hazard(warp, &access, record);
+  if (hazard)
+    report(warp, &access, record, hazard, describe_unit(warp, shadow, unit));
+  return hazard ? VERDICT_FAULT : VERDICT_ORDERED;
+}
+
+// Adds the units that the records cover to `covered`. Returns false after a fault.
+INLINED bool check_against(const Check *check, Records *records, size_t index, uint16_t units,
+                           uint16_t *covered) {
+  for (size_t i = records->count; i--;) {
+    Record *record = &records->at[i];
     uint16_t overlap = record->units & units;
-    if (!overlap || !((record->kind | access->kind) & ACCESS_WRITE))
+    if (!overlap)
       continue;
-    if (record->kind & ACCESS_WRITE)
-      written |= overlap;
-    Hazard hazard;
-    if ((record->kind & ACCESS_MAKES_MBARRIER) && !(access->kind & ACCESS_MBARRIER))
-      hazard = HAZARD_LIVE_MBARRIER;
-    else if ((record->kind & access->kind & ACCESS_STRONG) || is_redundant(warp, access, record))
-      continue;
-    else
-      hazard = shadow->is_tensor_memory ? tensor_hazard(warp, access, record)
-                                        : shared_hazard(warp, access, record);
-    if (hazard) {
-      report(warp, access, record, hazard,
-             describe_unit(warp, shadow, index * CHUNK_UNITS + first_lane(overlap)));
+    *covered |= overlap;
+    bool is_plainly_ordered = check->needs_no_fence && check->done[record->timeline] >= record->epoch &&
+                              !(record->kind & ACCESS_MAKES_MBARRIER);
+    Verdict verdict = is_plainly_ordered ? VERDICT_ORDERED
+                                         : judge(check->warp, check->shadow, check->access, record,
+                                                 index * CHUNK_UNITS + first_lane(overlap));
+    if (verdict == VERDICT_FAULT)
       return false;
-    }
     // Whatever is ordered after this write will be ordered after the record too.
-    if ((access->kind & (ACCESS_WRITE | ACCESS_STRONG)) == ACCESS_WRITE &&
+    if (verdict == VERDICT_ORDERED && (check->access.kind & (ACCESS_WRITE | ACCESS_STRONG)) == ACCESS_WRITE &&
         !(record->units &= (uint16_t)~units))
-      *record = chunk->records.at[--chunk->records.count];
+      *record = records->at[--records->count];
   }
-  if ((access->kind & ACCESS_READ) && written != units && !may_read_unwritten(warp, access)) {
-    emu_fault(warp, first_lane(access->lanes), "unwritten memory: this reads %s, which nothing has written",
-              describe_unit(warp, shadow, index * CHUNK_UNITS + first_lane(units & ~written)));
+  return true;
+}
+
+static bool allow_unwritten(Warp *warp, const Shadow *shadow, Access access, size_t unit) {
+  if (may_read_unwritten(warp, &access))
+    return true;
+  emu_fault(warp, first_lane(access.lanes), "unwritten memory: this reads %s, which nothing has written",
+            describe_unit(warp, shadow, unit));
+  return false;
+}
+
+INLINED bool access_chunk(const Check *check, size_t index, uint16_t units) {
+  Chunk *chunk = &check->shadow->chunks[index];
+  if (continues_accumulating(check, chunk, units))
+    return true;
+  bool writes = check->access.kind & ACCESS_WRITE;
+  uint16_t read = 0, written = 0;
+  if ((writes && !check_against(check, &chunk->reads, index, units, &read)) ||
+      !check_against(check, &chunk->writes, index, units, &written))
     return false;
-  }
-  remember(warp, chunk, access, units);
+  if ((check->access.kind & ACCESS_READ) && written != units &&
+      !allow_unwritten(check->warp, check->shadow, check->access,
+                       index * CHUNK_UNITS + first_lane(units & ~written)))
+    return false;
+  remember(check, writes ? &chunk->writes : &chunk->reads, units);
   return true;
 }
 
 // Another block's memory exists only between that block's start and its end.
-static void visit(Warp *warp, Block *owner, const Access *access) {
+static void visit(Warp *warp, Block *owner, Access access) {
   if (!emu_knows_started(warp, owner))
-    emu_fault(warp, first_lane(access->lanes),
+    emu_fault(warp, first_lane(access.lanes),
               "missing barrier.cluster: this uses the memory%s, which may not have started",
               emu_of_block(warp, owner));
-  if (!(access->kind & ACCESS_UNFENCED)) // The owner takes part in a tcgen05.dealloc.
-    emu_note_use(warp, first_lane(access->lanes), owner, access->moment);
+  if (!(access.kind & ACCESS_UNFENCED)) // The owner takes part in a tcgen05.dealloc.
+    emu_note_use(warp, first_lane(access.lanes), owner, access.moment);
+}
+
+INLINED Check begin_check(Warp *warp, Shadow *shadow, Access access) {
+  return (Check){warp,
+                 shadow,
+                 access,
+                 warp->clock.done,
+                 (uint32_t)(warp->in - warp->block->launch->module->code.at),
+                 !shadow->is_tensor_memory &&
+                     is_in_generic_proxy(warp->cluster, access.moment.timeline, access.kind)};
+}
+
+INLINED uint16_t units_from(size_t first, size_t count) {
+  return (uint16_t)(((1U << count) - 1) << first % CHUNK_UNITS);
 }
 
 void emu_access(Warp *warp, Shadow *shadow, Access access, size_t first, size_t units) {
   if (!warp->block->checks || warp->cluster->fault)
     return;
   if (shadow->owner != warp->block)
-    visit(warp, shadow->owner, &access);
-  for (size_t end = first + units; first < end;) {
-    size_t offset = first % CHUNK_UNITS,
-           count = end - first < CHUNK_UNITS - offset ? end - first : CHUNK_UNITS - offset;
-    if (!access_chunk(warp, shadow, &access, first / CHUNK_UNITS, (uint16_t)(((1U << count) - 1) << offset)))
+    visit(warp, shadow->owner, access);
+  Check check = begin_check(warp, shadow, access);
+  for (size_t end = first + units, count; first < end; first += count) {
+    size_t room = CHUNK_UNITS - first % CHUNK_UNITS;
+    count = end - first < room ? end - first : room;
+    if (!access_chunk(&check, first / CHUNK_UNITS, units_from(first, count)))
       return;
-    first += count;
   }
+}
+
+// ---- All the accesses of a warp's instruction. Nearly all lie in one chunk of the block's own memory.
+
+INLINED bool access_place(Check *check, uint32_t lanes, const Place *place, unsigned bytes) {
+  Warp *warp = check->warp;
+  check->access.lanes = lanes;
+  if (place->owner == warp->block && bytes <= CHUNK_UNITS)
+    return access_chunk(check, place->address / CHUNK_UNITS, units_from(place->address, bytes));
+  if (place->space == SPACE_SHARED)
+    emu_access(warp, &place->owner->shadow, check->access, place->address, bytes);
+  return !warp->cluster->fault;
+}
+
+void emu_read_shared_lanes(Warp *warp, Access access, const Place places[LANES], unsigned bytes) {
+  if (!warp->block->checks || warp->cluster->fault)
+    return;
+  access.kind &= ~(unsigned)ACCESS_WRITE;
+  Check check = begin_check(warp, &warp->block->shadow, access);
+  for (uint32_t rest = access.lanes, lanes; rest; rest &= ~lanes) {
+    unsigned first = first_lane(rest);
+    lanes = lane_bit(first);
+    for (unsigned lane = first + 1;
+         lane < LANES && (rest & lane_bit(lane)) && places[lane].bytes == places[first].bytes; lane++)
+      lanes |= lane_bit(lane);
+    if (!access_place(&check, lanes, &places[first], bytes))
+      return;
+  }
+}
+
+void emu_write_shared_lanes(Warp *warp, Access access, const Place places[LANES], unsigned bytes) {
+  if (!warp->block->checks || warp->cluster->fault)
+    return;
+  Check check = begin_check(warp, &warp->block->shadow, access);
+  FOR_EACH_LANE (lane, access.lanes)
+    if (!access_place(&check, lane_bit(lane), &places[lane], bytes))
+      return;
+}
+
+void emu_read_shared_rows(Warp *warp, Access access, const Place *places, unsigned count, unsigned bytes) {
+  if (!warp->block->checks || warp->cluster->fault)
+    return;
+  Check check = begin_check(warp, &warp->block->shadow, access);
+  for (unsigned row = 0; row < count; row++)
+    if (!access_place(&check, access.lanes, &places[row], bytes))
+      return;
 }

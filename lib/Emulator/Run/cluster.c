@@ -7,12 +7,19 @@ static size_t local_bytes(const EmuModule *module) {
   return (size_t)LANES * (module->local_end - LOCAL_START);
 }
 
+// Each row fills whole lines of the host's cache, so that no vector straddles two.
+static Row *new_registers(Arena *arena, size_t count) {
+  enum { CACHE_LINE = 64 };
+  uint8_t *bytes = arena_alloc(arena, count * sizeof(Row) + CACHE_LINE);
+  return (Row *)(bytes + -(uintptr_t)bytes % CACHE_LINE);
+}
+
 static void make_warp(Block *block, unsigned index) {
   const EmuModule *module = block->launch->module;
   Cluster *cluster = block->cluster;
   bool tracks_registers = module->uses_wgmma && block->checks;
   block->warps[index] =
-      (Warp){.regs = NEW(&cluster->arena, Row, module->register_count),
+      (Warp){.regs = new_registers(&cluster->arena, module->register_count),
              .local = arena_alloc(&cluster->arena, local_bytes(module)),
              .uses = tracks_registers ? NEW(&cluster->arena, RegisterUse, module->register_count) : NULL,
              .clock = emu_new_clock(cluster),

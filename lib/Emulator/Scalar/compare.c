@@ -1,4 +1,5 @@
 // Comparisons and selections.
+#include "Emulator/Machine/float_rows.h"
 #include "Emulator/Scalar/scalar.h"
 
 #define SELECTABLE "b32 b64 b16 s32 s64 s16 u32 u64 u16 f32 f64"
@@ -11,54 +12,80 @@ typedef enum { ALONE, WITH_AND, WITH_OR, WITH_XOR } Combination;
 #define COMPARISONS "eq ne lt le gt ge"
 static const uint8_t outcomes[] = {EQUAL, LESS | GREATER, LESS, LESS | EQUAL, GREATER, GREATER | EQUAL};
 
-static double to_number(const Instr *in, uint64_t bits) {
-  return emu_decode_float(in->from, in->flags & FLAG_FTZ ? emu_flush_subnormal(in->from, bits) : bits);
-}
-
-static bool holds(const Instr *in, uint64_t a, uint64_t b) {
+// Whether the comparison holds, as 0 or 1, for the elements at bit `shift`.
+INLINED void compare(const Instr *in, const uint64_t *a, const uint64_t *b, unsigned shift,
+                     uint64_t *restrict holds) {
+  uint64_t if_less = !!(in->mode & LESS), if_equal = !!(in->mode & EQUAL),
+           if_greater = !!(in->mode & GREATER), if_unordered = !!(in->mode & UNORDERED);
   if (in->from->kind == KIND_FLOAT) {
-    double x = to_number(in, a), y = to_number(in, b);
-    return in->mode & (x < y ? LESS : x == y ? EQUAL : x > y ? GREATER : UNORDERED);
+    Numbers x, y;
+    emu_decode_row(in->from, a, shift, in->flags & FLAG_FTZ, x);
+    emu_decode_row(in->from, b, shift, in->flags & FLAG_FTZ, y);
+    for (unsigned i = 0; i < LANES; i++)
+      holds[i] = x[i] < y[i] ? if_less : x[i] == y[i] ? if_equal : x[i] > y[i] ? if_greater : if_unordered;
+    return;
   }
-  return in->mode & (is_less(in->from, a, b) ? LESS : is_less(in->from, b, a) ? GREATER : EQUAL);
+  // At the top of 64 bits, and with an unsigned number's first bit flipped, all compare as signed ones do.
+  uint64_t unused = 64 - in->from->bits, flip = (uint64_t)(in->from->kind != KIND_SIGNED) << 63;
+  for (unsigned i = 0; i < LANES; i++) {
+    int64_t x = (int64_t)(a[i] << unused ^ flip), y = (int64_t)(b[i] << unused ^ flip);
+    holds[i] = x < y ? if_less : x == y ? if_equal : if_greater;
+  }
 }
 
-static bool combine(const Instr *in, bool result, uint64_t predicate) {
-  bool other = (predicate & 1) != !!(in->flags & FLAG_NEGATED);
-  switch ((Combination)in->count) {
-  case WITH_AND: return result && other;
-  case WITH_OR: return result || other;
-  case WITH_XOR: return result != other;
-  default: return result;
+INLINED void combine(const Warp *warp, const Instr *in, uint64_t *restrict results) {
+  if (in->count == ALONE)
+    return;
+  const uint64_t *predicates = source(warp, in, 2);
+  uint64_t negated = !!(in->flags & FLAG_NEGATED);
+  for (unsigned i = 0; i < LANES; i++) {
+    uint64_t other = (predicates[i] & 1) ^ negated;
+    results[i] = in->count == WITH_AND  ? results[i] & other
+                 : in->count == WITH_OR ? results[i] | other
+                                        : results[i] ^ other;
   }
 }
 
-// The second predicate is the opposite of the first, or for packed types that of the upper halves.
-static void set_predicates(Warp *warp, const Instr *in) {
-  const uint64_t *a = source(warp, in, 0), *b = source(warp, in, 1), *c = source(warp, in, 2);
+// The second result is the opposite of the first, or for packed types that of the upper halves.
+INLINED void compare_sources(const Warp *warp, const Instr *in, uint64_t *restrict first,
+                             uint64_t *restrict second) {
+  compare(in, source(warp, in, 0), source(warp, in, 1), 0, first);
+  if (in->from->count == 2)
+    compare(in, source(warp, in, 0), source(warp, in, 1), 16, second);
+  else
+    for (unsigned i = 0; i < LANES; i++)
+      second[i] = first[i] ^ 1;
+  combine(warp, in, first);
+  combine(warp, in, second);
+}
+
+VECTORIZED static void set_predicates(Warp *warp, const Instr *in) {
   Row first, second;
-  for (unsigned lane = 0; lane < LANES; lane++) {
-    bool result = holds(in, a[lane], b[lane]);
-    first[lane] = combine(in, result, c[lane]);
-    second[lane] =
-        combine(in, in->from->count == 2 ? holds(in, a[lane] >> 16, b[lane] >> 16) : !result, c[lane]);
-  }
+  compare_sources(warp, in, first, second);
   emu_write(warp, in->dst[0], first);
   emu_write(warp, in->dst[1], second);
 }
 
-static uint64_t truth_value(const Instr *in, uint64_t a, uint64_t b, uint64_t c) {
+static void set_value(Warp *warp, const Instr *in) {
   uint64_t truth =
       in->type->kind == KIND_FLOAT ? emu_encode_float(in->type, 1, ROUND_NEAREST, false) : UINT64_MAX;
-  uint64_t low = combine(in, holds(in, a, b), c) ? truth : 0;
-  if (in->from->count == 1)
-    return low;
-  return low_bits(low, 16) | (combine(in, holds(in, a >> 16, b >> 16), c) ? truth << 16 : 0);
+  Row low, high, results;
+  compare_sources(warp, in, low, high);
+  for (unsigned i = 0; i < LANES; i++)
+    results[i] = in->from->count == 1 ? low[i] * truth : low_bits(low[i] * truth, 16) | high[i] * truth << 16;
+  emu_write(warp, in->dst[0], results);
 }
 
-LANEWISE(set_value, truth_value(in, a, b, c))
+static void select_by_sign(Warp *warp, const Instr *in) {
+  static const Row zeros;
+  Row holds, results;
+  compare(in, source(warp, in, 2), zeros, 0, holds);
+  for (unsigned i = 0; i < LANES; i++)
+    results[i] = source(warp, in, holds[i] ? 0 : 1)[i];
+  emu_write(warp, in->dst[0], results);
+}
+
 LANEWISE(select_by_predicate, (c & 1) ? a : b)
-LANEWISE(select_by_sign, holds(in, c, 0) ? a : b)
 
 static uint32_t take_comparison(Decoder *d, TypeKind kind) {
   int choice;

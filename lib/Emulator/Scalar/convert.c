@@ -1,4 +1,5 @@
 // cvt.
+#include "Emulator/Machine/float_rows.h"
 #include "Emulator/Scalar/scalar.h"
 
 #include <math.h>
@@ -23,7 +24,7 @@ static uint64_t clamped(const Type *to, const Type *from, uint64_t value) {
   return value > largest(to) ? largest(to) : value;
 }
 
-static double to_integral(double value, Rounding rounding) {
+INLINED double to_integral(double value, Rounding rounding) {
   switch (rounding) {
   case ROUND_ZERO: return trunc(value);
   case ROUND_DOWN: return floor(value);
@@ -32,16 +33,15 @@ static double to_integral(double value, Rounding rounding) {
   }
 }
 
-static double read_float(const Instr *in, uint64_t bits) {
-  if ((in->flags & FLAG_FTZ) && type_is_f32(in->from))
-    bits = emu_flush_subnormal(in->from, bits);
-  double value = emu_decode_float(in->from, bits);
-  return in->flags & FLAG_TO_INTEGRAL ? to_integral(value, in->rounding) : value;
+INLINED void read_floats(const Instr *in, const uint64_t *row, unsigned shift, double *numbers) {
+  emu_decode_row(in->from, row, shift, (in->flags & FLAG_FTZ) && type_is_f32(in->from), numbers);
+  if (in->flags & FLAG_TO_INTEGRAL)
+    for (unsigned lane = 0; lane < LANES; lane++)
+      numbers[lane] = to_integral(numbers[lane], in->rounding);
 }
 
-static uint64_t integer_from_float(const Instr *in, uint64_t bits) {
+INLINED uint64_t integer_from_float(const Instr *in, double value) {
   const Type *to = in->type;
-  double value = read_float(in, bits);
   if (isnan(value))
     return in->from->bits == 64 || to->bits == 64 ? extend(to, UINT64_C(1) << (to->bits - 1)) : 0;
   if (value >= (double)largest(to))
@@ -59,14 +59,38 @@ static uint64_t float_from_integer(const Instr *in, uint64_t value) {
   return emu_integer_to_float(in->type, negative, negative ? -value : value, in->rounding);
 }
 
-static uint64_t float_from_float(const Instr *in, uint64_t bits) {
-  double value = clamped_result(in, read_float(in, bits));
-  uint64_t result = emu_encode_float(in->type, value, in->rounding, in->flags & FLAG_SATFINITE);
-  return (in->flags & FLAG_FTZ) && type_is_f32(in->type) ? emu_flush_subnormal(in->type, result) : result;
+VECTORIZED static void to_integer(Warp *warp, const Instr *in) {
+  Numbers numbers;
+  Row results;
+  read_floats(in, source(warp, in, 0), 0, numbers);
+  for (unsigned lane = 0; lane < LANES; lane++)
+    results[lane] = integer_from_float(in, numbers[lane]);
+  emu_write(warp, in->dst[0], results);
 }
 
-static uint64_t pair_from_floats(const Instr *in, uint64_t high, uint64_t low) {
-  return float_from_float(in, high) << in->type->bits | float_from_float(in, low);
+// A double holds these exactly.
+VECTORIZED static void from_short_integer(Warp *warp, const Instr *in) {
+  const uint64_t *values = source(warp, in, 0);
+  Numbers numbers;
+  Row results = {0};
+  for (unsigned lane = 0; lane < LANES; lane++)
+    numbers[lane] = (double)(int64_t)extend(in->from, values[lane]);
+  emu_encode_row(in, numbers, 0, false, results);
+  emu_write(warp, in->dst[0], results);
+}
+
+// A pair comes from a pair, or from two sources of which the first gives the upper half.
+VECTORIZED static void between_floats(Warp *warp, const Instr *in) {
+  Row results = {0};
+  for (unsigned i = 0; i < in->type->count; i++) {
+    Numbers numbers;
+    if (in->from->count == 2)
+      read_floats(in, source(warp, in, 0), i * in->from->bits, numbers);
+    else
+      read_floats(in, source(warp, in, in->type->count - 1 - i), 0, numbers);
+    emu_encode_row(in, numbers, i * in->type->bits, (in->flags & FLAG_FTZ) && type_is_f32(in->type), results);
+  }
+  emu_write(warp, in->dst[0], results);
 }
 
 static uint64_t packed_integers(const Instr *in, uint64_t high, uint64_t low, uint64_t rest) {
@@ -77,11 +101,7 @@ static uint64_t packed_integers(const Instr *in, uint64_t high, uint64_t low, ui
 
 LANEWISE(resize, extend(in->type, extend(in->from, a)))
 LANEWISE(resize_saturated, clamped(in->type, in->from, a))
-LANEWISE(to_integer, integer_from_float(in, a))
-LANEWISE(from_integer, float_from_integer(in, a))
-LANEWISE(between_floats, float_from_float(in, a))
-LANEWISE(two_to_pair, pair_from_floats(in, a, b))
-LANEWISE(pair_to_pair, pair_from_floats(in, a >> in->from->bits, a))
+LANEWISE(from_long_integer, float_from_integer(in, a))
 LANEWISE(pack_integers, packed_integers(in, a, b, c))
 
 static void decode_scalar_rounding(Decoder *d) {
@@ -118,8 +138,10 @@ static void decode_scalar(Decoder *d) {
     decode_limits(d);
   if (from->kind == KIND_FLOAT)
     in->execute = to->kind == KIND_FLOAT ? between_floats : to_integer;
+  else if (to->kind == KIND_FLOAT)
+    in->execute = from->bits == 64 ? from_long_integer : from_short_integer;
   else
-    in->execute = to->kind == KIND_FLOAT ? from_integer : saturates ? resize_saturated : resize;
+    in->execute = saturates ? resize_saturated : resize;
 }
 
 static void decode_tf32(Decoder *d) {
@@ -163,7 +185,7 @@ static void decode_pair(Decoder *d) {
     decode_limits(d);
     if (ptx_listed(in->type->name, NARROW_PAIRS) && !(in->flags & FLAG_SATFINITE))
       ptx_reject(d, "this needs .satfinite");
-    in->execute = in->from->count == 2 ? pair_to_pair : two_to_pair;
+    in->execute = between_floats;
     if (in->from->count == 1)
       ptx_source(d, in->from);
     return;

@@ -1,6 +1,7 @@
 // Floating-point arithmetic. Every type is computed in double and then rounded once more, which changes no
 // result: a double has over twice the precision of the others. Approximate instructions give the nearest
 // result.
+#include "Emulator/Machine/float_rows.h"
 #include "Emulator/Scalar/scalar.h"
 
 #include <math.h>
@@ -29,12 +30,11 @@ typedef enum {
 } Operation;
 
 // The product of two narrow numbers is exact. An inexact sum is made odd, so that it cannot look like a tie.
-static double fused_to_odd(double a, double b, double c) {
+INLINED double fused_to_odd(double a, double b, double c) {
   double product = a * b, sum = product + c, part = sum - product;
-  double error = (product - (sum - part)) + (c - part);
-  if (!isfinite(sum) || error == 0 || double_bits(sum) % 2)
-    return sum;
-  return nextafter(sum, error > 0 ? INFINITY : -INFINITY);
+  double error = (product - (sum - part)) + (c - part); // A NaN if the sum is not finite.
+  uint64_t towards_zero = double_bits(sum) - ((double_bits(sum) ^ double_bits(error)) >> 63);
+  return fabs(error) > 0 ? as_double(towards_zero | 1) : sum;
 }
 
 static double extreme(const Instr *in, double a, double b) {
@@ -55,56 +55,69 @@ static double min_or_max(const Instr *in, double a, double b, double c) {
   return (in->flags & FLAG_XORSIGN) && !signbit(a) != !signbit(b) ? -fabs(result) : fabs(result);
 }
 
-// Never inlined, so that no arithmetic can move across a change of the host's rounding.
-__attribute__((noinline)) static double evaluate(const Instr *in, const double x[3]) {
-  double a = x[0], b = x[1], c = x[2];
+// The first is for what becomes vector code, and the second for what is worth sparing the inactive lanes.
+#define IN_ALL_LANES(expression)                                                                             \
+  for (unsigned i = 0; i < LANES; i++)                                                                       \
+  results[i] = (expression)
+#define IN_ACTIVE_LANES(expression)                                                                          \
+  FOR_EACH_LANE (i, warp->active)                                                                            \
+  results[i] = (expression)
+
+VECTORIZED static void evaluate(const Warp *warp, const Instr *in, const double *a, const double *b,
+                                const double *c, double *restrict results) {
   switch ((Operation)in->mode) {
-  case ADD: return a + b;
-  case SUBTRACT: return a - b;
-  case MULTIPLY: return a * b;
+  case ADD: IN_ALL_LANES(a[i] + b[i]); break;
+  case SUBTRACT: IN_ALL_LANES(a[i] - b[i]); break;
+  case MULTIPLY: IN_ALL_LANES(a[i] * b[i]); break;
   case FUSED:
-    return in->type->bits < 64 && in->rounding == ROUND_NEAREST ? fused_to_odd(a, b, c) : fma(a, b, c);
-  case DIVIDE: return a / b;
-  case DIVIDE_FAST: return fabs(b) > 0x1p126 ? a * copysign(0, b) : a / b; // The reciprocal is flushed.
-  case RECIPROCAL: return 1 / a;
-  case SQRT: return sqrt(a);
-  case RSQRT: return 1 / sqrt(a);
-  case SIN: return sin(a);
-  case COS: return cos(a);
-  case LG2: return log2(a);
-  case EX2: return exp2(a);
-  case TANH: return tanh(a);
+    if (in->type->bits < 64 && in->rounding == ROUND_NEAREST)
+      IN_ALL_LANES(fused_to_odd(a[i], b[i], c[i]));
+    else
+      IN_ALL_LANES(fma(a[i], b[i], c[i]));
+    break;
+  case DIVIDE: IN_ALL_LANES(a[i] / b[i]); break;
+  case DIVIDE_FAST: // The reciprocal is flushed.
+    IN_ALL_LANES(fabs(b[i]) > 0x1p126 ? a[i] * copysign(0, b[i]) : a[i] / b[i]);
+    break;
+  case RECIPROCAL: IN_ALL_LANES(1 / a[i]); break;
+  case SQRT: IN_ALL_LANES(sqrt(a[i])); break;
+  case RSQRT: IN_ALL_LANES(1 / sqrt(a[i])); break;
+  case SIN: IN_ACTIVE_LANES(sin(a[i])); break;
+  case COS: IN_ACTIVE_LANES(cos(a[i])); break;
+  case LG2: IN_ACTIVE_LANES(log2(a[i])); break;
+  case EX2: IN_ACTIVE_LANES(exp2(a[i])); break;
+  case TANH: IN_ACTIVE_LANES(tanh(a[i])); break;
   case MIN:
-  case MAX: return min_or_max(in, a, b, c);
+  case MAX: IN_ACTIVE_LANES(min_or_max(in, a[i], b[i], c[i])); break;
   }
-  return NAN;
+}
+
+// Never inlined, so that no arithmetic can move across a change of the host's rounding.
+__attribute__((noinline)) static void evaluate_apart(const Warp *warp, const Instr *in, Numbers x[3],
+                                                     double *results) {
+  evaluate(warp, in, x[0], x[1], x[2], results);
 }
 
 static uint64_t flushed(const Instr *in, uint64_t bits) {
   return in->flags & FLAG_FTZ ? emu_flush_subnormal(in->type, bits) : bits;
 }
 
-static uint64_t compute_element(const Warp *warp, const Instr *in, unsigned lane, unsigned shift) {
-  double x[3] = {0};
-  // With mixed precision, only the last source has the type of the result.
-  for (unsigned i = 0; i < in->src_count && i < COUNT_OF(x); i++)
-    x[i] = emu_decode_float(i + 1 < in->src_count ? in->from : in->type,
-                            flushed(in, source(warp, in, i)[lane] >> shift));
-  double result = clamped_result(in, evaluate(in, x));
-  return flushed(in, emu_encode_float(in->type, result, in->rounding, false)) << shift;
-}
-
-static void compute(Warp *warp, const Instr *in) {
-  if (in->rounding != ROUND_NEAREST)
-    emu_set_host_rounding(in->rounding);
-  FOR_EACH_LANE (lane, warp->active) {
-    uint64_t result = 0;
-    for (unsigned shift = 0; shift < type_bits(in->type); shift += in->type->bits)
-      result |= compute_element(warp, in, lane, shift);
-    destination(warp, in, 0)[lane] = result;
+VECTORIZED static void compute(Warp *warp, const Instr *in) {
+  bool flushes = in->flags & FLAG_FTZ;
+  Row results = {0};
+  for (unsigned shift = 0; shift < type_bits(in->type); shift += in->type->bits) {
+    Numbers x[3] = {0}, numbers = {0};
+    // With mixed precision, only the last source has the type of the result.
+    for (unsigned i = 0; i < in->src_count && i < COUNT_OF(x); i++)
+      emu_decode_row(i + 1 < in->src_count ? in->from : in->type, source(warp, in, i), shift, flushes, x[i]);
+    if (in->rounding != ROUND_NEAREST)
+      emu_set_host_rounding(in->rounding);
+    evaluate_apart(warp, in, x, numbers);
+    if (in->rounding != ROUND_NEAREST)
+      emu_set_host_rounding(ROUND_NEAREST);
+    emu_encode_row(in, numbers, shift, flushes, results);
   }
-  if (in->rounding != ROUND_NEAREST)
-    emu_set_host_rounding(ROUND_NEAREST);
+  emu_write(warp, in->dst[0], results);
 }
 
 // Plain f32 and f32x2 arithmetic is most of what kernels do outside their MMAs.

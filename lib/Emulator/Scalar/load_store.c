@@ -6,23 +6,9 @@
 
 enum { MAX_ACCESS_BYTES = 32, LINE_BYTES = 128 };
 
-// Returns false unless all the lanes are aligned, and within the buffer of the first.
-static bool locate_in_one_buffer(Warp *warp, const Instr *in, Place places[LANES]) {
-  const Region *region =
-      emu_region_at(warp->block, address_of(warp, &in->addresses[0], first_lane(warp->active)));
-  if (!region || region->is_const || region->bytes < in->count)
-    return false;
-  FOR_EACH_LANE (lane, warp->active) {
-    uint64_t address = address_of(warp, &in->addresses[0], lane), offset = address - region->address;
-    if (offset > region->bytes - in->count || (address & (in->count - 1)))
-      return false;
-    places[lane] = (Place){SPACE_GLOBAL, address, region->data + offset, NULL};
-  }
-  return true;
-}
-
 bool emu_locate_lanes(Warp *warp, const Instr *in, bool writes, Place places[LANES]) {
-  bool is_located = in->space == SPACE_GLOBAL && locate_in_one_buffer(warp, in, places);
+  bool is_located =
+      emu_locate_together(warp, warp->active, &in->addresses[0], in->space, in->count, writes, places);
   FOR_EACH_LANE (lane, is_located ? 0 : warp->active) {
     places[lane] = emu_locate_operand(warp, lane, &in->addresses[0], in->space, in->count, in->count, writes);
     if (!places[lane].bytes)
@@ -44,21 +30,14 @@ uint32_t emu_check_global_lanes(Warp *warp, const Place places[LANES], unsigned 
 
 static unsigned strength(const Instr *in) { return in->flags & FLAG_STRONG ? ACCESS_STRONG : 0; }
 
-// Lanes that read one address are checked together.
 static void check_reads(Warp *warp, const Instr *in, const Place places[LANES]) {
   unsigned kind = ACCESS_READ | strength(in);
-  for (uint32_t rest = warp->block->checks ? emu_check_global_lanes(warp, places, kind, NULL) : 0; rest;) {
-    unsigned first = first_lane(rest);
-    uint32_t lanes = lane_bit(first);
-    for (unsigned lane = first + 1;
-         lane < LANES && (rest & lane_bit(lane)) && places[lane].bytes == places[first].bytes; lane++)
-      lanes |= lane_bit(lane);
-    emu_plain_access(warp, lanes, places[first], in->count, kind, NULL);
-    rest &= ~lanes;
-  }
+  uint32_t rest = warp->block->checks ? emu_check_global_lanes(warp, places, kind, NULL) : 0;
+  if (rest && in->space != SPACE_PARAM)
+    emu_read_shared_lanes(warp, (Access){emu_now(warp), rest, kind}, places, in->count);
 }
 
-static uint64_t read_element(const uint8_t *bytes, unsigned size) {
+INLINED uint64_t read_element(const uint8_t *bytes, unsigned size) {
   uint64_t value = 0;
   switch (size) { // A constant size makes each copy one instruction.
   case 1: return *bytes;
@@ -68,18 +47,27 @@ static uint64_t read_element(const uint8_t *bytes, unsigned size) {
   }
 }
 
-static void load(Warp *warp, const Instr *in) {
+INLINED void read_elements(Warp *warp, const Instr *in, const Place places[LANES], unsigned size) {
+  uint64_t sign = in->type->kind == KIND_SIGNED ? UINT64_C(1) << (8 * size - 1) : 0;
+  for (size_t i = 0; i < in->dst_count; i++) {
+    uint64_t *row = destination(warp, in, i);
+    FOR_EACH_LANE (lane, warp->active)
+      row[lane] = (read_element(places[lane].bytes + i * size, size) ^ sign) - sign;
+  }
+}
+
+VECTORIZED static void load(Warp *warp, const Instr *in) {
   Place places[LANES];
   if (!emu_locate_lanes(warp, in, false, places))
     return;
   if (in->flags & FLAG_STRONG)
     emu_begin_strong(warp);
   check_reads(warp, in, places);
-  unsigned size = in->type->bits / 8;
-  for (unsigned i = 0; i < in->dst_count; i++) {
-    uint64_t *row = destination(warp, in, i);
-    FOR_EACH_LANE (lane, warp->active)
-      row[lane] = extend(in->type, read_element(places[lane].bytes + (size_t)i * size, size));
+  switch (in->type->bits) {
+  case 8: read_elements(warp, in, places, 1); break;
+  case 16: read_elements(warp, in, places, 2); break;
+  case 32: read_elements(warp, in, places, 4); break;
+  default: read_elements(warp, in, places, 8);
   }
   if (in->flags & FLAG_STRONG)
     emu_end_strong(warp, places, ACCESS_READ, 0);
@@ -130,7 +118,7 @@ static void store(Warp *warp, const Instr *in) {
       emu_plain_access(warp, lane_bit(lane), places[lane], in->count, kind, value);
     if ((in->flags & FLAG_STRONG) && memcmp(places[lane].bytes, value, in->count) != 0)
       changed |= lane_bit(lane);
-    memcpy(places[lane].bytes, value, in->count);
+    emu_copy_bytes(places[lane].bytes, value, in->count);
   }
   if (in->flags & FLAG_STRONG)
     emu_end_strong(warp, places, ACCESS_WRITE, changed);

@@ -4,13 +4,17 @@
 #define SPACES "global shared shared::cta shared::cluster local const param param::entry"
 
 // The sources are laid end to end and cut into the destinations. Instr.mode is the bits in all.
-static void repack(Warp *warp, const Instr *in) {
-  unsigned from = in->mode / in->src_count, to = in->mode / in->dst_count;
-  Row whole[2] = {0};
-  for (unsigned i = 0; i < in->src_count; i++)
+VECTORIZED static void repack(Warp *warp, const Instr *in) {
+  uint64_t from = in->mode / in->src_count, to = in->mode / in->dst_count,
+           mask = low_bits(UINT64_MAX, (unsigned)from);
+  Row whole[2];
+  for (uint64_t i = 0; i < in->src_count; i++) {
+    const uint64_t *values = source(warp, in, i);
+    uint64_t *half = whole[i * from / 64], shift = i * from % 64;
     for (unsigned lane = 0; lane < LANES; lane++)
-      whole[i * from / 64][lane] |= low_bits(source(warp, in, i)[lane], from) << i * from % 64;
-  for (unsigned i = 0; i < in->dst_count; i++) {
+      half[lane] = (shift ? half[lane] : 0) | (values[lane] & mask) << shift;
+  }
+  for (uint64_t i = 0; i < in->dst_count; i++) {
     Row piece;
     for (unsigned lane = 0; lane < LANES; lane++)
       piece[lane] = whole[i * to / 64][lane] >> i * to % 64;
