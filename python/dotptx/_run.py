@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import json
 import numbers
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from . import _library as c
 from ._compile import Kernel, Source, compile
 from ._errors import Error, Fault, NoDevice
 from ._memory import Span, Spans, View, bytes_in_slices, is_array, view_of
-from ._targets import Arch, target
+from ._targets import Arch
 from ._waiting import attended
 
 _BUFFER_ALIGNMENT = 256
@@ -162,11 +163,19 @@ def _pack_args(args: Sequence[Any], reachable: Sequence[Pointer], keep_to_slices
     return buffers, (c.Arg * len(packed))(*packed), (c.Arg * len(reachable))(*map(buffers.arg, reachable))
 
 
-def _has_gpu() -> bool:
-    try:
-        return bool(target("native"))
-    except NoDevice:
-        return False
+def _launch_on(device: str, launch: Callable[[], Any], request: Any, name: str) -> Any:
+    """Makes the library's choice for "auto" here, since only a launch on the emulator may move to another thread.
+
+    On a GPU, each thread has a current context of its own.
+    """
+    if device == "gpu":
+        return launch()
+    if device == "auto" and not (request.profile or request.host_addresses):
+        request.device = c.choose("device", "gpu", c.DEVICES)
+        with contextlib.suppress(NoDevice):  # Nothing has run by then.
+            return launch()
+    request.device = c.choose("device", "emulator", c.DEVICES)
+    return attended(launch, request, name, _print)
 
 
 def run(
@@ -231,9 +240,7 @@ def run(
     launch = functools.partial(
         c.create, library.dotptx_run, c.compiler(), kernel, request, free=library.dotptx_result_free, otherwise=Error
     )
-    # On a GPU the thread matters, since each has a current context of its own.
-    is_emulated = device == "emulator" or device == "auto" and (profile or not _has_gpu())
-    result = attended(launch, request, kernel.name, _print) if is_emulated else launch()
+    result = _launch_on(device, launch, request, kernel.name)
     buffers.check_unchanged(kernel)
     used = c.decode(library.dotptx_result_device(result))
     if not profile:

@@ -4,6 +4,7 @@ import io
 import signal
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,6 +52,29 @@ def test_ctrl_c_ends_a_launch(emulate, blocks, under_jit):
     flag.fill(1)  # Any block that was still running would finish now.
     check_add()
     assert not finished[1:].any()
+
+
+@pytest.mark.parametrize("gpu", [None, 80], ids=["no GPU", "too old a GPU"])
+def test_ctrl_c_ends_a_launch_that_auto_sends_to_the_emulator(emulate, gpu):
+    emulate()
+    script = """
+import signal, sys, threading, time, numpy, dotptx
+flag, started, finished = args = [numpy.zeros(2, numpy.int32) for _ in range(3)]
+def interrupt():
+    while started[0] < 2:
+        time.sleep(0.01)
+    signal.raise_signal(signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Thread(target=interrupt, daemon=True).start()
+try:
+    dotptx.run(sys.argv[1], 2, *args, arch=90, device="auto", max_steps=1 << 60)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    mock = {"LD_LIBRARY_PATH": str(Path(__file__).parents[2] / "build/test/mock"), "MOCK_CUDA_CC": str(gpu)}
+    ttir = work_until_told.warmup(*arrays(2), grid=(1,)).asm["ttir"]
+    done = python("-c", script, ttir, **(mock if gpu else {"CUDA_VISIBLE_DEVICES": ""}))
+    assert done.stdout == "interrupted\n", done.stderr
 
 
 class Terminal(io.StringIO):
