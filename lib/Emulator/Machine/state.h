@@ -175,6 +175,7 @@ typedef struct {
   Block *owner;
   struct Chunk *chunks;
   size_t count;
+  struct ReadLog *log; // NULL if reads are never put off.
   bool is_tensor_memory;
 } Shadow;
 

@@ -192,7 +192,7 @@ struct EmuModule {
   uint32_t register_count;
   Reg carry;
   uint32_t static_shared_end, dynamic_shared_start, local_end;
-  bool uses_matrices, uses_wgmma, uses_tensor_memory, cancels_clusters;
+  bool uses_matrices, uses_wgmma, uses_tensor_memory, uses_mbarriers, cancels_clusters;
   uint64_t written_origins; // See Races/written_buffers.c.
   uint32_t poll_count;
   bool observes;        // Some instruction has FLAG_OBSERVES. Otherwise no release can order anything.

@@ -31,7 +31,7 @@ void emu_access(Warp *warp, Shadow *shadow, Access access, size_t first, size_t 
 // passed over. Neighbours that read one address count as one reader.
 void emu_read_shared_lanes(Warp *warp, Access access, const Place places[LANES], unsigned bytes);
 void emu_write_shared_lanes(Warp *warp, Access access, const Place places[LANES], unsigned bytes);
-// Here all the lanes of the access read each of the places.
+// Here all 32 lanes read each of the places.
 void emu_read_shared_rows(Warp *warp, Access access, const Place *places, unsigned count, unsigned bytes);
 
 // ---- access.c

@@ -1,5 +1,6 @@
 // Checks each access to shared or tensor memory against the earlier ones that still matter.
 #include "Emulator/Races/races.h"
+#include "Emulator/Races/read_log.h"
 
 enum { CHUNK_UNITS = 16 };
 
@@ -14,6 +15,8 @@ typedef VEC(Record) Records;
 // A read has no need to look at other reads, which are most of the records.
 typedef struct Chunk {
   Records writes, reads;
+  uint16_t reader,
+      readable; // A warp, and the units that it is known to be free to read until the next write.
 } Chunk;
 
 // What one instruction's accesses have in common.
@@ -21,9 +24,9 @@ typedef struct {
   Warp *warp;
   Shadow *shadow;
   Access access;
-  const uint32_t *done; // Of the warp's clock.
   uint32_t pc;
-  bool needs_no_fence; // An earlier access that is over is then no hazard, unless it has made an mbarrier.
+  // An earlier access to shared memory is no hazard if both have reached it, unless it has made an mbarrier.
+  const uint32_t *done, *fenced;
 } Check;
 
 typedef enum {
@@ -37,12 +40,19 @@ typedef enum {
 
 Shadow emu_new_shadow(Block *owner, size_t units, bool is_tensor_memory) {
   size_t count = round_up(units, CHUNK_UNITS) / CHUNK_UNITS;
-  return (Shadow){owner, NEW(&owner->cluster->arena, Chunk, count), count, is_tensor_memory};
+  Arena *arena = &owner->cluster->arena;
+  bool has_log = owner->checks && !is_tensor_memory && !owner->launch->module->uses_mbarriers;
+  return (Shadow){owner, NEW(arena, Chunk, count), count, has_log ? NEW(arena, ReadLog, 1) : NULL,
+                  is_tensor_memory};
 }
 
 void emu_forget(Shadow *shadow, size_t first, size_t units) {
-  for (size_t i = first / CHUNK_UNITS; i * CHUNK_UNITS < first + units && i < shadow->count; i++)
-    shadow->chunks[i].writes.count = shadow->chunks[i].reads.count = 0;
+  if (shadow->log) // Shared memory is only ever forgotten whole.
+    emu_clear_log(shadow->log);
+  for (size_t i = first / CHUNK_UNITS; i * CHUNK_UNITS < first + units && i < shadow->count; i++) {
+    Chunk *chunk = &shadow->chunks[i];
+    chunk->writes.count = chunk->reads.count = chunk->readable = 0;
+  }
 }
 
 static bool is_ordered(const Warp *warp, const Access *access, const Record *record) {
@@ -131,6 +141,22 @@ static bool may_read_unwritten(const Warp *warp, const Access *access) {
          waived(warp, WAIVE_UNWRITTEN_TENSOR_LOAD);
 }
 
+// `done` is how far the record's own timeline was known to its warp.
+INLINED void add_record(Cluster *cluster, Records *records, Record added, uint32_t done) {
+  FOR_EACH_AT (record, *records) {
+    if (record->units == added.units && record->timeline == added.timeline && record->kind == added.kind) {
+      if (done < record->epoch)
+        added.lanes |= record->lanes;
+      *record = added;
+      return;
+    }
+  }
+  if (records->count < records->capacity)
+    records->at[records->count++] = added;
+  else
+    PUSH(&cluster->arena, *records, added);
+}
+
 INLINED void remember(const Check *check, Records *records, uint16_t units) {
   const Access *access = &check->access;
   Record added = {.epoch = access->moment.epoch,
@@ -140,18 +166,12 @@ INLINED void remember(const Check *check, Records *records, uint16_t units) {
                   .units = units,
                   .kind = (uint16_t)(access->kind & ~ACCESS_SAME_BYTES),
                   .warp = (uint16_t)check->warp->number};
-  FOR_EACH_AT (record, *records) {
-    if (record->units == units && record->timeline == added.timeline && record->kind == added.kind) {
-      if (check->done[record->timeline] < record->epoch)
-        added.lanes |= record->lanes;
-      *record = added;
-      return;
-    }
-  }
-  if (records->count < records->capacity)
-    records->at[records->count++] = added;
-  else
-    PUSH(&check->warp->cluster->arena, *records, added);
+  add_record(check->warp->cluster, records, added, check->done[added.timeline]);
+}
+
+INLINED bool is_plainly_ordered(const Check *check, const Record *record) {
+  return !check->shadow->is_tensor_memory && check->done[record->timeline] >= record->epoch &&
+         check->fenced[record->timeline] >= record->epoch && !(record->kind & ACCESS_MAKES_MBARRIER);
 }
 
 // An MMA that adds to the result of its warp's last one only brings the record up to date.
@@ -193,11 +213,10 @@ INLINED bool check_against(const Check *check, Records *records, size_t index, u
     if (!overlap)
       continue;
     *covered |= overlap;
-    bool is_plainly_ordered = check->needs_no_fence && check->done[record->timeline] >= record->epoch &&
-                              !(record->kind & ACCESS_MAKES_MBARRIER);
-    Verdict verdict = is_plainly_ordered ? VERDICT_ORDERED
-                                         : judge(check->warp, check->shadow, check->access, record,
-                                                 index * CHUNK_UNITS + first_lane(overlap));
+    Verdict verdict = is_plainly_ordered(check, record)
+                          ? VERDICT_ORDERED
+                          : judge(check->warp, check->shadow, check->access, record,
+                                  index * CHUNK_UNITS + first_lane(overlap));
     if (verdict == VERDICT_FAULT)
       return false;
     // Whatever is ordered after this write will be ordered after the record too.
@@ -229,6 +248,8 @@ INLINED bool access_chunk(const Check *check, size_t index, uint16_t units) {
       !allow_unwritten(check->warp, check->shadow, check->access,
                        index * CHUNK_UNITS + first_lane(units & ~written)))
     return false;
+  if (writes)
+    chunk->readable = 0;
   remember(check, writes ? &chunk->writes : &chunk->reads, units);
   return true;
 }
@@ -244,24 +265,108 @@ static void visit(Warp *warp, Block *owner, Access access) {
 }
 
 INLINED Check begin_check(Warp *warp, Shadow *shadow, Access access) {
-  return (Check){warp,
-                 shadow,
-                 access,
-                 warp->clock.done,
-                 (uint32_t)(warp->in - warp->block->launch->module->code.at),
-                 !shadow->is_tensor_memory &&
-                     is_in_generic_proxy(warp->cluster, access.moment.timeline, access.kind)};
+  bool needs_fence = !is_in_generic_proxy(warp->cluster, access.moment.timeline, access.kind);
+  return (Check){.warp = warp,
+                 .shadow = shadow,
+                 .access = access,
+                 .pc = (uint32_t)(warp->in - warp->block->launch->module->code.at),
+                 .done = warp->clock.done,
+                 .fenced = needs_fence ? warp->clock.fenced : warp->clock.done};
 }
 
 INLINED uint16_t units_from(size_t first, size_t count) {
   return (uint16_t)(((1U << count) - 1) << first % CHUNK_UNITS);
 }
 
+// ---- Reads that are put off.
+
+// The first of the lanes, and its next neighbours while they have the same address.
+INLINED uint32_t first_readers(const uint32_t addresses[LANES], uint32_t lanes) {
+  unsigned first = first_lane(lanes);
+  uint32_t readers = lane_bit(first);
+  for (unsigned lane = first + 1;
+       lane < LANES && (lanes & lane_bit(lane)) && addresses[lane] == addresses[first]; lane++)
+    readers |= lane_bit(lane);
+  return readers;
+}
+
+static void remember_logged_read(Shadow *shadow, const LoggedRead *read) {
+  for (uint32_t rest = read->givers, lanes; rest; rest &= ~lanes) {
+    lanes = first_readers(read->addresses, rest);
+    uint32_t address = read->addresses[first_lane(rest)];
+    Record added = {.epoch = read->moment.epoch,
+                    .lanes = read->is_by_all ? ALL_LANES : lanes,
+                    .pc = read->pc,
+                    .timeline = (uint16_t)read->moment.timeline,
+                    .units = units_from(address, read->bytes),
+                    .kind = ACCESS_READ,
+                    .warp = (uint16_t)read->warp};
+    add_record(shadow->owner->cluster, &shadow->chunks[address / CHUNK_UNITS].reads, added, read->own_done);
+  }
+}
+
+static void empty_log(Shadow *shadow) {
+  emu_drop_known_reads(shadow->log, shadow->owner->cluster);
+  for (size_t i = 0; i < shadow->log->count; i++)
+    remember_logged_read(shadow, &shadow->log->at[i]);
+  emu_clear_log(shadow->log);
+}
+
+static uint16_t readable_units(const Check *check, const Chunk *chunk) {
+  uint16_t written = 0, doubtful = 0;
+  FOR_EACH_AT (record, chunk->writes) {
+    written |= record->units;
+    doubtful |= is_plainly_ordered(check, record) ? 0 : record->units;
+  }
+  return written & ~doubtful;
+}
+
+// Returns false, with nothing done, unless the reads are all of the block's own memory and plainly sound.
+INLINED bool put_off_reads(const Check *check, const Place *places, uint32_t givers, unsigned bytes,
+                           bool is_by_all) {
+  const Warp *warp = check->warp;
+  ReadLog *log = check->shadow->log;
+  if (!log || check->access.kind != ACCESS_READ || bytes > CHUNK_UNITS)
+    return false;
+  Moment moment = check->access.moment;
+  LoggedRead read = {moment,    check->done[moment.timeline], check->pc, warp->number, bytes, givers,
+                     is_by_all, .range = {UINT32_MAX, 0}};
+  FOR_EACH_LANE (lane, givers) {
+    if (places[lane].owner != warp->block)
+      return false;
+    uint32_t address = read.addresses[lane] = (uint32_t)places[lane].address;
+    Chunk *chunk = &check->shadow->chunks[address / CHUNK_UNITS];
+    uint16_t units = units_from(address, bytes);
+    if (chunk->reader != warp->number || (units & ~chunk->readable)) {
+      chunk->reader = (uint16_t)warp->number;
+      chunk->readable = readable_units(check, chunk);
+      if (units & ~chunk->readable)
+        return false;
+    }
+    read.range.first = address < read.range.first ? address : read.range.first;
+    raise_to(&read.range.end, address + bytes);
+  }
+  if (log->count == LOGGED_READS)
+    emu_drop_known_reads(log, warp->cluster);
+  if (log->count == LOGGED_READS)
+    empty_log(check->shadow);
+  emu_log_read(log, &read);
+  return true;
+}
+
+// ---- Accesses.
+
 void emu_access(Warp *warp, Shadow *shadow, Access access, size_t first, size_t units) {
   if (!warp->block->checks || warp->cluster->fault)
     return;
   if (shadow->owner != warp->block)
     visit(warp, shadow->owner, access);
+  // No logged read is in the way of a read on another timeline.
+  bool may_meet_log = shadow->log && ((access.kind & ACCESS_WRITE) ||
+                                      access.moment.timeline == emu_timeline(warp, STREAM_PLAIN));
+  if (may_meet_log &&
+      ranges_overlap(shadow->log->range, (ByteRange){(uint32_t)first, (uint32_t)(first + units)}))
+    empty_log(shadow);
   Check check = begin_check(warp, shadow, access);
   for (size_t end = first + units, count; first < end; first += count) {
     size_t room = CHUNK_UNITS - first % CHUNK_UNITS;
@@ -271,8 +376,24 @@ void emu_access(Warp *warp, Shadow *shadow, Access access, size_t first, size_t 
   }
 }
 
-// ---- All the accesses of a warp's instruction. Nearly all lie in one chunk of the block's own memory.
+// Before accesses to these places, the shadow must have the logged reads of the same bytes.
+static void catch_up(Shadow *shadow, const Place *places, uint32_t givers, unsigned bytes) {
+  if (!shadow->log || !shadow->log->count)
+    return;
+  ByteRange range = {UINT32_MAX, 0};
+  FOR_EACH_LANE (lane, givers) {
+    uint32_t address = (uint32_t)places[lane].address;
+    range.first = address < range.first ? address : range.first;
+    raise_to(&range.end, address + bytes);
+  }
+  if (!emu_log_overlaps(shadow->log, range))
+    return;
+  emu_drop_known_reads(shadow->log, shadow->owner->cluster);
+  if (emu_log_overlaps(shadow->log, range))
+    empty_log(shadow);
+}
 
+// Nearly every place lies in one chunk of the block's own memory.
 INLINED bool access_place(Check *check, uint32_t lanes, const Place *place, unsigned bytes) {
   Warp *warp = check->warp;
   check->access.lanes = lanes;
@@ -283,11 +404,13 @@ INLINED bool access_place(Check *check, uint32_t lanes, const Place *place, unsi
   return !warp->cluster->fault;
 }
 
-void emu_read_shared_lanes(Warp *warp, Access access, const Place places[LANES], unsigned bytes) {
+VECTORIZED void emu_read_shared_lanes(Warp *warp, Access access, const Place places[LANES], unsigned bytes) {
   if (!warp->block->checks || warp->cluster->fault)
     return;
-  access.kind &= ~(unsigned)ACCESS_WRITE;
   Check check = begin_check(warp, &warp->block->shadow, access);
+  if (put_off_reads(&check, places, access.lanes, bytes, false))
+    return;
+  catch_up(check.shadow, places, access.lanes, bytes);
   for (uint32_t rest = access.lanes, lanes; rest; rest &= ~lanes) {
     unsigned first = first_lane(rest);
     lanes = lane_bit(first);
@@ -299,19 +422,25 @@ void emu_read_shared_lanes(Warp *warp, Access access, const Place places[LANES],
   }
 }
 
-void emu_write_shared_lanes(Warp *warp, Access access, const Place places[LANES], unsigned bytes) {
+VECTORIZED void emu_write_shared_lanes(Warp *warp, Access access, const Place places[LANES], unsigned bytes) {
   if (!warp->block->checks || warp->cluster->fault)
     return;
   Check check = begin_check(warp, &warp->block->shadow, access);
+  catch_up(check.shadow, places, access.lanes, bytes);
   FOR_EACH_LANE (lane, access.lanes)
     if (!access_place(&check, lane_bit(lane), &places[lane], bytes))
       return;
 }
 
-void emu_read_shared_rows(Warp *warp, Access access, const Place *places, unsigned count, unsigned bytes) {
+VECTORIZED void emu_read_shared_rows(Warp *warp, Access access, const Place *places, unsigned count,
+                                     unsigned bytes) {
   if (!warp->block->checks || warp->cluster->fault)
     return;
   Check check = begin_check(warp, &warp->block->shadow, access);
+  uint32_t givers = (uint32_t)low_bits(ALL_LANES, count);
+  if (put_off_reads(&check, places, givers, bytes, true))
+    return;
+  catch_up(check.shadow, places, givers, bytes);
   for (unsigned row = 0; row < count; row++)
     if (!access_place(&check, access.lanes, &places[row], bytes))
       return;

@@ -310,8 +310,13 @@ static void decode_try_wait(Decoder *d) {
     ptx_operands(d, "u");
 }
 
+static void decode_init(Decoder *d) {
+  d->loader->module->uses_mbarriers = true;
+  decode_local(d);
+}
+
 const Opcode ptx_mbarrier_opcodes[] = {
-    {"mbarrier.init", "b64", "au", .execute = initialize, .decode = decode_local, .sm = 80},
+    {"mbarrier.init", "b64", "au", .execute = initialize, .decode = decode_init, .sm = 80},
     {"mbarrier.inval", "b64", "a", .execute = invalidate, .decode = decode_local, .sm = 80},
     {"mbarrier.arrive", "b64", "La", .execute = arrive, .decode = decode_arrive, .sm = 80},
     {"mbarrier.arrive_drop", "b64", "La", .execute = arrive, .decode = decode_arrive, .mode = DROPS,
