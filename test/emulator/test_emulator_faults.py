@@ -67,6 +67,13 @@ FAULTS = {
         f'{WRITE} .pragma "used_bytes_mask 15"; {WIDE_READ.replace("%r9", "%r9+«4¦0»")}', "misaligned"),
     "read after write": (f"{WRITE} «bar.sync 0;» {READ_OTHER_WARP}", ("data race", "unwritten memory")),
     "write after read": (f"{WRITE} bar.sync 0; {READ_OTHER_WARP} «bar.sync 0;» st.shared.b32 [%r9], 999;", "data race"),
+    "write after a read and many more": (
+        f"{WRITE} bar.sync 0; {READ_OTHER_WARP} {READ * 300} «bar.sync 0;» st.shared.b32 [%r9], 999;", "data race"),
+    "write after another lane's read": (
+        f"{WRITE} bar.sync 0; {READ_OTHER_LANE} «bar.warp.sync -1;» st.shared.b32 [%r9], 999;", "data race"),
+    "copy after read": (f"{WRITE} bar.sync 0; {READ_OTHER_WARP} «bar.sync 0;» {COPY} cp.async.wait_all;", "data race"),
+    "read again after a write": (
+        f"{WRITE} bar.sync 0; {READ_OTHER_LANE} bar.sync 0; {WRITE} «bar.warp.sync -1;» {READ_OTHER_LANE}", "data race"),
     "write after write": ("st.shared.b32 [%s], «%t¦7»;", "data race"),
     "race within a warp": (f"{WRITE} «bar.warp.sync -1;» {READ_OTHER_LANE}", "data race"),
     "a fence is no barrier": (

@@ -21,10 +21,14 @@ static inline uint32_t swizzled(Swizzle swizzle, uint32_t address) {
              : address;
 }
 
+static inline bool emu_is_piece_in_bounds(const Warp *warp, uint32_t address) {
+  return address >= SHARED_START && address + PIECE <= warp->block->launch->shared_end;
+}
+
 // Checks bounds and order.
 static inline void emu_access_piece(Warp *warp, Block *owner, Access access, uint32_t address,
                                     uint32_t bytes) {
-  if (address < SHARED_START || address + PIECE > warp->block->launch->shared_end)
+  if (!emu_is_piece_in_bounds(warp, address))
     emu_locate(warp, first_lane(access.lanes), SPACE_SHARED, address + (warp->block->rank << RANK_SHIFT),
                PIECE, PIECE, access.kind & ACCESS_WRITE);
   emu_access(warp, &owner->shadow, access, address, bytes);

@@ -61,8 +61,8 @@ INLINED void unpack_register(const Warp *warp, Reg reg, const Type *type, unsign
 
 // The manual gives these formulas shape by shape. In all of them every second register is 8 rows down, and
 // further registers go on along K.
-void emu_read_fragment_a(const Warp *warp, const Reg *regs, const Type *type, unsigned slot_bits, size_t m,
-                         size_t k, float *a) {
+VECTORIZED void emu_read_fragment_a(const Warp *warp, const Reg *regs, const Type *type, unsigned slot_bits,
+                                    size_t m, size_t k, float *a) {
   if (slot_bits == 16) {
     uint16_t halves[16 * 16];
     for (size_t first = 0; first < k; first += 8)
@@ -79,8 +79,8 @@ void emu_read_fragment_a(const Warp *warp, const Reg *regs, const Type *type, un
       unpack_register(warp, *regs++, type, slot_bits, &a[row * k + first], k, 1);
 }
 
-void emu_read_fragment_b(const Warp *warp, const Reg *regs, const Type *type, unsigned slot_bits, size_t k,
-                         float *b) {
+VECTORIZED void emu_read_fragment_b(const Warp *warp, const Reg *regs, const Type *type, unsigned slot_bits,
+                                    size_t k, float *b) {
   if (slot_bits == 16) {
     uint16_t halves[16 * 8];
     for (size_t first = 0; first < k; first += 8, regs++)
@@ -96,37 +96,36 @@ void emu_read_fragment_b(const Warp *warp, const Reg *regs, const Type *type, un
 
 // Each lane has pairs of neighbours: in row groupID, then groupID + 8, and then the same 8 columns on. A pair
 // of f16 shares a register.
-void emu_read_accumulator(const Warp *warp, const Reg *regs, const Type *type, size_t m, size_t n,
-                          uint32_t *d) {
+VECTORIZED void emu_read_accumulator(const Warp *warp, const Reg *regs, const Type *type, size_t m, size_t n,
+                                     uint32_t *d) {
   bool is_packed = type->bits == 16;
   for (size_t column = 0; column < n; column += 8) {
     for (size_t row = 0; row < m; row += 8) {
       const uint64_t *left = warp->regs[*regs++], *right = is_packed ? left : warp->regs[*regs++];
-      for (size_t group = 0; group < 8; group++) {
-        uint32_t *line = &d[(row + group) * n + column];
-        for (size_t thread = 0; thread < 4; thread++) {
-          line[2 * thread] = (uint32_t)left[group * 4 + thread];
-          line[2 * thread + 1] = (uint32_t)right[group * 4 + thread] >> (is_packed ? 16 : 0);
-        }
+      uint32_t square[2 * LANES];
+      for (size_t lane = 0; lane < LANES; lane++) {
+        square[2 * lane] = (uint32_t)left[lane];
+        square[2 * lane + 1] = (uint32_t)right[lane] >> (is_packed ? 16 : 0);
       }
+      for (size_t group = 0; group < 8; group++)
+        memcpy(&d[(row + group) * n + column], &square[8 * group], 8 * sizeof *d);
     }
   }
 }
 
-void emu_write_accumulator(Warp *warp, const Reg *regs, const Type *type, size_t m, size_t n,
-                           const uint32_t *d) {
+VECTORIZED void emu_write_accumulator(Warp *warp, const Reg *regs, const Type *type, size_t m, size_t n,
+                                      const uint32_t *d) {
   bool is_packed = type->bits == 16;
   for (size_t column = 0; column < n; column += 8) {
     for (size_t row = 0; row < m; row += 8) {
+      uint32_t square[2 * LANES];
+      for (size_t group = 0; group < 8; group++)
+        memcpy(&square[8 * group], &d[(row + group) * n + column], 8 * sizeof *d);
       uint64_t *left = warp->regs[*regs++], *right = is_packed ? NULL : warp->regs[*regs++];
-      for (size_t group = 0; group < 8; group++) {
-        const uint32_t *line = &d[(row + group) * n + column];
-        for (size_t thread = 0; thread < 4; thread++) {
-          left[group * 4 + thread] = line[2 * thread] | (is_packed ? line[2 * thread + 1] << 16 : 0);
-          if (!is_packed)
-            right[group * 4 + thread] = line[2 * thread + 1];
-        }
-      }
+      for (size_t lane = 0; lane < LANES; lane++)
+        left[lane] = square[2 * lane] | (is_packed ? square[2 * lane + 1] << 16 : 0);
+      for (size_t lane = 0; lane < LANES && !is_packed; lane++)
+        right[lane] = square[2 * lane + 1];
     }
   }
 }
@@ -151,17 +150,21 @@ bool emu_read_descriptor(Warp *warp, unsigned lane, uint64_t descriptor, uint32_
 
 // The manual's canonical layouts. An atom has 8 lines of `width_bytes`, or 4 where 32 bytes are swizzled
 // together.
-uint32_t emu_piece_address(const SharedMatrix *matrix, uint32_t line, uint32_t piece) {
-  uint32_t width = matrix->width_bytes, across = width / PIECE,
-           lines = matrix->swizzle.atom_bytes == PIECE ? 8 : 4;
-  uint32_t leading = matrix->leading_offset, stride = matrix->stride_offset, offset = line % lines * width;
+INLINED uint32_t piece_address(const SharedMatrix *matrix, uint32_t line, uint32_t piece) {
+  uint32_t width = matrix->width_bytes, line_bits = matrix->swizzle.atom_bytes == PIECE ? 3 : 2;
+  uint32_t atom = line >> line_bits, offset = (line - (atom << line_bits)) * width, byte = piece * PIECE;
+  uint32_t leading = matrix->leading_offset, stride = matrix->stride_offset;
   if (!matrix->is_mn_major)
-    offset += line / lines * stride + piece * (width == PIECE ? leading : PIECE);
+    offset += atom * stride + piece * (width == PIECE ? leading : PIECE);
   else if (width == PIECE)
-    offset += line / lines * leading + piece * stride;
+    offset += atom * leading + piece * stride;
   else
-    offset += line / lines * stride + piece / across * leading + piece % across * PIECE;
+    offset += atom * stride + (byte >> __builtin_ctz(width)) * leading + (byte & (width - 1));
   return swizzled(matrix->swizzle, matrix->start + offset);
+}
+
+uint32_t emu_piece_address(const SharedMatrix *matrix, uint32_t line, uint32_t piece) {
+  return piece_address(matrix, line, piece);
 }
 
 typedef struct {
@@ -176,24 +179,39 @@ static Extent extent_of(const SharedMatrix *matrix) {
 }
 
 void emu_access_matrix(Warp *warp, const SharedMatrix *matrix, Access access) {
-  Extent extent = extent_of(matrix);
-  for (uint32_t line = 0; line < extent.lines; line++)
-    for (uint32_t piece = 0; piece < extent.pieces; piece++)
-      emu_access_piece(warp, matrix->owner, access,
-                       emu_piece_address(matrix, extent.first_line + line, extent.first_piece + piece),
-                       matrix->per_piece * matrix->type->bits / 8);
+  const SharedMatrix layout = *matrix; // No store can change a copy.
+  Extent extent = extent_of(&layout);
+  uint32_t addresses[64], count = 0, bytes = layout.per_piece * layout.type->bits / 8;
+  for (uint32_t line = 0; line < extent.lines; line++) {
+    for (uint32_t piece = 0; piece < extent.pieces; piece++) {
+      uint32_t address = piece_address(&layout, extent.first_line + line, extent.first_piece + piece);
+      bool is_in_bounds = emu_is_piece_in_bounds(warp, address);
+      if (count == COUNT_OF(addresses) || !is_in_bounds) {
+        emu_access_each(warp, &layout.owner->shadow, access, addresses, count, bytes);
+        count = 0;
+      }
+      if (is_in_bounds)
+        addresses[count++] = address;
+      else
+        emu_access_piece(warp, layout.owner, access, address, bytes);
+    }
+  }
+  emu_access_each(warp, &layout.owner->shadow, access, addresses, count, bytes);
 }
 
-static void read_halves(const SharedMatrix *matrix, Extent extent, uint16_t *halves, size_t line_step,
-                        size_t element_step) {
+static void read_halves(const SharedMatrix *matrix, Extent extent, uint16_t *restrict halves,
+                        size_t line_step, size_t element_step) {
   enum { PER_PIECE = PIECE / 2 };
   for (uint32_t line = 0; line < extent.lines; line++) {
     for (uint32_t piece = 0; piece < extent.pieces; piece++) {
-      const uint8_t *from = matrix->owner->shared +
-                            emu_piece_address(matrix, extent.first_line + line, extent.first_piece + piece);
+      const uint8_t *from =
+          matrix->owner->shared + piece_address(matrix, extent.first_line + line, extent.first_piece + piece);
       uint16_t *to = &halves[line * line_step + (size_t)piece * PER_PIECE * element_step];
-      for (size_t i = 0; i < PER_PIECE; i++)
-        memcpy(&to[i * element_step], &from[2 * i], 2);
+      if (element_step == 1)
+        memcpy(to, from, PIECE);
+      else
+        for (size_t i = 0; i < PER_PIECE; i++)
+          memcpy(&to[i * element_step], &from[2 * i], 2);
     }
   }
 }
@@ -217,7 +235,7 @@ void emu_read_matrix(const Warp *warp, const SharedMatrix *matrix, float sign, f
       __uint128_t packed;
       memcpy(&packed,
              matrix->owner->shared +
-                 emu_piece_address(matrix, extent.first_line + line, extent.first_piece + piece),
+                 piece_address(matrix, extent.first_line + line, extent.first_piece + piece),
              PIECE);
       for (uint32_t i = 0; i < matrix->per_piece; i++, packed >>= bits, next += element_step)
         *next = sign * element_value(&elements, (uint64_t)packed);

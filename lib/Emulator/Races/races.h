@@ -34,6 +34,10 @@ void emu_write_shared_lanes(Warp *warp, Access access, const Place places[LANES]
 // Here all 32 lanes read each of the places.
 void emu_read_shared_rows(Warp *warp, Access access, const Place *places, unsigned count, unsigned bytes);
 
+// The same as emu_access, for each of many runs of units that lie within one chunk.
+void emu_access_each(Warp *warp, Shadow *shadow, Access access, const uint32_t *firsts, size_t count,
+                     unsigned units);
+
 // ---- access.c
 
 // Checks an ordinary access against earlier ones. `stored` is what a plain store will write.

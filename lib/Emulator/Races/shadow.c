@@ -356,17 +356,22 @@ INLINED bool put_off_reads(const Check *check, const Place *places, uint32_t giv
 
 // ---- Accesses.
 
-void emu_access(Warp *warp, Shadow *shadow, Access access, size_t first, size_t units) {
+// Returns false if there is nothing to check.
+static bool begin_access(Warp *warp, Shadow *shadow, Access access, ByteRange range) {
   if (!warp->block->checks || warp->cluster->fault)
-    return;
+    return false;
   if (shadow->owner != warp->block)
     visit(warp, shadow->owner, access);
   // No logged read is in the way of a read on another timeline.
-  bool may_meet_log = shadow->log && ((access.kind & ACCESS_WRITE) ||
-                                      access.moment.timeline == emu_timeline(warp, STREAM_PLAIN));
-  if (may_meet_log &&
-      ranges_overlap(shadow->log->range, (ByteRange){(uint32_t)first, (uint32_t)(first + units)}))
+  if (shadow->log && ranges_overlap(shadow->log->range, range) &&
+      ((access.kind & ACCESS_WRITE) || access.moment.timeline == emu_timeline(warp, STREAM_PLAIN)))
     empty_log(shadow);
+  return true;
+}
+
+void emu_access(Warp *warp, Shadow *shadow, Access access, size_t first, size_t units) {
+  if (!begin_access(warp, shadow, access, (ByteRange){(uint32_t)first, (uint32_t)(first + units)}))
+    return;
   Check check = begin_check(warp, shadow, access);
   for (size_t end = first + units, count; first < end; first += count) {
     size_t room = CHUNK_UNITS - first % CHUNK_UNITS;
@@ -374,6 +379,16 @@ void emu_access(Warp *warp, Shadow *shadow, Access access, size_t first, size_t 
     if (!access_chunk(&check, first / CHUNK_UNITS, units_from(first, count)))
       return;
   }
+}
+
+void emu_access_each(Warp *warp, Shadow *shadow, Access access, const uint32_t *firsts, size_t count,
+                     unsigned units) {
+  if (!count || !begin_access(warp, shadow, access, (ByteRange){0, UINT32_MAX}))
+    return;
+  Check check = begin_check(warp, shadow, access);
+  for (size_t i = 0; i < count; i++)
+    if (!access_chunk(&check, firsts[i] / CHUNK_UNITS, units_from(firsts[i], units)))
+      return;
 }
 
 // Before accesses to these places, the shadow must have the logged reads of the same bytes.
