@@ -430,7 +430,7 @@ typedef struct {
   // From here to `context` is for the emulator.
   bool no_checks; // Skips the checks for races, unwritten memory and fences.
   bool profile;
-  const char *waive; // Names of checks, with commas between; among them "default", "all" and "none".
+  const char *waive; // Names of checks, with commas between; among them "default", "gluon", "all" and "none".
   dotptx_schedule schedule;
   uint64_t seed;
   uint64_t max_steps; // Warp instructions per block.

@@ -77,6 +77,8 @@ const EmuWaiver *emu_waivers(size_t *count); // Waiver i is bit i of EmuOptions.
 
 // Those that Triton's PTX needs whatever the kernel is, and none for any other PTX.
 uint32_t emu_default_waivers(const EmuModule *module);
+// Those of them whose rules, in a Gluon kernel, are for its author to keep and not for the compiler.
+uint32_t emu_waivers_left_to_authors(void);
 
 #define EMU_DEFAULT_MAX_STEPS UINT64_C(50000000)
 #define EMU_DEFAULT_MULTIPROCESSORS 128

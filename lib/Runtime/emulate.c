@@ -31,6 +31,8 @@ static dotptx_error *read_waivers(Arena *arena, const char *names, uint32_t *mas
       *mask |= UINT32_C(1) << index;
     else if (strcmp(name, "default") == 0)
       *mask |= defaults;
+    else if (strcmp(name, "gluon") == 0)
+      *mask |= defaults & ~emu_waivers_left_to_authors();
     else if (strcmp(name, "all") == 0)
       *mask = (uint32_t)((UINT64_C(1) << count) - 1);
     else if (strcmp(name, "none") == 0)

@@ -158,6 +158,10 @@ FAULTS = {
     "copy over an mma's cells": (
         f"{ALLOC} @!%first bra on; {MMA} «{COMMIT} {WAIT} {AFTER}» {CELL_COPY} {COMMIT} {wait('%s+4096', '«0¦1»')} on: {FREE}",
         UNFINISHED),
+    "fence before a bulk load over an allocation's result": (
+        f"""@%first_warp tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%s+4], 32; {INIT} bar.sync 0;
+        ld.shared.b32 %r10, [%s+4]; «fence.proxy.async;» bar.sync 0; {EXPECT} {BULK_LOAD} {WAIT} {FREE}""",
+        "missing fence.proxy.async"),
     "commit's address": (f"{ALLOC} cvt.u64.u32 %d1, %s; «cvta.shared.u64 %d1, %d1;» "
                          f"{COMMIT.replace('.shared::cluster', '').replace('%s', '%d1')} {WAIT} {FREE}",
                          "is not in shared memory"),
@@ -215,6 +219,24 @@ def test_what_the_waivers_leave(shell):
     assert "divergent warpgroup" in unlike.fault(shell, "--waive", "all")
     for name in ("bulk load outlives the block", "copy outlives the block", "mma not awaited"):
         assert UNFINISHED in variant(name, False).fault(shell, "--waive", "all")
+
+
+@pytest.mark.parametrize("waiver", WAIVED)
+def test_gluon_is_forgiven_only_what_its_compiler_does(shell, waiver):
+    kernel = variant(WAIVED[waiver], False)
+    kernel.text += "// [ %rd1 + 0 ]\n"
+    kernel.run(shell, "--waive", "default")
+    if waiver in ("cp-async-proxy-fence", "overwrite-proxy-fence", "unwritten-tcgen05-ld"):
+        kernel.fault(shell, "--waive", "gluon")
+    else:
+        kernel.run(shell, "--waive", "gluon")
+
+
+def test_the_waiver_for_an_allocation_covers_one_word(shell):
+    kernel = variant("fence before a bulk load over an allocation's result", False)
+    kernel.run(shell, "--waive", "alloc-proxy-fence")
+    kernel.text = kernel.text.replace("ld.shared.b32 %r10,", "st.shared.b32 [%s+8], 0; ld.shared.b32 %r10,")
+    assert "writes byte 8 of shared memory" in kernel.fault(shell, "--waive", "alloc-proxy-fence")
 
 
 def test_unused_bytes_may_lie_past_the_end(shell):

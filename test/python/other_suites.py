@@ -13,6 +13,7 @@ import argparse
 import ast
 import collections
 import contextlib
+import gc
 import inspect
 import json
 import math
@@ -130,6 +131,7 @@ class Sample:
         return self.results[item.nodeid]["outcome"] not in ("skipped", "large")
 
     def pytest_runtestloop(self, session):
+        gc.freeze()  # Some suites collect garbage after each case, which would walk all the cases.
         items = random.Random(f"{self.options.seed} {self.options.arch}").sample(session.items, len(session.items))
         covered, applied = set(), set()
         for item in items:
@@ -139,6 +141,7 @@ class Sample:
         for item in items:
             if len(applied) < self.options.cases and self.applies(item):
                 applied.add(item)
+        gc.unfreeze()
         return True
 
 

@@ -25,6 +25,8 @@ static const EmuWaiver waivers[] = {
     {"exit-during-store", "a block may end while its bulk stores still read its shared memory"},
     {"first-cluster-barrier",
      "a block may use another's memory with no barrier to show that that one has started"},
+    {"alloc-proxy-fence",
+     "a bulk copy may overwrite the word in which tcgen05.alloc left its result with no fence.proxy.async in between"},
 };
 
 const EmuWaiver *emu_waivers(size_t *count) {
@@ -35,6 +37,10 @@ const EmuWaiver *emu_waivers(size_t *count) {
 uint32_t emu_default_waivers(const EmuModule *module) {
   uint32_t all = (UINT32_C(1) << COUNT_OF(waivers)) - 1;
   return module->from_triton ? all & ~(uint32_t)WAIVE_GLOBAL_RACES : 0;
+}
+
+uint32_t emu_waivers_left_to_authors(void) {
+  return WAIVE_COPY_PROXY_FENCE | WAIVE_OVERWRITE_PROXY_FENCE | WAIVE_UNWRITTEN_TENSOR_LOAD;
 }
 
 static const char *describe(Cluster *cluster, const Instr *in) {

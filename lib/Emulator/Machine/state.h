@@ -36,6 +36,7 @@ typedef enum {
   WAIVE_TCGEN05_ORDER = 1 << 11,
   WAIVE_EXIT_DURING_STORE = 1 << 12,
   WAIVE_FIRST_CLUSTER_BARRIER = 1 << 13,
+  WAIVE_ALLOC_PROXY_FENCE = 1 << 14,
 } Waiver;
 
 typedef struct GlobalMemory GlobalMemory;
@@ -192,8 +193,8 @@ typedef struct {
 typedef struct {
   uint32_t (*cells)[TMEM_COLUMNS];
   Shadow shadow;
-  uint32_t allocated; // One bit for each 32 columns.
-  uint32_t last_size;
+  uint32_t allocated;                 // One bit for each 32 columns.
+  uint32_t last_size, result_address; // Of the last allocation.
   bool relinquished;
   Issue allocation;
   uint64_t paired_steps, paired_digests[2]; // Of what the pair does together, by the parity of the step.

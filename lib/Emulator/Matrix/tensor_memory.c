@@ -72,6 +72,7 @@ static void allocate(Warp *warp, const Instr *in) {
   }
   tensor->allocated |= units_of(column, columns);
   tensor->last_size = columns;
+  tensor->result_address = (uint32_t)result.address;
   tensor->allocation = (Issue){warp, in, 0};
   for (size_t lane = 0; lane < TMEM_LANES; lane++) {
     memset(&tensor->cells[lane][column], UNWRITTEN_MEMORY, columns * sizeof(uint32_t));

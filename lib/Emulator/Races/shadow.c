@@ -188,9 +188,17 @@ INLINED bool continues_accumulating(const Check *check, Chunk *chunk, uint16_t u
   return true;
 }
 
+static bool may_overwrite_allocation_result(const Warp *warp, const Shadow *shadow, size_t index,
+                                            uint16_t units) {
+  uint32_t address = shadow->owner->tensor.result_address;
+  return waived(warp, WAIVE_ALLOC_PROXY_FENCE) && index == address / CHUNK_UNITS &&
+         units == low_bits(UINT32_MAX, sizeof address) << address % CHUNK_UNITS;
+}
+
 typedef enum { VERDICT_ORDERED, VERDICT_EXCUSED, VERDICT_FAULT } Verdict;
 
-static Verdict judge(Warp *warp, const Shadow *shadow, Access access, const Record *record, size_t unit) {
+static Verdict judge(Warp *warp, const Shadow *shadow, Access access, const Record *record, size_t index,
+                     uint16_t units) {
   Hazard hazard;
   if ((record->kind & ACCESS_MAKES_MBARRIER) && !(access.kind & ACCESS_MBARRIER))
     hazard = HAZARD_LIVE_MBARRIER;
@@ -199,8 +207,12 @@ static Verdict judge(Warp *warp, const Shadow *shadow, Access access, const Reco
   else
     hazard = shadow->is_tensor_memory ? tensor_hazard(warp, &access, record)
                                       : shared_hazard(warp, &access, record);
+  if (hazard == HAZARD_PROXY_FENCE && (access.kind & ACCESS_WRITE) &&
+      may_overwrite_allocation_result(warp, shadow, index, units))
+    return VERDICT_ORDERED;
   if (hazard)
-    report(warp, &access, record, hazard, describe_unit(warp, shadow, unit));
+    report(warp, &access, record, hazard,
+           describe_unit(warp, shadow, index * CHUNK_UNITS + first_lane(units)));
   return hazard ? VERDICT_FAULT : VERDICT_ORDERED;
 }
 
@@ -215,8 +227,7 @@ INLINED bool check_against(const Check *check, Records *records, size_t index, u
     *covered |= overlap;
     Verdict verdict = is_plainly_ordered(check, record)
                           ? VERDICT_ORDERED
-                          : judge(check->warp, check->shadow, check->access, record,
-                                  index * CHUNK_UNITS + first_lane(overlap));
+                          : judge(check->warp, check->shadow, check->access, record, index, overlap);
     if (verdict == VERDICT_FAULT)
       return false;
     // Whatever is ordered after this write will be ordered after the record too.

@@ -53,8 +53,15 @@ class Event:
 
 
 class Emulator(DriverBase):
-    def __init__(self, target: Target, multiprocessors: int = MULTIPROCESSORS, profile: bool = False, **launch_options: Any):
-        self.target, self.multiprocessors, self._profiles = target, multiprocessors, profile
+    def __init__(
+        self,
+        target: Target,
+        multiprocessors: int = MULTIPROCESSORS,
+        profile: bool = False,
+        waivers: Sequence[str] = (),
+        **launch_options: Any,
+    ):
+        self.target, self.multiprocessors, self._profiles, self._waivers = target, multiprocessors, profile, waivers
         self._launch_options = {"device": "emulator", "multiprocessors": multiprocessors, **launch_options}
         self.launcher_cls = functools.partial(Launcher, self)
         self.utils = self
@@ -118,9 +125,10 @@ class Emulator(DriverBase):
             self._instructions = None
         return [milliseconds] * len(quantiles) if quantiles else milliseconds
 
-    def run(self, kernel: Kernel, grid: Sequence[int], args: Sequence[Any], **options: Any) -> None:
+    def run(self, kernel: Kernel, grid: Sequence[int], args: Sequence[Any], is_gluon: bool, **options: Any) -> None:
+        waive = ",".join(("gluon" if is_gluon else "default", *self._waivers))
         counts = self._profiles or self._instructions is not None
-        result = run(kernel, grid, *args, profile=counts, **options, **self._launch_options)
+        result = run(kernel, grid, *args, profile=counts, waive=waive, **options, **self._launch_options)
         if self._instructions is not None and result.profile:
             self._instructions += instructions(result.profile["total"])
         elif result.profile:

@@ -59,13 +59,12 @@ def _emulator(settings: Settings) -> Iterator[Change]:
     from ._unwritten import UNWRITTEN_WORD, marking_empty_tensors
 
     assert settings.arch
-    waive = "default," + settings.waive.replace("+", ",") if settings.waive else None
     emulator = Emulator(
         settings.arch,
         settings.multiprocessors,
         settings.profile,
+        settings.waive.split("+") if settings.waive else (),
         checks=settings.checks,
-        waive=waive,
         max_steps=settings.max_steps,
         _keep_to_slices=settings.check_slices,
         _unwritten_word=UNWRITTEN_WORD if settings.check_empty else 0,

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from triton.backends.compiler import Language
 from triton.runtime import _allocation
 from triton.runtime.cache import get_cache_manager
 
@@ -142,6 +143,7 @@ class Launcher:
     def __init__(self, emulator: Emulator, source: Any, metadata: Any) -> None:
         self.emulator, self.signature, self.metadata = emulator, source.signature, metadata
         self.file_name = f"{source.name[:150]}.ptx"
+        self.is_gluon = getattr(source, "language", None) == Language.GLUON
 
     @functools.cached_property
     def kernel(self) -> Kernel:
@@ -175,7 +177,9 @@ class Launcher:
         values += [_pointer("scratch", scratch), None]
         reachable = _allocations_pointed_at(values) if getattr(metadata, "dotptx_uses_addresses", False) else None
         cooperative = getattr(metadata, "launch_cooperative_grid", False)
-        self.emulator.run(kernel, grid, values, cooperative=cooperative, _registers=registers, _reachable=reachable)
+        self.emulator.run(
+            kernel, grid, values, self.is_gluon, cooperative=cooperative, _registers=registers, _reachable=reachable
+        )
 
     def __call__(self, x: int, y: int, z: int, stream: int, function: Any, packed: Any, about: Any, *rest: Any) -> None:
         on_entry, on_exit, *args = rest
