@@ -182,7 +182,7 @@ def warm_stages(kernel: Kernel, cc: int, repeats: int) -> dict[str, float]:
     import dotptx
 
     least = []
-    for action in (dotptx.explain, dotptx.compile):
+    for action in (functools.partial(dotptx.explain, assemble=False), dotptx.compile):
         spans = []
         for _ in range(repeats + 1):
             start = time.process_time()

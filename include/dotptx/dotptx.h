@@ -160,6 +160,9 @@ typedef struct {
   // A promise that the allocation behind each of these parameters overlaps that of no other: "all", or names
   // or numbers from 0, with commas between. By default any two may overlap.
   const char *distinct;
+  // As `strict`, and every slow dotptx_finding is an error too. To learn of spills, the PTX is assembled.
+  bool strict_all;
+  bool assemble_report; // dotptx_explain assembles the kernel, for its registers, spills and occupancy.
 } dotptx_options;
 
 // Immutable, and may outlive its compiler.
@@ -355,12 +358,40 @@ typedef struct {
   const dotptx_operand *a, *b, *accumulator; // NULL if the kernel is refused, or never uses the result.
 } dotptx_dot;
 
+// How one load, store or atomic of the source reaches global memory.
+typedef struct {
+  const char *location;
+  const char *kind;        // "load", "store" or "atomic"
+  const char *parameter;   // Through which it goes, or NULL if that is not known.
+  const char *description; // "128x64 f16"
+  const char *transport;   // "TMA", "cp.async", "ld.global", "st.global" or "atom.global"
+  uint32_t bytes;          // That a thread moves with one instruction. 0 for TMA.
+  uint32_t trips_ahead;    // Of its loop. 0 unless it is pipelined.
+  const char *limit;       // Why it is no wider. NULL if nothing wider could serve it.
+  bool is_narrow;          // That limit is a slow path, and so has a finding too.
+} dotptx_access;
+
+// Something that the kernel did not get.
+typedef struct {
+  const char *location;
+  const char *kind; // "width", "pipelining", "tma", "cluster", "transformation", "spill" or "assembler"
+  const char *text; // What and why.
+  const char *fix;  // The smallest change that gets it, or NULL.
+  bool is_slow;     // It is a slow path, and not merely something passed over.
+} dotptx_finding;
+
 // Fails only if the text or the options cannot be read. A kernel that is refused later still has a report.
 dotptx_error *dotptx_explain(dotptx_compiler *compiler, const char *ttir, size_t length,
                              const dotptx_options *options, dotptx_report **out);
 const dotptx_target *dotptx_report_target(const dotptx_report *report);
-const dotptx_dot *dotptx_report_dot(const dotptx_report *report, size_t index);   // NULL past the last.
-const dotptx_note *dotptx_report_note(const dotptx_report *report, size_t index); // NULL past the last.
+const dotptx_dot *dotptx_report_dot(const dotptx_report *report, size_t index);         // NULL past the last.
+const dotptx_note *dotptx_report_note(const dotptx_report *report, size_t index);       // NULL past the last.
+const dotptx_access *dotptx_report_access(const dotptx_report *report, size_t index);   // The same.
+const dotptx_finding *dotptx_report_finding(const dotptx_report *report, size_t index); // The same.
+// NULL without `assemble_report`, or if the kernel is refused or cannot be assembled. In that last case only,
+// the second says why.
+const dotptx_usage *dotptx_report_usage(const dotptx_report *report);
+const char *dotptx_report_assembler_problem(const dotptx_report *report);
 // Exactly one of these two is NULL.
 const dotptx_kernel_info *dotptx_report_kernel(const dotptx_report *report);
 const dotptx_error *dotptx_report_refusal(const dotptx_report *report);

@@ -134,3 +134,29 @@ int access_cost(const Access *access, const Layout *layout) {
   int instructions = layout_registers(layout) >> vector_bits;
   return instructions * (INSTRUCTION_COST + sectors * SECTOR_COST);
 }
+
+CopyObstacle copy_obstacle(const Compile *c, Op load, int widest_bytes) {
+  if (!target_has(c->options.target, FEAT_CP_ASYNC))
+    return COPY_NOT_ON_TARGET;
+  if (widest_bytes < LEAST_COPY_BYTES)
+    return COPY_TOO_NARROW;
+  if (!is_plain_data(result_of(load)))
+    return COPY_NOT_DATA;
+  if (get_other(load).ptr && !is_zero(get_other(load)))
+    return COPY_FILLS_OTHERWISE;
+  if (is_volatile(load) || int_attr(load, ATTR_CACHE, CACHE_DEFAULT) == CACHE_CV)
+    return COPY_UNCACHED;
+  return COPY_POSSIBLE;
+}
+
+Reason why_not_copied(CopyObstacle obstacle) {
+  static const Reason reasons[] = {
+      [COPY_NOT_ON_TARGET] = {"this target has no cp.async", NULL},
+      [COPY_TOO_NARROW] = {"it is narrower than the 4 bytes that cp.async needs",
+                           "widen it, with rows that are contiguous, aligned and masked in whole runs"},
+      [COPY_NOT_DATA] = {"cp.async moves no booleans or pointers", "load integers, and convert them"},
+      [COPY_FILLS_OTHERWISE] = {"its `other` is not zero, and cp.async fills only with zeros",
+                                "other=0, and tl.where afterwards"},
+      [COPY_UNCACHED] = {"cp.async cannot bypass the caches", "drop cache_modifier=\".cv\""}};
+  return reasons[obstacle];
+}

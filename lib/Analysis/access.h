@@ -9,6 +9,7 @@
 
 #include "Analysis/axis.h"
 #include "Analysis/effects.h"
+#include "IR/findings.h"
 
 // `tile.width`: what to emit for an access that is wide only if its hopes hold (axis.h).
 typedef enum {
@@ -42,5 +43,20 @@ BitMap access_order(const Access *access);     // The index bits, nearest in mem
 Layout access_coalesced_layout(const Access *access, int thread_bits);
 // Instructions and 32-byte sectors, per warp; negative if no instruction fits.
 int access_cost(const Access *access, const Layout *layout);
+
+// `tile.not_copied`: what keeps cp.async from doing a load.
+typedef enum {
+  COPY_POSSIBLE,
+  COPY_NOT_ON_TARGET,
+  COPY_TOO_NARROW,
+  COPY_NOT_DATA,
+  COPY_FILLS_OTHERWISE,
+  COPY_UNCACHED,
+} CopyObstacle;
+
+CopyObstacle copy_obstacle(const Compile *c, Op load, int widest_bytes);
+Reason why_not_copied(CopyObstacle obstacle);
+// Buffers hold neither predicates nor pointers as loads give them.
+static inline bool is_plain_data(Value value) { return ty_of(value) != TY_I1 && ty_of(value) != TY_POINTER; }
 
 #endif

@@ -241,8 +241,23 @@ static Axis only_rising(Op op, Axis axis) {
   return axis;
 }
 
+static bool is_assumed_one(const AxisTable *table, Value factor) {
+  if (!table->assumed.count)
+    return false;
+  while (defined_by(factor, OP_SPLAT) || defined_by(factor, OP_EXTSI) || defined_by(factor, OP_MATERIALIZE))
+    factor = get_src(definer(factor));
+  FOR_EACH (assumption, table->assumed)
+    if (assumption.is_one && same_value(assumption.value, factor))
+      return true;
+  return false;
+}
+
 static Axis product_of(const AxisTable *table, Op op) {
   const Axis *x = axis_of(table, get_lhs(op)), *y = axis_of(table, get_rhs(op));
+  if (is_assumed_one(table, get_rhs(op)))
+    return *x;
+  if (is_assumed_one(table, get_lhs(op)))
+    return *y;
   int64_t factor;
   if (constant_bits(get_rhs(op), &factor))
     return scaled(x, factor);
@@ -419,6 +434,12 @@ static Axis with_hints(Op op, Value value, Axis axis) {
   return axis;
 }
 
+static void add_assumptions(const AxisTable *table, Value value, Axis *axis) {
+  FOR_EACH (assumption, table->assumed)
+    if (same_value(assumption.value, value))
+      *axis = aligned_to(*axis, assumption.alignment, 0);
+}
+
 static void analyse_block(AxisTable *table, MlirBlock block);
 
 // Weakens the facts of `into` so that they cover `from`. True if that changed them.
@@ -496,6 +517,7 @@ static void analyse_op(AxisTable *table, Op op) {
       merge(table, value, yielded(region_of(op, REGION_ELSE), i));
     }
     Axis axis = with_hints(op, value, kind == OP_IF ? *axis_of(table, value) : of_result(table, op, value));
+    add_assumptions(table, value, &axis);
     record(table, value, axis);
   }
 }
@@ -538,6 +560,7 @@ static void add_hopes(AxisTable *table, Op func) {
       continue;
     Value value = result_of(op);
     Axis axis = with_hints(op, value, of_result(table, op, value));
+    add_assumptions(table, value, &axis);
     map_set(&table->hopes, value.ptr, arena_copy(arena, &axis, sizeof axis));
   }
 }
@@ -559,12 +582,17 @@ void find_hopes(Arena *arena, Value value, OpList *naturals) {
   }
 }
 
-AxisTable analyse_axes(Arena *arena, Op func) {
-  AxisTable table = {{.arena = arena}, {.arena = arena}};
+AxisTable analyse_axes_assuming(Arena *arena, Op func, Assumptions assumed) {
+  AxisTable table = {{.arena = arena}, {.arena = arena}, assumed};
   MlirBlock body = body_of(func);
-  for (int i = 0; i < argument_count(body); i++)
-    record(&table, argument(body, i), uniform(0, alignment_of(parameter_divisibility(func, i))));
+  for (int i = 0; i < argument_count(body); i++) {
+    Axis axis = uniform(0, alignment_of(parameter_divisibility(func, i)));
+    add_assumptions(&table, argument(body, i), &axis);
+    record(&table, argument(body, i), axis);
+  }
   analyse_block(&table, body);
   add_hopes(&table, func);
   return table;
 }
+
+AxisTable analyse_axes(Arena *arena, Op func) { return analyse_axes_assuming(arena, func, (Assumptions){0}); }

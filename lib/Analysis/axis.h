@@ -31,13 +31,24 @@ typedef struct {
   Step step[MAX_BITS];
 } Axis;
 
+// Something that is not known of a value, but would be if its author said so.
+typedef struct {
+  Value value;
+  int alignment;
+  bool is_one; // As a factor.
+} Assumption;
+
+typedef VEC(Assumption) Assumptions;
+
 typedef struct {
   Map facts;
   Map hopes; // Better ones, which hold if no tile.natural on the way finds a negative number.
+  Assumptions assumed;
 } AxisTable;
 
 AxisTable analyse_axes(Arena *arena, Op func);
-const Axis *axis_of(const AxisTable *table, Value value); // Hopes included.
+AxisTable analyse_axes_assuming(Arena *arena, Op func, Assumptions assumed); // Only to give advice.
+const Axis *axis_of(const AxisTable *table, Value value);                    // Hopes included.
 const Axis *sure_axis_of(const AxisTable *table, Value value);
 static inline AxisTable without_hopes(const AxisTable *table) { return (AxisTable){.facts = table->facts}; }
 bool has_hopes(const AxisTable *table, Value value);

@@ -149,10 +149,47 @@ bool must_follow(Compile *c, const Footprint *earlier, const Footprint *later, O
 
 static bool differ(Value parameter, Value other) { return !same_value(parameter, other); }
 
-const char *why_ordered(const Footprint *earlier, const Footprint *load) {
+// Such as "the atomic on dq at k.py:16".
+static const char *access_text(Arena *arena, Op op) {
+  const char *what = is_atomic(op) ? "atomic on" : "store to";
+  const char *names = root_names(arena, accessed_pointer(op));
+  return arena_format(arena, "the %s %s at %s", what, names ? names : "a computed address",
+                      line_text(arena, loc_of(op)));
+}
+
+Reason why_not_passed(Arena *arena, Op op) {
+  const char *line = line_text(arena, loc_of(op));
+  if (is_foreign(op))
+    return (Reason){
+        arena_format(arena, "the impure assembly or external call at %s may wait for memory", line),
+        "is_pure=True, if it touches no memory"};
+  if (is_volatile(op))
+    return (Reason){arena_format(arena, "the volatile load at %s may wait for other threads", line),
+                    "drop volatile=True, or move that load out of the loop"};
+  if (kind_of(op) == OP_BARRIER)
+    return (Reason){arena_format(arena, "no load passes the barrier at %s", line),
+                    "remove it: a program's own accesses stay in order without one"};
+  if (kind_of(op) == OP_GRID_DEPENDENCY_WAIT)
+    return (Reason){arena_format(arena, "no load passes the wait at %s", line), "wait before the loop"};
+  const char *cause = arena_format(arena, "%s synchronises with other threads", access_text(arena, op));
+  if (acquires(op) && int_attr(op, ATTR_SEM, ORDER_ACQ_REL) == ORDER_RELAXED)
+    return (Reason){cause, "move that wait out of the loop"};
+  return (Reason){cause, "give it sem=\"relaxed\", unless it guards other data"};
+}
+
+Reason why_ordered(Arena *arena, const Footprint *earlier, const Footprint *load) {
   if (earlier->acquires)
-    return "the loop synchronises with other threads";
-  if (all_pairs_are(earlier, load, differ))
-    return "the loop stores through another parameter, which may overlap unless they are promised distinct";
-  return "the loop also writes to that memory";
+    return why_not_passed(arena, earlier->op);
+  const char *write = access_text(arena, earlier->op);
+  if (all_pairs_are(earlier, load, differ)) {
+    const char *loaded = root_names(arena, accessed_pointer(load->op));
+    return (Reason){arena_format(arena, "%s may overlap %s", write, loaded),
+                    "pass tensors that share no allocation; outside the JIT, promise that they are distinct"};
+  }
+  if (earlier->roots.anywhere || load->roots.anywhere)
+    return (Reason){
+        arena_format(arena, "%s may overlap it, since a computed address may lead anywhere", write),
+        "pass the tensors as parameters, and compute offsets instead of pointers"};
+  return (Reason){arena_format(arena, "the loop also writes to that memory, by %s", write),
+                  "write to a separate tensor, or after the loop"};
 }

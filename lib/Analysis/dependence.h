@@ -10,6 +10,7 @@
 #include "Analysis/effects.h"
 #include "Analysis/linear.h"
 #include "Analysis/roots.h"
+#include "IR/findings.h"
 
 // What one op may touch. It describes the op as it was when this was made.
 typedef struct {
@@ -46,6 +47,7 @@ bool is_promise_taken(const Footprint *a, const Footprint *b); // Already, so th
 // Whether `later` must not start before `earlier` has ended, whichever threads do them: because they may
 // meet, or because one of them synchronises.
 bool must_follow(Compile *c, const Footprint *earlier, const Footprint *later, Op loop);
-const char *why_ordered(const Footprint *earlier, const Footprint *load); // If it must, for `explain`.
+Reason why_ordered(Arena *arena, const Footprint *earlier, const Footprint *load); // If it must, in a loop.
+Reason why_not_passed(Arena *arena, Op op); // Of an op that synchronises, by the loads of its loop.
 
 #endif

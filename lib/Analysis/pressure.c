@@ -2,6 +2,7 @@
 // use.
 #include "Analysis/pressure.h"
 
+#include "IR/findings.h"
 #include "Support/map.h"
 
 enum { OTHER_REGISTERS = 32 }; // For scalars and addresses.
@@ -63,3 +64,19 @@ static int peak_in(Arena *arena, MlirBlock block) {
 }
 
 int registers_needed(Arena *arena, MlirBlock block) { return peak_in(arena, block) + OTHER_REGISTERS; }
+
+TensorReport largest_tensor(Compile *c, Op func) {
+  TensorReport largest = {0};
+  FOR_EACH_IN (op, c, func) {
+    if (result_count(op) != 1 || class_of(op) == CLASS_CONTROL)
+      continue;
+    Value value = result_of(op);
+    // Of tensors of one size, an accumulator is the one that its author will know.
+    int registers = registers_of(value);
+    if (registers > largest.registers ||
+        (registers && registers == largest.registers && kind_of(op) == OP_MMA))
+      largest = (TensorReport){location_text(c->arena, loc_of(op)),
+                               tile_text(c->arena, shape_of(value), ty_of(value)), registers};
+  }
+  return largest;
+}

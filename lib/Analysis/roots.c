@@ -1,6 +1,7 @@
 #include "Analysis/roots.h"
 
 #include "IR/rewrite.h"
+#include "Support/text.h"
 
 typedef struct {
   Roots roots;
@@ -15,8 +16,7 @@ static bool is_among(const Value *values, int count, Value value) {
   return false;
 }
 
-// The two values that a choice or a carried value may come from. False for anything else.
-static bool find_alternatives(Value value, Value *one, Value *other) {
+bool find_alternatives(Value value, Value *one, Value *other) {
   Op op = owner_of(value);
   int number = number_of(value);
   switch (kind_of(op)) {
@@ -98,4 +98,12 @@ Roots pointer_roots(Value pointer) {
   Search search = {0};
   follow(&search, pointer);
   return search.roots;
+}
+
+const char *root_names(Arena *arena, Value pointer) {
+  Roots roots = pointer_roots(pointer);
+  Text names = {.arena = arena};
+  for (int i = 0; i < roots.count; i++)
+    text_printf(&names, "%s%s", i ? " or " : "", parameter_name(arena, roots.at[i]));
+  return roots.anywhere ? NULL : names.chars;
 }

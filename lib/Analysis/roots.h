@@ -13,5 +13,8 @@ typedef struct {
 } Roots;
 
 Roots pointer_roots(Value pointer);
+const char *root_names(Arena *arena, Value pointer); // "a", or "a or b". NULL if it may lead anywhere.
+// The two values that a choice or a carried value may come from. False for anything else.
+bool find_alternatives(Value value, Value *one, Value *other);
 
 #endif

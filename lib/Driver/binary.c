@@ -25,7 +25,7 @@ dotptx_error *kernel_assemble(Arena *arena, dotptx_compiler *compiler, const dot
   return assemble_ptx(arena, &assembly, image_ptx(arena, kernel), kernel->source_name, out);
 }
 
-static void add_occupancy(dotptx_usage *usage, const dotptx_kernel_info *launch) {
+void usage_add_occupancy(dotptx_usage *usage, const dotptx_kernel_info *launch) {
   const Target *target = target_row(usage->target);
   usage->shared_bytes += launch->shared_bytes;
   Occupancy occupancy = target_occupancy(
@@ -44,7 +44,7 @@ dotptx_binary *binary_of(Bytes bytes, Part *parts, size_t count, bool keep_log) 
     const dotptx_kernel *kernel = part->kernel;
     FOR_EACH_AT (usage, part->cubin.usages) {
       if (kernel && kernel_is_launchable(kernel) && strcmp(kernel->data.info.name, usage->kernel) == 0)
-        add_occupancy(usage, &kernel->data.info);
+        usage_add_occupancy(usage, &kernel->data.info);
       usage->kernel = copy_string(arena, usage->kernel);
       PUSH(arena, binary->usages, *usage);
     }

@@ -147,7 +147,8 @@ static dotptx_error *find_or_compile(dotptx_compiler *compiler, Pipeline *pipeli
   Arena *arena = pipeline->compile.arena;
   CacheEntry entry = {0};
   CacheClaim claim = {0};
-  if (!pipeline->options.no_cache && !pipeline->options.remark && ttir.size) {
+  bool must_run_passes = pipeline->options.remark || pipeline->options.strict_all;
+  if (!pipeline->options.no_cache && !must_run_passes && ttir.size) {
     CacheKey key;
     make_key(compiler, pipeline, ttir, &key);
     if (cache_find(cache, arena, &key, &entry, &claim))
@@ -177,6 +178,16 @@ static dotptx_error *remember_options(const dotptx_options *options, dotptx_kern
   return error;
 }
 
+static dotptx_error *refuse_if_slow(dotptx_compiler *compiler, Pipeline *pipeline,
+                                    const dotptx_kernel *kernel) {
+  dotptx_error *error = pipeline_refuse_slow_paths(pipeline);
+  if (error || kernel->emit != DOTPTX_EMIT_PTX)
+    return error;
+  const dotptx_usage *usage;
+  error = pipeline_assemble(pipeline, compiler, kernel, &usage);
+  return error ? error : pipeline_refuse_slow_paths(pipeline);
+}
+
 dotptx_error *dotptx_compile(dotptx_compiler *compiler, const char *ttir, size_t length,
                              const dotptx_options *options, dotptx_kernel **out) {
   Arena arena = {0};
@@ -185,6 +196,8 @@ dotptx_error *dotptx_compile(dotptx_compiler *compiler, const char *ttir, size_t
   dotptx_error *error = pipeline_init(&pipeline, &arena, options);
   if (!error && !(error = remember_options(&pipeline.options, kernel)))
     error = find_or_compile(compiler, &pipeline, (Bytes){(char *)ttir, length}, kernel);
+  if (!error && pipeline.options.strict_all)
+    error = refuse_if_slow(compiler, &pipeline, kernel);
   pipeline_close(&pipeline);
   arena_free(&arena);
   if (!error)

@@ -59,6 +59,7 @@ typedef struct {
 dotptx_error *kernel_assemble(Arena *arena, dotptx_compiler *compiler, const dotptx_kernel *kernel,
                               const Target *gpu, Assembled *out);
 const char *image_ptx(Arena *arena, const dotptx_kernel *kernel); // The text that goes into an image.
+void usage_add_occupancy(dotptx_usage *usage, const dotptx_kernel_info *launch);
 // Completes the usages of the parts, and keeps nothing that points into them.
 dotptx_binary *binary_of(Bytes bytes, Part *parts, size_t count, bool keep_log);
 

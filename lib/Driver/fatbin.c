@@ -32,7 +32,7 @@ static void do_task(void *context, size_t index) {
     dotptx_options options = build->options;
     options.target = task->target->name;
     if (task->is_fallback) { // It is a fallback by design, and was not asked about.
-      options.strict = false;
+      options.strict = options.strict_all = false;
       options.remark = NULL;
     }
     task->error =

@@ -28,6 +28,12 @@ dotptx_error *pipeline_error(const Pipeline *pipeline, dotptx_error_kind kind);
 dotptx_kernel_info pipeline_kernel_info(const Pipeline *pipeline);
 void pipeline_close(Pipeline *pipeline);
 
+// slow_paths.c. After the passes, with `explains`.
+// Assembles the kernel, and adds the findings that only the assembler can give. The usage is in the arena.
+dotptx_error *pipeline_assemble(Pipeline *pipeline, dotptx_compiler *compiler, const dotptx_kernel *kernel,
+                                const dotptx_usage **out);
+dotptx_error *pipeline_refuse_slow_paths(const Pipeline *pipeline); // NULL if there are none.
+
 // The `translate` of an NvptxJob, whose source is a Pipeline.
 LLVMModuleRef pipeline_translate(void *pipeline, LLVMContextRef context, const char *data_layout);
 

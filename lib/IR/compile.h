@@ -20,6 +20,7 @@ typedef struct {
   bool no_fp_fusion;            // A product is rounded before it is added.
   bool keep_subnormals;         // In approximate functions of f32.
   bool remarks;                 // Report decisions as MLIR remarks.
+  bool explains;                // Report accesses and findings, which takes time.
   uint32_t num_ctas;            // Blocks that share one program, as a cluster. 0 means 1.
   uint32_t max_registers;       // Per thread. 0 means no limit.
   const char *enable, *disable; // Names of transformations, with commas between; or NULL.
@@ -39,6 +40,8 @@ typedef enum {
 // These reach the caller as they are.
 typedef dotptx_rejection Rejection;
 typedef dotptx_note Note;
+typedef dotptx_access AccessReport;
+typedef dotptx_finding Finding;
 typedef dotptx_param Param; // One parameter of the TTIR function, and so one argument of a launch.
 enum { MAX_RANK = DOTPTX_MAX_RANK };
 
@@ -61,6 +64,12 @@ typedef struct {
   MlirLocation origin;
   OperandReport operands[3];
 } DotReport;
+
+// The tensor that takes the most registers, and so is the first to blame for spills.
+typedef struct {
+  const char *location, *description;
+  int registers; // Of each thread.
+} TensorReport;
 
 typedef struct {
   uint32_t first, second; // Numbers of parameters, the lower first.
@@ -86,7 +95,12 @@ typedef struct {
   Options options;
   FailKind failure; // Set by fail().
   VEC(DotReport) dots;
-  VEC(Note) notes; // Other decisions worth knowing, such as stages taken away.
+  VEC(Note) notes;         // Other decisions worth knowing, such as stages taken away.
+  uint32_t noted_switches; // A bit for each transformation that has a note.
+  // These three are filled in only with `explains`.
+  VEC(AccessReport) accesses;
+  VEC(Finding) findings;
+  TensorReport largest_tensor;
   KernelInfo kernel;
 } Compile;
 

@@ -8,16 +8,19 @@
 static const struct {
   const char *name;
   bool by_default;
+  const char *candidate; // What a kernel must have for it to be considered at all.
 } switches[SWITCH_COUNT] = {
-    [SWITCH_OVERLAP_MMA] = {"overlap-mma", true},
-    [SWITCH_OVERLAP_TILES] = {"overlap-tiles", true},
-    [SWITCH_TILE_EPILOGUE] = {"tile-epilogue", true},
-    [SWITCH_WARP_SPECIALIZE] = {"warp-specialize", false},
-    [SWITCH_OVERLAP_SOFTMAX] = {"overlap-softmax", false},
-    [SWITCH_DOUBLE_ACCUMULATOR] = {"double-accumulator", true},
-    [SWITCH_MULTICAST] = {"multicast", false},
-    [SWITCH_TWO_CTA] = {"two-cta", false},
-    [SWITCH_PREFETCH_FRAGMENTS] = {"prefetch-fragments", false},
+    [SWITCH_OVERLAP_MMA] = {"overlap-mma", true, "a wgmma or tcgen05 dot in a loop of two stages or more"},
+    [SWITCH_OVERLAP_TILES] = {"overlap-tiles", true, "a loop with flatten=True and two stages or more"},
+    [SWITCH_TILE_EPILOGUE] = {"tile-epilogue", true, "a TMA store in a loop"},
+    [SWITCH_WARP_SPECIALIZE] = {"warp-specialize", false, "a loop"},
+    [SWITCH_OVERLAP_SOFTMAX] = {"overlap-softmax", false, "a loop with two dots and specialised warps"},
+    [SWITCH_DOUBLE_ACCUMULATOR] = {"double-accumulator", true,
+                                   "a tcgen05 dot in a persistent loop with specialised warps"},
+    [SWITCH_MULTICAST] = {"multicast", false,
+                          "specialised warps, and a TMA load that all blocks of a cluster need"},
+    [SWITCH_TWO_CTA] = {"two-cta", false, "a tcgen05 dot that a specialised warp issues"},
+    [SWITCH_PREFETCH_FRAGMENTS] = {"prefetch-fragments", false, "a loop whose copies run ahead"},
 };
 
 // Moves `list` to its next name, and returns the length of that, or 0 at the end.
@@ -89,4 +92,22 @@ void note_switch(Compile *c, Switch which, MlirLocation loc, const char *format,
   const char *text = arena_vformat(c->arena, format, args);
   va_end(args);
   note(c, loc, "%s: %s", switches[which].name, text);
+  c->noted_switches |= 1U << which;
+}
+
+Weight weight_of_missing(const Compile *c, Switch which) {
+  return is_listed(c->options.enable, which) ? SLOW : HARMLESS;
+}
+
+void note_not_done(Compile *c, Switch which, MlirLocation loc, Weight weight, Reason why) {
+  const char *what = arena_format(c->arena, "%s: not done", switches[which].name);
+  note_finding(c, loc, ABOUT_TRANSFORMATION, weight, what, why);
+  c->noted_switches |= 1U << which;
+}
+
+void note_unused_switches(Compile *c, MlirLocation loc) {
+  for (Switch which = 0; which < SWITCH_COUNT; which++)
+    if (is_listed(c->options.enable, which) && !(c->noted_switches >> which & 1))
+      note_not_done(c, which, loc, SLOW,
+                    (Reason){arena_format(c->arena, "it needs %s", switches[which].candidate), NULL});
 }

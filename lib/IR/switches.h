@@ -2,7 +2,7 @@
 #ifndef DOTPTX_IR_SWITCHES_H
 #define DOTPTX_IR_SWITCHES_H
 
-#include "IR/compile.h"
+#include "IR/findings.h"
 
 typedef enum {
   SWITCH_OVERLAP_MMA,
@@ -25,5 +25,10 @@ bool is_disabled(const Compile *c, Switch which); // By name, which overrules th
 // A note that begins with the switch's name.
 void note_switch(Compile *c, Switch which, MlirLocation loc, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
+// Slow if the options ask for it by name.
+Weight weight_of_missing(const Compile *c, Switch which);
+void note_not_done(Compile *c, Switch which, MlirLocation loc, Weight weight, Reason why);
+// For each that the options ask for, and for which no pass has met so much as a candidate.
+void note_unused_switches(Compile *c, MlirLocation loc);
 
 #endif

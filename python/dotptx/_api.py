@@ -2,11 +2,12 @@
 
 from ._compile import Assembler, Kernel, Note, Options, Param, Usage, compile, compile_fatbin, load_ptx
 from ._errors import CompileError, DoesNotFit, Error, Fault, NoDevice, ToolchainError
-from ._explain import Dot, Explanation, Operand, Rejection, Report, explain
+from ._explain import Access, Dot, Explanation, Finding, Operand, Rejection, Report, explain
 from ._run import Result, TensorMap, run
 from ._targets import Target, target, targets
 
 __all__ = [
+    "Access",
     "Assembler",
     "CompileError",
     "DoesNotFit",
@@ -14,6 +15,7 @@ __all__ = [
     "Error",
     "Explanation",
     "Fault",
+    "Finding",
     "Kernel",
     "NoDevice",
     "Note",

@@ -8,12 +8,13 @@ import json
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from . import _library as c
 from ._targets import Arch, Target, list_targets, read_target, target
 
 Source = str | bytes | os.PathLike[str]
+Strict = bool | Literal["all"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +44,7 @@ class Options:
     enable: Sequence[str] = ()  # Names of transformations.
     disable: Sequence[str] = ()
     distinct: str | Sequence[str | int] = ()  # Parameters whose allocations overlap no other's, by name or number; or "all".
-    strict: bool = False  # Every fallback is an error.
+    strict: Strict = False  # Every fallback is an error; with "all", every slow path too.
     kernel_name: str | None = None  # Needed if the module has several.
     line_info: bool = True
     cache: bool = True
@@ -88,6 +89,9 @@ class Usage:
     spill_load_bytes: int
     shared_bytes: int
     blocks_per_sm: int
+    warps_per_sm: int = 0
+    max_warps_per_sm: int = 0
+    limiter: str | None = None  # What runs out first, such as "registers".
 
 
 @dataclass(frozen=True)
@@ -135,6 +139,12 @@ def _pack_assembler(assembler: Assembler) -> Any:
     return ctypes.pointer(packed)
 
 
+def check_strict(strict: Strict) -> Strict:
+    if isinstance(strict, str) and strict != "all":
+        raise ValueError(f"strict must be False, True or 'all', not {strict!r}")
+    return strict
+
+
 def pack_options(options: Options, targets: str, source_name: str | None) -> Any:
     return c.Options(
         size=ctypes.sizeof(c.Options),
@@ -144,7 +154,8 @@ def pack_options(options: Options, targets: str, source_name: str | None) -> Any
         source_name=c.encode(source_name),
         forced_mma=_versions("force_mma", [] if options.force_mma is None else [options.force_mma]),
         forbidden_mma=_versions("forbid_mma", options.forbid_mma),
-        strict=options.strict,
+        strict=bool(options.strict),
+        strict_all=check_strict(options.strict) == "all",
         no_cache=not options.cache,
         no_line_info=not options.line_info,
         num_ctas=c.count("num_ctas", options.num_ctas),

@@ -1,9 +1,10 @@
-"""Which instruction each dot gets on each target, and why."""
+"""What each dot, load and store gets on each target, and why."""
 
 from __future__ import annotations
 
 import functools
 import html
+import itertools
 import operator
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +13,7 @@ from typing import Any
 
 from . import _library as c
 from . import _svg
-from ._compile import Note, Options, Source, pack_options, read_source
+from ._compile import Note, Options, Source, Usage, pack_options, read_source
 from ._targets import Arch, Target, list_targets, read_target, target
 
 DEFAULT_ARCHS = (75, 80, 90, 100, 120)
@@ -84,6 +85,48 @@ class Dot:
         return _svg.draw(f"{self.location}: {self.description}", self.instruction, operands)
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+@dataclass(frozen=True)
+class Access:
+    """How one load, store or atomic reaches global memory."""
+
+    location: str
+    kind: str  # "load", "store" or "atomic"
+    parameter: str | None
+    description: str
+    transport: str  # "TMA", "cp.async", "ld.global", "st.global" or "atom.global"
+    bytes: int  # That a thread moves with one instruction; 0 for TMA.
+    trips_ahead: int
+    limit: str | None  # Why it is no wider.
+    is_narrow: bool  # That limit is a slow path, and so has a finding too.
+
+    def __str__(self) -> str:
+        text = f"{self.kind} {self.description}"
+        text += f" through {self.parameter}" if self.parameter else ""
+        text += f": {self.transport}"
+        text += f", {_counted(self.bytes, 'byte')} wide" if self.bytes else ""
+        text += f", {_counted(self.trips_ahead, 'trip')} ahead" if self.trips_ahead else ""
+        text += f" ({self.limit})" if self.limit and not self.is_narrow else ""
+        return str(Note(self.location, text))
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that the kernel did not get."""
+
+    location: str
+    kind: str  # "width", "pipelining", "tma", "cluster", "transformation", "spill" or "assembler"
+    text: str
+    fix: str | None
+    is_slow: bool  # strict="all" refuses it.
+
+    def __str__(self) -> str:
+        return str(Note(self.location, f"slow: {self.text}" if self.is_slow else self.text))
+
+
 @dataclass(frozen=True)
 class Report:
     """A kernel on one target. If it is refused, `error` says why and the figures are None."""
@@ -96,18 +139,42 @@ class Report:
     num_stages: int | None = None
     shared_bytes: int | None = None
     tmem_columns: int | None = None
+    accesses: tuple[Access, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    usage: Usage | None = None  # None unless it was assembled,
+    assembler_problem: str | None = None  # and this says why it could not be.
+
+    @property
+    def slow_paths(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.is_slow)
+
+    def _repeats_finding(self, note: Note) -> bool:
+        return any(note.location == finding.location and note.text.startswith(finding.text) for finding in self.findings)
+
+    def _usage_lines(self) -> Iterator[str]:
+        if self.assembler_problem:
+            yield f"  registers: not known: {self.assembler_problem.splitlines()[0]}"
+        if usage := self.usage:
+            occupancy = f"{usage.warps_per_sm} of {usage.max_warps_per_sm} warps, limited by {usage.limiter}"
+            spills = usage.spill_store_bytes + usage.spill_load_bytes
+            yield f"  registers: {usage.registers}, spills: {spills} bytes, occupancy: {occupancy}"
 
     def __str__(self) -> str:
         there = self.target
         lines = [f"{there} ({there.products}) has MMA {', '.join(map(_version_name, there.versions))}"]
         for dot in self.dots:
             lines += [f"  {dot.location}: {dot.description}", *(f"    {line}" for line in dot.details())]
-        lines += [f"  {note}" for note in self.notes]
+        notes = (note for note in self.notes if not self._repeats_finding(note))
+        lines += [f"  {item}" for item in (*self.accesses, *notes)]
+        for fix, findings in itertools.groupby(self.findings, key=lambda finding: finding.fix):
+            lines += [f"  {finding}" for finding in findings]
+            lines += [f"    try: {fix}"] if fix else []
         if self.error:
             return "\n".join([*lines, f"  {self.error}"])
         shared = f"shared memory: {self.shared_bytes} of {there.shared_bytes} bytes"
         tensor = f", tensor memory: {self.tmem_columns} of {there.tmem_columns} columns" if self.tmem_columns else ""
-        return "\n".join([*lines, f"  warps: {self.num_warps}, stages: {self.num_stages}, {shared}{tensor}"])
+        lines.append(f"  warps: {self.num_warps}, stages: {self.num_stages}, {shared}{tensor}")
+        return "\n".join([*lines, *self._usage_lines()])
 
 
 @dataclass(frozen=True, repr=False)
@@ -143,6 +210,8 @@ class Explanation:
             cells = (report.dots[row].summary() if row < len(report.dots) else "-" for report in self.reports)
             rows.append([f"{os.path.basename(dot.location)}  {dot.description}", *cells])
         sizes = ("refused" if report.error else f"{report.num_stages}, {report.shared_bytes}" for report in self.reports)
+        if any(report.slow_paths for report in self.reports):
+            rows.append(["slow paths", *(str(len(report.slow_paths)) for report in self.reports)])
         return [*rows, ["stages, shared bytes", *sizes]]
 
     def table(self) -> str:
@@ -185,34 +254,42 @@ def _read_dot(dot: Any) -> Dot:
     )
 
 
-def report_on(text: bytes, name: str | None, there: Target, options: Options) -> Report:
+def report_on(text: bytes, name: str | None, there: Target, options: Options, assemble: bool) -> Report:
     library = c.library()
     packed = pack_options(options, there.name, name)
+    packed.assemble_report = assemble
     report = c.create(library.dotptx_explain, c.compiler(), text, len(text), packed, free=library.dotptx_report_free)
     found: dict[str, Any] = {
         "target": read_target(library.dotptx_report_target(report).contents),
         "dots": tuple(map(_read_dot, c.items(library.dotptx_report_dot, report))),
         "notes": tuple(c.to_record(Note, note) for note in c.items(library.dotptx_report_note, report)),
+        "accesses": tuple(c.to_record(Access, access) for access in c.items(library.dotptx_report_access, report)),
+        "findings": tuple(c.to_record(Finding, finding) for finding in c.items(library.dotptx_report_finding, report)),
     }
     if refusal := library.dotptx_report_refusal(report):
         return Report(**found, error=c.exception(refusal).message)
+    usage, problem = library.dotptx_report_usage(report), library.dotptx_report_assembler_problem(report)
+    found["usage"] = c.to_record(Usage, usage.contents) if usage else None
+    found["assembler_problem"] = problem and c.decode(problem)
     return c.to_record(Report, library.dotptx_report_kernel(report).contents, **found, error=None)
 
 
-def explain(kernel: Any, /, *args: Any, arch: Arch | Iterable[Arch] | None = None, **keywords: Any) -> Explanation:
+def explain(
+    kernel: Any, /, *args: Any, arch: Arch | Iterable[Arch] | None = None, assemble: bool = True, **keywords: Any
+) -> Explanation:
     """Explains a kernel for one target or several; by default for one of each generation from Turing on.
 
     `kernel` is TTIR as text or a file, and the keywords are then the fields of `Options`. Or it is a `@triton.jit` function,
     with the arguments and keywords of a launch; without any, it is explained as it was last compiled. Or it is what a
-    launch or `warmup` returned.
+    launch or `warmup` returned. With `assemble=False` no ptxas runs, and registers, spills and occupancy are left out.
     """
     wanted = list_targets(DEFAULT_ARCHS if arch is None else arch)
     if not isinstance(kernel, str | bytes | os.PathLike):
         from .triton import explain_launch
 
-        return Explanation(tuple(explain_launch(kernel, args, keywords, there) for there in wanted))
+        return Explanation(tuple(explain_launch(kernel, args, keywords, there, assemble) for there in wanted))
     if args:
         raise TypeError("TTIR is explained without arguments; name the targets with arch=")
     source: Source = kernel
     text, name = read_source(source)
-    return Explanation(tuple(report_on(text, name, there, Options(**keywords)) for there in wanted))
+    return Explanation(tuple(report_on(text, name, there, Options(**keywords), assemble) for there in wanted))

@@ -108,6 +108,8 @@ Options = _struct(
     keep_ir=c_bool,
     libraries=POINTER(c_char_p),
     distinct=c_char_p,
+    strict_all=c_bool,
+    assemble_report=c_bool,
 )
 PtxOptions = _struct(
     "dotptx_ptx_options",
@@ -165,11 +167,27 @@ Usage = _struct(
     spill_load_bytes=c_uint32,
     shared_bytes=c_uint32,
     blocks_per_sm=c_uint32,
+    warps_per_sm=c_uint32,
+    max_warps_per_sm=c_uint32,
+    limiter=c_char_p,
 )
 ModuleOptions = _struct("dotptx_module_options", size=c_size_t, device=c_int, target=c_char_p, kernel_name=c_char_p)
 ImageKernel = _struct("dotptx_image_kernel", name=c_char_p, registers=c_uint32, stack_bytes=c_uint32)
 Note = _struct("dotptx_note", location=c_char_p, text=c_char_p)
 Rejection = _struct("dotptx_rejection", version=c_int, reason=c_char_p)
+Access = _struct(
+    "dotptx_access",
+    location=c_char_p,
+    kind=c_char_p,
+    parameter=c_char_p,
+    description=c_char_p,
+    transport=c_char_p,
+    bytes=c_uint32,
+    trips_ahead=c_uint32,
+    limit=c_char_p,
+    is_narrow=c_bool,
+)
+Finding = _struct("dotptx_finding", location=c_char_p, kind=c_char_p, text=c_char_p, fix=c_char_p, is_slow=c_bool)
 Operand = _struct(
     "dotptx_operand",
     memory=c_char_p,
@@ -281,6 +299,10 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "report_target": (POINTER(Target), _P),
     "report_dot": (POINTER(Dot), _P, c_size_t),
     "report_note": (POINTER(Note), _P, c_size_t),
+    "report_access": (POINTER(Access), _P, c_size_t),
+    "report_finding": (POINTER(Finding), _P, c_size_t),
+    "report_usage": (POINTER(Usage), _P),
+    "report_assembler_problem": (c_char_p, _P),
     "report_kernel": (POINTER(KernelInfo), _P),
     "report_refusal": (_P, _P),
     "report_free": (None, _P),

@@ -59,3 +59,43 @@ def test_a_kernel_that_does_not_fit_is_still_explained(shell):
     report = json.loads(done.stdout)
     assert done.returncode == 1 and report["dots"][0]["version"] == 3
     assert "shared memory" in report["error"] and report["error"].strip() == done.stderr.decode().strip()
+
+
+UNALIGNED = MATMUL.read_text().replace("tt.divisibility = 16", "tt.divisibility = 2")
+
+
+def test_the_strictest_level_refuses_what_strict_lets_by(shell):
+    words = ["compile", shell.write("k.ttir", UNALIGNED), "--arch", 80, "-o", "k.ptx"]
+    shell.ok(*words, "--strict")
+    refusal = shell.call(*words, "--strict=all")
+    assert refusal.returncode == 1
+    assert re.match(r"matmul.py:23:20: error: .*not pipelined(.*\n)+.*a is not known to be aligned", refusal.stderr.decode())
+    done = shell.call("explain", "k.ttir", "--arch", 80, "--strict=all", "--no-assemble", "--json")
+    report = json.loads(done.stdout)
+    assert done.returncode == 1 and report["error"].strip() == refusal.stderr.decode().strip()
+    assert [(access["parameter"], access["bytes"]) for access in report["accesses"]] == [("a", 2), ("b", 2), ("c", 2)]
+
+
+def test_the_strictest_level_changes_no_code_and_refuses_spills(shell):
+    words = ["compile", MATMUL, "--arch", 90]
+    assert shell.ok(*words, "--strict=all") == shell.ok(*words)
+    assert re.search("registers spill.*try: allow more registers", shell.fails(*words, "--strict=all", "--max-registers", 96))
+
+
+def test_the_registers_are_those_of_the_cubin(shell):
+    metadata = json.loads(shell.ok("compile", MATMUL, "--arch", 80, "-o", "k.cubin", "--metadata", "-"))
+    usage = explain(shell, MATMUL.read_text(), "--arch", 80)["usage"]
+    assert (usage["registers"], usage["warps_per_sm"]) == (metadata["registers"], metadata["occupancy"]["warps_per_sm"])
+
+
+def test_without_an_assembler_only_the_registers_are_missing(shell, tmp_path):
+    report = explain(shell, MATMUL.read_text(), "--arch", 80, "--cuda-path", tmp_path)
+    assert report["usage"] is None and "ptxas" in report["assembler_problem"] and len(report["accesses"]) == 3
+    assert "registers: not known: " in shell.ok("explain", MATMUL, "--arch", 80, "--cuda-path", tmp_path)
+    assert "ptxas" in shell.fails("compile", MATMUL, "--arch", 80, "--cuda-path", tmp_path, "--strict=all")
+
+
+def test_no_transformation_that_is_asked_for_goes_unmentioned(shell):
+    names = ["overlap-tiles", "tile-epilogue", "overlap-softmax", "multicast", "two-cta", "prefetch-fragments"]
+    report = explain(shell, MATMUL.read_text(), "--arch", 90, "--enable", ",".join(names), "--no-assemble")
+    assert sorted(finding["text"].split(": not done: ")[0] for finding in report["findings"]) == sorted(names)

@@ -129,7 +129,8 @@ def kernels_of(program: Path, case: dict, targets: list[dict]) -> Iterator[tuple
         for version in target["versions"]:
             kernel = [*source, "--arch", target["target"], "--force-mma", version]
             try:
-                dot = json.loads(dotptx(program, KIT / "cases" / case["name"], "explain", *kernel, "--json"))["dots"][0]
+                words = ["explain", *kernel, "--json", "--no-assemble"]
+                dot = json.loads(dotptx(program, KIT / "cases" / case["name"], *words))["dots"][0]
             except Failure:
                 continue  # This version has no instruction for these types.
             # The names of tcgen05 instructions leave out the types, which are in a descriptor.

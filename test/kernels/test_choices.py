@@ -43,7 +43,7 @@ class Kernel:
         return harness.dotptx(verb, self.path, *harness.compile_options(self.launch, arch), *flags, status=status)
 
     def explain(self, arch, *flags):
-        return json.loads(self.command("explain", arch, "--json", *flags).stdout)
+        return json.loads(self.command("explain", arch, "--json", "--no-assemble", *flags).stdout)
 
     def dot(self, arch, *flags):
         return self.explain(arch, *flags)["dots"][0]
@@ -144,3 +144,16 @@ def test_attention_keeps_its_probabilities_in_registers(kernel, name, cc):
     ptx = kernel(name).ptx(cc)
     spans = [span for span in re.split(r"mma\.sync|wgmma\.mma_async", ptx)[1:-1] if "ex2" in span]
     assert spans and not any(re.search(r"st\.shared|stmatrix", span) for span in spans)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["matmul_fp16", "matmul_bf16_nt", "matmul_tf32", "matmul_split_k", "matmul_persistent", "matmul_tma_device", "matmul_w4a16",
+     "attention_causal", "attention_head-128-fp16-128x64-8", "attention_backward-64x64-4", "attention_paged_decode",
+     "mixture_of_experts-64", "layer_norm", "softmax-1008"],
+)  # fmt: skip
+def test_an_ordinary_kernel_has_no_slow_path(name, tmp_path):
+    reports = Kernel(name, tmp_path).explain("80,90,100,120", "--distinct", "all")
+    for report in reports:
+        assert report["accesses"] and [finding for finding in report["findings"] if finding["is_slow"]] == []
+        assert len(report["findings"]) <= 1

@@ -48,7 +48,7 @@ class Subject:
         )
 
     def explained(self, *flags):
-        return self.command("explain", *flags).stdout
+        return self.command("explain", "--no-assemble", *flags).stdout
 
     def check(self, *flags, assemble=False):
         harness.check(self.launch, self.ttir, self.cc, self.folder, *flags, assemble=assemble)

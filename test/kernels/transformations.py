@@ -45,7 +45,7 @@ def lines_of(case: Case) -> list[str]:
         for setting, (targets, flags) in SETTINGS.items():
             options = [*harness.compile_options(launch, ",".join(map(str, targets))), *flags]
             # The status is 1 if any target refuses the kernel.
-            reports = json.loads(harness.dotptx("explain", file.name, *options, "--json", status=(0, 1)).stdout)
+            reports = json.loads(harness.dotptx("explain", file.name, *options, "--json", "--no-assemble", status=(0, 1)).stdout)
             fired = dict(zip(targets, map(fired_in, reports), strict=True))
             places = {name: [str(cc) for cc in targets if name in fired[cc]] for name in NAMES}
             if found := [f"{name} on {', '.join(where)}" for name, where in places.items() if where]:

@@ -43,7 +43,7 @@ typedef struct {
   Strings files, ptxas_flags;
   const char *arch, *output_path, *metadata_path, *log_path, *header_path, *name, *folder, *profile_path;
   uint32_t output, demand, device, schedule; // Output, Demand, dotptx_device and dotptx_schedule
-  bool help, json, support, remarks, verbose, profile;
+  bool help, json, support, remarks, verbose, profile, no_assemble;
   dotptx_compiler_options compiler_options;
   dotptx_assembler_options assembler;
   dotptx_options options;

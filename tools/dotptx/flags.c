@@ -16,7 +16,7 @@ static const struct {
     [COMMAND_TARGETS] = {"targets", command_targets, 0, "[--arch ARCH[,ARCH...]] [--support] [--json]",
                          "List the GPUs, and the MMA versions of each."},
     [COMMAND_EXPLAIN] = {"explain", command_explain, 1, "FILE --arch ARCH[,ARCH...] [OPTIONS]",
-                         "Say which instruction each dot gets, and why not a better one."},
+                         "Say what each dot, load and store gets, and why nothing better."},
     [COMMAND_COMPILE] = {"compile", command_compile, 1,
                          "FILE --arch ARCH[,ARCH...] [OPTIONS] [--emit KIND] [-o OUT]",
                          "Compile Triton IR, or assemble PTX."},
@@ -32,6 +32,7 @@ static const struct {
 
 typedef enum {
   SWITCH,   // bool
+  LEVEL,    // dotptx_options: `strict`, and with the optional value `strict_all`
   STRING,   // const char *
   NAMES,    // const char *: the values of every use, with commas between
   WORDS,    // Strings: the value of each use
@@ -90,7 +91,8 @@ static const Flag flags[] = {
      "transformations to turn off"},
     {"--distinct", "all|NAME[,NAME...]", NAMES, ON_FILE | TTIR_ONLY, AT(options.distinct),
      "promise that these parameters overlap no other"},
-    {"--strict", NULL, SWITCH, ON_FILE | TTIR_ONLY, AT(options.strict), "make every fallback an error"},
+    {"--strict", "all", LEVEL, ON_FILE | TTIR_ONLY, AT(options),
+     "make every fallback an error; with all, every slow path too"},
     {"--remarks", NULL, SWITCH, ON_FILE | TTIR_ONLY, AT(remarks), "print each decision on stderr"},
     {"--force-mma", "N[,N...]", VERSIONS, ON_FILE | TTIR_ONLY, AT(options.forced_mma),
      "use only these MMA versions; 0 is plain FMA"},
@@ -103,6 +105,8 @@ static const Flag flags[] = {
      "leave source lines out of the PTX"},
     {"--support", NULL, SWITCH, TARGETS, AT(support), "show what each type of dot gets on each target"},
     {"--json", NULL, SWITCH, TARGETS | EXPLAIN | INSPECT | DOCTOR, AT(json), "print JSON"},
+    {"--no-assemble", NULL, SWITCH, EXPLAIN, AT(no_assemble),
+     "leave out registers, spills and occupancy, which take a run of ptxas"},
     {"--require", "runs|optimal", CHOICE, INSPECT, AT(demand), "fail if the answer is worse than this"},
     {"--emit", "tile|nvvm|llvm|ptx|cubin|fatbin|c", CHOICE, COMPILE, AT(output),
      "what to write (default ptx, or as OUT ends)"},
@@ -126,8 +130,8 @@ static const Flag flags[] = {
      "ptxas, nvptxcompiler, nvjitlink or driver (default all)"},
     {"--assembler-timeout", "SECONDS", POSITIVE, ASSEMBLES, AT(assembler.timeout_seconds),
      "stop a ptxas or nvlink that takes longer"},
-    {"--cuda-path", "DIR[:DIR...]", STRING, WRITES_CODE | RUN | DOCTOR, AT(compiler_options.cuda_path),
-     "take NVIDIA's tools from these toolkits only"},
+    {"--cuda-path", "DIR[:DIR...]", STRING, WRITES_CODE | EXPLAIN | RUN | DOCTOR,
+     AT(compiler_options.cuda_path), "take NVIDIA's tools from these toolkits only"},
     {"--grid", "X[,Y[,Z]]", EXTENTS, RUN, AT(launch.grid), "blocks to launch"},
     {"--cooperative", NULL, SWITCH, RUN, AT(launch.cooperative), "all blocks must be resident at once"},
     {"--out", "DIR", STRING, RUN, AT(folder), "where each .npy buffer is saved afterwards"},
@@ -159,6 +163,12 @@ static const char run_arguments[] =
     "  null, zeros:4096                   a null pointer; that many zero bytes\n"
     "  tensormap:a.npy:128x64:128         PTX: a tensor map, with its box and swizzle in bytes\n";
 
+static const char *spelling_of(Arena *arena, const Flag *flag) {
+  if (!flag->value)
+    return flag->name;
+  return arena_format(arena, flag->kind == LEVEL ? "%s[=%s]" : "%s %s", flag->name, flag->value);
+}
+
 static void print_help(const Cli *cli) {
   if (cli->command == COMMAND_COUNT) {
     printf("dotptx compiles Triton IR for NVIDIA GPUs, and runs it on one or on an emulator.\n\n");
@@ -172,8 +182,7 @@ static void print_help(const Cli *cli) {
          commands[cli->command].summary);
   for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
     if (flag->applies & 1U << cli->command)
-      printf("  %-40s %s\n", arena_format(cli->arena, "%s %s", flag->name, flag->value ? flag->value : ""),
-             flag->help);
+      printf("  %-40s %s\n", spelling_of(cli->arena, flag), flag->help);
   if (cli->command == COMMAND_RUN)
     printf("%s", run_arguments);
 }
@@ -213,6 +222,10 @@ static bool set_flag(Cli *cli, const Flag *flag, const char *value) {
   size_t count = 0;
   switch (flag->kind) {
   case SWITCH: return *(bool *)field = true;
+  case LEVEL:
+    cli->options.strict = true;
+    cli->options.strict_all |= value != NULL;
+    return !value || strcmp(value, flag->value) == 0;
   case STRING: return *(*text = value) != '\0';
   case NAMES: *text = *text ? arena_format(cli->arena, "%s,%s", *text, value) : value; return *value;
   case WORDS: PUSH(cli->arena, *(Strings *)field, value); return *value;
@@ -293,13 +306,19 @@ static Status apply_option(Cli *cli, int code, const char *word) {
   }
 }
 
+static int argument_of(const Flag *flag) {
+  if (!flag->value)
+    return no_argument;
+  return flag->kind == LEVEL ? optional_argument : required_argument;
+}
+
 // The first word is the command.
 static Status read_options(Cli *cli, int count, char **words) {
   struct option options[COUNT_OF(flags) + 1] = {0};
   for (size_t row = 0, used = 0; row < COUNT_OF(flags); row++)
     if (has_prefix(flags[row].name, "--"))
       options[used++] = (struct option){.name = flags[row].name + strlen("--"),
-                                        .has_arg = flags[row].value ? required_argument : no_argument,
+                                        .has_arg = argument_of(&flags[row]),
                                         .val = (int)(FIRST_FLAG + row)};
   Status status = STATUS_DONE;
   while (!status) {

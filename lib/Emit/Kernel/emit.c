@@ -2,6 +2,7 @@
 #include "Emit/Kernel/emit.h"
 
 #include "Analysis/distinct.h"
+#include "Analysis/pressure.h"
 #include "Emit/Kernel/kernel.h"
 #include "IR/descriptors.h"
 #include "Support/text.h"
@@ -160,6 +161,8 @@ static void describe_kernel(Emitter *e) {
     c->kernel.extra_warps = (uint32_t)int_attr(e->fork, ATTR_WARPS, 0);
   e->paired = has_attr(e->func, MARK_PAIRED);
   list_pairs_relied_on(c, e->func);
+  if (c->options.explains)
+    c->largest_tensor = largest_tensor(c, e->func);
   for (int i = 0; i < argument_count(body_of(e->func)); i++)
     PUSH(c->arena, c->kernel.params, describe_parameter(e, i));
   FOR_EACH_OF_KIND (descriptor, c, e->func, OP_MAKE_TENSOR_DESCRIPTOR)

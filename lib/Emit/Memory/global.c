@@ -7,6 +7,7 @@
 #include "Emit/Memory/one_by_one.h"
 #include "Layout/shared.h"
 
+#include <assert.h>
 #include <string.h>
 
 // Registers that differ only in index bits on which no operand depends need one load between them.
@@ -58,6 +59,7 @@ static GlobalAccess shape_with_hopes(Emitter *e, Op op) {
 
 GlobalAccess plan_global_access(Emitter *e, Op op) {
   GlobalAccess plan = shape_with_hopes(e, op);
+  report_access(e, op, plan.vector);
   Value mask = access_mask(op);
   plan.addresses = nodes_in(e, accessed_pointer(op), &plan.layout);
   plan.masks = mask.ptr ? nodes_in(e, mask, &plan.layout) : new_nodes(e, layout_registers(&plan.layout));
@@ -80,6 +82,7 @@ static Hints hints_of(Emitter *e, Op op) {
   static const char *const evictions[] = {[EVICT_FIRST] = "evict_first", [EVICT_LAST] = "evict_last"};
   int64_t wanted = int_attr(op, ATTR_CACHE, CACHE_DEFAULT);
   const char *cache = kind_of(op) == OP_STORE ? caches[wanted].of_store : caches[wanted].of_load;
+  assert(cache);
   const char *eviction = evictions[int_attr(op, ATTR_EVICT, EVICT_NORMAL)];
   if (is_volatile(op))
     return (Hints){".volatile.global", NULL};

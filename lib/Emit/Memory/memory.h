@@ -31,6 +31,9 @@ void emit_atomic(Emitter *e, Op op);
 // As one element of a tt.descriptor_reduce of that kind.
 void reduce_into_global(Emitter *e, int kind, bool is_unsigned, Node *predicate, Node *address, Node *amount);
 
+// report.c. `vector` is as in GlobalAccess, and 0 for TMA.
+void report_access(Emitter *e, Op op, int vector);
+
 // shared.c and convert.c
 Node *view_address(Emitter *e, Value view);
 Node *scratch_address(Emitter *e, Op op);

@@ -207,6 +207,7 @@ static void start_load(Emitter *e, Op op, Node *signal) {
 
 // Loads that share a signal go out together with the last of them, so that one election serves.
 void emit_tma_load(Emitter *e, Op op) {
+  report_access(e, op, 0);
   if (has_attr(op, ATTR_MORE))
     return;
   Node *enabled = scalar_of(e, get_enabled(op)), *signal = next_signal(e, get_signals(op), enabled);
@@ -246,7 +247,7 @@ static const char *store_recipe(Builder *b, Op op, int rank) {
 }
 
 void emit_tma_store(Emitter *e, Op op) {
-
+  report_access(e, op, 0);
   Builder *b = e->b;
   Boxes boxes = boxes_of(op);
   int rank = boxes.shape.rank;

@@ -47,6 +47,7 @@ def : Mark<"tile.k_run", "integer", Dots>;    // Neighbours along K that one thr
 
 // stage
 def : Mark<"tile.prefetch", "integer", ["tt.load"]>;    // It may run a trip ahead; so many elements make one instruction.
+def : Mark<"tile.not_copied", "integer", ["tt.load"]>;  // With that, why it is no copy: see Analysis/access.h.
 def : Mark<"tile.spare_trips", "integer", ["scf.for"]>; // How far past the end the counter can go without wrapping.
 def : Mark<"tile.width", "integer", ["tt.load", "tile.copy"]>; // A Width, as in Analysis/access.h.
 
@@ -55,6 +56,8 @@ def : Mark<"tile.stages", "integer", ["tt.func"]>;      // As many as fit.
 def : Mark<"tile.paired", "flag", ["tt.func"]>;         // Its MMA is shared by two blocks.
 def : Mark<"tile.prologue", "flag", ["scf.for"]>;       // It fills the ring of the next loop.
 def : Mark<"tile.started_early", "flag", ["scf.for"]>;  // Its prologue has run on the outer loop's trip before.
+// Only for `explain`: by how many trips the load runs ahead.
+def : Mark<"tile.trips_ahead", "integer", ["tt.load", "tile.copy", "tile.tma_load"]>;
 // The loop that is put round a pipelined one for the sake of narrow copies, and that inner loop.
 def : Mark<"tile.seldom_repeats", "flag", ["scf.for"]>;
 def : Mark<"tile.one_trip_unless_wide", "flag", ["scf.for"]>;

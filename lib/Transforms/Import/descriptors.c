@@ -3,6 +3,7 @@
 #include "IR/descriptors.h"
 #include "Analysis/axis.h"
 #include "Analysis/effects.h"
+#include "IR/findings.h"
 #include "IR/rewrite.h"
 #include "Layout/shared.h"
 #include "Transforms/Import/import.h"
@@ -14,17 +15,17 @@ static bool moves_rows(Op op) {
   return kind_of(op) == OP_DESCRIPTOR_GATHER || kind_of(op) == OP_DESCRIPTOR_SCATTER;
 }
 
-static const char *why_not_this_block(MlirType descriptor) {
+static Reason why_not_this_block(MlirType descriptor) {
   MlirType block = ir_descriptor_block(descriptor);
   Shape shape = shape_of_type(block);
   if (shape.rank > TMA_MOST_RANK)
-    return "TMA takes at most five dimensions";
+    return (Reason){"TMA takes at most five dimensions", "merge dimensions"};
   if (ty_bytes(ty_of_type(block)) << shape.bits[shape.rank - 1] < VECTOR_BYTES)
-    return "TMA needs rows of at least 16 bytes";
+    return (Reason){"TMA needs rows of at least 16 bytes", "widen the block's last dimension"};
   for (int dim = 0, outer = 0; dim < shape.rank - 1; outer += shape.bits[dim++])
     if (outer && shape.bits[dim] > TMA_BOX_BITS)
-      return "TMA takes at most 256 elements along a middle dimension";
-  return NULL;
+      return (Reason){"TMA takes at most 256 elements along a middle dimension", "a smaller block"};
+  return NO_REASON;
 }
 
 // Whether a descriptor that went round a loop may be used after `make` has run again, and replaced its map.
@@ -69,19 +70,21 @@ static bool tma_can_reduce(Op op) {
   return kinds[ty_of(get_value(op))] & 1 << int_attr(op, ATTR_KIND, 0);
 }
 
-static const char *why_not_tma(const Compile *c, Op op) {
+static Reason why_not_tma(const Compile *c, Op op) {
   if (moves_rows(op))
-    return "rows are gathered or scattered";
+    return (Reason){"rows are gathered or scattered", NULL};
   if (kind_of(op) == OP_DESCRIPTOR_REDUCE && !tma_can_reduce(op))
-    return "TMA has no such reduction";
+    return (Reason){"TMA has no such reduction", NULL};
   if (is_descriptor_access(op))
     return why_not_this_block(type_of(get_descriptor(op)));
   if (kind_of(op) != OP_MAKE_TENSOR_DESCRIPTOR)
-    return NULL;
+    return NO_REASON;
   if (is_outlived(c, op))
-    return "a descriptor from an earlier trip is still in use when the next is made";
+    return (Reason){"a descriptor from an earlier trip is still in use when the next is made",
+                    "make the next after the last use of the old one"};
   if (!target_has(c->options.target, FEAT_TENSORMAP_EDIT))
-    return "building a tensor map needs an a or f target";
+    return (Reason){"building a tensor map needs an a or f target",
+                    "compile for one, or make the descriptor on the host"};
   return why_not_this_block(type_of(result_of(op)));
 }
 
@@ -179,8 +182,9 @@ static bool reduce_block(Cursor at, Op op, Block block, Value data) {
   Op atomic =
       definer(create_value(at, OP_ATOMIC_RMW, type_of(data), VALUES(block.pointers, data, block.mask)));
   set_int(atomic, ATTR_ATOMIC_RMW_OP, update);
-  if (ty_is_float(ty_of(data)) && update != RMW_FADD) set_flag(atomic, MARK_OF_FLOATS);
- set_int(atomic, ATTR_SEM, ORDER_RELAXED);
+  if (ty_is_float(ty_of(data)) && update != RMW_FADD)
+    set_flag(atomic, MARK_OF_FLOATS);
+  set_int(atomic, ATTR_SEM, ORDER_RELAXED);
   set_int(atomic, ATTR_SCOPE, SCOPE_GPU);
   return true;
 }
@@ -232,9 +236,10 @@ static void choose_tensor_maps(Compile *c, Op func) {
   Map decided = {.arena = c->arena};
   VEC(MlirAttribute) types = {0};
   FOR_EACH_IN (op, c, func) {
-    const char *why = why_not_tma(c, op);
-    if (why && decide(&decided, type_of(is_descriptor_access(op) ? get_descriptor(op) : result_of(op))))
-      note(c, loc_of(op), "this descriptor uses ordinary loads and stores, not TMA: %s", why);
+    Reason why = why_not_tma(c, op);
+    if (why.cause && decide(&decided, type_of(is_descriptor_access(op) ? get_descriptor(op) : result_of(op))))
+      note_finding(c, loc_of(op), ABOUT_TMA, why.fix ? SLOW : HARMLESS,
+                   "this descriptor uses ordinary loads and stores, not TMA", why);
   }
   FOR_EACH_IN (op, c, func)
     if (is_descriptor_access(op) && decide(&decided, type_of(get_descriptor(op))))
@@ -242,7 +247,7 @@ static void choose_tensor_maps(Compile *c, Op func) {
   // Triton's launcher passes either all descriptors as tensor maps or none, so an unused one is a map too.
   for (int i = 0; i < argument_count(body_of(func)); i++) {
     MlirType type = type_of(argument(body_of(func), i));
-    if (ir_type_is_descriptor(type) && !why_not_this_block(type) && decide(&decided, type))
+    if (ir_type_is_descriptor(type) && !why_not_this_block(type).cause && decide(&decided, type))
       PUSH(c->arena, types, mlirTypeAttrGet(type));
   }
   if (types.count)

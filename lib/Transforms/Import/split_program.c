@@ -8,6 +8,7 @@
 // op.
 #include "Analysis/effects.h"
 #include "IR/descriptors.h"
+#include "IR/findings.h"
 #include "IR/rewrite.h"
 #include "Layout/shared.h"
 #include "Mma/mma.h"
@@ -28,7 +29,7 @@ typedef struct {
   int bits; // Of the number of blocks.
   Value rank;
   Map slices, checked; // By Key.
-  
+
   VEC(Pending) pending;
 } Splitter;
 
@@ -298,15 +299,17 @@ static int dim_for_effect(Splitter *s, Op op) {
   return is_store(op) ? dim_for_store(s, op) : IMPOSSIBLE;
 }
 
-static const char *why_not_split(OpList ops) {
+static const char *why_not_split(Arena *arena, OpList ops) {
   FOR_EACH (op, ops) {
     if (!must_happen_once(op))
       continue;
     if (synchronises(op))
-      return "the kernel synchronises with other threads";
+      return arena_format(arena, "the kernel synchronises with other threads, at %s",
+                          line_text(arena, loc_of(op)));
     for (int j = 0; j < result_count(op); j++)
       if (is_used(result(op, j)))
-        return "the kernel uses the result of an op that must happen only once";
+        return arena_format(arena, "the kernel uses the result of an op that must happen only once, at %s",
+                            line_text(arena, loc_of(op)));
   }
   return NULL;
 }
@@ -337,7 +340,9 @@ static void split_effects(Splitter *s, Op func, OpList ops) {
       mlirOperationDestroy(ops.at[i]);
     } else if (dims[i] == IMPOSSIBLE) {
       if (is_store(ops.at[i]) && is_tensor(get_value(ops.at[i])))
-        note(s->c, loc_of(ops.at[i]), "this tile cannot be sliced, so the first of the blocks stores it all");
+        note_finding(s->c, loc_of(ops.at[i]), ABOUT_CLUSTER, SLOW,
+                     "the first of the blocks stores all of this tile",
+                     (Reason){"it cannot be sliced", "num_ctas=1"});
       only_in_first_block(s, ops.at[i], ops.at[i]);
     }
   }
@@ -356,17 +361,18 @@ bool split_program(Compile *c, Op module) {
     return fail(c, FAIL_UNSUPPORTED, loc_of(func),
                 "num_ctas is %u, and %s has no clusters; they came with sm_90", cluster_size(c),
                 c->options.target->name);
-  Splitter s = {
-      .c = c, .bits = log2_of(cluster_size(c)), .slices.arena = c->arena};
+  Splitter s = {.c = c, .bits = log2_of(cluster_size(c)), .slices.arena = c->arena};
   OpList ops = ops_in(c->arena, func);
   s.rank = count_programs(&s, func, ops);
-  const char *obstacle = why_not_split(ops);
+  const char *obstacle = why_not_split(c->arena, ops);
   if (!obstacle) {
     order_blocks(c, func);
     split_effects(&s, func, ops);
     return true;
   }
-  note(c, loc_of(func), "the first of the %u blocks does all the work: %s", cluster_size(c), obstacle);
+  note_finding(c, loc_of(func), ABOUT_CLUSTER, SLOW,
+               arena_format(c->arena, "the first of the %u blocks does all the work", cluster_size(c)),
+               (Reason){obstacle, "num_ctas=1; or sem=\"relaxed\", for an atomic whose result is unused"});
   Op last = next_op(definer(s.rank));
   while (!same_op(next_op(last), terminator(body_of(func))))
     last = next_op(last);

@@ -8,6 +8,8 @@
 // is made again on the kernel itself.
 #include "Transforms/Rings/rings.h"
 
+#include "Analysis/access.h"
+#include "Layout/shared.h"
 #include "Transforms/Memory/plan_memory.h"
 #include "Transforms/Roles/roles.h"
 #include "Transforms/passes.h"
@@ -19,8 +21,8 @@ typedef struct {
   int deepest; // Of the loops that copy ahead.
   Reuse reuse;
   bool tile_epilogues, overlap_tiles, wants_roles, specialize;
-  bool if_it_pays;      // Nobody asked for roles, so they must be of the kind that has been timed.
-  const char *obstacle; // To specialisation.
+  bool if_it_pays; // Nobody asked for roles, so they must be of the kind that has been timed.
+  Reason obstacle; // To specialisation.
 } Attempt;
 
 static int stages_asked(const Compile *c, Op loop) {
@@ -67,12 +69,34 @@ static Op refill_place(MlirBlock body, OpList producers, bool early) {
   return place;
 }
 
+static int bytes_held(Op load) {
+  Layout layout;
+  return get_layout(result_of(load), &layout) ? layout_registers(&layout) * ty_bytes(ty_of(result_of(load)))
+                                              : 0;
+}
+
 // Many bytes, or many narrow loads, would crowd the accumulators out of the registers.
 static bool is_worth_prefetching(Op load) {
-  Layout layout;
-  return has_attr(load, MARK_PREFETCH) && get_layout(result_of(load), &layout) &&
-         layout_registers(&layout) * ty_bytes(ty_of(result_of(load))) <= MOST_PREFETCH_BYTES &&
-         layout_registers(&layout) / int_attr(load, MARK_PREFETCH, 1) <= MOST_PREFETCH_LOADS;
+  int bytes = has_attr(load, MARK_PREFETCH) ? bytes_held(load) : 0;
+  return bytes && bytes <= MOST_PREFETCH_BYTES &&
+         bytes / ty_bytes(ty_of(result_of(load))) / int_attr(load, MARK_PREFETCH, 1) <= MOST_PREFETCH_LOADS;
+}
+
+static bool is_innermost(Compile *c, Op loop) { return !ops_of_kind(c->arena, loop, OP_FOR).count; }
+
+// A wait costs little beside a whole inner loop.
+static Weight weight_of_waiting(Compile *c, Op loop) { return is_innermost(c, loop) ? SLOW : HARMLESS; }
+
+static void note_not_pipelined(Compile *c, Op loop, Op load, Reason why) {
+  note_finding(c, loc_of(load), ABOUT_PIPELINING, weight_of_waiting(c, loop), "this load is not pipelined",
+               why);
+}
+
+static void mark_trips_ahead(Compile *c, OpList loads, int trips) {
+  if (!c->options.explains)
+    return;
+  FOR_EACH (load, loads)
+    set_int(load, MARK_TRIPS_AHEAD, trips);
 }
 
 static bool awaits_pipelining(Op op) { return is_load_into_buffer(op) && !has_wait(op); }
@@ -84,19 +108,50 @@ static OpList able_to_run_ahead(Compile *c, Op loop, bool (*is_wanted)(Op), Repo
   FOR_EACH_OP (op, body_of(loop)) {
     if (!is_wanted(op))
       continue;
-    const char *obstacle = why_not_ahead(c, loop, op);
-    if (!obstacle)
+    Reason obstacle = why_not_ahead(c, loop, op);
+    if (!obstacle.cause)
       PUSH(c->arena, producers, op);
     else if (reporting == WITH_NOTES)
-      note(c, loc_of(op), "this load is not pipelined: %s", obstacle);
+      note_not_pipelined(c, loop, op, obstacle);
   }
   return producers;
 }
 
+static Reason why_in_registers(Op load) {
+  return why_not_copied((CopyObstacle)int_attr(load, MARK_NOT_COPIED, COPY_POSSIBLE));
+}
+
+static void note_too_large_to_prefetch(Compile *c, Op loop) {
+  FOR_EACH_OP (op, body_of(loop)) {
+    if (!has_attr(op, MARK_PREFETCH) || !bytes_held(op) || is_worth_prefetching(op))
+      continue;
+    Reason why = why_in_registers(op);
+    int count = bytes_held(op) / ty_bytes(ty_of(result_of(op))) / (int)int_attr(op, MARK_PREFETCH, 1);
+    why.cause =
+        arena_format(c->arena, "%s, and a thread's %d bytes in %d loads are too many to wait in registers",
+                     why.cause ? why.cause : "it is no copy", bytes_held(op), count);
+    if (!why.fix)
+      why.fix = "more warps, or a smaller tile";
+    note_not_pipelined(c, loop, op, why);
+  }
+}
+
+// One trip ahead is enough for what is small, such as a tile's scales, and where no tensor cores wait.
+static void note_shallow_prefetches(Compile *c, Op loop, OpList loads) {
+  Weight weight = ops_of_kind(c->arena, loop, OP_MMA).count ? weight_of_waiting(c, loop) : HARMLESS;
+  FOR_EACH (load, loads)
+    if (why_in_registers(load).fix && bytes_held(load) > VECTOR_BYTES)
+      note_finding(c, loc_of(load), ABOUT_PIPELINING, weight,
+                   "this load runs only one trip ahead, in registers", why_in_registers(load));
+}
+
 static void prefetch(Compile *c, Op loop) {
+  note_too_large_to_prefetch(c, loop);
   OpList loads = able_to_run_ahead(c, loop, is_worth_prefetching, WITH_NOTES);
   if (!loads.count)
     return;
+  note_shallow_prefetches(c, loop, loads);
+  mark_trips_ahead(c, loads, 1);
   Op place = loads.at[loads.count - 1];
   while (!is_terminator(place) && kind_of(place) != OP_READ && kind_of(place) != OP_MMA)
     place = next_op(place);
@@ -105,16 +160,18 @@ static void prefetch(Compile *c, Op loop) {
 
 // What `flatten` asks of a persistent loop: the next tile's first loads are in flight during this one's
 // epilogue.
-static Op overlap_tiles(Compile *c, Op loop) {
+static Op overlap_tiles(Compile *c, Op loop, const Attempt *attempt) {
   OpList prologues = {0};
   FOR_EACH_OP (op, body_of(loop))
     if (has_attr(op, MARK_PROLOGUE))
       PUSH(c->arena, prologues, op);
-  if (prologues.count != 1)
-    return loop;
-  const char *obstacle = why_not_ahead(c, loop, prologues.at[0]);
-  if (obstacle) {
-    note_switch(c, SWITCH_OVERLAP_TILES, loc_of(loop), "not done: %s", obstacle);
+  Reason obstacle = {"it needs exactly one inner loop whose loads run ahead, by cp.async or TMA", NULL};
+  if (prologues.count == 1)
+    obstacle = why_not_ahead(c, loop, prologues.at[0]);
+  if (obstacle.cause) {
+    Weight weight = prologues.count == 1 ? SLOW : weight_of_missing(c, SWITCH_OVERLAP_TILES);
+    if (prologues.count || !attempt->specialize) // A loader runs on into the next tile anyway.
+      note_not_done(c, SWITCH_OVERLAP_TILES, loc_of(loop), weight, obstacle);
     return loop;
   }
   ValueList rings = {0};
@@ -143,14 +200,44 @@ static Op overlap_tiles(Compile *c, Op loop) {
   return loop;
 }
 
+// If there are none, the loop's last asynchronous MMA says why.
+static OpList mmas_that_overlap(Compile *c, Op loop) {
+  OpList overlapping = {0};
+  Op refused = {0};
+  bool overlaps_otherwise = false;
+  FOR_EACH_OP (op, body_of(loop)) {
+    if (completion_of(op) == DONE_AT_ISSUE || has_wait(op) || !is_on(c, SWITCH_OVERLAP_MMA))
+      continue;
+    overlaps_otherwise |= has_attr(op, ATTR_DURING_SOFTMAX);
+    if (why_not_overlapped(loop, op).cause)
+      refused = op;
+    else
+      PUSH(c->arena, overlapping, op);
+  }
+  if (!overlapping.count && !is_null(refused) && !overlaps_otherwise && is_innermost(c, loop))
+    note_not_done(c, SWITCH_OVERLAP_MMA, loc_of(refused), weight_of_missing(c, SWITCH_OVERLAP_MMA),
+                  why_not_overlapped(loop, refused));
+  return overlapping;
+}
+
+static void report_single_stage(Compile *c, Op loop) {
+  FOR_EACH_OP (op, body_of(loop))
+    if (awaits_pipelining(op) || has_attr(op, MARK_PREFETCH))
+      add_finding(c, loc_of(loop), ABOUT_PIPELINING, HARMLESS, "this loop is not pipelined",
+                  (Reason){"num_stages is 1", "num_stages=2, or more"});
+}
+
 static void pipeline_loop(Compile *c, Op loop, Attempt *attempt) {
   int stages = min_int(stages_asked(c, loop), attempt->limit);
+  if (c->options.explains && stages_asked(c, loop) == 1)
+    report_single_stage(c, loop);
   if (stages < 2)
     return;
   if (attempt->overlap_tiles && has_attr(loop, HINT_FLATTEN))
-    loop = overlap_tiles(c, loop);
+    loop = overlap_tiles(c, loop, attempt);
   MlirBlock body = body_of(loop);
-  OpList producers = able_to_run_ahead(c, loop, awaits_pipelining, WITH_NOTES), overlapping = {0};
+  OpList producers = able_to_run_ahead(c, loop, awaits_pipelining, WITH_NOTES);
+  mark_trips_ahead(c, producers, stages - 1);
   // These need the loop's prologue where it is, and every slot filled.
   bool starts_early = attempt->overlap_tiles && has_attr(parent_of(loop), HINT_FLATTEN);
   if (!starts_early && !is_on(c, SWITCH_PREFETCH_FRAGMENTS))
@@ -159,9 +246,7 @@ static void pipeline_loop(Compile *c, Op loop, Attempt *attempt) {
   FOR_EACH (producer, producers)
     set_int(definer(buffer_filled_by(producer)), ATTR_SLOTS, slots);
   bool ring_in_use_later = false;
-  FOR_EACH_OP (op, body)
-    if (is_on(c, SWITCH_OVERLAP_MMA) && can_overlap_trips(loop, op))
-      PUSH(c->arena, overlapping, op);
+  OpList overlapping = mmas_that_overlap(c, loop);
   FOR_EACH (mma, overlapping) {
     note_switch(c, SWITCH_OVERLAP_MMA, loc_of(mma), "this dot runs on into the next trip");
     await_on_next_trip(c, loop, mma);
@@ -193,25 +278,46 @@ static Feeds find_feeds(Compile *c, Op func, Attempt *attempt, OpKind kind) {
     OpList producers = only_of_kind(c, able_to_run_ahead(c, loop, awaits_pipelining, QUIETLY), kind);
     if (stages < 2 || !producers.count)
       continue;
+    mark_trips_ahead(c, producers, stages - 1);
     PUSH(c->arena, feeds, (Feed){loop, producers, max_int(slots_for(c, loop, producers, stages), 2)});
     attempt->deepest = max_int(attempt->deepest, stages);
   }
   return feeds;
 }
 
-static const char *give_roles(Compile *c, Op func, Attempt *attempt) {
+// Says why, if no loop's is overlapped.
+static Reason overlap_softmaxes(Compile *c, Op func) {
+  OpList loops = ops_of_kind(c->arena, func, OP_FOR);
+  Reason obstacle = NO_REASON;
+  bool overlaps = false;
+  for (size_t i = loops.count; i--;) {
+    if (ops_of_kind(c->arena, loops.at[i], OP_MMA).count < 2)
+      continue;
+    Reason why = overlap_softmax(c, loops.at[i]);
+    overlaps |= !why.cause;
+    if (!obstacle.cause || why.fix)
+      obstacle = why;
+  }
+  if (overlaps)
+    return NO_REASON;
+  return obstacle.cause ? obstacle : (Reason){"no loop has two dots", NULL};
+}
+
+static Reason give_roles(Compile *c, Op func, Attempt *attempt) {
   Feeds feeds = find_feeds(c, func, attempt, OP_TMA_LOAD);
   if (!feeds.count)
     feeds = find_feeds(c, func, attempt, OP_COPY);
-  const char *obstacle =
-      feeds.count ? specialize(c, func, feeds) : "there is no loop with loads that can run ahead";
-  OpList loops = ops_of_kind(c->arena, func, OP_FOR);
-  bool overlaps = false, wanted = attempt->if_it_pays || is_on(c, SWITCH_OVERLAP_SOFTMAX);
-  for (size_t i = loops.count; !obstacle && wanted && i--;)
-    overlaps |= overlap_softmax(c, loops.at[i]);
-  if (!obstacle && attempt->if_it_pays && !overlaps)
-    return "there is no softmax to overlap";
-  return obstacle;
+  if (!feeds.count)
+    return (Reason){"there is no loop with loads that can run ahead", NULL};
+  Reason obstacle = specialize(c, func, feeds);
+  if (obstacle.cause || !(attempt->if_it_pays || is_on(c, SWITCH_OVERLAP_SOFTMAX)))
+    return obstacle;
+  obstacle = overlap_softmaxes(c, func);
+  if (attempt->if_it_pays)
+    return obstacle;
+  if (obstacle.cause)
+    note_not_done(c, SWITCH_OVERLAP_SOFTMAX, loc_of(func), SLOW, obstacle);
+  return NO_REASON;
 }
 
 // Whether the result fits.
@@ -222,7 +328,7 @@ static bool pipeline_kernel(Compile *c, Op func, Attempt *attempt, int *bytes) {
 
   if (attempt->specialize) {
     attempt->obstacle = give_roles(c, func, attempt);
-    if (attempt->obstacle)
+    if (attempt->obstacle.cause)
       return false;
   }
   OpList loops = ops_of_kind(c->arena, func, OP_FOR);
@@ -236,15 +342,15 @@ static bool pipeline_kernel(Compile *c, Op func, Attempt *attempt, int *bytes) {
   if (!attempt->specialize)
     return true;
   if (attempt->if_it_pays && blocks_without_roles(c, func, *bytes) > 1)
-    attempt->obstacle = "a second block on the SM overlaps as much";
+    attempt->obstacle = (Reason){"a second block on the SM overlaps as much", NULL};
   else
     attempt->obstacle = share_registers(c, func, *bytes);
-  return !attempt->obstacle;
+  return !attempt->obstacle.cause;
 }
 
 static bool fits(const Compile *c, Op func, Attempt *attempt, int *bytes) {
   Compile quiet = *c;
-  quiet.options.remarks = false;
+  quiet.options.remarks = quiet.options.explains = false;
   Op trial = mlirOperationClone(func);
   bool it_fits = pipeline_kernel(&quiet, trial, attempt, bytes);
   mlirOperationDestroy(trial);
@@ -254,7 +360,7 @@ static bool fits(const Compile *c, Op func, Attempt *attempt, int *bytes) {
 // Each of these keeps buffers alive while others could otherwise use their memory.
 static bool fits_somehow(Compile *c, Op func, Attempt *attempt, int *bytes) {
   attempt->tile_epilogues = is_on(c, SWITCH_TILE_EPILOGUE) && ops_of_kind(c->arena, func, OP_TMA_STORE).count;
-  attempt->specialize = (attempt->wants_roles || attempt->if_it_pays) && !attempt->obstacle;
+  attempt->specialize = (attempt->wants_roles || attempt->if_it_pays) && !attempt->obstacle.cause;
   if (attempt->specialize && fits(c, func, attempt, bytes))
     return true;
   attempt->specialize = false;
@@ -282,14 +388,37 @@ static Attempt first_attempt(Compile *c, Op func) {
     attempt.wants_roles |= has_attr(loop, HINT_WARP_SPECIALIZE) && !is_disabled(c, SWITCH_WARP_SPECIALIZE);
   }
   if (!target_has(c->options.target, FEAT_TRADE_REGISTERS))
-    attempt.obstacle = "this target cannot move registers between warps";
+    attempt.obstacle = (Reason){"this target cannot move registers between warps", NULL};
   attempt.if_it_pays = !attempt.wants_roles && roles_may_pay(c, func);
   return attempt;
 }
 
+static bool stores_by_tma_in_loop(Compile *c, Op func) {
+  FOR_EACH_OF_KIND (store, c, func, OP_TMA_STORE)
+    if (loop_depth(store))
+      return true;
+  return false;
+}
+
+static void note_what_was_given_up(Compile *c, Op func, const Attempt *first, const Attempt *last) {
+  static const Reason no_room = {"its buffers would not fit beside the kernel's others",
+                                 "fewer stages, or a smaller tile"};
+  MlirLocation loc = loc_of(func);
+  Reason no_roles = last->obstacle.cause ? last->obstacle : no_room;
+  if (last->wants_roles && !last->specialize) // No change to the kernel helps on a target that lacks them.
+    note_not_done(c, SWITCH_WARP_SPECIALIZE, loc, first->obstacle.cause ? HARMLESS : SLOW, no_roles);
+  if (last->if_it_pays && !last->specialize && !first->obstacle.cause)
+    note_not_done(c, SWITCH_OVERLAP_SOFTMAX, loc, weight_of_missing(c, SWITCH_OVERLAP_SOFTMAX), no_roles);
+  if (first->overlap_tiles && !last->overlap_tiles)
+    note_not_done(c, SWITCH_OVERLAP_TILES, loc, SLOW, no_room);
+  if (!last->tile_epilogues && is_on(c, SWITCH_TILE_EPILOGUE) && stores_by_tma_in_loop(c, func))
+    note_not_done(c, SWITCH_TILE_EPILOGUE, loc, weight_of_missing(c, SWITCH_TILE_EPILOGUE), no_room);
+}
+
 bool pipeline(Compile *c, Op module) {
   Op func = kernel_of(module);
-  Attempt attempt = first_attempt(c, func);
+  const Attempt first = first_attempt(c, func);
+  Attempt attempt = first;
   int bytes;
   bool done = fits_somehow(c, func, &attempt, &bytes);
   int asked = max_int(attempt.deepest, 1), wanted_bytes = bytes;
@@ -308,14 +437,15 @@ bool pipeline(Compile *c, Op module) {
                 "%d stages need %d bytes of shared memory and %s has %u; strict mode refuses to use fewer",
                 asked, wanted_bytes, target->name, target->shared_bytes);
   if (reduced && done)
-    note(c, loc_of(func),
-         "num_stages lowered from %d to %d to fit: %d stages need %d bytes of shared memory and %s has %u",
-         asked, attempt.limit, asked, wanted_bytes, target->name, target->shared_bytes);
-  if (attempt.wants_roles && !attempt.specialize)
-    note_switch(c, SWITCH_WARP_SPECIALIZE, loc_of(func), "not done: %s",
-                attempt.obstacle ? attempt.obstacle
-                                 : "its rings would not fit beside the kernel's other buffers");
+    note_finding(c, loc_of(func), ABOUT_PIPELINING, SLOW,
+                 arena_format(c->arena, "num_stages lowered from %d to %d to fit", asked, attempt.limit),
+                 (Reason){arena_format(c->arena, "%d stages need %d bytes of shared memory and %s has %u",
+                                       asked, wanted_bytes, target->name, target->shared_bytes),
+                          arena_format(c->arena, "num_stages=%d, or a smaller tile", attempt.limit)});
+  if (done)
+    note_what_was_given_up(c, func, &first, &attempt);
   pipeline_kernel(c, func, &attempt, &bytes);
+  note_unused_switches(c, loc_of(func));
   set_int(func, MARK_STAGES, reduced ? attempt.limit : (int)c->options.num_stages);
   return true;
 }

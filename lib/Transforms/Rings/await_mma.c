@@ -134,34 +134,43 @@ static Op wait_for_signal(Cursor at, const Flight *flight, bool fence) {
 
 //===--- MMAs that lag ---===//
 
-// The index of the carried value that passes through `mma`'s chain of wgmmas, and nothing else; or -1.
+enum { NOT_CARRIED = -1, A_IN_REGISTERS = -2 };
+
+// The index of the carried value that passes through `mma`'s chain of wgmmas, and nothing else; or why there
+// is none.
 static int carried_accumulator(Op loop, Op mma) {
   Op first = mma;
   while (defined_by(get_acc(first), OP_MMA) && continues(first, definer(get_acc(first))))
     first = definer(get_acc(first));
   int index = carried_index(loop, get_acc(first));
   if (index < 0 || is_null(only_user(get_acc(first))))
-    return -1;
+    return NOT_CARRIED;
   for (Op link = first;; link = only_user(result_of(link))) {
     if (is_tensor(get_a(link))) // The next trip would overwrite its registers.
-      return -1;
+      return A_IN_REGISTERS;
     Value sum = result_of(link);
     if (!continues(only_user(sum), link))
-      return is_used_only_in_branches(sum) && same_value(carried_next(loop, index), sum) ? index : -1;
+      return is_used_only_in_branches(sum) && same_value(carried_next(loop, index), sum) ? index
+                                                                                         : NOT_CARRIED;
   }
 }
 
-bool can_overlap_trips(Op loop, Op mma) {
-  if (completion_of(mma) == DONE_AT_ISSUE || has_wait(mma))
-    return false;
-  if (completion_of(mma) == DONE_AT_GROUP_WAIT)
-    return carried_accumulator(loop, mma) >= 0;
+Reason why_not_overlapped(Op loop, Op mma) {
+  static const Reason used = {"each trip works on this dot's sum", NULL};
+  if (completion_of(mma) == DONE_AT_GROUP_WAIT) {
+    switch (carried_accumulator(loop, mma)) {
+    case NOT_CARRIED: return used;
+    case A_IN_REGISTERS:
+      return (Reason){"A is computed in registers, which the next trip would overwrite", NULL};
+    default: return NO_REASON;
+    }
+  }
   if (is_defined_in(loop, buffer_of(get_acc(mma))))
-    return false;
+    return used;
   for (Op op = next_op(mma); !is_null(op); op = next_op(op))
     if (depends_on(op, mma) && kind_of(op) != OP_IF)
-      return false;
-  return true;
+      return used;
+  return NO_REASON;
 }
 
 static bool moves_tensor_memory(Op op, ValueList buffers) {

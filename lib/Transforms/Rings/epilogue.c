@@ -93,12 +93,24 @@ static void tile_store(Compile *c, Stagings *shared, Op store) {
     mlirOperationDestroy(replaced[i]);
 }
 
-void tile_epilogues(Compile *c, Op func) {
+static bool makes_descriptor_in_loop(Compile *c, Op func) {
   FOR_EACH_OF_KIND (maker, c, func, OP_MAKE_TENSOR_DESCRIPTOR)
     if (loop_depth(maker))
-      return; // A store in flight still needs its descriptor.
+      return true;
+  return false;
+}
+
+void tile_epilogues(Compile *c, Op func) {
+  bool replaces_maps = makes_descriptor_in_loop(c, func);
   Stagings shared = {0};
-  FOR_EACH_OF_KIND (store, c, func, OP_TMA_STORE)
-    if (loop_depth(store))
+  FOR_EACH_OF_KIND (store, c, func, OP_TMA_STORE) {
+    if (!loop_depth(store))
+      continue;
+    if (replaces_maps)
+      note_not_done(c, SWITCH_TILE_EPILOGUE, loc_of(store), weight_of_missing(c, SWITCH_TILE_EPILOGUE),
+                    (Reason){"a loop makes a descriptor, which a store in flight may still need",
+                             "make the descriptors before the loop"});
+    else
       tile_store(c, &shared, store);
+  }
 }

@@ -50,14 +50,32 @@ static Op only_op(Compile *c, Op loop, OpKind kind) {
   return ops.count == 1 && same_op(parent_of(ops.at[0]), loop) ? ops.at[0] : (Op){0};
 }
 
+static Reason why_not_in_parts(Compile *c, Op loop) {
+  Op mma = only_op(c, loop, OP_MMA);
+  if (is_null(mma) || get_plan(c, mma).form->gen != &mma_v2 || has_scales(mma))
+    return (Reason){"the loop needs exactly one dot, by mma.sync and without scales", NULL};
+  if (is_null(only_op(c, loop, OP_WAIT_COPIES)) || is_null(only_op(c, loop, OP_COMMIT_COPIES)) ||
+      ops_of_kind(c->arena, loop, OP_TMA_LOAD).count)
+    return (Reason){"the loop's loads must all arrive together, by cp.async", NULL};
+  if (!same_op(only_user(result_of(mma)), terminator(body_of(loop))))
+    return (Reason){"each trip works on the dot's sum", NULL};
+  if (ops_of_kind(c->arena, loop, OP_READ).count != 2 || is_null(ring_view(loop, get_a(mma))) ||
+      is_null(ring_view(loop, get_b(mma))))
+    return (Reason){"the dot must take the loop's two loads as they are, from rings of two slots or more",
+                    NULL};
+  if (!part_bits(c, mma))
+    return (Reason){"K is too short to cut into parts", "double the tile's K"};
+  return NO_REASON;
+}
+
 Op prefetch_fragments(Compile *c, Op loop) {
+  Reason obstacle = why_not_in_parts(c, loop);
+  if (obstacle.cause) {
+    note_not_done(c, SWITCH_PREFETCH_FRAGMENTS, loc_of(loop), SLOW, obstacle);
+    return loop;
+  }
   Op mma = only_op(c, loop, OP_MMA), wait = only_op(c, loop, OP_WAIT_COPIES),
      commit = only_op(c, loop, OP_COMMIT_COPIES);
-  if (is_null(mma) || is_null(wait) || is_null(commit) || get_plan(c, mma).form->gen != &mma_v2 ||
-      has_scales(mma) || !same_op(only_user(result_of(mma)), terminator(body_of(loop))) ||
-      ops_of_kind(c->arena, loop, OP_READ).count != 2 || ops_of_kind(c->arena, loop, OP_TMA_LOAD).count ||
-      is_null(ring_view(loop, get_a(mma))) || is_null(ring_view(loop, get_b(mma))) || !part_bits(c, mma))
-    return loop;
   note_switch(c, SWITCH_PREFETCH_FRAGMENTS, loc_of(mma), "each trip reads the first operands of the next");
   int bits = part_bits(c, mma), first = carried_count(loop);
   int counter = carried_index(loop, get_slot(ring_view(loop, get_a(mma))));

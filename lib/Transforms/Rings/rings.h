@@ -30,13 +30,13 @@ Op copy_ahead(Compile *c, Op loop, OpList producers, int distance, int slots, Op
 Op run_one_trip_ahead(Compile *c, Op loop, OpList ops, Op anchor);
 
 // In slice.c. A producer is a tile.copy, a tile.tma_load, a tt.load or a prologue, directly in the loop's
-// body. NULL if it can be issued on an earlier trip, or else why not.
-const char *why_not_ahead(Compile *c, Op loop, Op producer);
+// body. Says why it cannot be issued on an earlier trip, if it cannot.
+Reason why_not_ahead(Compile *c, Op loop, Op producer);
 
 // In await_mma.c.
 
-// Whether an MMA may still be running when the next trip starts, and the waits that allow it.
-bool can_overlap_trips(Op loop, Op mma);
+// What keeps an asynchronous MMA from running on into the next trip; and if nothing does, the waits for that.
+Reason why_not_overlapped(Op loop, Op mma);
 void await_on_next_trip(Compile *c, Op loop, Op mma);
 
 bool is_done_after(Op mma, Op wait); // Which follows it in its block.

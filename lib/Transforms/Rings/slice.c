@@ -8,6 +8,14 @@
 
 static void add_value(Slice *slice, Value value);
 
+static void blame(Slice *slice, const char *what, Op op) {
+  Arena *arena = slice->c->arena;
+  if (!slice->obstacle.cause)
+    slice->obstacle = (Reason){
+        arena_format(arena, "its address or mask depends on %s at %s", what, line_text(arena, loc_of(op))),
+        "compute them from the loop's counter and from plain loads"};
+}
+
 static void add_inputs(Slice *slice, Op op) {
   FOR_EACH_OPERAND (value, all_operands(op))
     add_value(slice, value);
@@ -15,7 +23,7 @@ static void add_inputs(Slice *slice, Op op) {
     FOR_EACH_OP (inner, region_of(op, region)) {
       bool is_passive = is_pure(inner) || kind_of(inner) == OP_IF || is_terminator(inner);
       if (!is_passive && !has_attr(op, MARK_PROLOGUE))
-        slice->obstacle = "its address comes from control flow that has effects";
+        blame(slice, "control flow that has effects", op);
       add_inputs(slice, inner);
     }
 }
@@ -36,7 +44,7 @@ static void add_value(Slice *slice, Value value) {
     return; // A prologue's ring, which is about to leave the loop.
   bool can_be_repeated = is_pure(op) || kind_of(op) == OP_IF || (kind_of(op) == OP_LOAD && !is_volatile(op));
   if (!can_be_repeated)
-    slice->obstacle = "its address depends on other work of the same trip";
+    blame(slice, "work of the same trip", op);
   add_inputs(slice, op);
 }
 
@@ -61,32 +69,31 @@ Slice slice_for(Compile *c, Op loop, OpList producers) {
   return slice;
 }
 
-// Why the slice's loads cannot pass what earlier trips do, or NULL.
-static const char *why_not_earlier(const Slice *slice) {
+// Why the slice's loads cannot pass what earlier trips do.
+static Reason why_not_earlier(const Slice *slice) {
   Compile *c = slice->c;
   VEC(Footprint) moved = {0}, writes = {0};
   FOR_EACH_IN (op, c, slice->loop) {
     if (synchronises(op))
-      return is_foreign(op) ? "the loop has impure assembly or an external call, which may wait for memory"
-                            : "the loop synchronises with other threads";
+      return why_not_passed(c->arena, op);
     if (writes_memory(op))
       PUSH(c->arena, writes, footprint_of(c, op));
   }
   if (!writes.count)
-    return NULL;
+    return NO_REASON;
   FOR_EACH_IN (op, c, slice->loop)
     if (accesses_memory(op) && map_get(&slice->needed, ancestor_in(slice->body, op).ptr))
       PUSH(c->arena, moved, footprint_of(c, op));
   FOR_EACH_AT (load, moved)
     FOR_EACH_AT (write, writes)
       if (must_follow(c, write, load, slice->loop))
-        return why_ordered(write, load);
-  return NULL;
+        return why_ordered(c->arena, write, load);
+  return NO_REASON;
 }
 
-const char *why_not_ahead(Compile *c, Op loop, Op producer) {
+Reason why_not_ahead(Compile *c, Op loop, Op producer) {
   Slice slice = slice_for(c, loop, (OpList){&producer, 1, 1});
-  return slice.obstacle ? slice.obstacle : why_not_earlier(&slice);
+  return slice.obstacle.cause ? slice.obstacle : why_not_earlier(&slice);
 }
 
 OpList hopeful_among(Compile *c, OpList producers) {

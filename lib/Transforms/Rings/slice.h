@@ -15,7 +15,7 @@ typedef struct {
   bool *carries;    // and which of those are in it.
   int distance;     // In trips.
   Value last_start; // A trip has a successor if its counter is below this.
-  const char *obstacle;
+  Reason obstacle;
 } Slice;
 
 // Where a slice has got to.

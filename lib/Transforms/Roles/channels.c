@@ -98,7 +98,15 @@ static void signal_by_tma(Compile *c, const Group *group, Op load, Queues queues
   Op own_signals = definer(get_signals(load));
   set_signals(load, queues.full);
   mlirOperationDestroy(own_signals);
-  if (group->multicast && has_attr(load, MARK_COMMON)) {
+  if (!is_on(c, SWITCH_MULTICAST) || !has_attr(load, MARK_COMMON))
+    return;
+  if (group->paired) {
+    note_not_done(c, SWITCH_MULTICAST, loc_of(load), HARMLESS,
+                  (Reason){"each block loads its own half", NULL});
+  } else if (!group->multicast) {
+    note_not_done(c, SWITCH_MULTICAST, loc_of(load), HARMLESS,
+                  (Reason){"this target's TMA serves only its own block", NULL});
+  } else {
     set_flag(load, ATTR_MULTICAST);
     note_switch(c, SWITCH_MULTICAST, loc_of(load), "one load serves all %u blocks", cluster_size(c));
   }

@@ -3,6 +3,8 @@
 #include "Layout/shared.h"
 #include "Transforms/Roles/roles.h"
 
+#include <assert.h>
+
 static bool is_fed(const Feed *feed, Value view) {
   FOR_EACH (producer, feed->producers)
     if (same_value(buffer_filled_by(producer), buffer_of(view)))
@@ -28,18 +30,43 @@ static Op only_clearing(Op loop, Op mma) {
   return clearing;
 }
 
+static Reason why_not_issued(Compile *c, const Feed *feed, OpList mmas) {
+  Op mma = mmas.at[0];
+  if (mmas.count != 1)
+    return (Reason){"the loop has several dots", NULL};
+  if (has_scales(mma))
+    return (Reason){"the dot has scales", NULL};
+  if (!same_op(parent_of(mma), feed->loop))
+    return (Reason){"the dot is not done once on each trip", NULL};
+  if (!is_fed(feed, get_a(mma)) || !is_fed(feed, get_b(mma)) ||
+      same_value(buffer_of(get_a(mma)), buffer_of(get_b(mma))))
+    return (Reason){"its operands are not two loads as they arrive", NULL};
+  if (feed->producers.count != 2 || !is_close(feed->producers.at[0], feed->producers.at[1]))
+    return (Reason){"the loop needs exactly two loads, next to each other", NULL};
+  if (ops_of_kind(c->arena, feed->loop, OP_READ).count || get_accumulates(mma).ptr ||
+      has_attr(mma, ATTR_OVERWRITE))
+    return (Reason){"the loop itself reads an operand, or reads or restarts the sum", NULL};
+  if (is_null(only_clearing(feed->loop, mma)))
+    return (Reason){"the sum does not start at zero, or goes on in another dot",
+                    "start at zero, and add the rest after the loop"};
+  return NO_REASON;
+}
+
 Op mma_for_issuer(Compile *c, const Feed *feed) {
-  OpList mmas = ops_of_kind(c->arena, feed->loop, OP_MMA), reads = ops_of_kind(c->arena, feed->loop, OP_READ);
-  if (mmas.count != 1 || reads.count || feed->producers.count != 2 ||
-      !is_close(feed->producers.at[0], feed->producers.at[1]))
+  OpList mmas = ops_of_kind(c->arena, feed->loop, OP_MMA);
+  if (!mmas.count || completion_of(mmas.at[0]) != DONE_AT_SIGNAL)
     return (Op){0};
   Op mma = mmas.at[0];
-  bool able = completion_of(mma) == DONE_AT_SIGNAL && same_op(parent_of(mma), feed->loop) &&
-              !has_scales(mma) && !get_accumulates(mma).ptr && !has_attr(mma, ATTR_OVERWRITE) &&
-              is_fed(feed, get_a(mma)) && is_fed(feed, get_b(mma)) &&
-              !same_value(buffer_of(get_a(mma)), buffer_of(get_b(mma))) &&
-              !is_null(only_clearing(feed->loop, mma));
-  return able ? mma : (Op){0};
+  Reason obstacle = why_not_issued(c, feed, mmas);
+  if (!obstacle.cause)
+    return mma;
+  if (loop_depth(feed->loop) && is_on(c, SWITCH_DOUBLE_ACCUMULATOR))
+    note_not_done(c, SWITCH_DOUBLE_ACCUMULATOR, loc_of(mma), weight_of_missing(c, SWITCH_DOUBLE_ACCUMULATOR),
+                  obstacle);
+  else
+    note_finding(c, loc_of(mma), ABOUT_TRANSFORMATION, HARMLESS, "this dot gets no warp of its own",
+                 obstacle);
+  return (Op){0};
 }
 
 // The dimension of the loaded tile along which the MMA's N runs, or -1 if TMA cannot load half of that.
@@ -63,6 +90,7 @@ static int dim_to_halve(Op load, Value b) {
 }
 
 static void load_half(Compile *c, Op load, Op mma, int dim) {
+  assert(dim >= 0);
   Value old = buffer_of(get_view(load));
   Shape shape = shape_of(old);
   shape.bits[dim]--;
@@ -87,20 +115,34 @@ static void load_half(Compile *c, Op load, Op mma, int dim) {
 
 // Two blocks that have the two halves of A's rows can share one MMA, and then each loads only half of B.
 // All of a kernel's tcgen05 instructions must agree on this.
-bool pair_blocks(Compile *c, const Feed *feed, Op mma) {
+static Reason why_not_paired(Compile *c, Op mma, Op load_of_b) {
   enum { ROW_BITS = 7, WIDEST_N_BITS = 8 };
+  Dot dot = get_plan(c, mma).dot;
+  if (cluster_size(c) != 2)
+    return (Reason){"it needs a cluster of two blocks", "num_ctas=2"};
+  if (ops_of_kind(c->arena, function_around(mma), OP_MMA).count != 1)
+    return (Reason){"the kernel has several dots", NULL};
+  if (dot.bits[DIM_M] != ROW_BITS || dot.bits[DIM_N] > WIDEST_N_BITS)
+    return (Reason){"each block needs 128 rows, and at most 256 columns", "a tile of 256x256 or 256x128"};
+  if (!has_attr(load_of_b, MARK_COMMON))
+    return (Reason){"B is not a TMA load that both blocks need", "load B through a descriptor"};
+  if (dim_to_halve(load_of_b, get_b(mma)) < 0)
+    return (Reason){"TMA cannot load half of B", "a wider B, with a descriptor of two dimensions to itself"};
+  return NO_REASON;
+}
+
+bool pair_blocks(Compile *c, const Feed *feed, Op mma) {
+  if (!is_on(c, SWITCH_TWO_CTA))
+    return false;
   Op func = function_around(mma), load = feed->producers.at[1];
   if (!same_value(buffer_filled_by(load), buffer_of(get_b(mma))))
     load = feed->producers.at[0];
-  Dot dot = get_plan(c, mma).dot;
-  if (cluster_size(c) != 2 || !is_on(c, SWITCH_TWO_CTA) || !has_attr(load, MARK_COMMON) ||
-      dot.bits[DIM_M] != ROW_BITS || dot.bits[DIM_N] > WIDEST_N_BITS ||
-      ops_of_kind(c->arena, func, OP_MMA).count != 1)
+  Reason obstacle = why_not_paired(c, mma, load);
+  if (obstacle.cause) {
+    note_not_done(c, SWITCH_TWO_CTA, loc_of(mma), SLOW, obstacle);
     return false;
-  int dim = dim_to_halve(load, get_b(mma));
-  if (dim < 0)
-    return false;
-  load_half(c, load, mma, dim);
+  }
+  load_half(c, load, mma, dim_to_halve(load, get_b(mma)));
   set_flag(mma, ATTR_PAIRED);
   set_flag(func, MARK_PAIRED);
   note_switch(c, SWITCH_TWO_CTA, loc_of(mma), "both blocks share each MMA, and load half of B each");
@@ -109,11 +151,14 @@ bool pair_blocks(Compile *c, const Feed *feed, Op mma) {
 
 static Queues open_accumulator(Compile *c, Op loop, Op mma) {
   Op alloc = definer(buffer_of(get_acc(mma)));
-  bool doubled = loop_depth(loop) > 0 && is_on(c, SWITCH_DOUBLE_ACCUMULATOR) &&
-                 2 * int_attr(alloc, ATTR_SLOT_SIZE, 0) <= c->options.target->tmem_columns;
+  bool wanted = loop_depth(loop) > 0 && is_on(c, SWITCH_DOUBLE_ACCUMULATOR);
+  bool doubled = wanted && 2 * int_attr(alloc, ATTR_SLOT_SIZE, 0) <= c->options.target->tmem_columns;
   if (doubled)
     note_switch(c, SWITCH_DOUBLE_ACCUMULATOR, loc_of(mma),
                 "each tile is stored while the next is multiplied");
+  else if (wanted)
+    note_not_done(c, SWITCH_DOUBLE_ACCUMULATOR, loc_of(mma), weight_of_missing(c, SWITCH_DOUBLE_ACCUMULATOR),
+                  (Reason){"tensor memory has no room for two such tiles", "halve the tile"});
   bool paired = has_attr(mma, ATTR_PAIRED);
   int slots = doubled ? 2 : 1, takers = (int)c->options.num_warps * (paired ? 2 : 1);
   Queues queues = create_queues(c, loop, slots, 1, takers);

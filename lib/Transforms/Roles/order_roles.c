@@ -5,7 +5,7 @@
 
 typedef struct {
   Map moved; // The ops that other roles do, or have a copy of.
-  const char *obstacle;
+  Reason obstacle;
 } Roles;
 
 bool is_for_every_role(Op op) { return kind_of(op) == OP_GRID_DEPENDENCY_WAIT || reaches_beyond_workers(op); }
@@ -36,8 +36,9 @@ static void add_meeting(const Hazard *hazard) {
     set_flag(barrier, MARK_GLOBAL_FENCE);
   if (!loop_depth(hazard->place) || !is_moved_load(hazard, hazard->later))
     return;
-  note(hazard->c, loc_of(hazard->later->op), "the loader waits here for the other warps on each trip: %s",
-       why_ordered(hazard->earlier, hazard->later));
+  note_finding(hazard->c, loc_of(hazard->later->op), ABOUT_PIPELINING, SLOW,
+               "the loader waits here for the other warps on each trip",
+               why_ordered(hazard->c->arena, hazard->earlier, hazard->later));
 }
 
 static bool never(Op op, const Footprint *later) {
@@ -52,10 +53,11 @@ static bool follows_foreign_code(const Hazard *hazard) {
 
 static void give_up(const Hazard *hazard) {
   Roles *roles = hazard->context;
-  roles->obstacle = "impure assembly or an external call comes before the loads";
+  roles->obstacle = (Reason){"impure assembly or an external call comes before the loads",
+                             "is_pure=True, if it touches no memory"};
 }
 
-const char *order_roles(Compile *c, Op func) {
+Reason order_roles(Compile *c, Op func) {
   static const Ordering orderings[] = {
       {.orders = never, .conflict = follows_foreign_code, .resolve = give_up},
       {.orders = roles_meet_at, .conflict = crosses_roles, .resolve = add_meeting, .outside_branches = true},
@@ -64,7 +66,7 @@ const char *order_roles(Compile *c, Op func) {
   FOR_EACH_IN (op, c, func)
     if (has_attr(op, ATTR_ROLE) || is_for_every_role(op))
       PUSH(c->arena, assigned, op);
-  Roles roles = {needed_for(c, assigned), NULL};
+  Roles roles = {needed_for(c, assigned), NO_REASON};
   keep_order(c, func, COUNT_OF(orderings), orderings, &roles);
   return roles.obstacle;
 }

@@ -85,18 +85,33 @@ static bool has_reduction_between(Op from, Op to) {
   return !same_op(from, to);
 }
 
-static bool plan_rotation(Compile *c, Rotation *r) {
+// Or says why there is none.
+static Reason plan_rotation(Compile *c, Rotation *r) {
   enum { MOST_WORKER_REGISTERS = 232 };
   OpList mmas = ops_of_kind(c->arena, r->loop, OP_MMA);
-  FOR_EACH (mma, mmas)
-    if (completion_of(mma) == DONE_AT_ISSUE || !same_op(parent_of(mma), r->loop))
-      return false;
-  if (mmas.count != 2 || is_short(r->loop, get_upper_bound(r->loop)))
-    return false;
+  FOR_EACH (mma, mmas) {
+    if (completion_of(mma) == DONE_AT_ISSUE)
+      return (Reason){"a dot of this loop uses neither wgmma nor tcgen05", NULL};
+    if (!same_op(parent_of(mma), r->loop))
+      return (Reason){"a dot of this loop is in a branch or an inner loop", NULL};
+  }
+  if (mmas.count != 2)
+    return (Reason){arena_format(c->arena, "this loop has %zu MMAs, and it takes exactly two", mmas.count),
+                    NULL};
+  if (is_short(r->loop, get_upper_bound(r->loop)))
+    return (Reason){"this loop has too few trips to gain by it", NULL};
   r->first = mmas.at[0];
   r->last = mmas.at[1];
-  return has_reduction_between(r->first, r->last) && find_tail(c, r) && find_inputs(c, r) &&
-         registers_needed(c->arena, body_of(r->loop)) + registers_of(get_a(r->last)) <= MOST_WORKER_REGISTERS;
+  if (!has_reduction_between(r->first, r->last))
+    return (Reason){"there is no reduction between the two dots", NULL};
+  if (!find_tail(c, r))
+    return (Reason){"the second dot must end the trip, and have to itself a B that the loader brings", NULL};
+  if (!find_inputs(c, r))
+    return (Reason){"the second dot's sum or operands are needed before the next trip's first dot", NULL};
+  if (registers_needed(c->arena, body_of(r->loop)) + registers_of(get_a(r->last)) > MOST_WORKER_REGISTERS)
+    return (Reason){"two trips' scores would not fit in the registers",
+                    "fewer keys to a trip, or more warps"};
+  return NO_REASON;
 }
 
 // Returns the carried values after it, followed by the tail's inputs.
@@ -183,10 +198,11 @@ static void skip_first_trip(Cursor at, Op loop) {
   set_lower_bound(loop, second);
 }
 
-bool overlap_softmax(Compile *c, Op loop) {
+Reason overlap_softmax(Compile *c, Op loop) {
   Rotation r = {.loop = loop, .accumulator = -1};
-  if (!plan_rotation(c, &r))
-    return false;
+  Reason obstacle = plan_rotation(c, &r);
+  if (obstacle.cause)
+    return obstacle;
   note_switch(c, SWITCH_OVERLAP_SOFTMAX, loc_of(r.last), "this dot runs during the next trip's softmax");
   hoist_operands(&r);
   int carried = carried_count(loop);
@@ -212,5 +228,5 @@ bool overlap_softmax(Compile *c, Op loop) {
   for (size_t i = r.tail.count; i--;)
     mlirOperationDestroy(r.tail.at[i]);
   postpone_users(c, early);
-  return true;
+  return NO_REASON;
 }

@@ -53,22 +53,28 @@ static void fit_op_to_warpgroup(Op op) {
     fit_to_warpgroup(carried_argument(op, i));
 }
 
-static const char *why_not_in_role(Op op, Role role, bool whole_warpgroup) {
+static Reason why_not_in_role(Arena *arena, Op op, Role role, bool whole_warpgroup) {
   OpKind kind = kind_of(op);
   if (belongs_to(op, role) || is_terminator(op))
-    return NULL;
+    return NO_REASON;
+  if (kind == OP_MAKE_TENSOR_DESCRIPTOR && loop_depth(op))
+    return (Reason){"a loop makes a descriptor that loads in flight may still need",
+                    "make it before the loop"};
   if (kind == OP_MAKE_TENSOR_DESCRIPTOR)
-    return loop_depth(op) ? "a loop makes a descriptor that loads in flight may still need" : NULL;
+    return NO_REASON;
   Layout layout;
   bool simple = (is_pure(op) && !region_count(op) && kind != OP_CONVERT) || kind == OP_FOR || kind == OP_IF ||
                 (kind == OP_LOAD && !is_volatile(op));
   for (int i = 0; !whole_warpgroup && i < result_count(op); i++)
     simple &= !get_layout(result(op, i), &layout);
-
-  return simple ? NULL : "an address or a loop's bound depends on the workers' results";
+  if (simple)
+    return NO_REASON;
+  return (Reason){arena_format(arena, "an address or a loop's bound depends on the workers' results, at %s",
+                               line_text(arena, loc_of(op))),
+                  "compute it from scalars and plain loads"};
 }
 
-static const char *move_out(Compile *c, Op func, Op fork, bool copies) {
+static Reason move_out(Compile *c, Op func, Op fork, bool copies) {
   OpList kept = {0};
   for (Role role = 0; role < ROLE_WORKERS; role++) {
     if (!has_role(c, func, role))
@@ -83,8 +89,8 @@ static const char *move_out(Compile *c, Op func, Op fork, bool copies) {
   for (Role role = 0; role < ROLE_WORKERS && region_of(fork, role).ptr; role++) {
     OpList ops = ops_of_role(c, fork, role);
     FOR_EACH (op, ops) {
-      const char *obstacle = why_not_in_role(op, role, copies && role == ROLE_LOADER);
-      if (obstacle)
+      Reason obstacle = why_not_in_role(c->arena, op, role, copies && role == ROLE_LOADER);
+      if (obstacle.cause)
         return obstacle;
       fit_op_to_warpgroup(op);
     }
@@ -94,7 +100,7 @@ static const char *move_out(Compile *c, Op func, Op fork, bool copies) {
     if (has_effect(op) && (!has_attr(op, ATTR_ROLE) || is_within(op, fork)))
       PUSH(c->arena, kept, op);
   keep_only(c, func, kept);
-  return NULL;
+  return NO_REASON;
 }
 
 // What has been put at the top of the kernel for the channels.
@@ -104,13 +110,14 @@ static bool is_shared_by_roles(Op op) {
   return kind_of(op) == OP_SIGNALS || kind_of(op) == OP_TOKEN;
 }
 
-const char *specialize(Compile *c, Op func, Feeds feeds) {
+Reason specialize(Compile *c, Op func, Feeds feeds) {
   if (c->options.num_warps < WARPGROUP || c->options.num_warps > MOST_WORKERS)
-    return "it needs 4, 8 or 16 warps";
+    return (Reason){"it needs 4, 8 or 16 warps",
+                    c->options.num_warps < WARPGROUP ? "num_warps=4" : "num_warps=16"};
   bool copies = kind_of(feeds.at[0].producers.at[0]) == OP_COPY;
   open_channels(c, feeds);
-  const char *obstacle = order_roles(c, func);
-  if (obstacle)
+  Reason obstacle = order_roles(c, func);
+  if (obstacle.cause)
     return obstacle;
   Op start = first_op(body_of(func));
   while (is_shared_by_roles(start))
@@ -168,7 +175,7 @@ int blocks_without_roles(Compile *c, Op func, int shared_bytes) {
 }
 
 // As many blocks share an SM as still leave the workers what they need.
-const char *share_registers(Compile *c, Op func, int shared_bytes) {
+Reason share_registers(Compile *c, Op func, int shared_bytes) {
   Op fork = ops_of_kind(c->arena, func, OP_SPECIALIZE).at[0];
   int workers = (int)c->options.num_warps, others = (int)int_attr(fork, ATTR_WARPS, 0);
   int needed = workers_need(c, func);
@@ -187,7 +194,8 @@ const char *share_registers(Compile *c, Op func, int shared_bytes) {
                 "%d more warps load%s, and keep %d registers each so that the others can have %d", others,
                 region_of(fork, ROLE_ISSUER).ptr ? " and issue MMAs" : "", theirs,
                 min_int(ours, MOST_TRADED_REGISTERS));
-    return NULL;
+    return NO_REASON;
   }
-  return "more warps would leave too few registers";
+  return (Reason){"more warps would leave too few registers",
+                  c->options.max_registers ? "allow more registers" : "fewer warps, or a narrower tile"};
 }

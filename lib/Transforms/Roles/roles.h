@@ -23,9 +23,9 @@ static inline Op assign_role(Op op, Role role) {
   return op;
 }
 
-// In roles.c. Both return NULL, or else why the kernel cannot be specialised; it is then ruined.
-const char *specialize(Compile *c, Op func, Feeds feeds);
-const char *share_registers(Compile *c, Op func, int shared_bytes); // Once the memory is known.
+// In roles.c. Both say why the kernel cannot be specialised, if it cannot; it is then ruined.
+Reason specialize(Compile *c, Op func, Feeds feeds);
+Reason share_registers(Compile *c, Op func, int shared_bytes); // Once the memory is known.
 
 int blocks_without_roles(Compile *c, Op func, int shared_bytes); // On one SM.
 
@@ -48,7 +48,7 @@ void sink_releases(Compile *c, Op func); // Once every MMA has its wait.
 
 // In order_roles.c.
 bool is_for_every_role(Op op);
-const char *order_roles(Compile *c, Op func); // NULL, or else why they cannot be kept in order.
+Reason order_roles(Compile *c, Op func); // Says why they cannot be kept in order, if they cannot.
 
 // In issuer.c.
 Op mma_for_issuer(Compile *c, const Feed *feed); // Null if the workers must keep it.
@@ -56,6 +56,6 @@ bool pair_blocks(Compile *c, const Feed *feed, Op mma);
 void hand_to_issuer(Compile *c, const Feed *feed, Op mma);
 
 // In overlap_softmax.c.
-bool overlap_softmax(Compile *c, Op loop); // False if the loop is not of that kind.
+Reason overlap_softmax(Compile *c, Op loop); // Or says why not, and leaves the loop alone.
 
 #endif

@@ -25,9 +25,9 @@ typedef struct {
 typedef struct {
   Op op;
   Wish wish;
-  bool async;   // cp.async can do it.
-  bool hopeful; // It is that wide only if some dividend is not negative.
-  int vector;   // The most elements that one instruction can load.
+  CopyObstacle obstacle; // To cp.async.
+  bool hopeful;          // It is that wide only if some dividend is not negative.
+  int vector;            // The most elements that one instruction can load.
   uint32_t inner_bit;
 } Load;
 
@@ -58,17 +58,6 @@ static void add_wishes(Compile *c, const AxisTable *axes, StagedDot *dot, MmaOpe
   }
 }
 
-// Buffers hold neither predicates nor pointers as loads give them.
-static bool is_plain_data(Value value) { return ty_of(value) != TY_I1 && ty_of(value) != TY_POINTER; }
-
-static bool can_copy(const Compile *c, Op load, int widest_bytes) {
-  if (!target_has(c->options.target, FEAT_CP_ASYNC) || widest_bytes < LEAST_COPY_BYTES)
-    return false;
-  bool fills_with_zeros = !get_other(load).ptr || is_zero(get_other(load));
-  bool may_be_cached = !is_volatile(load) && int_attr(load, ATTR_CACHE, CACHE_DEFAULT) != CACHE_CV;
-  return is_plain_data(result_of(load)) && fills_with_zeros && may_be_cached;
-}
-
 static BitMap swizzled_along(Value like, uint32_t inner_bit) {
   Shape shape = shape_of(like);
   int inner = shape.rank - 1;
@@ -88,7 +77,7 @@ static Load describe_load(const Compile *c, const AxisTable *axes, Op op, const 
                .inner_bit = access_order(&access).image[0]};
   BitMap placement = swizzled_along(result_of(op), load.inner_bit);
   access_copies_into(&access, &placement);
-  load.async = can_copy(c, op, access_widest_bytes(&access));
+  load.obstacle = copy_obstacle(c, op, access_widest_bytes(&access));
   return load;
 }
 
@@ -122,12 +111,14 @@ static void stage_load(Compile *c, const Load *load) {
   Op op = load->op;
   bool may_run_ahead = kind_of(parent_of(op)) == OP_FOR;
   bool gives_fragments_in_loop = loop_depth(op) > 0 && load->wish.read_by_threads;
-  if (load->async && (may_run_ahead || load->wish.read_in_place || gives_fragments_in_loop)) {
+  if (!load->obstacle && (may_run_ahead || load->wish.read_in_place || gives_fragments_in_loop)) {
     replace_by_copy(c, load);
     return;
   }
-  if (may_run_ahead && !is_volatile(op))
+  if (may_run_ahead && !is_volatile(op)) {
     set_int(op, MARK_PREFETCH, load->vector);
+    set_int(op, MARK_NOT_COPIED, load->obstacle);
+  }
   if (gives_fragments_in_loop && is_plain_data(result_of(op)))
     pass_through_buffer(c, load);
 }
@@ -201,6 +192,36 @@ static bool is_asked_to_run_ahead(Op load) {
   return is_tensor(value) && ty_is_float(ty_of(value)) && int_attr(parent_of(load), HINT_NUM_STAGES, 0) > 1;
 }
 
+static bool has_dot(Compile *c, Op loop) {
+  FOR_EACH_IN (op, c, loop)
+    if (is_dot(op))
+      return true;
+  return false;
+}
+
+// Of a load in a loop that the pipeline pass will not even consider. Small ones matter little.
+static void report_if_left_out(Compile *c, Op load, bool feeds_dot) {
+  static const char what[] = "this load is not pipelined";
+  Value value = result_of(load);
+  if (!loop_depth(load) || ty_bytes(ty_of(value)) << index_bits_of(value) < VECTOR_BYTES << thread_bits(c))
+    return;
+  Op parent = parent_of(load);
+  Weight weight = c->options.num_stages > 1 && has_dot(c, parent) ? SLOW : HARMLESS;
+  if (feeds_dot && kind_of(parent) == OP_WHILE)
+    note_finding(c, loc_of(load), ABOUT_PIPELINING, weight, what,
+                 (Reason){"it is in a while loop", "a for loop"});
+  else if (feeds_dot && kind_of(parent) != OP_FOR)
+    note_finding(c, loc_of(load), ABOUT_PIPELINING, weight, what,
+                 (Reason){"it is in a branch", "load before the branch, under a mask"});
+  else if (feeds_dot && is_volatile(load))
+    note_finding(c, loc_of(load), ABOUT_PIPELINING, weight, what,
+                 (Reason){"it is volatile", "drop volatile=True"});
+  else if (c->options.explains && !feeds_dot && kind_of(load) == OP_LOAD && kind_of(parent) == OP_FOR &&
+           ty_is_float(ty_of(value)) && !is_asked_to_run_ahead(load) && has_dot(c, parent))
+    add_finding(c, loc_of(load), ABOUT_PIPELINING, HARMLESS, what,
+                (Reason){"it feeds no dot", "name the stages in its loop: tl.range(..., num_stages=3)"});
+}
+
 bool stage(Compile *c, Op module) {
   Op func = kernel_of(module);
   ir_simplify(func);
@@ -228,6 +249,7 @@ bool stage(Compile *c, Op module) {
   VEC(Load) loads = {0};
   FOR_EACH_OF_KIND (op, c, func, OP_LOAD) {
     const Wish *wish = map_get(&wishes, op.ptr);
+    report_if_left_out(c, op, wish != NULL);
     if (wish || is_asked_to_run_ahead(op))
       PUSH(c->arena, loads, describe_load(c, &axes, op, wish));
   }
@@ -235,7 +257,10 @@ bool stage(Compile *c, Op module) {
     stage_load(c, load);
   FOR_EACH_IN (op, c, func)
     switch (kind_of(op)) {
-    case OP_DESCRIPTOR_LOAD: stage_tma_load(c, op); break;
+    case OP_DESCRIPTOR_LOAD:
+      report_if_left_out(c, op, map_get(&wishes, op.ptr) != NULL);
+      stage_tma_load(c, op);
+      break;
     case OP_DESCRIPTOR_STORE:
     case OP_DESCRIPTOR_REDUCE: stage_tma_store(c, op); break;
     case OP_GATHER: stage_gather(c, op); break;

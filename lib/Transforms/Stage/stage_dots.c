@@ -4,6 +4,7 @@
 // Then neighbours cancel out. A dot that adds to what another's read gave takes that buffer itself, and an
 // accumulator that is read at the end of a trip and written at the start of the next stays where it is.
 #include "Analysis/origins.h"
+#include "IR/findings.h"
 #include "Layout/shared.h"
 #include "Layout/tensor_memory.h"
 #include "Transforms/Buffers/buffers.h"
@@ -106,6 +107,18 @@ static bool comes_from_a_dot(Value value, int depth) {
   return false;
 }
 
+// A tile that a loop loads, and that threads then handle only to turn it.
+static void note_if_only_turned(Compile *c, const StagedDot *dot, MmaOperand which) {
+  Op source = definer(view_source(mma_operand(dot->op, which)));
+  if ((kind_of(source) != OP_LOAD && !is_read_from(source, SPACE_SHARED)) || !loop_depth(source))
+    return;
+  char name = which == MMA_A ? 'A' : 'B';
+  note_finding(c, loc_of(dot->op), ABOUT_WIDTH, SLOW,
+               arena_format(c->arena, "%c is transposed through registers on each trip", name),
+               (Reason){"this MMA reads operands of that type only with K contiguous",
+                        arena_format(c->arena, "keep %c in memory with K contiguous", name)});
+}
+
 static Value stage_factor(Compile *c, const StagedDot *dot, MmaOperand which, bool tensor_memory_to_spare) {
   enum { SEARCH_DEPTH = 12 };
   const MmaGen *gen = dot->plan.form->gen;
@@ -126,6 +139,8 @@ static Value stage_factor(Compile *c, const StagedDot *dot, MmaOperand which, bo
       return written_to(before(c, dot->op), value, SPACE_TENSOR, &placement);
     }
   }
+  if (dot->across_k[which] && !across)
+    note_if_only_turned(c, dot, which);
   Shape shape = shape_of(value);
   BitMap placement = shared_swizzled(&shape, across ? across_dim(value, which) : k_dim(value, which),
                                      ty_bytes(ty_of(value)));

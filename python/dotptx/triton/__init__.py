@@ -18,6 +18,7 @@ from ._settings import MULTIPROCESSORS, VARIABLE, FallbackWarning, Settings, cho
 from ._torch_private import UnsupportedTorch
 
 if TYPE_CHECKING:
+    from .._compile import Strict
     from .._explain import Report
     from .._targets import Arch, Target
 
@@ -76,7 +77,7 @@ def enable(
     *,
     compiler: str = "dotptx",
     fallback: bool = False,
-    strict: bool = False,
+    strict: Strict = False,
     checks: bool = True,
     waive: str | None = None,
     max_steps: int = 0,
@@ -93,7 +94,7 @@ def enable(
         device: "gpu", "emulator", or "auto" for the GPU if there is one of that `arch`.
         compiler: "triton" leaves the compiling to Triton, so that the emulator checks its PTX.
         fallback: A kernel that dotptx cannot compile goes to Triton with a warning, instead of raising an error.
-        strict: A dot that misses its target's best instruction is an error.
+        strict: A dot that misses its target's best instruction is an error, as are fewer stages. With "all", every slow path is.
         checks: Whether the emulator looks for races, unwritten memory and missing fences.
         waive: Checks to leave out besides the default ones, with commas between, such as "global-races".
         max_steps: The warp instructions after which the emulator takes a block to be stuck, if not 50 million.
@@ -142,10 +143,10 @@ def enable_from_environment() -> None:
         _switch(choose_settings(**keywords, trust_gpu=True))
 
 
-def explain_launch(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any], target: Target) -> Report:
+def explain_launch(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any], target: Target, assemble: bool) -> Report:
     """The part of `dotptx.explain` that needs Triton."""
     current_release()
     from ._front_end import report_on_launch
 
     with _lock:
-        return report_on_launch(kernel, args, keywords, target)
+        return report_on_launch(kernel, args, keywords, target, assemble)

@@ -115,6 +115,16 @@ def _tritons_ptxas(capability: int) -> Any:
     return None
 
 
+def _assembler(options: Any, capability: int) -> Assembler:
+    return Assembler(
+        ptxas=getattr(_tritons_ptxas(capability), "path", None),
+        flags=[*_releases.current_release().ptxas_flags, *(options.ptx_options or "").split()],
+        optimize=not knobs.nvidia.disable_ptxas_opt,
+        line_info=not knobs.compilation.disable_line_info,
+        timeout_seconds=_ASSEMBLER_SECONDS,
+    )
+
+
 class Backend(CUDABackend):
     """Triton makes one of these whenever it needs one, so the settings belong to a subclass: see `backend_with`."""
 
@@ -154,7 +164,7 @@ class Backend(CUDABackend):
             return target(f"sm_{capability}")
         return named if named and named.compute_capability == capability else target(capability)
 
-    def translate_options(self, options: Any, module: Any) -> Options:
+    def translate_options(self, options: Any, module: Any, capability: int) -> Options:
         if options.instrumentation_mode:
             raise CompileError(f"Triton's instrumentation mode {options.instrumentation_mode!r} is not supported")
         if (threads := options.num_warps * WARP_SIZE) > MOST_THREADS:
@@ -172,10 +182,11 @@ class Backend(CUDABackend):
             libraries=[path for _, path in options.extern_libs],
             keep_ir=True,
             cache=False,  # Triton has one.
+            assembler=_assembler(options, capability),
         )
 
     def _compile(self, module: Any, ttir: str, options: Any, capability: int) -> Kernel:
-        there, keywords = self.choose_target(capability), vars(self.translate_options(options, module))
+        there, keywords = self.choose_target(capability), vars(self.translate_options(options, module, capability))
         kernel = compile(ttir, there, **keywords)
         if options.maxnreg and there.tmem_columns and "tt.warp_specialize" in ttir and kernel.num_warps == options.num_warps:
             # Triton would add warps, and maxnreg is their average: those that compute would get far more.
@@ -246,14 +257,9 @@ class Backend(CUDABackend):
             metadata["dotptx_ptx"] = str(source)
         if metadata.get("compiler", self.settings.compiler) == "triton":
             return super().make_cubin(source, metadata, options, capability)
-        fusion = [] if options.enable_fp_fusion else ["--fmad=false"]
-        assembler = Assembler(
-            ptxas=getattr(_tritons_ptxas(capability), "path", None),
-            flags=[*_releases.current_release().ptxas_flags, *fusion, *(options.ptx_options or "").split()],
-            optimize=not knobs.nvidia.disable_ptxas_opt,
-            line_info=not knobs.compilation.disable_line_info,
-            timeout_seconds=_ASSEMBLER_SECONDS,
-        )
+        assembler = _assembler(options, capability)
+        if not options.enable_fp_fusion:
+            assembler = dataclasses.replace(assembler, flags=["--fmad=false", *assembler.flags])
         try:
             binary = assemble(source.encode(errors="surrogateescape"), self.choose_target(capability), assembler)
         except Error as error:

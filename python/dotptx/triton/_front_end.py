@@ -68,7 +68,7 @@ def _is_jit(kernel: Any) -> bool:
     return isinstance(kernel, JITFunction) or hasattr(kernel, "fn") and _is_jit(kernel.fn)
 
 
-def report_on_launch(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any], target: Target) -> Report:
+def report_on_launch(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any], target: Target, assemble: bool) -> Report:
     if not isinstance(kernel, CompiledKernel) and not _is_jit(kernel):
         raise TypeError(f"expected TTIR, a @triton.jit function or a compiled kernel, not {type(kernel).__name__}")
     emulator = Emulator(target)
@@ -87,4 +87,5 @@ def report_on_launch(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any
         codegen = backend.get_codegen_implementation(options)
         module = source.make_ir(backend.target, options, codegen, backend.get_module_map(), context)
         module = backend.make_ttir(module, {}, options, target.compute_capability)
-    return report_on(str(module).encode(), None, target, backend.translate_options(options, module))
+    translated = backend.translate_options(options, module, target.compute_capability)
+    return report_on(str(module).encode(), None, target, translated, assemble)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import _library as c
+from .._compile import Strict, check_strict
 from .._errors import NoDevice
 from .._targets import Arch, Target, target
 
@@ -31,7 +32,7 @@ class Settings:
     device: str  # "gpu" or "emulator"
     compiler: str = "dotptx"
     fallback: bool = False
-    strict: bool = False
+    strict: Strict = False
     checks: bool = True
     waive: str = ""
     max_steps: int = 0
@@ -74,6 +75,7 @@ def choose_settings(arch: Arch | None = None, device: str = "auto", *, trust_gpu
     """With `trust_gpu`, device="gpu" is not checked: a worker that only compiles needs none."""
     c.choose("device", device, c.DEVICES)
     c.choose("compiler", others.get("compiler", "dotptx"), _COMPILERS)
+    check_strict(others.get("strict", False))
     c.count("multiprocessors", others.get("multiprocessors", MULTIPROCESSORS))
     if not others.get("checks", True) and (others.get("check_empty") or others.get("check_slices")):
         raise ValueError("check_empty and check_slices are among the checks, which checks=False turns off")
@@ -91,12 +93,13 @@ def choose_settings(arch: Arch | None = None, device: str = "auto", *, trust_gpu
 
 
 def _read_value(name: str, given: str, default: object) -> object:
-    if not isinstance(default, int):
+    if not isinstance(default, int) or (name, given) == ("strict", "all"):
         return given
     try:
         return _TRUTH[given.lower()] if isinstance(default, bool) else int(given)
     except (KeyError, ValueError):
         wanted = "1 or 0" if isinstance(default, bool) else "a number"
+        wanted = f"all, {wanted}" if name == "strict" else wanted
         raise ValueError(f"{name} in {VARIABLE} must be {wanted}, not {given!r}") from None
 
 
