@@ -153,7 +153,7 @@ class Report:
 
     def _usage_lines(self) -> Iterator[str]:
         if self.assembler_problem:
-            yield f"  registers: not known: {self.assembler_problem.splitlines()[0]}"
+            yield f"  registers: not known: {self.assembler_problem.splitlines()[0].removesuffix(':')}"
         if usage := self.usage:
             occupancy = f"{usage.warps_per_sm} of {usage.max_warps_per_sm} warps, limited by {usage.limiter}"
             spills = usage.spill_store_bytes + usage.spill_load_bytes

@@ -91,7 +91,8 @@ def test_the_registers_are_those_of_the_cubin(shell):
 def test_without_an_assembler_only_the_registers_are_missing(shell, tmp_path):
     report = explain(shell, MATMUL.read_text(), "--arch", 80, "--cuda-path", tmp_path)
     assert report["usage"] is None and "ptxas" in report["assembler_problem"] and len(report["accesses"]) == 3
-    assert "registers: not known: " in shell.ok("explain", MATMUL, "--arch", 80, "--cuda-path", tmp_path)
+    text = shell.ok("explain", MATMUL, "--arch", 80, "--cuda-path", tmp_path)
+    assert text.endswith("registers: not known: nothing here can assemble\n")
     assert "ptxas" in shell.fails("compile", MATMUL, "--arch", 80, "--cuda-path", tmp_path, "--strict=all")
 
 

@@ -198,11 +198,17 @@ static void print_notes_and_findings(const dotptx_report *report) {
   }
 }
 
+// Its first line, without a colon that leads on to details.
+static int headline_length(const char *message) {
+  size_t length = strcspn(message, "\n");
+  return (int)(length && message[length - 1] == ':' ? length - 1 : length);
+}
+
 static void print_usage(const dotptx_report *report) {
   const dotptx_usage *usage = dotptx_report_usage(report);
   const char *problem = dotptx_report_assembler_problem(report);
   if (problem)
-    printf("  registers: not known: %.*s\n", (int)strcspn(problem, "\n"), problem);
+    printf("  registers: not known: %.*s\n", headline_length(problem), problem);
   if (usage)
     printf("  registers: %u, spills: %u bytes, occupancy: %u of %u warps, limited by %s\n", usage->registers,
            usage->spill_store_bytes + usage->spill_load_bytes, usage->warps_per_sm, usage->max_warps_per_sm,
