@@ -52,7 +52,7 @@ lint: all
 
 bench: all
 	@third_party/setup.sh test bench
-	@$(WITH_DEPS) python bench/bench.py --json build/bench.json --plot build/bench.png
+	@$(WITH_DEPS) python bench/bench.py --json build/bench.json --plot build/bench.png $(if $(BESIDE),--beside $(BESIDE))
 	@DOTPTX_CACHE_DIR=build/bench-cache DOTPTX_CACHE_SIZE=16M build/test/api/library examples/matmul.ttir
 	@$(WITH_DEPS) python bench/jit.py
 	@if build/bin/dotptx targets --arch native >/dev/null 2>&1; then \

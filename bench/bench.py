@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import extras
+from emulator_speed import time_emulator
 from goals import loop_ratio, misses
 from measure import PEERS, Counts, Failure, Figures, Times, installed_peers, measure_dotptx, measure_triton
 from stored import CORPUS, ROOT, TARGETS, Kernel, stored_kernels
@@ -169,6 +170,7 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the ratios")
     parser.add_argument("--record", action="store_true", help=f"renew these rows of {RECORD.relative_to(ROOT)}")
     parser.add_argument("--emulator", action="store_true", help="time only the emulator")
+    parser.add_argument("--beside", type=Path, metavar="DOTPTX", help="time the emulator of this other build's program too")
     parser.add_argument("--scaling", action="store_true", help="time only kernels of growing size")
     options = parser.parse_args()
     everything = not (options.names or options.emulator or options.scaling or options.record)
@@ -179,7 +181,7 @@ def main() -> None:
             if everything or options.scaling:
                 extras.time_scaling(options.arch, options.repeats or 1, Path(scratch))
             if everything or options.emulator:
-                extras.time_emulator(options.arch, Path(scratch))
+                time_emulator(options.arch, options.repeats or 1, options.beside, Path(scratch))
         except (Failure, OSError) as failure:
             raise SystemExit(f"error: {failure}") from None
 

@@ -1,12 +1,8 @@
-"""The benchmark's smaller parts: how the compiler scales, how fast the emulator is, and the plot."""
+"""The benchmark's smaller parts: how the compiler scales, and the plot."""
 
-import os
 from pathlib import Path
 
-import numpy as np
-
-from measure import DOTPTX, Failure, cost
-from stored import ROOT
+from measure import DOTPTX, cost
 
 TILE, POINTERS = "tensor<64x64xf32>", "tensor<64x64x!tt.ptr<f16>>"
 HALVES, ROW, COLUMN = "tensor<64x64xf16>", "tensor<64xf32>", "tensor<64x1xf32>"
@@ -67,24 +63,6 @@ def time_scaling(targets: list[int], repeats: int, folder: Path) -> None:
                 spent.append(cost(repeats, DOTPTX, "compile", path, "--arch", cc, "--no-cache", "-o", folder / "long.ptx")[0])
             cells.append(f"sm_{cc} {spent[1]['ms'] / spent[0]['ms']:4.1f} and {spent[1]['mb'] / spent[0]['mb']:.1f}")
         print(f"  {name:14} {'   '.join(cells)}", flush=True)
-
-
-def time_emulator(targets: list[int], folder: Path) -> None:
-    size, tile = 1024, 128
-    a, b = np.random.default_rng(0).integers(-1, 2, (2, size, size)).astype(np.float16)
-    for name, array in {"a": a, "b": b, "c": np.zeros_like(a)}.items():
-        np.save(folder / f"{name}.npy", array)
-    expected = a.astype(np.float32) @ b.astype(np.float32)
-    arguments = [*(folder / f"{name}.npy" for name in "abc"), size, size, size]
-    print(f"\nThe emulator on a {size}x{size}x{size} fp16 matmul, in seconds of wall time on {os.cpu_count()} cores:")
-    for cc in targets:
-        command = [DOTPTX, "run", ROOT / "examples/matmul.ttir", "--arch", cc, "--grid", f"{size // tile},{size // tile}"]
-        seconds = []
-        for flags in (["--no-checks"], []):
-            seconds.append(cost(1, *command, *flags, "--out", folder / "out", "--", *arguments)[0]["wall_ms"] / 1000)
-            if not np.array_equal(np.load(folder / "out/c.npy"), expected):
-                raise Failure(f"the product is wrong on sm_{cc}")
-        print(f"  sm_{cc}: {seconds[0]:.1f} without checks, {seconds[1]:.1f} with every check", flush=True)
 
 
 def plot(ratios: dict[str, list[float]], path: Path) -> None:
