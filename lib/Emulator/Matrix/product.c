@@ -8,7 +8,7 @@ enum { STRIP = 8, MAX_TERMS = 32 };
 
 // A loop over columns becomes a vector only if it is not unrolled, and the loops inside it are.
 // NOLINTBEGIN(bugprone-macro-parentheses): j and k are names.
-#define FOR_EACH_COLUMN(j) _Pragma("GCC unroll 1") for (size_t j = 0; j < STRIP; j++)
+#define FOR_EACH_COLUMN(j, count) _Pragma("GCC unroll 1") for (size_t j = 0; j < (count); j++)
 #define FOR_EACH_TERM(k, count) _Pragma("GCC unroll 32") for (size_t k = 0; k < (count); k++)
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -129,107 +129,123 @@ VECTORIZED static void take_any_step(const Job *job, Step step) {
 }
 
 // ---- The same step in 32 bits, for numbers far from the ends of f32's range. A product that counts is then
-// exact in a float, and is less than 2^27 units. It takes a square of 8 strips through each of its phases,
-// since one strip alone would leave the host waiting.
+// exact in a float, and is less than 2^27 units. It takes a patch of 8 rows through each of its phases, since
+// one row alone would leave the host waiting. A patch is two strips wide where D allows, to fill the widest
+// vectors.
 
-enum { ORDINARY_EXPONENT = 100, TERMS_IN_32_BITS = 16, SQUARE = STRIP * STRIP };
+enum {
+  ORDINARY_EXPONENT = 100,
+  TERMS_IN_32_BITS = 16,
+  PATCH_ROWS = 8,
+  WIDE = 2 * STRIP,
+  MAX_PATCH = PATCH_ROWS * WIDE
+};
 
 typedef struct {
-  float sums[SQUARE];
-  int32_t largest[SQUARE], of_scales[SQUARE]; // Exponents: of the products, and of their scales.
-  float product_to_units[SQUARE], unit[SQUARE];
-  int32_t units[MAX_TERMS / TERMS_IN_32_BITS][SQUARE]; // Of the products.
-} Square;
+  float sums[MAX_PATCH];
+  int32_t largest[MAX_PATCH], of_scales[MAX_PATCH]; // Exponents: of the products, and of their scales.
+  float product_to_units[MAX_PATCH], unit[MAX_PATCH];
+  int32_t units[MAX_TERMS / TERMS_IN_32_BITS][MAX_PATCH]; // Of the products.
+} Patch;
 
-INLINED void load_square(const Job *job, Step step, size_t block, Square *square) {
+INLINED void load_patch(const Job *job, Step step, size_t block, size_t width, Patch *patch) {
   const MatrixScratch *matrices = job->matrices;
   const int32_t *b = &matrices->b_exponents[step.first * job->n + step.column];
-  for (size_t i = 0; i < STRIP; i++) {
+  for (size_t i = 0; i < PATCH_ROWS; i++) {
     const int32_t *a = &matrices->a_exponents[(step.row + i) * job->k + step.first];
-    FOR_EACH_COLUMN (j) {
+    FOR_EACH_COLUMN (j, width) {
       int32_t largest = 2 * ZERO_EXPONENT;
       FOR_EACH_TERM (k, block)
         largest = larger(largest, a[k] + b[k * job->n + j]);
-      square->largest[i * STRIP + j] = largest;
-      square->of_scales[i * STRIP + j] = scale_exponent(job, 0, step.row + i, step.column + j);
-      square->sums[i * STRIP + j] = matrices->sums[(step.row + i) * job->n + step.column + j];
+      patch->largest[i * width + j] = largest;
+      patch->of_scales[i * width + j] = scale_exponent(job, 0, step.row + i, step.column + j);
+      patch->sums[i * width + j] = matrices->sums[(step.row + i) * job->n + step.column + j];
     }
   }
 }
 
 // Returns false if some exponent is not ordinary.
-INLINED bool choose_units(const Job *job, Square *square) {
+INLINED bool choose_units(const Job *job, size_t width, Patch *patch) {
   int32_t is_unusual = 0;
-  for (size_t i = 0; i < SQUARE; i++) {
-    int32_t exponent = larger(square->largest[i] + square->of_scales[i],
-                              exponent_of(square->sums[i], job->least_c_exponent));
+  for (size_t i = 0; i < PATCH_ROWS * width; i++) {
+    int32_t exponent =
+        larger(patch->largest[i] + patch->of_scales[i], exponent_of(patch->sums[i], job->least_c_exponent));
     is_unusual |=
         (exponent > ORDINARY_EXPONENT) | ((exponent < -ORDINARY_EXPONENT) & (exponent > ZERO_EXPONENT / 2));
     int32_t last_bit =
         smaller(larger(exponent, larger(job->least_exponent, -ORDINARY_EXPONENT)), ORDINARY_EXPONENT) -
         job->core->fraction_bits;
-    square->product_to_units[i] =
-        float_power_of_two(larger(smaller(square->of_scales[i] - last_bit, 127), -126));
-    square->sums[i] *= float_power_of_two(-last_bit);
-    square->unit[i] = float_power_of_two(last_bit);
+    patch->product_to_units[i] =
+        float_power_of_two(larger(smaller(patch->of_scales[i] - last_bit, 127), -126));
+    patch->sums[i] *= float_power_of_two(-last_bit);
+    patch->unit[i] = float_power_of_two(last_bit);
   }
   return !is_unusual;
 }
 
-INLINED void count_units(const Job *job, Step step, size_t terms, const Square *square, int32_t *units) {
+INLINED void count_units(const Job *job, Step step, size_t terms, size_t width, const Patch *patch,
+                         int32_t *units) {
   const float *b = &job->matrices->b[step.first * job->n + step.column];
-  for (size_t i = 0; i < STRIP; i++) {
+  for (size_t i = 0; i < PATCH_ROWS; i++) {
     const float *a = &job->matrices->a[(step.row + i) * job->k + step.first];
-    FOR_EACH_COLUMN (j) {
+    FOR_EACH_COLUMN (j, width) {
       int32_t sum = 0;
       FOR_EACH_TERM (k, terms)
-        sum += (int32_t)(a[k] * b[k * job->n + j] * square->product_to_units[i * STRIP + j]);
-      units[i * STRIP + j] = sum;
+        sum += (int32_t)(a[k] * b[k * job->n + j] * patch->product_to_units[i * width + j]);
+      units[i * width + j] = sum;
     }
   }
 }
 
-INLINED double total_units(const Square *square, size_t block, size_t i) {
-  double total = (double)(int32_t)square->sums[i] + square->units[0][i];
-  return block > TERMS_IN_32_BITS ? total + square->units[1][i] : total;
+INLINED double total_units(const Patch *patch, size_t block, size_t i) {
+  double total = (double)(int32_t)patch->sums[i] + patch->units[0][i];
+  return block > TERMS_IN_32_BITS ? total + patch->units[1][i] : total;
 }
 
-INLINED bool take_ordinary_step(const Job *job, Step step, size_t block) {
-  Square square;
-  load_square(job, step, block, &square);
-  if (!choose_units(job, &square))
+INLINED bool take_ordinary_step(const Job *job, Step step, size_t block, size_t width) {
+  Patch patch;
+  load_patch(job, step, block, width, &patch);
+  if (!choose_units(job, width, &patch))
     return false;
   size_t terms = block < TERMS_IN_32_BITS ? block : TERMS_IN_32_BITS;
   for (size_t part = 0; part < block / terms; part++, step.first += terms)
-    count_units(job, step, terms, &square, square.units[part]);
+    count_units(job, step, terms, width, &patch, patch.units[part]);
   if (job->gives_f16) {
-    for (size_t i = 0; i < SQUARE; i++)
-      square.sums[i] = nearest_f16(total_units(&square, block, i) * square.unit[i]);
+    for (size_t i = 0; i < PATCH_ROWS * width; i++)
+      patch.sums[i] = nearest_f16(total_units(&patch, block, i) * patch.unit[i]);
   } else {
-    for (size_t i = 0; i < SQUARE; i++)
-      square.sums[i] =
-          (float)cut_mantissa(total_units(&square, block, i), job->core->kept_bits) * square.unit[i];
+    for (size_t i = 0; i < PATCH_ROWS * width; i++)
+      patch.sums[i] =
+          (float)cut_mantissa(total_units(&patch, block, i), job->core->kept_bits) * patch.unit[i];
   }
-  for (size_t i = 0; i < STRIP; i++)
-    memcpy(&job->matrices->sums[(step.row + i) * job->n + step.column], &square.sums[i * STRIP],
-           STRIP * sizeof(float));
+  for (size_t i = 0; i < PATCH_ROWS; i++)
+    memcpy(&job->matrices->sums[(step.row + i) * job->n + step.column], &patch.sums[i * width],
+           width * sizeof(float));
   return true;
 }
 
 // ---- The methods.
 
-INLINED void take_steps(const Job *shared_job, size_t block) {
+INLINED void take_steps_in_patches(const Job *shared_job, size_t block, size_t width) {
   const Job job = *shared_job; // No store can change a copy.
   for (size_t first = 0; first < job.k; first += block) {
-    for (size_t column = 0; column < job.n; column += STRIP) {
-      for (size_t row = 0; row < job.m; row += STRIP) {
-        if (take_ordinary_step(&job, (Step){row, column, first, first + block}, block))
+    for (size_t column = 0; column < job.n; column += width) {
+      for (size_t row = 0; row < job.m; row += PATCH_ROWS) {
+        if (take_ordinary_step(&job, (Step){row, column, first, first + block}, block, width))
           continue;
-        for (size_t i = 0; i < STRIP; i++)
-          take_any_step(shared_job, (Step){row + i, column, first, first + block});
+        for (size_t i = 0; i < PATCH_ROWS; i++)
+          for (size_t j = 0; j < width; j += STRIP)
+            take_any_step(shared_job, (Step){row + i, column + j, first, first + block});
       }
     }
   }
+}
+
+INLINED void take_steps(const Job *job, size_t block) {
+  if (job->n % WIDE)
+    take_steps_in_patches(job, block, STRIP);
+  else
+    take_steps_in_patches(job, block, WIDE);
 }
 
 VECTORIZED static void multiply_fused(const Job *job, const Type *a, const Type *b) {
@@ -250,10 +266,10 @@ VECTORIZED static void multiply_fused(const Job *job, const Type *a, const Type 
 
 // Exact for elements of 4 bits, and for integers of 8.
 INLINED void sum_products(const Job *job, Step step, float sums[STRIP]) {
-  FOR_EACH_COLUMN (j)
+  FOR_EACH_COLUMN (j, STRIP)
     sums[j] = 0;
   for (size_t k = step.first; k < step.end; k++)
-    FOR_EACH_COLUMN (j)
+    FOR_EACH_COLUMN (j, STRIP)
       sums[j] += job->matrices->a[step.row * job->k + k] * job->matrices->b[k * job->n + step.column + j];
 }
 
@@ -267,7 +283,7 @@ VECTORIZED static void multiply_grouped(const Job *job) {
         float sums[STRIP];
         sum_products(job, (Step){row, column, i * block, (i + 1) * block}, sums);
         size_t scale = i * job->scales / terms.count;
-        FOR_EACH_COLUMN (j) {
+        FOR_EACH_COLUMN (j, STRIP) {
           terms.values[i][j] = sums[j] * scale_of(job, scale, row, column + j);
           terms.exponents[i][j] = scale_exponent(job, scale, row, column + j);
         }
@@ -326,7 +342,7 @@ VECTORIZED static void multiply_integers(const Job *job, bool saturates) {
       float sums[STRIP];
       uint32_t *d = &job->matrices->d[row * job->n + column];
       sum_products(job, (Step){row, column, 0, job->k}, sums);
-      FOR_EACH_COLUMN (j) {
+      FOR_EACH_COLUMN (j, STRIP) {
         int64_t total = (int64_t)(int32_t)d[j] + (int32_t)sums[j];
         d[j] = (uint32_t)(!saturates          ? total
                           : total < INT32_MIN ? INT32_MIN

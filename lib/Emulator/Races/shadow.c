@@ -232,8 +232,8 @@ INLINED bool check_against(const Check *check, Records *records, size_t index, u
       return false;
     // Whatever is ordered after this write will be ordered after the record too.
     if (verdict == VERDICT_ORDERED && (check->access.kind & (ACCESS_WRITE | ACCESS_STRONG)) == ACCESS_WRITE &&
-        !(record->units &= (uint16_t)~units))
-      *record = records->at[--records->count];
+        !(record->units &= (uint16_t)~units) && i != --records->count)
+      *record = records->at[records->count];
   }
   return true;
 }
