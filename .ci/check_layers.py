@@ -29,7 +29,8 @@ LAYERS: dict[str, list[str]] = {
     "Toolchain": ["Cuda"],
     "Emulator": ["Support"],  # It judges the compiler, so it shares none of its tables.
     "Runtime": ["Emulator", "Cuda"],
-    "Driver": ["Validate", "Emit", "Toolchain", "Runtime"],
+    "Estimate": ["Runtime"],
+    "Driver": ["Validate", "Emit", "Toolchain", "Estimate"],
 }
 # The same for the subfolders of one folder. "." is the files beside them.
 ROOMS: dict[str, dict[str, list[str]]] = {
@@ -65,6 +66,7 @@ ROOMS: dict[str, dict[str, list[str]]] = {
         "Copy": ["Scalar"],
         "Matrix": ["Copy"],
         "Run": ["Matrix"],
+        "Trace": ["Run"],
     },
     "IR": {".": [], "Dialects": ["."]},
     "Toolchain": {"Cache": [], "Llvm": [], ".": ["Cache", "Llvm"]},

@@ -71,6 +71,7 @@ def prebuild(out: Path, workloads: list[Workload], cc: int, variants: dict[str, 
                 if launch["shared_bytes"] > target_facts(cc)["shared_bytes"]:
                     continue
                 cubin = shutil.copy(assemble(ptx, cc), out / f"{workload.name}.{compiler}.cubin")
+                shutil.copy(ptx, Path(cubin).with_suffix(".ptx"))  # For estimates of the same code.
             except Failure as failure:
                 print(f"{workload.name}: {compiler}: {failure}"[:200])
                 continue

@@ -72,9 +72,28 @@ typedef struct dotptx_target {
 } dotptx_target;
 
 const dotptx_target *dotptx_target_at(size_t index); // NULL past the last.
-// Reads "120", "12.0", "12.0a", "sm_120", "sm_120f", "native" or "portable", in any letter case. NULL means
-// "native", which is the calling thread's current GPU, or else the first.
+// Reads "120", "12.0", "12.0a", "sm_120", "sm_120f", "native", "portable" or a card's name, in any letter
+// case. NULL means "native", which is the calling thread's current GPU, or else the first.
 dotptx_error *dotptx_target_find(const char *spelling, const dotptx_target **out);
+
+// A product, with the figures that estimates of time rest on. Rates of memory are those that kernels reach.
+typedef struct {
+  const char *name; // "H100"
+  const dotptx_target *target;
+  bool is_default; // What a bare target means.
+  uint32_t multiprocessors;
+  double mhz, loaded_mhz; // With idle tensor cores, and with busy ones.
+  double f16_tflops;      // At the first of those clocks, adding into f32.
+  double dram_gb_per_s, l2_gb_per_s;
+  uint64_t l2_bytes;
+  double l2_latency, dram_latency; // In cycles.
+  double launch_microseconds;
+  const char *sources, *trust; // Where the figures are from, and how far estimates can be trusted.
+} dotptx_card;
+
+const dotptx_card *dotptx_card_at(size_t index); // NULL past the last.
+// Reads a card's name, or any spelling of a target, which stands for its commonest card.
+dotptx_error *dotptx_card_find(const char *spelling, const dotptx_card **out);
 
 typedef struct {
   const char *name;
@@ -480,8 +499,8 @@ typedef struct {
   size_t extra_buffer_count;
   // All blocks are to run at once, as a grid-wide barrier needs. A grid that cannot be resident is refused.
   bool cooperative;
-  // What the emulator decides that by: its multiprocessors, 128 by default, and the registers that the
-  // assembler has given each thread, or 0 if they are not known.
+  // What the emulator decides that by: its multiprocessors, by default those of the target's commonest card,
+  // and the registers that the assembler has given each thread, or 0 if they are not known.
   uint32_t multiprocessors, registers;
   // The rest is for the emulator too. Once another thread or a signal handler makes `*stop` nonzero, the
   // launch soon ends, with DOTPTX_FAULT unless it was complete.
@@ -529,6 +548,44 @@ const char *dotptx_module_device(const dotptx_module *module); // "emulator", or
 dotptx_error *dotptx_module_launch(const dotptx_module *module, const dotptx_launch *launch,
                                    dotptx_result **out);
 void dotptx_module_free(dotptx_module *module);
+
+// ---- Estimating time, with no GPU
+
+typedef struct {
+  size_t size;     // sizeof(dotptx_estimate_options)
+  const char *gpu; // As dotptx_card_find reads it. By default, the commonest card of the kernel's target.
+  bool timeline;   // For dotptx_estimation_timeline.
+  // Of each thread, as the assembler has said. With no registers given, dotptx_estimate asks it.
+  uint32_t registers, spill_store_bytes, spill_load_bytes;
+} dotptx_estimate_options;
+
+// Every figure is an estimate.
+typedef struct {
+  const char *gpu;
+  double microseconds; // Between events around the launch, with an empty L2.
+  // "tensor cores", "DRAM", "L2", "shared memory", "special functions", "issue slots", "latency" or
+  // "too few blocks"
+  const char *bound;
+  double tflops, gb_per_s; // The second is of DRAM.
+  const char *trust;
+} dotptx_timing;
+
+typedef struct dotptx_estimation dotptx_estimation;
+
+// The launch's buffers must be in host memory, and are left as they were. Of its other fields, these read the
+// grid, the arguments, `max_steps` and `stop`.
+dotptx_error *dotptx_estimate(dotptx_compiler *compiler, const dotptx_kernel *kernel,
+                              const dotptx_launch *launch, const dotptx_estimate_options *options,
+                              dotptx_estimation **out);
+// The same for a module on the emulator, which does not know its registers.
+dotptx_error *dotptx_module_estimate(const dotptx_module *module, const dotptx_launch *launch,
+                                     const dotptx_estimate_options *options, dotptx_estimation **out);
+const dotptx_timing *dotptx_estimation_timing(const dotptx_estimation *estimation);
+const char *dotptx_estimation_text(const dotptx_estimation *estimation); // With the busiest units and lines.
+const char *dotptx_estimation_json(const dotptx_estimation *estimation);
+// What the blocks of one SM do, in the Chrome trace format. NULL unless `timeline` was set.
+const char *dotptx_estimation_timeline(const dotptx_estimation *estimation);
+void dotptx_estimation_free(dotptx_estimation *estimation);
 
 // ---- What the launchers that `dotptx compile --emit c` writes are made of. RUNTIME
 

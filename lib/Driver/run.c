@@ -91,3 +91,37 @@ dotptx_error *dotptx_run(dotptx_compiler *compiler, const dotptx_kernel *kernel,
   dotptx_module_free(module);
   return error;
 }
+
+static dotptx_error *read_usage(dotptx_compiler *compiler, const dotptx_kernel *kernel,
+                                dotptx_estimate_options *options) {
+  Arena arena = {0};
+  Assembled cubin = {0};
+  dotptx_error *error = kernel_assemble(&arena, compiler, kernel, NULL, &cubin);
+  FOR_EACH (usage, cubin.usages) {
+    if (strcmp(usage.kernel, kernel->data.info.name) == 0) {
+      options->registers = usage.registers;
+      options->spill_store_bytes = usage.spill_store_bytes;
+      options->spill_load_bytes = usage.spill_load_bytes;
+    }
+  }
+  arena_free(&arena);
+  return error;
+}
+
+dotptx_error *dotptx_estimate(dotptx_compiler *compiler, const dotptx_kernel *kernel,
+                              const dotptx_launch *launch, const dotptx_estimate_options *given,
+                              dotptx_estimation **out) {
+  dotptx_estimate_options options;
+  dotptx_error *error = READ_OPTIONS(dotptx_estimate_options, &options, given);
+  if (error)
+    return error;
+  options.size = sizeof options;
+  dotptx_module *module = object_new(sizeof *module);
+  error = fill_module(compiler, kernel, DOTPTX_DEVICE_EMULATOR, true, module);
+  if (!error && !options.registers)
+    error = read_usage(compiler, kernel, &options);
+  if (!error)
+    error = dotptx_module_estimate(module, launch, &options, out);
+  dotptx_module_free(module);
+  return error;
+}

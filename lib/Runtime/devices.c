@@ -4,9 +4,11 @@
 #include "Cuda/driver.h"
 #include "Support/object.h"
 #include "Support/text.h"
+#include "Target/cards.h"
 #include "Target/public.h"
 
 #include <pthread.h>
+#include <string.h>
 #include <strings.h>
 
 static const Target *target_of_device(const CudaDevice *device) {
@@ -57,9 +59,9 @@ static dotptx_error *refuse_spelling(const char *spelling) {
       text_printf(&known, " %d", row->compute_capability);
   dotptx_error *error;
   if (spelling)
-    error =
-        error_new(DOTPTX_UNSUPPORTED, "unknown target '%s'; the capabilities are%s (see `dotptx targets`)",
-                  spelling, known.chars);
+    error = error_new(DOTPTX_UNSUPPORTED,
+                      "unknown target '%s'; the capabilities are%s (see `dotptx targets` and `dotptx cards`)",
+                      spelling, known.chars);
   else
     error =
         error_new(DOTPTX_BAD_INPUT,
@@ -78,11 +80,58 @@ dotptx_error *dotptx_target_find(const char *spelling, const dotptx_target **out
     error = refuse_spelling(NULL);
   else if (is_native(spelling))
     error = target_of_gpu(&row);
+  else if (card_named(spelling))
+    row = target_parse(card_named(spelling)->target);
   else if (!(row = strcasecmp(spelling, "portable") == 0 ? target_portable() : target_parse(spelling)))
     error = refuse_spelling(spelling);
   if (!error)
     *out = target_public(row);
   return error;
+}
+
+static dotptx_error *refuse_card(const char *spelling) {
+  Arena arena = {0};
+  Text known = {.arena = &arena};
+  for (const Card *card = cards; card < cards + card_count; card++)
+    text_printf(&known, " %s", card->name);
+  dotptx_error *error =
+      error_new(DOTPTX_UNSUPPORTED, "no card is known for '%s'; the cards are%s", spelling, known.chars);
+  arena_free(&arena);
+  return error;
+}
+
+// The driver's name for a GPU has the card's among its words, as in "NVIDIA GeForce RTX 4090".
+static const Card *card_of_device(const CudaDevice *device) {
+  Arena arena = {0};
+  Text joined = {.arena = &arena};
+  Strings words = split_list(&arena, device->name, ' ');
+  FOR_EACH (word, words)
+    text_printf(&joined, "%s", word);
+  const Card *found = NULL;
+  for (const Card *card = cards; card < cards + card_count; card++) {
+    bool matches = arch_parse(card->target).number == device->compute_capability &&
+                   strcasestr(text_chars(&joined), card->name);
+    found = matches && (!found || strlen(card->name) > strlen(found->name)) ? card : found;
+  }
+  arena_free(&arena);
+  return found;
+}
+
+dotptx_error *dotptx_card_find(const char *spelling, const dotptx_card **out) {
+  const Card *card = is_native(spelling) ? NULL : card_named(spelling);
+  const dotptx_target *target = NULL;
+  dotptx_error *error = card ? NULL : dotptx_target_find(spelling, &target);
+  if (error && is_native(spelling))
+    return error;
+  dotptx_error_free(error);
+  if (target && is_native(spelling))
+    card = card_of_device(cuda_current_device());
+  if (target && !card)
+    card = card_of_target(target_row(target));
+  if (!card)
+    return refuse_card(target ? target->name : spelling);
+  *out = dotptx_card_at((size_t)(card - cards));
+  return NULL;
 }
 
 dotptx_error *arch_find(const char *spelling, Arch *out) {

@@ -1,5 +1,7 @@
 #include "Runtime/launch.h"
+#include "Target/cards.h"
 #include "Target/occupancy.h"
+#include "Target/public.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -93,17 +95,20 @@ static dotptx_error *add_scratch(Launch *launch) {
   return NULL;
 }
 
-dotptx_error *launch_emulate(Launch *launch, const EmuModule *module, dotptx_result *result) {
+static uint32_t count_multiprocessors(const Launch *launch) {
+  if (launch->request->multiprocessors)
+    return launch->request->multiprocessors;
+  const Card *card = card_of_target(target_row(launch->data->info.target));
+  return card ? card->multiprocessors : EMU_DEFAULT_MULTIPROCESSORS;
+}
+
+dotptx_error *launch_for_emulator(Launch *launch, const EmuModule *module, EmuLaunch *out) {
   static const EmuSchedule schedules[] = {[DOTPTX_SCHEDULE_LATE] = EMU_SCHEDULE_LATE,
                                           [DOTPTX_SCHEDULE_EARLY] = EMU_SCHEDULE_EARLY,
                                           [DOTPTX_SCHEDULE_MIXED] = EMU_SCHEDULE_MIXED};
   const dotptx_launch *request = launch->request;
   if ((size_t)request->schedule >= COUNT_OF(schedules))
     return error_new(DOTPTX_BAD_INPUT, "the schedule is unknown");
-  uint64_t blocks = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
-  if (blocks > MAX_BLOCKS)
-    return error_new(DOTPTX_BAD_INPUT, "the grid has %" PRIu64 " blocks, and the emulator's limit is %d",
-                     blocks, MAX_BLOCKS);
   dotptx_error *error = add_scratch(launch);
   if (error)
     return error;
@@ -120,8 +125,7 @@ dotptx_error *launch_emulate(Launch *launch, const EmuModule *module, dotptx_res
                                .seed = request->seed,
                                .max_steps = request->max_steps,
                                .threads = request->threads,
-                               .multiprocessors = request->multiprocessors ? request->multiprocessors
-                                                                           : EMU_DEFAULT_MULTIPROCESSORS,
+                               .multiprocessors = count_multiprocessors(launch),
                                .shared_limit_bytes = launch->data->info.target->shared_bytes,
                                .sm = (uint32_t)launch->data->info.target->compute_capability,
                                .unwritten_word = request->unwritten_word,
@@ -137,8 +141,6 @@ dotptx_error *launch_emulate(Launch *launch, const EmuModule *module, dotptx_res
       run.kernel = emu_kernel(module, i);
   if (!run.kernel)
     return error_new(DOTPTX_BAD_INPUT, "the PTX has no kernel named %s", launch->data->info.name);
-  if (request->cooperative && (error = check_residency(launch, &run)))
-    return error;
 
   void **values;
   if ((error = launch_pack(launch, emu_encode_tensor_map, &values)) ||
@@ -146,6 +148,20 @@ dotptx_error *launch_emulate(Launch *launch, const EmuModule *module, dotptx_res
     return error;
   for (size_t i = 0; i < launch->slot_count; i++)
     arguments[i] = (EmuArgument){values[i], launch->slots[i].bytes};
+  *out = run;
+  return NULL;
+}
+
+dotptx_error *launch_emulate(Launch *launch, const EmuModule *module, dotptx_result *result) {
+  const dotptx_launch *request = launch->request;
+  uint64_t blocks = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
+  if (blocks > MAX_BLOCKS)
+    return error_new(DOTPTX_BAD_INPUT, "the grid has %" PRIu64 " blocks, and the emulator's limit is %d",
+                     blocks, MAX_BLOCKS);
+  EmuLaunch run = {0};
+  dotptx_error *error = launch_for_emulator(launch, module, &run);
+  if (error || (request->cooperative && (error = check_residency(launch, &run))))
+    return error;
   EmuResult outcome = {0};
   emu_launch(launch->arena, module, &run, &outcome);
   if (outcome.error)

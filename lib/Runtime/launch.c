@@ -49,20 +49,29 @@ static dotptx_error *read_grid(Launch *launch) {
   return NULL;
 }
 
+dotptx_error *launch_prepare(Arena *arena, const dotptx_module *module, const dotptx_launch *given,
+                             Launch *launch) {
+  dotptx_launch *request = NEW(arena, dotptx_launch, 1);
+  *launch =
+      (Launch){.arena = arena, .data = &module->data, .is_on_gpu = !module->emulated, .request = request};
+  dotptx_error *error = READ_OPTIONS(dotptx_launch, request, given);
+  if (error || (error = read_args(arena, &request->args, request->arg_count, request->arg_size)) ||
+      (error = read_args(arena, &request->extra_buffers, request->extra_buffer_count, request->arg_size)))
+    return error;
+  if (!module->emulated && (request->profile || request->host_addresses))
+    return error_new(DOTPTX_UNSUPPORTED, "only the emulator can %s",
+                     request->profile ? "make a profile" : "use host addresses");
+  if ((error = check_count(arena, module, request->arg_count)) || (error = read_grid(launch)) ||
+      (error = launch_bind(launch)))
+    return error;
+  return module_check_apart(module, launch);
+}
+
 static dotptx_error *launch_in(Arena *arena, const dotptx_module *module, const dotptx_launch *given,
                                dotptx_result *result) {
-  dotptx_launch request;
-  dotptx_error *error = READ_OPTIONS(dotptx_launch, &request, given);
-  if (error || (error = read_args(arena, &request.args, request.arg_count, request.arg_size)) ||
-      (error = read_args(arena, &request.extra_buffers, request.extra_buffer_count, request.arg_size)))
-    return error;
-  if (!module->emulated && (request.profile || request.host_addresses))
-    return error_new(DOTPTX_UNSUPPORTED, "only the emulator can %s",
-                     request.profile ? "make a profile" : "use host addresses");
-  Launch launch = {
-      .arena = arena, .data = &module->data, .is_on_gpu = !module->emulated, .request = &request};
-  if ((error = check_count(arena, module, request.arg_count)) || (error = read_grid(&launch)) ||
-      (error = launch_bind(&launch)) || (error = module_check_apart(module, &launch)))
+  Launch launch;
+  dotptx_error *error = launch_prepare(arena, module, given, &launch);
+  if (error)
     return error;
   return module->emulated ? launch_emulate(&launch, module->emulated, result)
                           : gpu_launch(&module->gpu, &launch);

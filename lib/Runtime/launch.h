@@ -57,6 +57,7 @@ typedef const char *TensorMapEncoder(const EmuTensorMapArgs *args, uint8_t map[E
 // Points at the bytes of each parameter, once the buffers have addresses.
 dotptx_error *launch_pack(const Launch *launch, TensorMapEncoder *encode, void ***values);
 
+dotptx_error *launch_for_emulator(Launch *launch, const EmuModule *module, EmuLaunch *out);
 // Leaves any profile in the result, which may be NULL.
 dotptx_error *launch_emulate(Launch *launch, const EmuModule *module, dotptx_result *result);
 

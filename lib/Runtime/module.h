@@ -14,6 +14,9 @@ struct dotptx_module {
 
 dotptx_error *module_emulate(dotptx_module *module, const char *ptx, const char *source_name);
 dotptx_error *device_check(dotptx_device device); // Refuses a number that is no enumerator.
+// Checks a request, and binds its arguments.
+dotptx_error *launch_prepare(Arena *arena, const dotptx_module *module, const dotptx_launch *given,
+                             Launch *launch);
 // Refuses a bound launch whose arguments overlap where the code relies on them not to.
 dotptx_error *module_check_apart(const dotptx_module *module, const Launch *launch);
 

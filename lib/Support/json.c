@@ -46,7 +46,7 @@ static int append(const char *chars, size_t length, void *text) {
 
 const char *json_finish(Arena *arena, json_t *value) {
   Text text = {.arena = arena};
-  json_dump_callback(value, append, &text, JSON_INDENT(2));
+  json_dump_callback(value, append, &text, JSON_INDENT(2) | JSON_REAL_PRECISION(10));
   json_decref(value);
   text_append(&text, "\n", 1);
   return text.chars;

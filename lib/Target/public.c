@@ -1,5 +1,6 @@
 #include "Target/public.h"
 
+#include "Target/cards.h"
 #include "Target/compatibility.h"
 
 #include <pthread.h>
@@ -38,6 +39,39 @@ const dotptx_target *dotptx_target_at(size_t index) {
 
 const dotptx_target *target_public(const Target *row) {
   return row ? dotptx_target_at((size_t)(row - targets)) : NULL;
+}
+
+static dotptx_card *public_cards; // Parallel to `cards`, and never freed.
+
+static void describe_cards(void) {
+  static Arena arena;
+  public_cards = NEW(&arena, dotptx_card, card_count);
+  for (size_t i = 0; i < card_count; i++) {
+    const Card *row = &cards[i];
+    const Target *target = target_parse(row->target);
+    public_cards[i] =
+        (dotptx_card){.name = row->name,
+                      .target = target_public(target),
+                      .is_default = card_of_target(target) == row,
+                      .multiprocessors = row->multiprocessors,
+                      .mhz = row->mhz,
+                      .loaded_mhz = row->loaded_mhz,
+                      .f16_tflops = 2 * row->core->tensor.f16 * row->multiprocessors * row->mhz / 1e6,
+                      .dram_gb_per_s = row->dram_gb_per_s,
+                      .l2_gb_per_s = row->l2_gb_per_s,
+                      .l2_bytes = (uint64_t)(row->l2_mib * (1 << 20)),
+                      .l2_latency = row->l2_latency,
+                      .dram_latency = row->dram_latency,
+                      .launch_microseconds = row->launch_microseconds,
+                      .sources = row->sources,
+                      .trust = row->trust};
+  }
+}
+
+const dotptx_card *dotptx_card_at(size_t index) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, describe_cards);
+  return index < card_count ? &public_cards[index] : NULL;
 }
 
 // By name, because a program may hold the runtime library as well as this one.

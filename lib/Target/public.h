@@ -1,4 +1,4 @@
-// The rows of the target table as the public API shows them.
+// The rows of the tables of targets and cards as the public API shows them.
 #ifndef DOTPTX_TARGET_PUBLIC_H
 #define DOTPTX_TARGET_PUBLIC_H
 

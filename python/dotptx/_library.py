@@ -59,6 +59,24 @@ Target = _struct(
     reserved_shared_bytes=c_uint32,
     max_warps_per_sm=c_uint32,
 )
+Card = _struct(
+    "dotptx_card",
+    name=c_char_p,
+    target=POINTER(Target),
+    is_default=c_bool,
+    multiprocessors=c_uint32,
+    mhz=c_double,
+    loaded_mhz=c_double,
+    f16_tflops=c_double,
+    dram_gb_per_s=c_double,
+    l2_gb_per_s=c_double,
+    l2_bytes=c_uint64,
+    l2_latency=c_double,
+    dram_latency=c_double,
+    launch_microseconds=c_double,
+    sources=c_char_p,
+    trust=c_char_p,
+)
 CompilerOptions = _struct(
     "dotptx_compiler_options",
     size=c_size_t,
@@ -267,6 +285,15 @@ Launch = _struct(
     unwritten_word=c_uint32,
     count_from_buffer_starts=c_bool,
 )
+EstimateOptions = _struct(
+    "dotptx_estimate_options",
+    size=c_size_t,
+    gpu=c_char_p,
+    timeline=c_bool,
+    registers=c_uint32,
+    spill_store_bytes=c_uint32,
+    spill_load_bytes=c_uint32,
+)
 
 # The result, then the parameters. Objects, errors and the places for results are all plain pointers here.
 _P = c_void_p
@@ -278,6 +305,8 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "error_free": (None, _P),
     "target_at": (POINTER(Target), c_size_t),
     "target_find": (_P, c_char_p, _P),
+    "card_at": (POINTER(Card), c_size_t),
+    "card_find": (_P, c_char_p, _P),
     "compiler_create_with": (_P, POINTER(CompilerOptions), _P),
     "compile": (_P, _P, c_char_p, c_size_t, POINTER(Options), _P),
     "load_ptx": (_P, c_char_p, c_size_t, POINTER(PtxOptions), _P),
@@ -311,6 +340,11 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "result_profile_table": (c_char_p, _P),
     "result_profile_json": (c_char_p, _P),
     "result_free": (None, _P),
+    "estimate": (_P, _P, _P, POINTER(Launch), POINTER(EstimateOptions), _P),
+    "estimation_text": (c_char_p, _P),
+    "estimation_json": (c_char_p, _P),
+    "estimation_timeline": (c_char_p, _P),
+    "estimation_free": (None, _P),
     "module_from_kernel": (_P, _P, _P, POINTER(ModuleOptions), _P),
     "module_launch": (_P, _P, POINTER(Launch), _P),
     "module_free": (None, _P),

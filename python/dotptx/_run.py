@@ -152,15 +152,30 @@ def _print(context: int, text: int, length: int) -> None:
     sys.stdout.write(ctypes.string_at(text, length).decode(errors="replace"))
 
 
-def _pack_args(args: Sequence[Any], reachable: Sequence[Pointer], keep_to_slices: bool) -> tuple[_Buffers, Any, Any]:
-    """The memory, and the C arrays of the arguments and of the extra buffers."""
-    pointers = list(map(_pointer, args))
-    buffers = _Buffers([*filter(None, pointers), *reachable], keep_to_slices)
+def pack_launch(
+    grid: int | Sequence[int], args: Sequence[Any], reachable: Sequence[Pointer] | None, keep_to_slices: bool, **fields: Any
+) -> tuple[_Buffers, Any]:
+    """The memory, which must outlive the launch, and the launch."""
+    extents = list(map(operator.index, grid if isinstance(grid, Sequence) else [grid]))
+    if not 1 <= len(extents) <= 3:
+        raise ValueError(f"a grid has 1 to 3 dimensions, not {len(extents)}")
+    pointers, extra = list(map(_pointer, args)), reachable or ()
+    buffers = _Buffers([*filter(None, pointers), *extra], keep_to_slices)
     packed = [buffers.arg(p) if p else _number(i + 1, value) for i, (value, p) in enumerate(zip(args, pointers))]
     for arg, value in zip(packed, args):
         if isinstance(value, TensorMap):
             _describe_map(arg, value)
-    return buffers, (c.Arg * len(packed))(*packed), (c.Arg * len(reachable))(*map(buffers.arg, reachable))
+    return buffers, c.Launch(
+        size=ctypes.sizeof(c.Launch),
+        grid=tuple(c.count("a dimension of the grid", extent) for extent in extents),
+        args=(c.Arg * len(packed))(*packed),
+        arg_count=len(packed),
+        arg_size=ctypes.sizeof(c.Arg),
+        host_addresses=reachable is not None,
+        extra_buffers=(c.Arg * len(extra))(*map(buffers.arg, extra)),
+        extra_buffer_count=len(extra),
+        **fields,
+    )
 
 
 def _launch_on(device: str, launch: Callable[[], Any], request: Any, name: str) -> Any:
@@ -208,16 +223,11 @@ def run(
         kernel = compile(kernel, "native" if arch is None else arch, **options)
     elif options or arch is not None:
         raise TypeError(f"{kernel!r} is compiled already, so it takes no {next(iter(options), 'arch')!r}")
-    extents = list(map(operator.index, grid if isinstance(grid, Sequence) else [grid]))
-    if not 1 <= len(extents) <= 3:
-        raise ValueError(f"a grid has 1 to 3 dimensions, not {len(extents)}")
-    buffers, packed, extra = _pack_args(args, _reachable or (), _keep_to_slices)
-    request = c.Launch(
-        size=ctypes.sizeof(c.Launch),
-        grid=tuple(c.count("a dimension of the grid", extent) for extent in extents),
-        args=packed,
-        arg_count=len(packed),
-        arg_size=ctypes.sizeof(c.Arg),
+    buffers, request = pack_launch(
+        grid,
+        args,
+        _reachable,
+        _keep_to_slices,
         device=c.choose("device", device, c.DEVICES),
         no_checks=not checks,
         profile=profile,
@@ -227,9 +237,6 @@ def run(
         max_steps=c.count("max_steps", max_steps, least=0, bits=64),
         threads=c.count("threads", threads, least=0),
         print=_print,
-        host_addresses=_reachable is not None,
-        extra_buffers=extra,
-        extra_buffer_count=len(extra),
         cooperative=cooperative,
         multiprocessors=c.count("multiprocessors", multiprocessors, least=0),
         registers=_registers,

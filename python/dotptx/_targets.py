@@ -30,7 +30,31 @@ class Target:
         return self.name
 
 
-Arch = int | float | str | Target | tuple[int, int]
+@dataclass(frozen=True)
+class Card:
+    """A row of `dotptx cards`. Rates of memory are those that kernels reach, and latencies are in cycles."""
+
+    name: str
+    target: Target
+    is_default: bool  # What the bare target means.
+    multiprocessors: int
+    mhz: float
+    loaded_mhz: float  # With busy tensor cores.
+    f16_tflops: float
+    dram_gb_per_s: float
+    l2_gb_per_s: float
+    l2_bytes: int
+    l2_latency: float
+    dram_latency: float
+    launch_microseconds: float
+    sources: str
+    trust: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Arch = int | float | str | Target | Card | tuple[int, int]
 
 
 def read_target(row: Any) -> Target:
@@ -42,11 +66,30 @@ def targets() -> list[Target]:
     return [read_target(row) for row in c.items(c.library().dotptx_target_at)]
 
 
+def _spelling(arch: Arch) -> bytes | None:
+    return c.encode("{}.{}".format(*arch) if isinstance(arch, tuple) else str(arch))
+
+
+def _read_card(row: Any) -> Card:
+    return c.to_record(Card, row, target=read_target(row.target.contents))
+
+
+def cards() -> list[Card]:
+    """Every product that time can be estimated for."""
+    return [_read_card(row) for row in c.items(c.library().dotptx_card_at)]
+
+
+def card(gpu: Arch) -> Card:
+    """Reads a card's name, such as "H100", or any spelling of a target, which stands for its commonest card."""
+    row = ctypes.POINTER(c.Card)()
+    c.check(c.library().dotptx_card_find(_spelling(gpu), ctypes.byref(row)))
+    return _read_card(row.contents)
+
+
 def target(arch: Arch) -> Target:
     """Reads 120, "12.0", (12, 0), "sm_120a", "native" and every other spelling that `--arch` takes."""
-    spelling = "{}.{}".format(*arch) if isinstance(arch, tuple) else str(arch)
     row = ctypes.POINTER(c.Target)()
-    c.check(c.library().dotptx_target_find(c.encode(spelling), ctypes.byref(row)))
+    c.check(c.library().dotptx_target_find(_spelling(arch), ctypes.byref(row)))
     return read_target(row.contents)
 
 

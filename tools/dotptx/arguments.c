@@ -135,11 +135,13 @@ static const char *result_path(const Cli *cli, const ArrayFile *file) {
 }
 
 static Status check_destinations(const Cli *cli) {
-  const char *const reports[] = {cli->profile_path, cli->metadata_path};
+  const char *const reports[] = {cli->profile_path, cli->metadata_path, cli->trace_path};
   for (size_t i = 0; i < COUNT_OF(reports); i++)
     FOR_EACH_AT (input, cli->arrays)
       if (reports[i] && file_is_same(reports[i], input->path))
         return refuse("writing '%s' would overwrite an input", reports[i]);
+  if (cli->command != COMMAND_RUN)
+    return STATUS_DONE;
   if (cli->folder && strcmp(cli->folder, "-") == 0)
     return misuse("--out needs a folder; write ./- for one of that name");
   if (!cli->folder && cli->arrays.count)
@@ -165,6 +167,19 @@ Status read_arguments(Cli *cli) {
     PUSH(cli->arena, cli->args, arg);
   }
   return check_destinations(cli);
+}
+
+dotptx_launch launch_of(const Cli *cli) {
+  dotptx_launch launch = cli->launch;
+  launch.size = sizeof launch;
+  launch.args = cli->args.at;
+  launch.arg_count = cli->args.count;
+  launch.arg_size = sizeof(dotptx_arg);
+  const dotptx_card *card = NULL;
+  if (cli->arch && !launch.multiprocessors)
+    dotptx_error_free(dotptx_card_find(cli->arch, &card));
+  launch.multiprocessors = card ? card->multiprocessors : launch.multiprocessors;
+  return launch;
 }
 
 Status save_arrays(Cli *cli) {

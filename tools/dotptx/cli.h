@@ -10,9 +10,11 @@ typedef enum { STATUS_DONE, STATUS_REFUSED, STATUS_USAGE } Status;
 
 typedef enum {
   COMMAND_TARGETS,
+  COMMAND_CARDS,
   COMMAND_EXPLAIN,
   COMMAND_COMPILE,
   COMMAND_RUN,
+  COMMAND_ESTIMATE,
   COMMAND_LINK,
   COMMAND_INSPECT,
   COMMAND_DOCTOR,
@@ -42,6 +44,7 @@ typedef struct {
   Command command;
   Strings files, ptxas_flags;
   const char *arch, *output_path, *metadata_path, *log_path, *header_path, *name, *folder, *profile_path;
+  const char *gpu, *trace_path;
   uint32_t output, demand, device, schedule; // Output, Demand, dotptx_device and dotptx_schedule
   bool help, json, support, remarks, verbose, profile, no_assemble;
   dotptx_compiler_options compiler_options;
@@ -64,6 +67,10 @@ typedef struct {
 
 static inline bool wants_fatbin(const Cli *cli) {
   return cli->output == OUTPUT_FATBIN || cli->output == OUTPUT_C;
+}
+
+static inline bool takes_launch(const Cli *cli) {
+  return cli->command == COMMAND_RUN || cli->command == COMMAND_ESTIMATE;
 }
 
 static inline const char *input_name(const char *path) { return strcmp(path, "-") == 0 ? "<stdin>" : path; }
@@ -91,6 +98,7 @@ Status make_kernel(Cli *cli, const dotptx_target *target, dotptx_kernel **out);
 
 // arguments.c
 Status read_arguments(Cli *cli); // Also checks that saving them will lose neither an input nor a result.
+dotptx_launch launch_of(const Cli *cli); // With those arguments.
 Status save_arrays(Cli *cli);
 
 // table.c
@@ -113,6 +121,10 @@ json_t *versions_json(const dotptx_target *target);
 // explain.c
 json_t *add_dot_fields(json_t *json, const dotptx_dot *dot);
 
+// estimate.c
+Status open_for_estimate(Cli *cli); // Finds the card, and reads the file and the arguments.
+Status estimate_kernel(Cli *cli, const dotptx_kernel *kernel, dotptx_estimation **out); // NULL for a binary.
+
 // embed.c
 Status write_embedded(Cli *cli, Bytes fatbin);
 
@@ -121,6 +133,8 @@ Status command_support(Cli *cli);
 Status command_explain(Cli *cli);
 Status command_compile(Cli *cli);
 Status command_run(Cli *cli);
+Status command_cards(Cli *cli);
+Status command_estimate(Cli *cli);
 Status command_link(Cli *cli);
 Status command_inspect(Cli *cli);
 Status command_doctor(Cli *cli);

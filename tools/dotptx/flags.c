@@ -15,6 +15,8 @@ static const struct {
 } commands[COMMAND_COUNT] = {
     [COMMAND_TARGETS] = {"targets", command_targets, 0, "[--arch ARCH[,ARCH...]] [--support] [--json]",
                          "List the GPUs, and the MMA versions of each."},
+    [COMMAND_CARDS] = {"cards", command_cards, 0, "[--json]",
+                       "List the products that time can be estimated for."},
     [COMMAND_EXPLAIN] = {"explain", command_explain, 1, "FILE --arch ARCH[,ARCH...] [OPTIONS]",
                          "Say what each dot, load and store gets, and why nothing better."},
     [COMMAND_COMPILE] = {"compile", command_compile, 1,
@@ -22,6 +24,9 @@ static const struct {
                          "Compile Triton IR, or assemble PTX."},
     [COMMAND_RUN] = {"run", command_run, 1, "FILE --arch ARCH [OPTIONS] --grid X[,Y[,Z]] --out DIR -- ARG...",
                      "Run Triton IR, PTX or a binary, on the emulator or on a GPU."},
+    [COMMAND_ESTIMATE] = {"estimate", command_estimate, 1,
+                          "FILE --gpu CARD [OPTIONS] --grid X[,Y[,Z]] [--json] [--trace OUT.json] -- ARG...",
+                          "Estimate how long a launch takes on a card, and what bounds it."},
     [COMMAND_LINK] = {"link", command_link, SIZE_MAX, "FILE... --arch ARCH [OPTIONS] [-o OUT]",
                       "Link PTX and relocatable cubins into one cubin."},
     [COMMAND_INSPECT] = {"inspect", command_inspect, 1, "FILE [--arch ARCH[,ARCH...]] [--json]",
@@ -47,13 +52,16 @@ typedef enum {
 
 enum {
   TARGETS = 1 << COMMAND_TARGETS,
+  CARDS = 1 << COMMAND_CARDS,
   EXPLAIN = 1 << COMMAND_EXPLAIN,
   COMPILE = 1 << COMMAND_COMPILE,
   RUN = 1 << COMMAND_RUN,
+  ESTIMATE = 1 << COMMAND_ESTIMATE,
   LINK = 1 << COMMAND_LINK,
   INSPECT = 1 << COMMAND_INSPECT,
   DOCTOR = 1 << COMMAND_DOCTOR,
-  ON_FILE = EXPLAIN | COMPILE | RUN,
+  LAUNCHES = RUN | ESTIMATE,
+  ON_FILE = EXPLAIN | COMPILE | LAUNCHES,
   WRITES_CODE = COMPILE | LINK,
   EVERY_COMMAND = (1 << COMMAND_COUNT) - 1,
   NOT_TTIR = 1 << (COMMAND_COUNT + INPUT_TTIR),
@@ -61,7 +69,7 @@ enum {
   NOT_BINARY = 1 << (COMMAND_COUNT + INPUT_BINARY),
   PTX_ONLY = NOT_TTIR | NOT_BINARY,
   TTIR_ONLY = NOT_PTX | NOT_BINARY,
-  ASSEMBLES = COMPILE | LINK | RUN | NOT_BINARY,
+  ASSEMBLES = COMPILE | LINK | LAUNCHES | NOT_BINARY,
 };
 
 typedef struct {
@@ -74,8 +82,9 @@ typedef struct {
 
 #define AT(field) offsetof(Cli, field)
 static const Flag flags[] = {
-    {"--arch", "ARCH", STRING, EVERY_COMMAND & ~DOCTOR, AT(arch),
-     "120, 12.0, sm_120, sm_120a, sm_120f, native or portable"},
+    {"--arch", "ARCH", STRING, EVERY_COMMAND & ~(DOCTOR | CARDS), AT(arch),
+     "120, 12.0, sm_120, sm_120a, sm_120f, native, portable or a card"},
+    {"--gpu", "CARD", STRING, ESTIMATE, AT(gpu), "such as H100; `dotptx cards` lists them"},
     {"--num-warps", "N", POSITIVE, ON_FILE | NOT_BINARY, AT(options.num_warps),
      "warps in a block (default 4)"},
     {"--num-stages", "N", STAGES, ON_FILE | NOT_BINARY, AT(options.num_stages),
@@ -104,7 +113,9 @@ static const Flag flags[] = {
     {"--no-line-info", NULL, SWITCH, COMPILE | RUN | TTIR_ONLY, AT(options.no_line_info),
      "leave source lines out of the PTX"},
     {"--support", NULL, SWITCH, TARGETS, AT(support), "show what each type of dot gets on each target"},
-    {"--json", NULL, SWITCH, TARGETS | EXPLAIN | INSPECT | DOCTOR, AT(json), "print JSON"},
+    {"--json", NULL, SWITCH, TARGETS | CARDS | EXPLAIN | ESTIMATE | INSPECT | DOCTOR, AT(json), "print JSON"},
+    {"--trace", "OUT.json", STRING, ESTIMATE, AT(trace_path),
+     "write an estimated timeline, which Perfetto opens"},
     {"--no-assemble", NULL, SWITCH, EXPLAIN, AT(no_assemble),
      "leave out registers, spills and occupancy, which take a run of ptxas"},
     {"--require", "runs|optimal", CHOICE, INSPECT, AT(demand), "fail if the answer is worse than this"},
@@ -130,15 +141,15 @@ static const Flag flags[] = {
      "ptxas, nvptxcompiler, nvjitlink or driver (default all)"},
     {"--assembler-timeout", "SECONDS", POSITIVE, ASSEMBLES, AT(assembler.timeout_seconds),
      "stop a ptxas or nvlink that takes longer"},
-    {"--cuda-path", "DIR[:DIR...]", STRING, WRITES_CODE | EXPLAIN | RUN | DOCTOR,
+    {"--cuda-path", "DIR[:DIR...]", STRING, WRITES_CODE | EXPLAIN | LAUNCHES | DOCTOR,
      AT(compiler_options.cuda_path), "take NVIDIA's tools from these toolkits only"},
-    {"--grid", "X[,Y[,Z]]", EXTENTS, RUN, AT(launch.grid), "blocks to launch"},
+    {"--grid", "X[,Y[,Z]]", EXTENTS, LAUNCHES, AT(launch.grid), "blocks to launch"},
     {"--cooperative", NULL, SWITCH, RUN, AT(launch.cooperative), "all blocks must be resident at once"},
     {"--out", "DIR", STRING, RUN, AT(folder), "where each .npy buffer is saved afterwards"},
     {"--device", "emulator|gpu|auto", CHOICE, RUN, AT(device), "what runs the kernel (default emulator)"},
-    {"--shared-bytes", "N", COUNT, COMPILE | RUN | PTX_ONLY, AT(ptx_options.shared_bytes),
+    {"--shared-bytes", "N", COUNT, COMPILE | LAUNCHES | PTX_ONLY, AT(ptx_options.shared_bytes),
      "PTX: dynamic shared memory"},
-    {"--block", "X[,Y[,Z]]", EXTENTS, RUN | PTX_ONLY, AT(ptx_options.block),
+    {"--block", "X[,Y[,Z]]", EXTENTS, LAUNCHES | PTX_ONLY, AT(ptx_options.block),
      "PTX: threads in a block (default .reqntid or .maxntid)"},
     {"--profile", NULL, SWITCH, RUN, AT(profile), "emulator: print the counters of each source line"},
     {"--profile-json", "OUT.json", STRING, RUN, AT(profile_path), "emulator: write them as JSON"},
@@ -148,10 +159,11 @@ static const Flag flags[] = {
     {"--schedule", "late|early|mixed", CHOICE, RUN, AT(schedule),
      "emulator: when asynchronous work completes (default late)"},
     {"--seed", "N", WIDE, RUN, AT(launch.seed), "emulator: decides the order of the warps"},
-    {"--max-steps", "N", WIDE, RUN, AT(launch.max_steps), "emulator: warp instructions allowed to a block"},
+    {"--max-steps", "N", WIDE, LAUNCHES, AT(launch.max_steps),
+     "emulator: warp instructions allowed to a block"},
     {"--threads", "N", POSITIVE, RUN, AT(launch.threads), "emulator: host threads (default one per core)"},
     {"--multiprocessors", "N", POSITIVE, RUN, AT(launch.multiprocessors),
-     "emulator: those of its GPU (default 128)"},
+     "emulator: those of its GPU (default the card's)"},
     {"--help", NULL, SWITCH, EVERY_COMMAND, AT(help), "show this"},
 };
 
@@ -183,7 +195,7 @@ static void print_help(const Cli *cli) {
   for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
     if (flag->applies & 1U << cli->command)
       printf("  %-40s %s\n", spelling_of(cli->arena, flag), flag->help);
-  if (cli->command == COMMAND_RUN)
+  if (takes_launch(cli))
     printf("%s", run_arguments);
 }
 
@@ -278,7 +290,7 @@ static Status apply_flag(Cli *cli, const Flag *flag, const char *value) {
 static Status add_file(Cli *cli, const char *word) {
   if (cli->files.count == commands[cli->command].most_files)
     return misuse("unexpected '%s'%s", word,
-                  cli->command == COMMAND_RUN ? "; the kernel's arguments come after --" : "");
+                  takes_launch(cli) ? "; the kernel's arguments come after --" : "");
   PUSH(cli->arena, cli->files, word);
   return STATUS_DONE;
 }
@@ -330,7 +342,7 @@ static Status read_options(Cli *cli, int count, char **words) {
     status = apply_option(cli, code, word);
   }
   for (int i = optind; i < count && !status; i++) { // After "--".
-    if (cli->command == COMMAND_RUN)
+    if (takes_launch(cli))
       PUSH(cli->arena, cli->words, words[i]);
     else
       status = add_file(cli, words[i]);
@@ -340,7 +352,8 @@ static Status read_options(Cli *cli, int count, char **words) {
 
 Status parse_command_line(Cli *cli, int count, char **words) {
   if (!*words)
-    return misuse("a command is needed: targets, explain, compile, run, link, inspect or doctor");
+    return misuse(
+        "a command is needed: targets, cards, explain, compile, run, estimate, link, inspect or doctor");
   cli->command = COMMAND_COUNT;
   for (Command command = 0; command < COMMAND_COUNT; command++)
     if (strcmp(*words, commands[command].name) == 0)

@@ -41,7 +41,7 @@ Status open_input(Cli *cli) {
   if (status)
     return status;
   cli->input = kind_of_input(cli);
-  if (cli->input == INPUT_BINARY && cli->command != COMMAND_RUN)
+  if (cli->input == INPUT_BINARY && !takes_launch(cli))
     cli->input = INPUT_TTIR; // The compiler says what it is, and what to pass instead.
   if (cli->unsuited_flags[cli->input])
     return misuse("%s does not apply to %s", cli->unsuited_flags[cli->input], names[cli->input]);

@@ -49,11 +49,7 @@ static dotptx_error *run_binary(const Cli *cli, dotptx_launch *request, dotptx_r
 // Without a kernel, the input is a binary.
 static Status launch(Cli *cli, const dotptx_kernel *kernel, dotptx_result **result) {
   Progress progress = {.next_time = seconds_now() + 1}; // A short run shows none.
-  dotptx_launch request = cli->launch;
-  request.size = sizeof request;
-  request.args = cli->args.at;
-  request.arg_count = cli->args.count;
-  request.arg_size = sizeof(dotptx_arg);
+  dotptx_launch request = launch_of(cli);
   request.device = (dotptx_device)cli->device;
   request.schedule = (dotptx_schedule)cli->schedule;
   request.profile = cli->profile || cli->profile_path;

@@ -1,8 +1,6 @@
 // cp.async, and the groups of every kind of copy.
 #include "Emulator/Copy/copy.h"
 
-enum { BY_SIZE, BY_PREDICATE }; // What a copy's source operand says. Instr.count is the size of the copy.
-
 typedef struct {
   uint8_t *to;
   const uint8_t *from;
@@ -27,11 +25,6 @@ static void finish_copy(Warp *warp, const Pending *pending) {
   }
 }
 
-INLINED uint32_t bytes_read(const Warp *warp, const Instr *in, unsigned lane) {
-  uint32_t operand = (uint32_t)source(warp, in, 0)[lane];
-  return in->mode == BY_SIZE ? operand : operand & 1 ? 0 : in->count;
-}
-
 // Both of these locate the copies, and check all but the reads of the `whole` lanes. The first returns false
 // if the second is needed.
 static bool check_together(Warp *warp, Moment moment, uint32_t whole, Place to[LANES], Place from[LANES]) {
@@ -46,7 +39,7 @@ static bool check_together(Warp *warp, Moment moment, uint32_t whole, Place to[L
 static void check_one_by_one(Warp *warp, Moment moment, uint32_t whole, Place to[LANES], Place from[LANES]) {
   const Instr *in = warp->in;
   FOR_EACH_LANE (lane, warp->active) {
-    uint32_t bytes = bytes_read(warp, in, lane);
+    uint32_t bytes = emu_copied_bytes(warp, in, lane);
     if (bytes > in->count)
       emu_fault(warp, lane, "a copy of %u bytes cannot read %u", in->count, bytes);
     to[lane] = emu_locate_operand(warp, lane, &in->addresses[0], SPACE_SHARED, in->count, in->count, true);
@@ -67,7 +60,7 @@ VECTORIZED static void start_copy(Warp *warp, const Instr *in) {
   emu_note_use(warp, first_lane(warp->active), warp->block, moment);
   uint32_t reading = 0, whole = 0, sizes[LANES];
   for (unsigned lane = 0; lane < LANES; lane++) {
-    sizes[lane] = bytes_read(warp, in, lane);
+    sizes[lane] = emu_copied_bytes(warp, in, lane);
     reading |= (uint32_t)(sizes[lane] != 0) << lane;
     whole |= (uint32_t)(sizes[lane] == in->count) << lane;
   }

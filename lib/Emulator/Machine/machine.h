@@ -85,6 +85,7 @@ uint64_t emu_random(Cluster *cluster);
 
 void emu_block_id(const Launch *launch, uint64_t cluster, uint32_t rank, uint32_t id[3]);
 void emu_thread_id(const Warp *warp, unsigned lane, uint32_t id[3]);
+uint64_t emu_special_value(const Warp *warp, unsigned lane, unsigned special);
 void emu_set_specials(Warp *warp, bool only_clocks);
 
 // ---- lanes.c

@@ -45,6 +45,11 @@ INLINED void emu_copy_bytes(void *to, const void *from, unsigned bytes) {
 
 // ---- profile.c
 
+typedef struct {
+  unsigned wavefronts, conflicts;
+} SharedPasses;
+
+SharedPasses emu_shared_passes(const Place places[LANES], uint32_t lanes, unsigned bytes);
 // Counts one instruction's accesses of `bytes` each to shared or global memory.
 void emu_count_accesses(Warp *warp, const Place places[LANES], uint32_t lanes, unsigned bytes);
 void emu_count_global_run(Warp *warp, uint64_t address, uint64_t bytes);

@@ -43,7 +43,8 @@ static uint32_t distinct_lanes(const Place places[LANES], uint32_t lanes, unsign
 
 // Shared memory serves 128 bytes at a time: a whole warp of words, half a warp of 8 bytes, or a quarter
 // of 16. Within such a group, each further address in one bank takes another wavefront.
-static void count_shared(Warp *warp, const Place places[LANES], uint32_t lanes, unsigned bytes) {
+SharedPasses emu_shared_passes(const Place places[LANES], uint32_t lanes, unsigned bytes) {
+  SharedPasses passes = {0};
   unsigned unit = bytes < BANK_BYTES ? BANK_BYTES : bytes, group = BANKS * BANK_BYTES / unit;
   for (unsigned first = 0; first < LANES; first += group) {
     unsigned depths[BANKS] = {0}, wavefronts = 0;
@@ -52,9 +53,10 @@ static void count_shared(Warp *warp, const Place places[LANES], uint32_t lanes, 
       unsigned depth = ++depths[places[lane].address / unit % group];
       wavefronts = depth > wavefronts ? depth : wavefronts;
     }
-    emu_count(warp, EMU_COUNT_SHARED_WAVEFRONTS, wavefronts);
-    emu_count(warp, EMU_COUNT_BANK_CONFLICTS, wavefronts ? wavefronts - 1 : 0);
+    passes.wavefronts += wavefronts;
+    passes.conflicts += wavefronts ? wavefronts - 1 : 0;
   }
+  return passes;
 }
 
 // Where a global address would be if the buffers were laid out as the options ask.
@@ -81,8 +83,9 @@ void emu_count_accesses(Warp *warp, const Place places[LANES], uint32_t lanes, u
     shared |= places[lane].space == SPACE_SHARED ? lane_bit(lane) : 0;
     global |= places[lane].space == SPACE_GLOBAL ? lane_bit(lane) : 0;
   }
-  if (shared)
-    count_shared(warp, places, shared, bytes);
+  SharedPasses passes = shared ? emu_shared_passes(places, shared, bytes) : (SharedPasses){0};
+  emu_count(warp, EMU_COUNT_SHARED_WAVEFRONTS, passes.wavefronts);
+  emu_count(warp, EMU_COUNT_BANK_CONFLICTS, passes.conflicts);
   emu_count(warp, EMU_COUNT_GLOBAL_SECTORS, sectors_of(warp, places, global));
   emu_count(warp, EMU_COUNT_GLOBAL_BYTES,
             (uint64_t)__builtin_popcount(distinct_lanes(places, global, bytes)) * bytes);

@@ -19,7 +19,7 @@ void emu_thread_id(const Warp *warp, unsigned lane, uint32_t id[3]) {
   id[2] = thread / size[0] / size[1];
 }
 
-static uint64_t special_value(const Warp *warp, unsigned lane, unsigned special) {
+uint64_t emu_special_value(const Warp *warp, unsigned lane, unsigned special) {
   const Block *block = warp->block;
   const Launch *launch = block->launch;
   unsigned axis = special % 3, argument = ptx_specials[special / 3].argument;
@@ -57,6 +57,6 @@ void emu_set_specials(Warp *warp, bool only_clocks) {
   FOR_EACH (use, module->specials) {
     if (!only_clocks || ptx_specials[use.special / 3].quantity == CLOCK)
       for (unsigned lane = 0; lane < LANES; lane++)
-        warp->regs[use.reg][lane] = special_value(warp, lane, use.special);
+        warp->regs[use.reg][lane] = emu_special_value(warp, lane, use.special);
   }
 }

@@ -176,9 +176,14 @@ static const char *prepare(Arena *arena, const EmuLaunch *request, Launch *launc
   launch->first_wave = module->cancels_clusters && resident < launch->clusters ? resident : launch->clusters;
   if (launch->options.sm < module->target.sm)
     launch->options.sm = module->target.sm;
-  if (module->uses_matrices)
-    emu_tabulate_elements(arena, launch);
   return NULL;
+}
+
+const char *emu_prepare_launch(Arena *arena, const EmuLaunch *request, Launch *launch) {
+  const char *problem = prepare(arena, request, launch);
+  return problem ? arena_format(arena, "%s: error: cannot launch '%s': %s", launch->module->file,
+                                request->kernel->name, problem)
+                 : NULL;
 }
 
 bool emu_launch(Arena *arena, const EmuModule *module, const EmuLaunch *launch, EmuResult *result) {
@@ -189,11 +194,10 @@ bool emu_launch(Arena *arena, const EmuModule *module, const EmuLaunch *launch, 
                      .callback_lock = &callback_lock};
   Arena scratch = {0};
   *result = (EmuResult){0};
-  const char *problem = prepare(&scratch, launch, &prepared);
-  if (problem) {
-    result->error =
-        arena_format(arena, "%s: error: cannot launch '%s': %s", module->file, launch->kernel->name, problem);
-  } else {
+  result->error = copy_string(arena, emu_prepare_launch(&scratch, launch, &prepared));
+  if (!result->error) {
+    if (module->uses_matrices)
+      emu_tabulate_elements(&scratch, &prepared);
     Counts *counts = launch->options.profile ? NEW(&scratch, Counts, module->code.count) : NULL;
     if (!launch->options.no_checks)
       prepared.global = emu_new_global_memory(&scratch, &prepared, prepared.clusters);

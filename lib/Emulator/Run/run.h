@@ -9,6 +9,11 @@
 
 void ptx_parse_instruction(Loader *loader, Token opcode, const Operand *guard);
 
+// ---- launch.c
+
+// Completes a launch that has its module, options and locks. Returns NULL, or an error.
+const char *emu_prepare_launch(Arena *arena, const EmuLaunch *request, Launch *launch);
+
 // ---- cluster.c
 
 Cluster *emu_new_cluster(const Launch *launch, Counts *counts);

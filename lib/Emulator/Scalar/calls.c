@@ -35,7 +35,7 @@ static void return_to_caller(Warp *warp, const Instr *in) {
   }
 }
 
-static void exit_lanes(Warp *warp, uint32_t lanes) {
+void emu_exit_lanes(Warp *warp, uint32_t lanes) {
   warp->live &= ~lanes;
   warp->lanes &= ~lanes;
   warp->parked = 0; // They may have been waiting for these.
@@ -51,7 +51,7 @@ static void exit_lanes(Warp *warp, uint32_t lanes) {
 
 static void leave_kernel(Warp *warp, const Instr *in) {
   (void)in;
-  exit_lanes(warp, warp->active);
+  emu_exit_lanes(warp, warp->active);
 }
 
 static uint64_t argument(Warp *warp, unsigned lane, const Call *call, size_t index) {

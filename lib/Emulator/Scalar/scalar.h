@@ -45,6 +45,7 @@ uint32_t emu_format(Warp *warp, unsigned lane, Text *text, uint64_t format_addre
 
 // ---- calls.c
 
+void emu_exit_lanes(Warp *warp, uint32_t lanes);
 void ptx_link_call(Loader *loader, const Call *call);
 void ptx_end_function(Loader *loader, Token brace);
 

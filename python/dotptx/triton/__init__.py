@@ -19,6 +19,7 @@ from ._torch_private import UnsupportedTorch
 
 if TYPE_CHECKING:
     from .._compile import Strict
+    from .._estimate import Estimate
     from .._explain import Report
     from .._targets import Arch, Target
 
@@ -150,3 +151,17 @@ def explain_launch(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any],
 
     with _lock:
         return report_on_launch(kernel, args, keywords, target, assemble)
+
+
+def estimate_launch(kernel: Any, grid: Any, args: tuple[Any, ...], keywords: dict[str, Any], gpu: str, timeline: bool) -> Estimate:
+    """The part of `dotptx.estimate` that needs Triton."""
+    keywords = dict(keywords)
+    with _lock, enabled(gpu, "emulator", compiler=keywords.pop("compiler", "dotptx")):
+        from triton.runtime.driver import driver
+
+        with driver.active.estimating(gpu, timeline) as estimates:
+            kernel[grid if callable(grid) or not isinstance(grid, int) else (grid,)](*args, **keywords)
+    if not estimates:
+        raise ValueError("the grid is empty, so there is nothing to estimate")
+    last: Estimate = estimates[-1]
+    return last

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,6 +14,7 @@ from triton.backends.driver import DriverBase
 from triton.backends.nvidia.driver import ty_to_cpp
 
 from .._compile import Kernel, registers_and_stack
+from .._estimate import Estimate, estimate_kernel
 from .._run import run
 from .._targets import Target
 from ._backend import MOST_THREADS, WARP_SIZE
@@ -32,8 +34,8 @@ _CARD_MULTIPROCESSORS = {
 class Module:
     """Marks a kernel as loaded on the emulator. Its launcher has the code."""
 
-    def __init__(self, registers: int) -> None:
-        self.registers = registers
+    def __init__(self, registers: int = 0, stack_bytes: int = 0) -> None:
+        self.registers, self.stack_bytes = registers, stack_bytes
 
 
 class Event:
@@ -66,6 +68,7 @@ class Emulator(DriverBase):
         self.launcher_cls = functools.partial(Launcher, self)
         self.utils = self
         self._instructions: int | None = None
+        self._estimate: Callable[..., None] | None = None
 
     @property
     def card_multiprocessors(self) -> int:
@@ -125,10 +128,27 @@ class Emulator(DriverBase):
             self._instructions = None
         return [milliseconds] * len(quantiles) if quantiles else milliseconds
 
-    def run(self, kernel: Kernel, grid: Sequence[int], args: Sequence[Any], is_gluon: bool, **options: Any) -> None:
+    @contextlib.contextmanager
+    def estimating(self, gpu: str, timeline: bool = False) -> Iterator[list[Estimate]]:
+        """Launches then change nothing, and add their estimates to the list."""
+        estimates: list[Estimate] = []
+
+        def estimate(kernel: Kernel, grid: Sequence[int], args: Sequence[Any], loaded: Module, reachable: Any) -> None:
+            spills = dict.fromkeys(("spill_store_bytes", "spill_load_bytes"), loaded.stack_bytes)
+            estimates.append(estimate_kernel(kernel, grid, args, gpu, timeline, reachable, registers=loaded.registers, **spills))
+
+        before, self._estimate = self._estimate, estimate
+        try:
+            yield estimates
+        finally:
+            self._estimate = before
+
+    def run(self, kernel: Kernel, grid: Sequence[int], args: Sequence[Any], loaded: Module, is_gluon: bool, **options: Any) -> None:
+        if self._estimate:
+            return self._estimate(kernel, grid, args, loaded, options["_reachable"])
         waive = ",".join(("gluon" if is_gluon else "default", *self._waivers))
         counts = self._profiles or self._instructions is not None
-        result = run(kernel, grid, *args, profile=counts, waive=waive, **options, **self._launch_options)
+        result = run(kernel, grid, *args, profile=counts, waive=waive, _registers=loaded.registers, **options, **self._launch_options)
         if self._instructions is not None and result.profile:
             self._instructions += instructions(result.profile["total"])
         elif result.profile:
@@ -151,7 +171,8 @@ class Emulator(DriverBase):
     def load_binary(self, name: str, cubin: bytes, shared_bytes: int, device: int) -> tuple[Module, Module, int, int, int]:
         """The module, the function, registers, spilled words and the most threads, as the CUDA driver would give them."""
         registers, stack_bytes = registers_and_stack(cubin, name)
-        return Module(registers), Module(registers), registers, stack_bytes // 4, MOST_THREADS
+        loaded = Module(registers, stack_bytes)
+        return loaded, loaded, registers, stack_bytes // 4, MOST_THREADS
 
     def unload_module(self, module: object) -> None:
         pass

@@ -165,7 +165,7 @@ class Launcher:
                 return given
         return as_tensor(np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8))  # Pages are aligned enough.
 
-    def _run(self, grid: tuple[int, ...], stream: int, registers: int, args: tuple[Any, ...]) -> None:
+    def _run(self, grid: tuple[int, ...], stream: int, loaded: Any, args: tuple[Any, ...]) -> None:
         metadata, kernel = self.metadata, self.kernel
         if len(args) != len(self.signature):
             raise TypeError(f"{metadata.name} takes {len(self.signature)} arguments, but {len(args)} were given")
@@ -177,9 +177,7 @@ class Launcher:
         values += [_pointer("scratch", scratch), None]
         reachable = _allocations_pointed_at(values) if getattr(metadata, "dotptx_uses_addresses", False) else None
         cooperative = getattr(metadata, "launch_cooperative_grid", False)
-        self.emulator.run(
-            kernel, grid, values, self.is_gluon, cooperative=cooperative, _registers=registers, _reachable=reachable
-        )
+        self.emulator.run(kernel, grid, values, loaded, self.is_gluon, cooperative=cooperative, _reachable=reachable)
 
     def __call__(self, x: int, y: int, z: int, stream: int, function: Any, packed: Any, about: Any, *rest: Any) -> None:
         on_entry, on_exit, *args = rest
@@ -187,6 +185,6 @@ class Launcher:
         if on_entry is not None:
             on_entry(about)
         if all(grid):
-            self._run(grid, stream, getattr(function, "registers", 0), tuple(args))
+            self._run(grid, stream, function, tuple(args))
         if on_exit is not None:
             on_exit(about)

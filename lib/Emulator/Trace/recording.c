@@ -1,0 +1,112 @@
+// Records the warps' events, and leaves out the later trips of long loops.
+//
+// Warps take turns trip by trip, so that whenever recording stops or starts, all are at about the same
+// place. It starts again at the first segment that nobody has run yet.
+#include "Emulator/Trace/tracer.h"
+
+enum {
+  INSTRUCTIONS_PER_DETAIL = 12, // About as many cost a replay as much as one event does.
+  LATER_STRETCH_DIVISOR = 4,
+};
+
+static void add_event(Tracer *tracer, const Warp *warp, EmuEvent event, uint64_t detail) {
+  if (!tracer->detail_left)
+    return;
+  PUSH(tracer->arena, tracer->trace.warps[warp->number].events, event);
+  tracer->detail_left -= detail < tracer->detail_left ? detail : tracer->detail_left;
+}
+
+void trace_event(Warp *warp, EmuEventKind kind, uint32_t subject) {
+  add_event(tracer_of(warp), warp, (EmuEvent){kind, origin_of(warp), subject}, 1);
+}
+
+// The segment that marks trips of the outermost loop of the gap: of those that ran both in it and at least
+// twice before it, the rarest. Returns how often it ran before, or zero.
+static uint32_t find_anchor(const Tracer *tracer, size_t warp, uint32_t *anchor) {
+  const WarpProgress *progress = &tracer->progress[warp];
+  const EmuWarpTrace *recorded = &tracer->trace.warps[warp];
+  uint32_t *runs = NEW(tracer->arena, uint32_t, tracer->listing->count), fewest = 0;
+  for (size_t i = progress->first_event; i < recorded->events.count; i++)
+    runs[recorded->events.at[i].op] += recorded->events.at[i].kind == EMU_EVENT_RUN;
+  for (uint32_t pc = 0; pc < tracer->listing->count; pc++) {
+    if (progress->ran_in_gap[pc] && runs[pc] >= 2 && (!fewest || runs[pc] < fewest)) {
+      fewest = runs[pc];
+      *anchor = pc;
+    }
+  }
+  return fewest;
+}
+
+static double instructions_between(const Tracer *tracer, const EmuEvent *first, const EmuEvent *last) {
+  double instructions = 0;
+  for (const EmuEvent *event = first; event < last; event++)
+    if (event->kind == EMU_EVENT_RUN)
+      instructions += tracer->listing->ops[event->op].segment_end - event->op;
+  return instructions;
+}
+
+// The first quarter of the trips is no measure, as pipelines fill then. Without an anchor, all that the warp
+// has recorded must serve.
+static void describe_gap(Tracer *tracer, size_t warp) {
+  const EmuWarpTrace *recorded = &tracer->trace.warps[warp];
+  uint32_t anchor = 0, trips = find_anchor(tracer, warp, &anchor), trip = 0;
+  EmuGap gap = {.warp = warp, .last_event = recorded->events.count - 1};
+  for (size_t i = tracer->progress[warp].first_event; trips && i < recorded->events.count; i++) {
+    if (recorded->events.at[i].kind != EMU_EVENT_RUN || recorded->events.at[i].op != anchor)
+      continue;
+    gap.first_event = trip++ == trips / 4 ? i : gap.first_event;
+    gap.last_event = i;
+  }
+  double measured = instructions_between(tracer, &recorded->events.at[gap.first_event],
+                                         &recorded->events.at[gap.last_event]);
+  gap.times = measured > 0 ? (double)tracer->progress[warp].gap_instructions / measured : 0;
+  PUSH(tracer->arena, tracer->trace.gaps, gap);
+}
+
+void trace_close_gap(Tracer *tracer) {
+  size_t warps = (size_t)tracer->trace.blocks * tracer->trace.warps_per_block, busiest = 0;
+  for (size_t warp = 0; warp < warps; warp++)
+    if (tracer->progress[warp].gap_instructions > tracer->progress[busiest].gap_instructions)
+      busiest = warp;
+  if (tracer->progress[busiest].gap_instructions && tracer->trace.warps[busiest].events.count)
+    describe_gap(tracer, busiest);
+  for (size_t warp = 0; warp < warps; warp++) {
+    WarpProgress *progress = &tracer->progress[warp];
+    progress->first_event = tracer->trace.warps[warp].events.count;
+    progress->gap_instructions = 0;
+    memset(progress->ran_in_gap, 0, tracer->listing->count);
+  }
+}
+
+static void end_trip(Warp *warp, WarpProgress *progress) {
+  Cluster *cluster = warp->cluster;
+  bool only_polls = cluster->last_poll > progress->last_trip_step;
+  cluster->progressed |= !only_polls;
+  progress->last_trip_step = cluster->steps;
+  if (warp->lanes == warp->live)
+    emu_yield(warp);
+}
+
+void trace_enter_segment(Warp *warp, const Instr *in) {
+  (void)in;
+  if (warp->polled) // It is going round again for an mbarrier.
+    return;
+  Tracer *tracer = tracer_of(warp);
+  WarpProgress *progress = &tracer->progress[warp->number];
+  uint32_t pc = origin_of(warp), length = tracer->listing->ops[pc].segment_end - pc;
+  bool is_new = !tracer->tallies[pc].entries++;
+  uint64_t least_detail = tracer->detail / LATER_STRETCH_DIVISOR;
+  if (is_new && !tracer->detail_left && tracer->detail)
+    trace_close_gap(tracer);
+  if (is_new && tracer->detail_left < least_detail)
+    tracer->detail_left = least_detail;
+  tracer->trace.warps[warp->number].instructions += length;
+  if (!tracer->detail_left) {
+    progress->gap_instructions += length;
+    progress->ran_in_gap[pc] = true;
+  }
+  add_event(tracer, warp, (EmuEvent){EMU_EVENT_RUN, pc, 0}, 1 + length / INSTRUCTIONS_PER_DETAIL);
+  if (pc <= progress->last_segment)
+    end_trip(warp, progress);
+  progress->last_segment = pc;
+}

@@ -1,0 +1,165 @@
+// Estimates how long a launch takes on a card. docs/estimate.md explains the model; its parts, in order:
+//
+//   costs.c     what each PTX instruction asks of each unit of an SM
+//   caches.c    how much of each access L1, L2 and DRAM serve
+//   steps.c     each segment of the code, reordered as ptxas would and cut into short steps
+//   replay.c    the warps of the blocks that share an SM take those steps, and queue for its units
+//   waves.c     from one SM to the whole grid
+//   report.c    the bound, the lines, and the text; timeline.c has the picture's data
+//
+// Time is in cycles of the SM's clock, except where a name says otherwise.
+#ifndef DOTPTX_ESTIMATE_ESTIMATE_H
+#define DOTPTX_ESTIMATE_ESTIMATE_H
+
+#include "Emulator/trace.h"
+#include "Target/cards.h"
+#include "Target/occupancy.h"
+
+#include <dotptx/dotptx.h>
+
+enum { REPLAY_DETAIL = 30000 }; // About how many events a replay takes.
+enum { PARTITIONS = 4, WARP_LANES = 32 };
+
+// Each of an SM's partitions has its own of the first, and a warp keeps to one partition.
+typedef enum {
+  UNIT_ISSUE,
+  UNIT_ALU,
+  UNIT_FMA,
+  UNIT_F64,
+  UNIT_SPECIAL,
+  UNIT_TENSOR,
+  UNIT_TENSOR_MEMORY,
+  PARTITION_UNITS,
+  UNIT_SHARED = PARTITION_UNITS, // The path through shared memory and L1.
+  UNITS
+} Unit;
+
+// Of one instruction, each time that a warp reaches it.
+typedef struct {
+  float cycles[UNITS];
+  float latency;     // Until its result can be used, unless that depends on global memory.
+  bool is_alias;     // It only renames what it reads.
+  float spill_share; // Of all the kernel's spills and reloads. `cycles` has them already.
+  double operations; // Of arithmetic; a multiply-add is two.
+  // What it starts and does not wait for: on the tensor cores, and in shared memory.
+  float later_tensor, later_shared;
+} Cost;
+
+// Of one instruction that touches global memory, each time that a warp reaches it, or for a bulk copy, each
+// time that it acts.
+typedef struct {
+  double l2_bytes, requests, dram_bytes;
+  double far_share; // How likely it is to wait for DRAM, if only for what another block has asked for.
+  double act_share;
+} Transfer;
+
+typedef enum { STEP_WORK, STEP_AWAIT_LOAD, STEP_START } StepKind;
+
+typedef struct {
+  StepKind kind;
+  uint32_t op; // The load that is awaited, or what is started; of work, the instruction that takes longest.
+  float delay, cycles; // Of work: first a stall, and then what it takes a warp that has the SM to itself.
+  float demands[UNITS];
+  float overhangs[UNITS]; // How much of each demand may be left when the warp goes on.
+  float spill_bytes;      // That go to L2, or come from it.
+} Step;
+typedef VEC(Step) Steps;
+
+typedef struct {
+  Arena *arena;
+  const Card *card;
+  const Target *target;
+  const char *kernel;
+  uint32_t registers, spill_store_bytes, spill_load_bytes; // Of each thread.
+  uint32_t shared_bytes;                                   // Of each block.
+  EmuTrace trace;
+  Occupancy occupancy;
+  uint32_t sites;                     // Groups of as many SMs as a cluster has blocks.
+  Cost *costs;                        // For each instruction,
+  Transfer *transfers;                // likewise,
+  Steps *steps;                       // and for each that starts a segment.
+  double reload_miss_share;           // Of spilled registers, those that L1 does not keep.
+  uint32_t *load_numbers, load_count; // The instructions that read global memory, numbered from 0.
+} Model;
+
+// ---- costs.c, caches.c and steps.c, in this order.
+
+void estimate_costs(Model *model);
+void estimate_transfers(Model *model);
+void estimate_steps(Model *model);
+
+static inline bool reads_global(const EmuOp *op) {
+  return op->traffic.global_sectors > 0 && op->kind != EMU_OP_STORE && op->kind != EMU_OP_BULK_STORE;
+}
+static inline bool is_bulk(const EmuOp *op) {
+  return op->kind == EMU_OP_BULK_LOAD || op->kind == EMU_OP_BULK_STORE;
+}
+// How many times a cluster does what the instruction's Transfer and later work describe.
+static inline double times_started(const EmuOp *op) { return op->kind > EMU_OP_BRANCH ? op->acts : op->runs; }
+
+// ---- replay.c
+
+// Neighbouring warps that do about as much are taken to have one role.
+static inline bool leads_role(const EmuTrace *trace, uint32_t warp) {
+  uint32_t in_block = warp % trace->warps_per_block;
+  if (in_block % PARTITIONS == 0)
+    return true;
+  uint64_t own = trace->warps[warp].instructions, before = trace->warps[warp - 1].instructions;
+  return 3 * own < 2 * before || 3 * before < 2 * own;
+}
+
+typedef enum { SPAN_WORK, SPAN_WAIT, SPAN_TENSOR, SPAN_MEMORY } SpanKind;
+
+typedef struct {
+  SpanKind kind;
+  uint32_t slot, warp; // The cluster's place on its SMs, and the warp within it.
+  uint32_t op;
+  double start, end;
+} Span;
+typedef VEC(Span) Spans;
+
+typedef struct {
+  uint32_t resident, rounds; // So many clusters at once on the SMs, so many times over.
+  double clusters_at_once;   // On the whole GPU. They share L2 and DRAM.
+  double mhz;
+  bool keeps_spans;
+} Scenario;
+
+typedef struct {
+  double cycles, round_cycles; // Until all have ended, and what a round takes among others.
+  bool is_stuck;
+  double *waited; // For each instruction, by the warps that compute most.
+  Spans spans;
+} Replay;
+
+Replay estimate_replay(const Model *model, Scenario scenario);
+
+// ---- waves.c
+
+// What the whole grid asks for.
+typedef struct {
+  double cycles[UNITS]; // Summed over all that there are of the unit.
+  double operations, l2_bytes, dram_bytes, dram_write_bytes;
+} Totals;
+
+typedef struct {
+  double microseconds, mhz;
+  double fill; // The share of the time for which an SM has blocks, on average.
+  Totals totals;
+  Replay replay; // Of the waves that take longest.
+} Forecast;
+
+Forecast estimate_waves(const Model *model, bool keeps_spans);
+
+// ---- report.c and timeline.c
+
+struct dotptx_estimation {
+  Arena arena;
+  dotptx_timing timing;
+  const char *text, *json, *timeline;
+};
+
+void estimate_report(const Model *model, const Forecast *forecast, dotptx_estimation *out);
+const char *estimate_timeline(Arena *arena, const Model *model, const Forecast *forecast);
+
+#endif
