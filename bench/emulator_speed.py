@@ -8,6 +8,9 @@ from typing import Any
 
 from measure import DOTPTX, HERE, Failure, call, cost
 
+# NumPy's idle threads spin for a while, which would count as the interpreter's time.
+INTERPRETER = ["env", "TRITON_INTERPRET=1", "OPENBLAS_NUM_THREADS=1", sys.executable, HERE / "emulated_kernels.py"]
+
 
 def run_words(ttir: Path, cc: int) -> list[object]:
     """Every build runs the PTX of this one, so that only the emulators differ."""
@@ -37,7 +40,7 @@ def time_emulator(targets: list[int], repeats: int, other_build: Path | None, fo
     for name, build in workloads.items():
         work = build()
         (ttir := folder / "emulated.ttir").write_text(frontend.ttir(work))
-        interpreted = float(call("env", "TRITON_INTERPRET=1", sys.executable, HERE / "emulated_kernels.py", name).stdout)
+        interpreted = float(call(*INTERPRETER, name).stdout)
         for cc in targets:
             words = run_words(ttir, cc)
             commands = [[DOTPTX, *words, "--no-checks"], [DOTPTX, *words], *([[other_build, *words]] if other_build else [])]
