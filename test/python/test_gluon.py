@@ -58,6 +58,14 @@ def test_gluon_is_checked(emulate):
         run_doubled(False)
 
 
+def test_tritons_sanitizer_gets_its_memory(emulate, monkeypatch):
+    monkeypatch.setenv("TRITON_INSTRUMENTATION_MODE", "consan")
+    monkeypatch.setattr(triton.knobs.compilation, "instrumentation_mode", "consan")
+    emulate(90, checks=False)  # They report the code that it adds.
+    metadata = run_doubled(True).metadata
+    assert metadata.profile_scratch_size or metadata.global_scratch_size  # Which of them, depends on the release.
+
+
 @gluon.jit
 def filled(tiles, WAITS: gl.constexpr):
     sevens = gl.full([16, 32], 7, gl.float32, gl.BlockedLayout([1, 4], [4, 8], [4, 1], [1, 0]))

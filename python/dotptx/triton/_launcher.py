@@ -155,12 +155,12 @@ class Launcher:
         sizes = {"shared_bytes": metadata.shared, "num_warps": metadata.num_warps, "num_ctas": metadata.num_ctas}
         return load_ptx(metadata.dotptx_ptx.encode(errors="surrogateescape"), source_name=path, **sizes)
 
-    def _scratch(self, size: int, alignment: int, grid: tuple[int, ...], stream: int) -> Any:
+    def _scratch(self, allocator: Any, size: int, alignment: int, grid: tuple[int, ...], stream: int) -> Any:
         """On a GPU the program must have set an allocator. Here it need not, and the host's may align too little."""
         if not size:
             return None
         size *= math.prod(grid) * self.metadata.num_ctas
-        if not isinstance(allocator := _allocation._allocator.get(), _allocation.NullAllocator):
+        if not isinstance(allocator, _allocation.NullAllocator):
             if (given := as_tensor(allocator(size, alignment, stream))).data_ptr() % alignment == 0:
                 return given
         return as_tensor(np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8))  # Pages are aligned enough.
@@ -172,9 +172,14 @@ class Launcher:
         layouts = iter(getattr(metadata, "tensordesc_meta", None) or ())
         named = zip(self.signature.items(), map(as_tensor, args))
         flat = [item for (name, kind), value in named for item in _flatten(str(name), kind, value, layouts)]
-        scratch = self._scratch(metadata.global_scratch_size, metadata.global_scratch_align, grid, stream)
+        scratch = self._scratch(
+            _allocation._allocator.get(), metadata.global_scratch_size, metadata.global_scratch_align, grid, stream
+        )
+        records = self._scratch(  # Of Triton's profiler and sanitizers.
+            _allocation._profile_allocator.get(), metadata.profile_scratch_size, metadata.profile_scratch_align, grid, stream
+        )
         values = [_scalar(kind, value, param) if kind else value for (kind, value), param in zip(flat, kernel.params)]
-        values += [_pointer("scratch", scratch), None]
+        values += [_pointer("scratch", scratch), _pointer("profile scratch", records)]
         reachable = _allocations_pointed_at(values) if getattr(metadata, "dotptx_uses_addresses", False) else None
         cooperative = getattr(metadata, "launch_cooperative_grid", False)
         self.emulator.run(kernel, grid, values, loaded, self.is_gluon, cooperative=cooperative, _reachable=reachable)
