@@ -6,16 +6,20 @@ import ctypes
 import functools
 import json
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from . import _library as c
-from ._compile import Kernel, compile
+from ._compile import Kernel, compile, load_ptx, read_source
 from ._errors import Error
 from ._run import Pointer, pack_launch
+from ._stand_ins import StandIns
 from ._targets import Arch, card
 from ._waiting import attended
+
+DEFAULT_CARD = "H100"
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,13 @@ class Estimate:
     trust: str
     details: dict[str, Any] = field(repr=False)  # As `dotptx estimate --json` prints them.
     text: str = field(repr=False)
-    trace: dict[str, Any] | None = field(repr=False)  # The timeline in the Chrome trace format, if it was asked for.
+    trace_text: str | None = field(repr=False)
+    config: Any = field(default=None, repr=False)  # Of an autotuned kernel, the one with the best estimate.
+
+    @functools.cached_property
+    def trace(self) -> dict[str, Any] | None:
+        """The timeline in the Chrome trace format."""
+        return json.loads(self.trace_text) if self.trace_text else None
 
     def __str__(self) -> str:
         return self.text
@@ -46,7 +56,7 @@ def estimate_kernel(
     **usage: int,
 ) -> Estimate:
     """Without the registers and spills of `usage`, the assembler is asked for them."""
-    buffers, request = pack_launch(grid, args, reachable, keep_to_slices=False)
+    buffers, request = pack_launch(grid, args, reachable, is_estimate=True)
     options = c.EstimateOptions(ctypes.sizeof(c.EstimateOptions), c.encode(gpu), timeline, **usage)
     library = c.library()
     arguments = library.dotptx_estimate, c.compiler(), kernel, request, options
@@ -54,24 +64,32 @@ def estimate_kernel(
     made = attended(call, request, kernel.name, lambda *_: None)
     details = json.loads(library.dotptx_estimation_json(made))
     headline = {name: details[name] for name in ("gpu", "microseconds", "bound", "tflops", "gb_per_s", "trust")}
-    trace = json.loads(library.dotptx_estimation_timeline(made)) if timeline else None
-    return Estimate(**headline, details=details, text=c.decode(library.dotptx_estimation_text(made)), trace=trace)
+    trace = c.decode(library.dotptx_estimation_timeline(made)) if timeline else None
+    return Estimate(**headline, details=details, text=c.decode(library.dotptx_estimation_text(made)), trace_text=trace)
+
+
+def _from_source(source: Any, gpu: Arch | None, keywords: dict[str, Any]) -> Kernel:
+    text, name = read_source(source)
+    arch = keywords.pop("arch", None)
+    if re.search(rb"^\s*\.version\s+\d", text, re.MULTILINE):
+        return load_ptx(name or text, arch, **keywords)
+    return compile(name or text, arch or gpu or DEFAULT_CARD, **keywords)
 
 
 def estimate(kernel: Any, grid: Any, *args: Any, gpu: Arch | None = None, timeline: bool = False, **keywords: Any) -> Estimate:
     """Estimates the time of one launch. The arrays are left as they were.
 
-    `kernel` is what `run` takes, with the same arguments, or a `@triton.jit` function with the arguments and keywords of its
-    launch; for that, `compiler="triton"` times Triton's code. `gpu` is a card, or a target for its commonest card. By default
-    it is the compiled kernel's, or else an H100.
+    `kernel` is TTIR, PTX or a `Kernel`, with the arguments of `run` and the keywords of `compile` or `load_ptx`. Or it is
+    anything that Triton launches, with the arguments and keywords of that launch; then `compiler="triton"` times Triton's code.
+    `gpu` is a card, or a target for its commonest card. By default it is that of compiled code, or else an H100.
     """
-    if isinstance(kernel, Kernel):
-        if keywords:
-            raise TypeError(f"{kernel!r} is compiled already, so it takes no {next(iter(keywords))!r}")
-        return estimate_kernel(kernel, grid, args, card(gpu or kernel.target).name, timeline)
-    name = card(gpu or "H100").name
     if isinstance(kernel, str | bytes | os.PathLike):
-        return estimate_kernel(compile(kernel, keywords.pop("arch", gpu or name), **keywords), grid, args, name, timeline)
-    from .triton import estimate_launch
+        gpu = gpu or keywords.get("arch")
+        kernel = _from_source(kernel, gpu, keywords)
+    elif not isinstance(kernel, Kernel):
+        from .triton import estimate_launch
 
-    return estimate_launch(kernel, grid, args, keywords, name, timeline)
+        return estimate_launch(kernel, grid, args, keywords, gpu, timeline)
+    elif keywords:
+        raise TypeError(f"{kernel!r} is compiled already, so it takes no {next(iter(keywords))!r}")
+    return estimate_kernel(kernel, grid, StandIns().on_host(args), card(gpu or kernel.target).name, timeline)

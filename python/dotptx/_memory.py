@@ -34,6 +34,10 @@ def is_array(value: object) -> bool:
     return issubclass(type(value), _loaded_class("numpy", "ndarray"))
 
 
+def is_tensor(value: object) -> bool:
+    return issubclass(type(value), _loaded_class("torch", "Tensor"))
+
+
 def _array_span(array: Any) -> Span:
     address = array.__array_interface__["data"][0]
     if not array.size:
@@ -49,7 +53,7 @@ def view_of(value: Any) -> View | None:
         while is_array(owner.base):
             owner = owner.base
         return View(value.__array_interface__["data"][0], _array_span(owner), value.flags.writeable, value)
-    if issubclass(type(value), _loaded_class("torch", "Tensor")) and value.is_cpu:
+    if is_tensor(value) and value.is_cpu:
         storage = value.untyped_storage()
         return View(value.data_ptr(), Span(storage.data_ptr(), storage.data_ptr() + storage.nbytes()), source=value)
     return None

@@ -17,7 +17,7 @@ from . import _library as c
 from ._compile import Kernel, Source, compile
 from ._errors import Error, Fault, NoDevice
 from ._memory import Span, Spans, View, bytes_in_slices, is_array, view_of
-from ._targets import Arch
+from ._targets import Arch, named_card
 from ._waiting import attended
 
 _BUFFER_ALIGNMENT = 256
@@ -112,9 +112,11 @@ def _describe_map(arg: Any, tensor_map: TensorMap) -> None:
 class _Buffers:
     """The memory of one launch. The kernel gets a copy of what may not be written, which might be mapped read-only."""
 
-    def __init__(self, pointers: Sequence[Pointer], keep_to_slices: bool) -> None:
+    def __init__(self, pointers: Sequence[Pointer], keep_to_slices: bool, is_estimate: bool) -> None:
         self.spans = Spans(pointer.view.allocation for pointer in pointers)
-        writable = {self.span_of(pointer) for pointer in pointers if pointer.view.writable}
+        # A GPU's allocator would align them, and the host's does so only by chance. Code may rely on 16 bytes, or on less.
+        self.alignment = 16 if is_estimate else _BUFFER_ALIGNMENT
+        writable = {self.span_of(pointer) for pointer in pointers if pointer.view.writable or is_estimate}
         self.copies = {span: ctypes.create_string_buffer(_read(span)) for span in self.spans.all if span not in writable}
         self.slices = {
             span: bytes_in_slices(span, (pointer.view for pointer in pointers if self.span_of(pointer) == span))
@@ -131,7 +133,7 @@ class _Buffers:
             kind=c.ARG_BUFFER,
             data=ctypes.addressof(self.copies[span]) if span in self.copies else span.start,
             bytes=span.end - span.start,
-            misalignment=span.start % _BUFFER_ALIGNMENT,
+            misalignment=span.start % self.alignment,
             offset=max(pointer.view.address - span.start, 0),
             name=c.encode(pointer.name),
             type=c.encode(pointer.type),
@@ -153,14 +155,19 @@ def _print(context: int, text: int, length: int) -> None:
 
 
 def pack_launch(
-    grid: int | Sequence[int], args: Sequence[Any], reachable: Sequence[Pointer] | None, keep_to_slices: bool, **fields: Any
+    grid: int | Sequence[int],
+    args: Sequence[Any],
+    reachable: Sequence[Pointer] | None,
+    keep_to_slices: bool = False,
+    is_estimate: bool = False,
+    **fields: Any,
 ) -> tuple[_Buffers, Any]:
     """The memory, which must outlive the launch, and the launch."""
     extents = list(map(operator.index, grid if isinstance(grid, Sequence) else [grid]))
     if not 1 <= len(extents) <= 3:
         raise ValueError(f"a grid has 1 to 3 dimensions, not {len(extents)}")
     pointers, extra = list(map(_pointer, args)), reachable or ()
-    buffers = _Buffers([*filter(None, pointers), *extra], keep_to_slices)
+    buffers = _Buffers([*filter(None, pointers), *extra], keep_to_slices, is_estimate)
     packed = [buffers.arg(p) if p else _number(i + 1, value) for i, (value, p) in enumerate(zip(args, pointers))]
     for arg, value in zip(packed, args):
         if isinstance(value, TensorMap):
@@ -223,6 +230,8 @@ def run(
         kernel = compile(kernel, "native" if arch is None else arch, **options)
     elif options or arch is not None:
         raise TypeError(f"{kernel!r} is compiled already, so it takes no {next(iter(options), 'arch')!r}")
+    if not multiprocessors and arch and (card := named_card(arch)):
+        multiprocessors = card.multiprocessors
     buffers, request = pack_launch(
         grid,
         args,

@@ -86,6 +86,11 @@ def card(gpu: Arch) -> Card:
     return _read_card(row.contents)
 
 
+def named_card(arch: Arch) -> Card | None:
+    """None if it is a target that is named."""
+    return next((card for card in cards() if card.name.lower() == str(arch).lower()), None)
+
+
 def target(arch: Arch) -> Target:
     """Reads 120, "12.0", (12, 0), "sm_120a", "native" and every other spelling that `--arch` takes."""
     row = ctypes.POINTER(c.Target)()

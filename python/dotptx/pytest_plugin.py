@@ -9,13 +9,13 @@ import pytest
 
 import dotptx
 
-_ARCHS = pytest.StashKey["list[dotptx.Target]"]()
+_ARCHS = pytest.StashKey["list[dotptx.Target | dotptx.Card]"]()
 _FIXTURE = "_dotptx_switch"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("dotptx", "running Triton kernels through dotptx")
-    group.addoption("--dotptx-arch", metavar="ARCH[,ARCH...]", help="run each test as each of these GPUs, such as 75,90,100")
+    group.addoption("--dotptx-arch", metavar="ARCH[,ARCH...]", help="run each test as each of these GPUs, such as 75,90,L4")
     group.addoption(
         "--dotptx-device",
         choices=("emulator", "gpu", "auto"),
@@ -49,8 +49,11 @@ class _EachArch:
 def pytest_configure(config: pytest.Config) -> None:
     if (spellings := config.getoption("dotptx_arch")) is None:
         return
+    from ._targets import named_card
+
     try:
-        archs = config.stash[_ARCHS] = list(dict.fromkeys(dotptx.target(word.strip()) for word in spellings.split(",")))
+        words = map(str.strip, spellings.split(","))
+        archs = config.stash[_ARCHS] = list(dict.fromkeys(named_card(word) or dotptx.target(word) for word in words))
         # Test modules ask about the GPU as they are imported. They see the first.
         dotptx.triton.enable(archs[0], **_keywords(config))
     except (dotptx.Error, ImportError) as error:

@@ -8,6 +8,7 @@ import ast
 import contextlib
 import functools
 import importlib
+import inspect
 import os
 import random
 import re
@@ -30,7 +31,7 @@ BIG_RUNS = re.compile(
 @pytest.fixture(autouse=True)
 def small_search(monkeypatch, dotptx_arch, request):
     torch.manual_seed(0)
-    prune, draw = Autotuner.prune_configs, random.Random(str(dotptx_arch))
+    prune, draw = inspect.unwrap(Autotuner.prune_configs), random.Random(str(dotptx_arch))
     monkeypatch.setattr(
         Autotuner, "prune_configs", lambda self, keywords: draw.sample(c := prune(self, keywords), min(len(c), 2))
     )

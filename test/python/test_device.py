@@ -208,7 +208,7 @@ def test_autotuning_is_repeatable_and_restores_arrays(emulate):
         tuned = triton.autotune([triton.Config({"BLOCK": size}) for size in (16, 512)], key=[], restore_value=["out"])(add)
         x = np.ones(512, np.float32)
         tuned[lambda meta: (512 // meta["BLOCK"],)](x, x, x, 512)
-        assert (x == 2).all() and tuned.best_config.kwargs == {"BLOCK": 512}
+        assert (x == 2).all() and tuned.configs_timings[tuned.best_config] == min(tuned.configs_timings.values())
         timings.append(list(tuned.configs_timings.values()))
     assert timings[0] == timings[1]
 

@@ -125,7 +125,7 @@ def test_a_cooperative_grid_must_fit_the_multiprocessors(emulate):
     def launch(programs):
         pass_on[(programs,)](zeros(programs), zeros(1), zeros(programs), num_warps=32, launch_cooperative_grid=True)
 
-    emulate()
+    emulate(multiprocessors=4)
     launch(8)
     with pytest.raises(dotptx.Fault, match="9 blocks, which cannot all be resident"):
         launch(9)

@@ -15,6 +15,7 @@ typedef enum {
   COMMAND_COMPILE,
   COMMAND_RUN,
   COMMAND_ESTIMATE,
+  COMMAND_TUNE,
   COMMAND_LINK,
   COMMAND_INSPECT,
   COMMAND_DOCTOR,
@@ -70,7 +71,7 @@ static inline bool wants_fatbin(const Cli *cli) {
 }
 
 static inline bool takes_launch(const Cli *cli) {
-  return cli->command == COMMAND_RUN || cli->command == COMMAND_ESTIMATE;
+  return cli->command == COMMAND_RUN || cli->command == COMMAND_ESTIMATE || cli->command == COMMAND_TUNE;
 }
 
 static inline const char *input_name(const char *path) { return strcmp(path, "-") == 0 ? "<stdin>" : path; }
@@ -135,6 +136,7 @@ Status command_compile(Cli *cli);
 Status command_run(Cli *cli);
 Status command_cards(Cli *cli);
 Status command_estimate(Cli *cli);
+Status command_tune(Cli *cli);
 Status command_link(Cli *cli);
 Status command_inspect(Cli *cli);
 Status command_doctor(Cli *cli);

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._profiles import Profile, take_profiles
 from ._releases import SUPPORTED_RELEASES, UnsupportedTriton, current_release
-from ._settings import MULTIPROCESSORS, VARIABLE, FallbackWarning, Settings, choose_settings, read_variable
+from ._settings import VARIABLE, FallbackWarning, Settings, choose_settings, read_variable
 from ._torch_private import UnsupportedTorch
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ __all__ = [
     "enable",
     "enabled",
     "is_enabled",
+    "prune_by_estimate",
     "settings",
     "take_profiles",
 ]
@@ -82,16 +83,17 @@ def enable(
     checks: bool = True,
     waive: str | None = None,
     max_steps: int = 0,
-    multiprocessors: int = MULTIPROCESSORS,
+    multiprocessors: int = 0,
     fake_cuda: bool = False,
     check_empty: bool = False,
     check_slices: bool = False,
     profile: bool = False,
+    tune_best: int = 0,
 ) -> None:
     """Sends every Triton kernel through dotptx from now on, those that have run before included.
 
     Args:
-        arch: The GPU to compile for, such as 90 or "sm_120a". By default the one that is there, or else an emulated H100.
+        arch: The GPU to compile for, such as 90, "sm_120a" or "L4". By default the one that is there, or else an emulated H100.
         device: "gpu", "emulator", or "auto" for the GPU if there is one of that `arch`.
         compiler: "triton" leaves the compiling to Triton, so that the emulator checks its PTX.
         fallback: A kernel that dotptx cannot compile goes to Triton with a warning, instead of raising an error.
@@ -99,16 +101,18 @@ def enable(
         checks: Whether the emulator looks for races, unwritten memory and missing fences.
         waive: Checks to leave out besides the default ones, with commas between, such as "global-races".
         max_steps: The warp instructions after which the emulator takes a block to be stuck, if not 50 million.
-        multiprocessors: Those of the emulated GPU, which a cooperative grid must fit.
+        multiprocessors: Those of the emulated GPU, if not the card's. A cooperative grid must fit them.
         fake_cuda: On the emulator, PyTorch takes "cuda" to mean the CPU, and `torch.cuda` describes `arch`.
         check_empty: On the emulator, to read memory from `torch.empty` that nothing has written is a fault.
         check_slices: On the emulator, to leave the arguments is a fault even within their allocations.
         profile: The emulator counts what each line costs: see `take_profiles`.
+        tune_best: On a GPU, an autotuner times only this many configurations: those with the best estimates.
     """
     current_release()
     emulation: dict[str, Any] = {"checks": checks, "waive": waive, "max_steps": max_steps, "multiprocessors": multiprocessors}
     emulation |= {"check_empty": check_empty, "check_slices": check_slices, "profile": profile}
-    _switch(choose_settings(arch, device, compiler=compiler, fallback=fallback, strict=strict, fake_cuda=fake_cuda, **emulation))
+    choices: dict[str, Any] = {"compiler": compiler, "fallback": fallback, "strict": strict, "tune_best": tune_best}
+    _switch(choose_settings(arch, device, fake_cuda=fake_cuda, **choices, **emulation))
 
 
 def disable() -> None:
@@ -153,15 +157,24 @@ def explain_launch(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any],
         return report_on_launch(kernel, args, keywords, target, assemble)
 
 
-def estimate_launch(kernel: Any, grid: Any, args: tuple[Any, ...], keywords: dict[str, Any], gpu: str, timeline: bool) -> Estimate:
+def estimate_launch(
+    kernel: Any, grid: Any, args: tuple[Any, ...], keywords: dict[str, Any], gpu: Arch | None, timeline: bool
+) -> Estimate:
     """The part of `dotptx.estimate` that needs Triton."""
-    keywords = dict(keywords)
-    with _lock, enabled(gpu, "emulator", compiler=keywords.pop("compiler", "dotptx")):
-        from triton.runtime.driver import driver
+    current_release()
+    from ._estimates.launches import estimate_any
 
-        with driver.active.estimating(gpu, timeline) as estimates:
-            kernel[grid if callable(grid) or not isinstance(grid, int) else (grid,)](*args, **keywords)
-    if not estimates:
-        raise ValueError("the grid is empty, so there is nothing to estimate")
-    last: Estimate = estimates[-1]
-    return last
+    return estimate_any(kernel, grid, args, keywords, gpu, timeline)
+
+
+def prune_by_estimate(top_k: int = 3, gpu: Arch | None = None) -> dict[str, Any]:
+    """For `triton.autotune(..., prune_configs_by=...)`: only the configurations with the best estimates are timed.
+
+    The plug-in need not be on. The estimates are of the code that will run, and by default for the card nearest to the device.
+    """
+    current_release()
+    from ._estimates.tuning import early_prune
+
+    if top_k < 1:
+        raise ValueError(f"top_k cannot be {top_k}")
+    return {"early_config_prune": early_prune(top_k, gpu, settings)}

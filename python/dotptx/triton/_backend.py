@@ -16,10 +16,11 @@ from triton import knobs
 from triton.backends.nvidia.compiler import CUDABackend, CUDAOptions, get_ptxas
 
 from .. import _library
-from .._compile import Assembler, Kernel, Note, Options, Param, assemble, compile
+from .._compile import Assembler, Binary, Kernel, Note, Options, Param, assemble, compile
 from .._errors import CompileError, DoesNotFit, Error
 from .._targets import Target, target
 from . import _releases
+from ._ahead import remembered
 from ._descriptors import without_descriptors
 from ._errors import for_triton, from_assembler
 from ._settings import FallbackWarning, Settings
@@ -133,7 +134,7 @@ class Backend(CUDABackend):
     def hash(self) -> str:
         """Part of the key of every kernel and autotuning result in Triton's caches."""
         settings = self.settings
-        choices = (settings.arch, settings.device, settings.compiler, settings.fallback, settings.strict)
+        choices = (settings.arch, settings.device, settings.compiler, settings.fallback, settings.strict, settings.card)
         try:
             tritons = super().hash()
         except RuntimeError:  # It asks for the version of a ptxas that is missing.
@@ -187,7 +188,7 @@ class Backend(CUDABackend):
 
     def _compile(self, module: Any, ttir: str, options: Any, capability: int) -> Kernel:
         there, keywords = self.choose_target(capability), vars(self.translate_options(options, module, capability))
-        kernel = compile(ttir, there, **keywords)
+        kernel = remembered(compile, ttir, there, **keywords)
         if options.maxnreg and there.tmem_columns and "tt.warp_specialize" in ttir and kernel.num_warps == options.num_warps:
             # Triton would add warps, and maxnreg is their average: those that compute would get far more.
             keywords = keywords | {"max_registers": None}
@@ -196,8 +197,8 @@ class Backend(CUDABackend):
         if all(param.kind != "descriptor" for param in kernel.params):
             return kernel
         # The launcher passes descriptors that have no tensor map in a form of its own, and does so for all or none.
-        rewritten = without_descriptors(ttir, module.context)
-        plain = compile(str(rewritten), there, **keywords | {"distinct": distinct_parameters(rewritten, options)})
+        rewritten = without_descriptors(ttir)
+        plain = remembered(compile, str(rewritten), there, **keywords | {"distinct": distinct_parameters(rewritten, options)})
         plain.notes = tuple(dict.fromkeys(kernel.notes + plain.notes))
         return plain
 
@@ -251,19 +252,25 @@ class Backend(CUDABackend):
             print(source.kernel.ptx)
         return source.kernel.ptx
 
+    def assemble(self, ptx: str, metadata: dict[str, Any], options: Any, capability: int) -> Binary:
+        assembler = _assembler(options, capability)
+        if not options.enable_fp_fusion:
+            assembler = dataclasses.replace(assembler, flags=["--fmad=false", *assembler.flags])
+        try:
+            binary = remembered(assemble, ptx.encode(errors="surrogateescape"), self.choose_target(capability), assembler)
+        except Error as error:
+            raise from_assembler(error, ptx) from None
+        if usage := binary.usage.get(metadata.get("name", "")):
+            metadata["dotptx_spills"] = [usage.spill_store_bytes, usage.spill_load_bytes]
+        return binary
+
     def make_cubin(self, source: Any, metadata: dict[str, Any], options: Any, capability: int) -> Any:
         if self.settings.emulated:
             # A launcher is given only the metadata.
             metadata["dotptx_ptx"] = str(source)
         if metadata.get("compiler", self.settings.compiler) == "triton":
             return super().make_cubin(source, metadata, options, capability)
-        assembler = _assembler(options, capability)
-        if not options.enable_fp_fusion:
-            assembler = dataclasses.replace(assembler, flags=["--fmad=false", *assembler.flags])
-        try:
-            binary = assemble(source.encode(errors="surrogateescape"), self.choose_target(capability), assembler)
-        except Error as error:
-            raise from_assembler(error, source) from None
+        binary = self.assemble(source, metadata, options, capability)
         if knobs.nvidia.dump_ptxas_log:
             print(binary.log)
         return binary.data

@@ -15,6 +15,7 @@ from typing import Any
 
 from triton.compiler.compiler import CompiledKernel, max_shared_mem
 from triton.runtime.autotuner import Autotuner
+from triton.runtime.driver import driver
 from triton.runtime.jit import JITFunction
 
 from ._patching import Change, replaced
@@ -60,12 +61,23 @@ def _forgetting_modules() -> Iterator[None]:
         forget_module(kernel)
 
 
+def _on_the_emulator(find_timer: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`warmup`, `rep` and `use_cuda_graph` say how to time a GPU. With them, every candidate would run in full."""
+
+    def find(tuner: Any) -> Any:
+        is_for_a_gpu = tuner.num_warmups is not None or tuner.num_reps is not None or tuner.use_cuda_graph
+        return driver.active.get_benchmarker() if is_for_a_gpu else find_timer(tuner)
+
+    return find
+
+
 def caches_apart(settings: Settings) -> Iterator[Change]:
     kernels = _cache_for(settings, "device_caches", lambda function: defaultdict(function.create_binder))
     yield replaced(JITFunction, "device_caches", kernels)
     yield replaced(Autotuner, "cache", _cache_for(settings, "cache", lambda tuner: {}))
     # Triton would remember the timer of whichever driver it met first.
-    timer = property(Autotuner.do_bench.func, lambda tuner, given: setattr(tuner, "_do_bench", given))
+    find = _on_the_emulator(Autotuner.do_bench.func) if settings.emulated else Autotuner.do_bench.func
+    timer = property(find, lambda tuner, given: setattr(tuner, "_do_bench", given))
     yield replaced(Autotuner, "do_bench", timer)
     if settings.emulated:
         yield _forgetting_modules()

@@ -27,8 +27,10 @@ def _with_its_own_reshape(load: re.Match[str]) -> str:
     return f"{whole} = {load['load']}{block}{place}\n{name} = tt.reshape {whole} : {block} -> {reshaped}{place}"
 
 
-def without_descriptors(ttir: str, context: Any) -> Any:
-    """A new module, since Triton may yet have to compile the one that the text is of."""
+def without_descriptors(ttir: str) -> Any:
+    """A new module, since Triton may yet have to compile the one that the text is of, on another thread too."""
+    context = ir.context()
+    ir.load_dialects(context)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "kernel.ttir")
         path.write_text(_LOAD.sub(_with_its_own_reshape, ttir), encoding="utf-8")
@@ -42,4 +44,5 @@ def without_descriptors(ttir: str, context: Any) -> Any:
             raise CompileError(
                 f"the kernel's descriptors must become pointers, and Triton cannot make them so: {problem}"
             ) from None
+    module.context = context  # Which must live as long.
     return module

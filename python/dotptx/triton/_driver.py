@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,68 +12,43 @@ from triton.backends.driver import DriverBase
 from triton.backends.nvidia.driver import ty_to_cpp
 
 from .._compile import Kernel, registers_and_stack
-from .._estimate import Estimate, estimate_kernel
+from .._errors import Error
+from .._estimate import estimate_kernel
 from .._run import run
-from .._targets import Target
+from .._targets import Card, Target, card, cards
 from ._backend import MOST_THREADS, WARP_SIZE
-from ._launcher import Launcher
+from ._clock import Event, clock
+from ._launcher import Launcher, Module, usage_of
 from ._profiles import add_launch, instructions
-from ._settings import MULTIPROCESSORS
 
 _REGISTERS_PER_BLOCK = 65536
-# Those of the first product of each compute capability: V100, Xavier, T4, A100, A10, Orin, L40, H100 SXM, B200, Thor, B300,
-# RTX 5090 and DGX Spark.
-_CARD_MULTIPROCESSORS = {
-    **{70: 80, 72: 8, 75: 40, 80: 108, 86: 72, 87: 16, 89: 142, 90: 132},
-    **{100: 148, 101: 20, 103: 148, 110: 20, 120: 170, 121: 48},
-}
+_BUS_BITS = 4096  # The table of cards has only the rate of DRAM, so the memory's clock is what gives that with this width.
 
 
-class Module:
-    """Marks a kernel as loaded on the emulator. Its launcher has the code."""
-
-    def __init__(self, registers: int = 0, stack_bytes: int = 0) -> None:
-        self.registers, self.stack_bytes = registers, stack_bytes
-
-
-class Event:
-    """Of the host's clock, since a launch returns only when it has finished."""
-
-    def __init__(self, enable_timing: bool = False, **others: object) -> None:
-        self.time = 0.0
-
-    def record(self, stream: object = None) -> None:
-        self.time = time.perf_counter()
-
-    def synchronize(self) -> None:
-        pass
-
-    def elapsed_time(self, end: Event) -> float:
-        return (end.time - self.time) * 1000
+def _card_of(target: Target, name: str) -> Card:
+    """A chip that no known product has borrows the figures of the one before it."""
+    try:
+        return card(name or target)
+    except Error:
+        return [each for each in cards() if each.is_default and each.target.compute_capability < target.compute_capability][-1]
 
 
 class Emulator(DriverBase):
     def __init__(
         self,
         target: Target,
-        multiprocessors: int = MULTIPROCESSORS,
+        card_name: str = "",
+        multiprocessors: int = 0,
         profile: bool = False,
         waivers: Sequence[str] = (),
         **launch_options: Any,
     ):
-        self.target, self.multiprocessors, self._profiles, self._waivers = target, multiprocessors, profile, waivers
-        self._launch_options = {"device": "emulator", "multiprocessors": multiprocessors, **launch_options}
+        self.target, self._profiles, self._waivers = target, profile, waivers
+        self.card = _card_of(target, card_name)
+        self.multiprocessors = multiprocessors or self.card.multiprocessors
+        self._launch_options = {"device": "emulator", "multiprocessors": self.multiprocessors, **launch_options}
         self.launcher_cls = functools.partial(Launcher, self)
         self.utils = self
-        self._instructions: int | None = None
-        self._estimate: Callable[..., None] | None = None
-
-    @property
-    def card_multiprocessors(self) -> int:
-        """What a compiler should plan for: those of the real card, unless a number was asked for."""
-        if self.multiprocessors != MULTIPROCESSORS:
-            return self.multiprocessors
-        return _CARD_MULTIPROCESSORS.get(self.target.compute_capability, MULTIPROCESSORS)
 
     @classmethod
     def is_active(cls) -> bool:
@@ -113,46 +86,36 @@ class Emulator(DriverBase):
         pass
 
     def clear_cache(self, cache: None) -> None:
-        pass
+        clock.clear_cache()
 
     def get_benchmarker(self) -> Callable[..., Any]:
-        return self._benchmark
+        return clock.benchmark_trial
 
-    def _benchmark(self, call: Callable[[], object], quantiles: Sequence[float] | None = None, **others: object) -> Any:
-        """For the autotuner: one run, at a nanosecond for each instruction, so that it always makes the same choice."""
-        self._instructions = 0
-        try:
-            call()
-            milliseconds = self._instructions * 1e-6
-        finally:
-            self._instructions = None
-        return [milliseconds] * len(quantiles) if quantiles else milliseconds
+    # Launches
 
-    @contextlib.contextmanager
-    def estimating(self, gpu: str, timeline: bool = False) -> Iterator[list[Estimate]]:
-        """Launches then change nothing, and add their estimates to the list."""
-        estimates: list[Estimate] = []
-
-        def estimate(kernel: Kernel, grid: Sequence[int], args: Sequence[Any], loaded: Module, reachable: Any) -> None:
-            spills = dict.fromkeys(("spill_store_bytes", "spill_load_bytes"), loaded.stack_bytes)
-            estimates.append(estimate_kernel(kernel, grid, args, gpu, timeline, reachable, registers=loaded.registers, **spills))
-
-        before, self._estimate = self._estimate, estimate
-        try:
-            yield estimates
-        finally:
-            self._estimate = before
-
-    def run(self, kernel: Kernel, grid: Sequence[int], args: Sequence[Any], loaded: Module, is_gluon: bool, **options: Any) -> None:
-        if self._estimate:
-            return self._estimate(kernel, grid, args, loaded, options["_reachable"])
-        waive = ",".join(("gluon" if is_gluon else "default", *self._waivers))
-        counts = self._profiles or self._instructions is not None
-        result = run(kernel, grid, *args, profile=counts, waive=waive, _registers=loaded.registers, **options, **self._launch_options)
-        if self._instructions is not None and result.profile:
-            self._instructions += instructions(result.profile["total"])
-        elif result.profile:
-            add_launch(kernel.name, result.profile)
+    def run(
+        self, kernel: Kernel, grid: Sequence[int], args: Sequence[Any], loaded: Module, launcher: Launcher, **options: Any
+    ) -> None:
+        """Time passes only while somebody reads it. A launch that has no estimate is timed by its instructions."""
+        obstacle = None
+        if clock.is_read():
+            usage = usage_of(loaded, launcher.metadata)
+            try:
+                estimate = estimate_kernel(kernel, grid, args, self.card.name, False, options["_reachable"], **usage)
+            except Error as error:
+                obstacle = error
+            else:
+                clock.advance(estimate.microseconds)
+                if clock.is_trial():
+                    return
+        options |= {"waive": ",".join(("gluon" if launcher.is_gluon else "default", *self._waivers)), **self._launch_options}
+        counters = run(
+            kernel, grid, *args, profile=self._profiles or bool(obstacle), _registers=loaded.registers, **options
+        ).profile
+        if counters and obstacle:
+            clock.advance_by_count(instructions(counters["total"]), kernel.name, obstacle)
+        if counters and self._profiles and not clock.is_trial():
+            add_launch(kernel.name, counters)
 
     # What Triton's own driver keeps in `utils`
 
@@ -162,10 +125,9 @@ class Emulator(DriverBase):
             "max_num_regs": _REGISTERS_PER_BLOCK,
             "multiprocessor_count": self.multiprocessors,
             "warpSize": WARP_SIZE,
-            # Nothing is timed by these. They only keep formulas for a GPU's peak from dividing by zero.
-            "sm_clock_rate": 1_000_000,
-            "mem_clock_rate": 1_000_000,
-            "mem_bus_width": 256,
+            "sm_clock_rate": round(self.card.mhz * 1000),  # In kHz, as is the next.
+            "mem_clock_rate": round(self.card.dram_gb_per_s * 1e6 / (2 * _BUS_BITS / 8)),
+            "mem_bus_width": _BUS_BITS,
         }
 
     def load_binary(self, name: str, cubin: bytes, shared_bytes: int, device: int) -> tuple[Module, Module, int, int, int]:

@@ -15,7 +15,8 @@ import torch
 
 from . import _torch_private
 from ._backend import MOST_THREADS, WARP_SIZE
-from ._driver import Emulator, Event
+from ._clock import Event
+from ._driver import Emulator
 from ._patching import Change, all_of, each_replaced, replaced, standing_in
 
 _CPU, _CUDA = torch.device("cpu"), torch.device("cuda", 0)
@@ -110,7 +111,8 @@ class Properties(types.SimpleNamespace):
 
 def _properties(emulator: Emulator) -> Properties:
     target, (major, minor) = emulator.target, emulator.get_device_capability()
-    name = f"NVIDIA {target.products} (emulated)"  # Inductor files its timings under this, apart from any real GPU's.
+    card, memory = emulator.card, emulator.get_device_properties()
+    name = f"NVIDIA {card.name} (emulated)"  # Inductor files its timings under this, apart from any real GPU's.
     return Properties(
         name=name,
         gcnArchName=name,
@@ -125,6 +127,10 @@ def _properties(emulator: Emulator) -> Properties:
         max_threads_per_block=MOST_THREADS,
         max_threads_per_multi_processor=target.max_warps_per_sm * WARP_SIZE,
         total_memory=16 << 30,
+        L2_cache_size=card.l2_bytes,
+        clock_rate=memory["sm_clock_rate"],
+        memory_clock_rate=memory["mem_clock_rate"],
+        memory_bus_width=memory["mem_bus_width"],
     )
 
 

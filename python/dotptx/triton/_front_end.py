@@ -64,22 +64,22 @@ def _last_compiled(kernel: Any) -> Any:
     raise TypeError(f"{kernel.__name__} has not been launched yet, so give explain the arguments of a launch")
 
 
-def _is_jit(kernel: Any) -> bool:
-    return isinstance(kernel, JITFunction) or hasattr(kernel, "fn") and _is_jit(kernel.fn)
+def is_jit(kernel: Any) -> bool:
+    return isinstance(kernel, JITFunction) or hasattr(kernel, "fn") and is_jit(kernel.fn)
 
 
 def report_on_launch(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any], target: Target, assemble: bool) -> Report:
-    if not isinstance(kernel, CompiledKernel) and not _is_jit(kernel):
+    if not isinstance(kernel, CompiledKernel) and not is_jit(kernel):
         raise TypeError(f"expected TTIR, a @triton.jit function or a compiled kernel, not {type(kernel).__name__}")
     emulator = Emulator(target)
     backend = backend_with(Settings(target, "emulator"))(emulator.get_current_target())
     keywords = {name: as_tensor(value) for name, value in keywords.items() if name != "grid"}
     # A kernel can ask the driver which GPU it is compiled for.
     with replaced(driver, "_active", emulator):
-        if _is_jit(kernel) and (args or keywords.keys() & set(kernel.arg_names) or not kernel.arg_names):
+        if is_jit(kernel) and (args or keywords.keys() & set(kernel.arg_names) or not kernel.arg_names):
             source, options = _bind(kernel, [MockTensor.wrap_dtype(as_tensor(arg)) for arg in args], keywords, backend)
         else:
-            compiled = _last_compiled(kernel) if _is_jit(kernel) else kernel
+            compiled = _last_compiled(kernel) if is_jit(kernel) else kernel
             source, options = compiled.src, backend.parse_options(_requested_options(compiled) | keywords)
         context = ir.context()
         ir.load_dialects(context)

@@ -22,6 +22,7 @@ from ._backend import backend_with
 from ._caches import caches_apart
 from ._distinct import compiling_distinct, returning_variants
 from ._errors import OutOfResources
+from ._estimates.tuning import preparing_candidates
 from ._guard import describing_only_for_hooks
 from ._patching import Change, all_of, replaced, replaced_item
 from ._settings import VARIABLE, Settings
@@ -55,12 +56,14 @@ def _emulator(settings: Settings) -> Iterator[Change]:
     from triton.experimental.gluon.nvidia import hopper
 
     from ._arrays import describing_arrays, taking_arrays
+    from ._clock import timing_by_estimate
     from ._driver import Emulator
     from ._unwritten import UNWRITTEN_WORD, marking_empty_tensors
 
     assert settings.arch
     emulator = Emulator(
         settings.arch,
+        settings.card,
         settings.multiprocessors,
         settings.profile,
         settings.waive.split("+") if settings.waive else (),
@@ -78,6 +81,7 @@ def _emulator(settings: Settings) -> Iterator[Change]:
     for descriptor in (TensorDescriptor, *(getattr(hopper, name) for name in hopper.__all__)):
         yield replaced(descriptor, "__post_init__", describing_arrays(descriptor.__post_init__))
         yield replaced(descriptor, "from_tensor", staticmethod(taking_arrays(descriptor.from_tensor)))
+    yield from timing_by_estimate(emulator)
     if settings.fake_cuda:
         from ._fake_cuda import cuda_on_cpu
 
@@ -110,6 +114,7 @@ def _changes(settings: Settings) -> Iterator[Change]:
     yield replaced_item(backends, "nvidia", dataclasses.replace(backends["nvidia"], compiler=backend_with(settings)))
     yield from caches_apart(settings)
     yield replaced(Autotuner, "warmup", _warm_those_that_fit)
+    yield replaced(Autotuner, "prune_configs", preparing_candidates(Autotuner.prune_configs, settings))
     if settings.compiler == "dotptx":
         yield replaced(JITFunction, "compile", compiling_distinct())
         yield replaced(JITFunction, "run", returning_variants(JITFunction.run))

@@ -5,10 +5,9 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-import mmap
 import operator
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,12 +19,15 @@ from .._compile import Kernel, Param, load_ptx
 from .._errors import Error
 from .._memory import Spans, View, live_allocations, view_of
 from .._run import Pointer, TensorMap
+from .._stand_ins import untouched_bytes
 from . import _releases
 from ._arrays import as_tensor
 from ._backend import TENSOR_MAP_TYPES
 
 if TYPE_CHECKING:
     from ._driver import Emulator
+
+Allocate = Callable[[Any, int, int], Any]  # Takes the program's allocator, a size and an alignment.
 
 _MAP_TYPE_NAMES = {code: name for name, (code, _) in reversed(TENSOR_MAP_TYPES.items())}
 _FLOAT_FORMATS = {"fp16": "e", "fp32": "f", "f32": "f", "fp64": "d", "f16": "e", "f64": "d"}
@@ -139,6 +141,56 @@ def _words(span: tuple[int, int]) -> Any:
     return np.frombuffer(memoryview((ctypes.c_uint64 * max((span[1] - first) // 8, 0)).from_address(first)), np.uint64)
 
 
+class Module:
+    """Marks a kernel as loaded on the emulator. Its launcher has the code."""
+
+    def __init__(self, registers: int = 0, stack_bytes: int = 0) -> None:
+        self.registers, self.stack_bytes = registers, stack_bytes
+
+
+def usage_of(loaded: Module, metadata: Any) -> dict[str, int]:
+    """For an estimate. Triton throws away what ptxas says of spills, so for its cubins the stack stands for them."""
+    stores, loads = getattr(metadata, "dotptx_spills", (loaded.stack_bytes,) * 2)
+    return {"registers": loaded.registers, "spill_store_bytes": stores, "spill_load_bytes": loads}
+
+
+def load_kernel(ptx: str, metadata: Any, path: str) -> Kernel:
+    sizes = {"shared_bytes": metadata.shared, "num_warps": metadata.num_warps, "num_ctas": metadata.num_ctas}
+    return load_ptx(ptx.encode(errors="surrogateescape"), source_name=path, **sizes)
+
+
+def _allocate(allocator: Any, size: int, alignment: int, stream: int) -> Any:
+    """On a GPU the program must have set an allocator. Here it need not, and the host's may align too little."""
+    if not isinstance(allocator, _allocation.NullAllocator):
+        if (given := as_tensor(allocator(size, alignment, stream))).data_ptr() % alignment == 0:
+            return given
+    return untouched_bytes(size)
+
+
+def _scratch(metadata: Any, grid: tuple[int, ...], allocate: Allocate) -> Iterator[Pointer | None]:
+    """The kernel's own, and that of Triton's profiler and sanitizers."""
+    for name, allocator, size, alignment in (
+        ("scratch", _allocation._allocator, metadata.global_scratch_size, metadata.global_scratch_align),
+        ("profile scratch", _allocation._profile_allocator, metadata.profile_scratch_size, metadata.profile_scratch_align),
+    ):
+        size *= math.prod(grid) * metadata.num_ctas
+        yield _pointer(name, as_tensor(allocate(allocator.get(), size, alignment))) if size else None
+
+
+def pack_arguments(
+    kernel: Kernel, signature: dict[Any, Any], metadata: Any, grid: tuple[int, ...], args: Sequence[Any], allocate: Allocate
+) -> tuple[list[Any], list[Pointer] | None]:
+    """One value for each parameter of the PTX, and what else the kernel may reach if it makes pointers of integers."""
+    if len(args) != len(signature):
+        raise TypeError(f"{metadata.name} takes {len(signature)} arguments, but {len(args)} were given")
+    layouts = iter(getattr(metadata, "tensordesc_meta", None) or ())
+    named = zip(signature.items(), map(as_tensor, args))
+    flat = [item for (name, kind), value in named for item in _flatten(str(name), kind, value, layouts)]
+    values: list[Any] = [_scalar(kind, value, param) if kind else value for (kind, value), param in zip(flat, kernel.params)]
+    values += _scratch(metadata, grid, allocate)
+    return values, _allocations_pointed_at(values) if getattr(metadata, "dotptx_uses_addresses", False) else None
+
+
 class Launcher:
     def __init__(self, emulator: Emulator, source: Any, metadata: Any) -> None:
         self.emulator, self.signature, self.metadata = emulator, source.signature, metadata
@@ -151,38 +203,16 @@ class Launcher:
         if not hasattr(metadata, "dotptx_ptx"):
             raise Error(f"{metadata.name} was not compiled for the emulator; call dotptx.triton.enable() before compiling it")
         # A fault names lines of the PTX, which can be looked up in Triton's cache.
-        path = get_cache_manager(metadata.hash).get_file(self.file_name) or self.file_name
-        sizes = {"shared_bytes": metadata.shared, "num_warps": metadata.num_warps, "num_ctas": metadata.num_ctas}
-        return load_ptx(metadata.dotptx_ptx.encode(errors="surrogateescape"), source_name=path, **sizes)
-
-    def _scratch(self, allocator: Any, size: int, alignment: int, grid: tuple[int, ...], stream: int) -> Any:
-        """On a GPU the program must have set an allocator. Here it need not, and the host's may align too little."""
-        if not size:
-            return None
-        size *= math.prod(grid) * self.metadata.num_ctas
-        if not isinstance(allocator, _allocation.NullAllocator):
-            if (given := as_tensor(allocator(size, alignment, stream))).data_ptr() % alignment == 0:
-                return given
-        return as_tensor(np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8))  # Pages are aligned enough.
+        return load_kernel(
+            metadata.dotptx_ptx, metadata, get_cache_manager(metadata.hash).get_file(self.file_name) or self.file_name
+        )
 
     def _run(self, grid: tuple[int, ...], stream: int, loaded: Any, args: tuple[Any, ...]) -> None:
         metadata, kernel = self.metadata, self.kernel
-        if len(args) != len(self.signature):
-            raise TypeError(f"{metadata.name} takes {len(self.signature)} arguments, but {len(args)} were given")
-        layouts = iter(getattr(metadata, "tensordesc_meta", None) or ())
-        named = zip(self.signature.items(), map(as_tensor, args))
-        flat = [item for (name, kind), value in named for item in _flatten(str(name), kind, value, layouts)]
-        scratch = self._scratch(
-            _allocation._allocator.get(), metadata.global_scratch_size, metadata.global_scratch_align, grid, stream
-        )
-        records = self._scratch(  # Of Triton's profiler and sanitizers.
-            _allocation._profile_allocator.get(), metadata.profile_scratch_size, metadata.profile_scratch_align, grid, stream
-        )
-        values = [_scalar(kind, value, param) if kind else value for (kind, value), param in zip(flat, kernel.params)]
-        values += [_pointer("scratch", scratch), _pointer("profile scratch", records)]
-        reachable = _allocations_pointed_at(values) if getattr(metadata, "dotptx_uses_addresses", False) else None
+        allocate = functools.partial(_allocate, stream=stream)
+        values, reachable = pack_arguments(kernel, self.signature, metadata, grid, args, allocate)
         cooperative = getattr(metadata, "launch_cooperative_grid", False)
-        self.emulator.run(kernel, grid, values, loaded, self.is_gluon, cooperative=cooperative, _reachable=reachable)
+        self.emulator.run(kernel, grid, values, loaded, self, cooperative=cooperative, _reachable=reachable)
 
     def __call__(self, x: int, y: int, z: int, stream: int, function: Any, packed: Any, about: Any, *rest: Any) -> None:
         on_entry, on_exit, *args = rest

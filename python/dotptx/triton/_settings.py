@@ -11,12 +11,11 @@ from typing import Any
 from .. import _library as c
 from .._compile import Strict, check_strict
 from .._errors import NoDevice
-from .._targets import Arch, Target, target
+from .._targets import Arch, Target, card, named_card, target
 
 VARIABLE = "DOTPTX_TRITON"
-MULTIPROCESSORS = 4  # Few, so that a persistent kernel takes several tiles even of a small problem.
 _DEFAULT_ARCH = 90
-_COMPILERS = ("dotptx", "triton")
+COMPILERS = ("dotptx", "triton")
 _TRUTH = {"1": True, "true": True, "on": True, "yes": True, "0": False, "false": False, "off": False, "no": False, "": False}
 
 
@@ -36,11 +35,13 @@ class Settings:
     checks: bool = True
     waive: str = ""
     max_steps: int = 0
-    multiprocessors: int = MULTIPROCESSORS
+    multiprocessors: int = 0  # 0 for those of the card.
     fake_cuda: bool = False
     check_empty: bool = False
     check_slices: bool = False
     profile: bool = False
+    card: str = ""  # If `arch` named one.
+    tune_best: int = 0
 
     @property
     def emulated(self) -> Target | None:
@@ -74,13 +75,19 @@ def _require_gpu(wanted: Target | None) -> None:
 def choose_settings(arch: Arch | None = None, device: str = "auto", *, trust_gpu: bool = False, **others: Any) -> Settings:
     """With `trust_gpu`, device="gpu" is not checked: a worker that only compiles needs none."""
     c.choose("device", device, c.DEVICES)
-    c.choose("compiler", others.get("compiler", "dotptx"), _COMPILERS)
+    c.choose("compiler", others.get("compiler", "dotptx"), COMPILERS)
     check_strict(others.get("strict", False))
-    c.count("multiprocessors", others.get("multiprocessors", MULTIPROCESSORS))
+    for name in ("multiprocessors", "tune_best"):
+        c.count(name, others.get(name, 0), least=0)
     if not others.get("checks", True) and (others.get("check_empty") or others.get("check_slices")):
         raise ValueError("check_empty and check_slices are among the checks, which checks=False turns off")
     others["waive"] = (others.get("waive") or "").replace(",", "+")  # In the variable, a comma ends the setting.
+    arch = (others.get("card") or None) if arch is None else arch
     wanted = None if arch is None else target(arch)
+    if wanted and (named := card(others["card"]) if others.get("card") else named_card(arch or "")):
+        if named.target.compute_capability != wanted.compute_capability:
+            raise ValueError(f"the {named} is an {named.target}, not an {wanted}")
+        others["card"] = named.name
     if device != "emulator":
         try:
             if not (trust_gpu and device == "gpu"):

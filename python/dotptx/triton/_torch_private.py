@@ -7,8 +7,8 @@ leaves to ATen are C++, so they see the CPU. Importing this file does not import
 from __future__ import annotations
 
 import contextlib
-import copy
 import sys
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -123,17 +123,14 @@ def _tracing(properties: Any, on_cpu: Decorator) -> Iterator[Change]:
     utils.common_constant_types.add(type(properties))
 
 
-def _device_interface(emulator: Emulator, properties: Any) -> Iterator[Change]:
+def _device_interface(properties: Any) -> Iterator[Change]:
     from torch._dynamo import device_interface
-
-    card = copy.copy(properties)
-    card.multi_processor_count = emulator.card_multiprocessors
 
     class Interface(device_interface.CudaInterface):
         class Worker(device_interface.CudaInterface.Worker):
-            get_device_properties = staticmethod(lambda device=None: card)
+            get_device_properties = staticmethod(lambda device=None: properties)
 
-        get_device_properties = staticmethod(lambda device=None: card)
+        get_device_properties = staticmethod(lambda device=None: properties)
         current_device = get_raw_stream = exchange_device = maybe_exchange_device = staticmethod(lambda device=None: 0)
         set_device = synchronize = staticmethod(lambda device=None: None)
         device_count = staticmethod(lambda: 1)
@@ -181,11 +178,19 @@ def _launching() -> Iterator[Change]:
     yield replaced(cudagraph_utils, "check_caching_allocator_for_cudagraphs", lambda: "the emulator, which has none")
 
 
+def _is_inductor_choosing() -> bool:
+    """Otherwise a program is using the benchmarker for itself, and may look at the results."""
+    modules = {frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None)}
+    return any(name.startswith("torch._inductor.") for name in modules - {"torch._inductor.runtime.benchmarking"})
+
+
 def _timing(emulator: Emulator) -> Iterator[Change]:
     from torch._inductor.runtime import benchmarking
 
+    from ._clock import do_bench
+
     def benchmark(call: Callable[[], object], *args: object, **keywords: object) -> float:
-        return float(emulator.get_benchmarker()(call)) or _UNSEEN_MILLISECONDS
+        return float(emulator.get_benchmarker()(call) or _UNSEEN_MILLISECONDS if _is_inductor_choosing() else do_bench(call))
 
     # Some callers go round the table that `register_benchmarker` fills, and all of them come to these.
     for name in ("benchmark_gpu", "benchmark_gpu_with_cuda_graph"):
@@ -198,7 +203,7 @@ def compiling_for(emulator: Emulator, properties: Any, on_cpu: Decorator) -> Ite
 
     yield _apart_from_other_devices()
     yield from _code_generation()
-    yield from _device_interface(emulator, properties)
+    yield from _device_interface(properties)
     yield from _launching()
     yield from _timing(emulator)
     yield from _tracing(properties, on_cpu)

@@ -1,0 +1,1 @@
+"""Estimates for what Triton launches, and the autotuning that rests on them."""

@@ -1,0 +1,66 @@
+"""`dotptx.estimate` for whatever Triton launches. It needs no plug-in, and changes nothing of one that is on."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from triton.compiler import CompiledKernel
+
+from ... import _library as c
+from ..._compile import registers_and_stack
+from ..._estimate import DEFAULT_CARD, Estimate
+from ..._stand_ins import StandIns
+from ..._targets import Arch, card, target
+from .._arrays import as_tensor
+from .._distinct import variant_for
+from .._front_end import is_jit
+from .._launcher import Module, load_kernel, usage_of
+from .._settings import COMPILERS, Settings
+from .binding import Call, extents_of, jit_calls
+from .drafts import backend_for, seeming_to_be
+from .ranking import UNFIT, Candidate, estimate_code, rank
+
+
+def _estimate_compiled(compiled: Any, grid: Any, args: tuple[Any, ...], gpu: Arch | None, timeline: bool) -> Estimate:
+    args = StandIns().on_host(as_tensor(args))
+    if len(args) == len(compiled.src.signature):
+        compiled = variant_for(compiled, args)
+    metadata = compiled.metadata
+    kernel = load_kernel(getattr(metadata, "dotptx_ptx", None) or compiled.asm["ptx"], metadata, f"{compiled.name}.ptx")
+    usage = usage_of(Module(*registers_and_stack(compiled.kernel, compiled.name)), metadata)
+    return estimate_code(
+        kernel, compiled.src, metadata, extents_of(grid), args, card(gpu or kernel.target).name, timeline, **usage
+    )
+
+
+def _best(candidates: list[Candidate]) -> Candidate:
+    """To be the best of all, it must be so among all that an autotuner would time."""
+    if len(candidates) == 1:
+        return candidates[0]
+    order = rank(candidates, 1, assemble_all=True)
+    errors = [each.error for each in order if each.error and not isinstance(each.error, UNFIT)]
+    if error := next(iter(errors), order[0].error):
+        raise error
+    return order[0]
+
+
+def estimate_any(
+    kernel: Any, grid: Any, args: tuple[Any, ...], keywords: dict[str, Any], gpu: Arch | None, timeline: bool
+) -> Estimate:
+    if isinstance(kernel, CompiledKernel):
+        if keywords:
+            raise TypeError(f"{kernel.name} is compiled already, so it takes no {next(iter(keywords))!r}")
+        return _estimate_compiled(kernel, grid, args, gpu, timeline)
+    if not is_jit(kernel):
+        raise TypeError(f"expected TTIR, PTX, a @triton.jit function or a compiled kernel, not {type(kernel).__name__}")
+    keywords = {name: as_tensor(value) for name, value in keywords.items()} | {"grid": grid, "warmup": False}
+    c.choose("compiler", compiler := keywords.pop("compiler", "dotptx"), COMPILERS)
+    there, name, stand_ins = target(gpu or DEFAULT_CARD), card(gpu or DEFAULT_CARD).name, StandIns()
+    backend = backend_for(Settings(there, "emulator", compiler), there.compute_capability)
+    with seeming_to_be(there, name):
+        best = _best([Candidate(call, backend, name, stand_ins) for call in jit_calls(Call(kernel, as_tensor(args), keywords))])
+        best.draft.translate({})
+    best.reckon(assemble=True, timeline=timeline)
+    assert best.estimate
+    return dataclasses.replace(best.estimate, config=best.config)
