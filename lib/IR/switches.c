@@ -75,11 +75,6 @@ const char *options_problem(Arena *arena, const Options *options) {
   return problem ? problem : list_problem(arena, options->disable);
 }
 
-bool check_options(Compile *c, MlirLocation loc) {
-  const char *problem = options_problem(c->arena, &c->options);
-  return !problem || fail(c, FAIL_BAD_INPUT, loc, "%s", problem);
-}
-
 bool is_disabled(const Compile *c, Switch which) { return is_listed(c->options.disable, which); }
 
 bool is_on(const Compile *c, Switch which) {

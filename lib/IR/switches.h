@@ -19,7 +19,6 @@ typedef enum {
 
 // Names a count that is out of range, or an unknown transformation; or else returns NULL.
 const char *options_problem(Arena *arena, const Options *options);
-bool check_options(Compile *c, MlirLocation loc); // Fails with that, for options that come with the module.
 bool is_on(const Compile *c, Switch which);
 bool is_disabled(const Compile *c, Switch which); // By name, which overrules the kernel's source too.
 // A note that begins with the switch's name.

@@ -57,6 +57,11 @@ static const char *settle_names(Compile *c, MlirOperation module, AttrName name,
   return string_attr(c->arena, module, name);
 }
 
+static bool check_options(Compile *c, MlirOperation module) {
+  const char *problem = options_problem(c->arena, &c->options);
+  return !problem || refuse(module, problem);
+}
+
 static bool settle_options(Compile *c, const PassFlagOptions *given, MlirOperation module) {
   Options *options = &c->options;
   options->strict = given->strict;
@@ -67,7 +72,7 @@ static bool settle_options(Compile *c, const PassFlagOptions *given, MlirOperati
   options->enable = settle_names(c, module, MARK_ENABLE, given->enable);
   options->disable = settle_names(c, module, MARK_DISABLE, given->disable);
   options->distinct = given->distinct; // Only import reads it, and leaves it on the kernel.
-  return settle_target(c, module, given->arch) && check_options(c, loc_of(module)) &&
+  return settle_target(c, module, given->arch) && check_options(c, module) &&
          read_versions(module, given->forced_mma, given->forced_count, &options->forced_mma) &&
          read_versions(module, given->forbidden_mma, given->forbidden_count, &options->forbidden_mma);
 }

@@ -4,7 +4,6 @@
 #include "Analysis/distinct.h"
 #include "IR/glue.h"
 #include "IR/rewrite.h"
-#include "IR/switches.h"
 #include "Support/text.h"
 #include "Transforms/passes.h"
 
@@ -165,8 +164,8 @@ static bool does_nothing(const Compile *c, Op op) {
 }
 
 bool import(Compile *c, Op module) {
-  if (!check_options(c, loc_of(module)) || !ir_verify_input(module) || !choose_kernel(c, module) ||
-      !ir_inline_calls(module) || !check_kernel(c, module))
+  if (!ir_verify_input(module) || !choose_kernel(c, module) || !ir_inline_calls(module) ||
+      !check_kernel(c, module))
     return false;
   Op func = kernel_of(module);
   remove_attr(func, MARK_TMA); // Left by an earlier import, perhaps for another target.
