@@ -7,15 +7,19 @@ import functools
 import json
 import os
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from . import _charts
 from . import _library as c
 from ._compile import Kernel, compile, load_ptx, read_source
 from ._errors import Error
 from ._run import Pointer, pack_launch
 from ._stand_ins import StandIns
+from ._svg import Svg, escaped
 from ._targets import Arch, card
 from ._waiting import attended
 
@@ -42,8 +46,32 @@ class Estimate:
         """The timeline in the Chrome trace format."""
         return json.loads(self.trace_text) if self.trace_text else None
 
+    def _require_trace(self) -> str:
+        if not self.trace_text:
+            raise ValueError("this estimate has no timeline; pass timeline=True to dotptx.estimate")
+        return self.trace_text
+
+    def save_trace(self, path: str | os.PathLike[str]) -> None:
+        """Perfetto and chrome://tracing open the file."""
+        Path(path).write_text(self._require_trace(), encoding="utf-8")
+
+    def roofline(self) -> Svg:
+        return _charts.roofline(self.details)
+
+    def timeline(self, start: float = 0, end: float | None = None) -> Svg:
+        """All of it, or the part between two times in microseconds."""
+        return _charts.timeline(json.loads(self._require_trace()), start, end)
+
     def __str__(self) -> str:
         return self.text
+
+    def _repr_svg_(self) -> str:
+        return self.roofline()._repr_svg_()
+
+    def _repr_html_(self) -> str:
+        pictures = [self.roofline(), *([self.timeline()] if self.trace_text else [])]
+        text = "\n".join(map(escaped, self.text.splitlines()))
+        return f"<div><pre>{text}</pre>{''.join(f'<div>{picture}</div>' for picture in pictures)}</div>"
 
 
 def estimate_kernel(
@@ -76,13 +104,17 @@ def _from_source(source: Any, gpu: Arch | None, keywords: dict[str, Any]) -> Ker
     return compile(name or text, arch or gpu or DEFAULT_CARD, **keywords)
 
 
-def estimate(kernel: Any, grid: Any, *args: Any, gpu: Arch | None = None, timeline: bool = False, **keywords: Any) -> Estimate:
+def estimate(
+    kernel: Any, grid: Any, *args: Any, gpu: Arch | None = None, timeline: bool | None = None, **keywords: Any
+) -> Estimate:
     """Estimates the time of one launch. The arrays are left as they were.
 
     `kernel` is TTIR, PTX or a `Kernel`, with the arguments of `run` and the keywords of `compile` or `load_ptx`. Or it is
     anything that Triton launches, with the arguments and keywords of that launch; then `compiler="triton"` times Triton's code.
     `gpu` is a card, or a target for its commonest card. By default it is that of compiled code, or else an H100.
+    A `timeline` takes longer than the estimate, so by default there is one only in a notebook.
     """
+    timeline = "ipykernel" in sys.modules if timeline is None else timeline
     if isinstance(kernel, str | bytes | os.PathLike):
         gpu = gpu or keywords.get("arch")
         kernel = _from_source(kernel, gpu, keywords)

@@ -33,10 +33,13 @@ def _colour(thread: int) -> str:
     return f"hsl({(210 + warp * 137) % 360},70%,{90 - lane % 4 * 7 - lane // 4 % 2 * 4}%)"
 
 
-def _label(x: int, y: int, text: str) -> str:
+def escaped(text: str) -> str:
     """XML has no way to write most control characters, nor the bytes of a path that are no UTF-8."""
-    printable = "".join(letter if letter.isprintable() else "?" for letter in text)
-    return f'<text x="{x}" y="{y}">{html.escape(printable)}</text>'
+    return html.escape("".join(letter if letter.isprintable() else "?" for letter in text))
+
+
+def _label(x: int, y: int, text: str) -> str:
+    return f'<text x="{x}" y="{y}">{escaped(text)}</text>'
 
 
 def _runs(operand: Operand, rows: int, columns: int) -> Iterator[str]:

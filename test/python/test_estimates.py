@@ -2,6 +2,7 @@
 
 import json
 from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -119,6 +120,26 @@ def test_what_cannot_be_estimated_is_refused():
         dotptx.estimate(add, 1, ONES, ONES, ONES, 0, 128, compiler="nvcc")
     with pytest.raises(triton.OutOfResources):
         dotptx.estimate(matmul, 1, *operands(1024), 1024, gpu="L4")
+
+
+def test_pictures_and_the_trace(tmp_path):
+    ttir = (ROOT / "examples/matmul.ttir").read_text().replace(".py", "<b>&.py")
+    it = dotptx.estimate(ttir, (2, 2), *np.zeros((3, 256, 256), np.float16), 256, 256, 256, timeline=True)
+    assert "<b>&.py" in it.text and "<b>" not in it._repr_html_() and it._repr_html_().count("<svg") == 2
+    assert f"an estimated {it.microseconds:.1f} us" in "".join(ElementTree.fromstring(it._repr_svg_()).itertext())
+    whole, part = ("".join(ElementTree.fromstring(svg).itertext()) for svg in (it.timeline(), it.timeline(1, 1.5)))
+    assert "tensor cores" in whole and "<b>&.py" in whole and 0 < part.count(" us, at ") < whole.count(" us, at ")
+    it.save_trace(tmp_path / "trace.json")
+    assert json.loads((tmp_path / "trace.json").read_text()) == it.trace and it.trace["otherData"]["estimated"]
+    with pytest.raises(ValueError, match="cannot run from 2 to 1"):
+        it.timeline(2, 1)
+
+
+def test_a_picture_of_a_kernel_that_does_nothing():
+    it = dotptx.estimate(add, 1, ONES, ONES, ONES, 0, 128)
+    assert "an estimated" in "".join(ElementTree.fromstring(it.roofline()).itertext())
+    with pytest.raises(ValueError, match="pass timeline=True"):
+        it.timeline()
 
 
 # ---- Cards

@@ -118,3 +118,26 @@ def test_leaving_a_slice_of_a_tensor(emulate):
     add[(1,)](x, x, out[1, :32], 32, 64)
     with pytest.raises(dotptx.Fault, match="outside the slice: this writes byte 260 of the allocation behind out"):
         add[(1,)](x, x, out[1, ::2], 32, 64)
+
+
+def test_estimates_need_only_the_shapes_of_tensors():
+    def microseconds(device):
+        x, out = torch.zeros(2, 1 << 20, device=device)[1], torch.zeros(1 << 20, device=device)
+        return dotptx.estimate(add, 1024, x, x, out, 1 << 20, 1024).microseconds
+
+    assert microseconds("meta") == microseconds("cpu")
+
+
+def test_the_card_and_its_time_under_fake_cuda(emulate):
+    from torch._inductor.runtime.benchmarking import benchmarker
+
+    emulate("L4", fake_cuda=True)
+    card, properties = dotptx.card("L4"), torch.cuda.get_device_properties(0)
+    assert properties.name == "NVIDIA L4 (emulated)" and properties.L2_cache_size == card.l2_bytes
+    assert properties.multi_processor_count == card.multiprocessors
+    x, out = torch.ones(16, device="cuda"), torch.zeros(16, device="cuda")
+    milliseconds = pytest.approx(dotptx.estimate(add, 1, x, x, out, 16, 16, gpu=card).microseconds / 1000, rel=1e-4)
+    assert benchmarker.benchmark_gpu(lambda: add[(1,)](x, x, out, 16, 16)) == milliseconds and out.sum() == 32
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record(), add[(1,)](x, out, out, 16, 16), end.record()
+    assert start.elapsed_time(end) == milliseconds and out.sum() == 48
