@@ -61,7 +61,7 @@ bench: all
 
 gpu-bench: all
 	@third_party/setup.sh test bench
-	@$(WITH_DEPS) python bench/gpu/prebuild.py build/gpu-bench --arch $(or $(ARCH),90)
+	@$(WITH_DEPS) python bench/gpu/prebuild.py build/gpu-bench --arch $(or $(ARCH),90) $(if $(TRITON),--triton $(TRITON))
 
 gpu-kit: all
 	@third_party/setup.sh demo

@@ -19,9 +19,11 @@ from typing import Any
 HERE = Path(__file__).parent
 sys.path[:0] = [str(HERE.parents[1] / folder) for folder in ("python", "bench", "bench/gpu", "test/kernels")]
 
+import h200  # noqa: E402
+import sweeps  # noqa: E402
+
 import dotptx  # noqa: E402
 import dotptx.triton  # noqa: E402
-import h200  # noqa: E402
 import kernels  # noqa: E402
 
 Row = dict[str, str]
@@ -143,6 +145,7 @@ PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
     **{part: functools.partial(rank, part=part) for part in RANKED},
     "h200": absolute,
     "b200": main_loops,
+    "sweeps": sweeps.report,
     "speed": speed,
 }
 
@@ -153,6 +156,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"any of {', '.join(PARTS)}")
     parser.add_argument("--problems", type=int, default=60, help="for each file and GPU")
     parser.add_argument("--fitted", action="store_true", help="report on the half that the constants were fitted on")
+    parser.add_argument("--sweeps", type=Path, default=sweeps.FOLDER, metavar="DIR", help="with the results of `make gpu-bench`")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()!r}")

@@ -5,9 +5,12 @@ import fnmatch
 import hashlib
 import json
 import os
+import re
 import shlex
 import shutil
 import sys
+import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +18,31 @@ HERE = Path(__file__).parent
 SEARCH_PATH = [str(HERE), str(HERE.parent), str(HERE.parents[1] / "test/kernels")]
 sys.path[:0] = SEARCH_PATH
 
+import probes  # noqa: E402
+from jobs import Entry  # noqa: E402
 from workloads import WORKLOADS, Workload  # noqa: E402
 
-from measure import DOTPTX, PEER_CACHE, PEERS, Failure, call, installed_peers, ptxas_command, target_facts  # noqa: E402
+from measure import (  # noqa: E402
+    DOTPTX,
+    PEER_CACHE,
+    PEERS,
+    Failure,
+    call,
+    installed_peers,
+    ptx_version,
+    ptxas_command,
+    target_facts,
+)
 
-FORMAT_VERSION = 1
 TRANSFORMATIONS = "warp-specialize,overlap-softmax,multicast,two-cta,prefetch-fragments"
+VARIANTS = {"dotptx": [], "dotptx-all": ["--enable", TRANSFORMATIONS]}
+FIRST_WITH_FP8 = 89
+RUNNER = ("throughput.py", "cuda.py", "jobs.py", "references.py", "microbenchmarks.py", "probes.py", "tables.py")
 
 
 def build_with_triton(release: str, workloads: list[Workload], cc: int) -> Path:
     """Triton's output depends on the kernels' source alone, so it is kept between runs."""
-    kernels = "".join(sorted({workload.kernel.src for workload in WORKLOADS}))
+    kernels = "".join(sorted({f"{it.kernel.cache_key}{it.args}{it.constexprs}" for it in WORKLOADS}))
     folder = PEER_CACHE / f"gpu-{release}-{cc}-{hashlib.sha256(kernels.encode()).hexdigest()[:12]}"
     folder.mkdir(parents=True, exist_ok=True)
     for workload in workloads:
@@ -54,31 +71,59 @@ def build_with_dotptx(workload: Workload, ttir: Path, cc: int, flags: list[str],
     return {"kernel": made["kernel"], "threads": made["block"][0], "shared_bytes": made["shared_bytes"], "maps": maps}
 
 
-def prebuild(out: Path, workloads: list[Workload], cc: int, variants: dict[str, list[str]]) -> None:
-    folders = {release: build_with_triton(release, workloads, cc) for release in installed_peers()}
+def digest(ptx: str) -> str:
+    """Of the instructions. It is the same in any checkout, and wherever the kernel's source has moved to."""
+    code = re.sub(r"//.*|^\s*\.(loc|file)\s.*|^\$L__(tmp|func_\w+?)\d+:", "", ptx.partition(".section")[0], flags=re.M)
+    return hashlib.sha256(" ".join(code.split()).encode()).hexdigest()[:16]
+
+
+def build(workloads: list[Workload], cc: int, variants: dict[str, list[str]], tritons: list[str]) -> Iterator[tuple[Entry, Path]]:
+    """Each kernel that compiles and fits, and its PTX."""
+    folders = {release: build_with_triton(release, workloads, cc) for release in {"3.6", *tritons}}
     (ours := PEER_CACHE / f"gpu-dotptx-{cc}").mkdir(exist_ok=True)
-    out.mkdir(parents=True, exist_ok=True)
-    entries = []
     for workload in workloads:
-        for compiler in (*variants, *folders):
+        for compiler in (*variants, *tritons):
             ptx = ours / f"{workload.name}.{compiler}.ptx" if compiler in variants else folders[compiler] / f"{workload.name}.ptx"
             try:
                 if compiler in variants:
                     launch = build_with_dotptx(workload, folders["3.6"] / f"{workload.name}.ttir", cc, variants[compiler], ptx)
                 elif "error" in (launch := json.loads(ptx.with_suffix(".json").read_text())):
                     raise Failure(launch["error"])
-                label = compiler if compiler in variants else f"Triton {compiler}"
-                if launch["shared_bytes"] > target_facts(cc)["shared_bytes"]:
-                    continue
-                cubin = shutil.copy(assemble(ptx, cc), out / f"{workload.name}.{compiler}.cubin")
-                shutil.copy(ptx, Path(cubin).with_suffix(".ptx"))  # For estimates of the same code.
             except Failure as failure:
                 print(f"{workload.name}: {compiler}: {failure}"[:200])
                 continue
-            about = {name: getattr(workload, name) for name in ("job", "style", "dtype", "config", "args", "tile", "ctas")}
-            entries.append(about | launch | {"compiler": label, "cubin": Path(cubin).name})
-    (out / "kernels.json").write_text(json.dumps({"format_version": FORMAT_VERSION, "cc": cc, "kernels": entries}))
-    for script in ("throughput.py", "cuda.py"):
+            if launch["shared_bytes"] <= target_facts(cc)["shared_bytes"]:
+                about = {name: getattr(workload, name) for name in ("job", "style", "dtype", "config", "args", "tile", "ctas")}
+                about |= {"compiler": compiler if compiler in variants else f"Triton {compiler}"}
+                yield about | launch | {"name": f"{workload.name}.{compiler}", "digest": digest(ptx.read_text())}, ptx
+
+
+def commit() -> str | None:
+    try:
+        return call("git", "-C", HERE, "describe", "--always", "--dirty", "--exclude=*").stdout.strip()
+    except (Failure, OSError):
+        return None
+
+
+def prebuild(out: Path, workloads: list[Workload], cc: int, variants: dict[str, list[str]], tritons: list[str]) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    entries = []
+    with zipfile.ZipFile(out / "kernels.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+
+        def pack(name: str, ptx: Path) -> None:
+            archive.write(assemble(ptx, cc), f"{name}.cubin")
+            archive.write(ptx, f"{name}.ptx")
+
+        for entry, ptx in build(workloads, cc, variants, tritons):
+            try:
+                pack(entry["name"], ptx)
+                entries.append(entry)
+            except Failure as failure:
+                print(f"{entry['name']}: {failure}"[:200])
+        (ptx := PEER_CACHE / f"probes-{cc}.ptx").write_text(probes.module(cc, target_facts(cc)["target"], ptx_version(cc)))
+        pack("probes", ptx)
+        archive.writestr("index.json", json.dumps({"cc": cc, "commit": commit(), "variants": variants, "kernels": entries}))
+    for script in RUNNER:
         shutil.copy(HERE / script, out)
     print(f"{len(entries)} kernels for sm_{cc}. On a machine with that GPU and PyTorch: python3 {out}/throughput.py")
 
@@ -89,17 +134,18 @@ def main() -> None:
     parser.add_argument("patterns", nargs="*", default=["*"], help="of names such as matmul.fp16.pointers.128x256x64-w8-s3")
     parser.add_argument("--arch", default="90", help="such as 80, 100 or native")
     parser.add_argument("--variant", action="append", default=[], metavar="NAME=FLAGS", help="also dotptx with these flags")
+    parser.add_argument("--triton", action="append", choices=PEERS, help="only this release, not each that is installed")
     options = parser.parse_args()
-    variants: dict[str, list[str]] = {"dotptx": [], "dotptx-all": ["--enable", TRANSFORMATIONS]}
-    variants |= {name: shlex.split(flags) for name, _, flags in (it.partition("=") for it in options.variant)}
+    variants = VARIANTS | {name: shlex.split(flags) for name, _, flags in (it.partition("=") for it in options.variant)}
     chosen = [it for it in WORKLOADS if any(fnmatch.fnmatch(it.name, pattern) for pattern in options.patterns)]
     try:
         facts = target_facts(options.arch)
         # Without TMA, the compilers pass descriptors in different ways.
         chosen = [it for it in chosen if facts["has_tma"] or it.style == "pointers"]
+        chosen = [it for it in chosen if facts["compute_capability"] >= FIRST_WITH_FP8 or "fp8" not in it.dtype]
         if not chosen:
             raise Failure(f"no workload for {facts['target']} matches {' '.join(options.patterns)}")
-        prebuild(options.out, chosen, facts["compute_capability"], variants)
+        prebuild(options.out, chosen, facts["compute_capability"], variants, options.triton or installed_peers())
     except (Failure, OSError) as failure:
         raise SystemExit(f"error: {failure}") from None
 

@@ -1,194 +1,259 @@
-"""Times the prebuilt kernels in this folder on the GPU, beside cuBLAS and cuDNN. It needs PyTorch, and matplotlib to plot."""
+"""Measures this GPU, and times the prebuilt kernels in this folder on it. It needs PyTorch, and matplotlib to plot."""
 
 import argparse
+import contextlib
 import ctypes
 import fnmatch
 import json
+import os
 import random
+import re
 import statistics
-from collections.abc import Callable
+import sys
+import threading
+import time
+import zipfile
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cuda
-import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
+STARTED = time.monotonic()  # Importing PyTorch counts against the budget.
+
+import cuda  # noqa: E402
+import jobs  # noqa: E402
+import references  # noqa: E402
+import tables  # noqa: E402
+import torch  # noqa: E402
+from microbenchmarks import MICROBENCHMARKS, Bench  # noqa: E402
+from tables import Row  # noqa: E402
 
 HERE = Path(__file__).parent
-DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
-# Of the error's norm, over the result's. Rounding the result alone gives a third of it.
-TOLERANCE = {"fp16": 2**-10, "bf16": 2**-7}
-SHAPES = {
-    "matmul": [(size, size, size) for size in (1024, 2048, 4096, 8192)],
-    "decode": [(16, 4096, 4096), (16, 14336, 4096)],
-    "attention-64": [(128, 4096, 64)],
-    "attention-128": [(128, 4096, 128), (32, 16384, 128)],
-}
+FORMAT_VERSION = 2
 FLUSH_BYTES, LAUNCHES_A_ROUND = 256 << 20, 3
-Row = dict[str, Any]
+GRACE_SECONDS = 45
+NAN_BYTE = 0xFF  # In every type of result.
+PARAMETERS: dict[str, Callable[[Any], Any]] = {
+    "pointer": lambda buffer: buffer.address if buffer else ctypes.c_uint64(),
+    "map": lambda encoded: encoded,
+    "i32": ctypes.c_int32,
+    "i64": ctypes.c_int64,
+    "fp32": ctypes.c_float,
+}
 
 
 @dataclass
-class Problem:
-    values: dict[str, Any]  # By the names that workloads use.
-    result: torch.Tensor
-    expected: torch.Tensor
-    flops: float
-    libraries: dict[str, Callable[[], object]]
+class Session:
+    options: argparse.Namespace
+    archive: zipfile.ZipFile
+    flush: cuda.Buffer
+    report: dict[str, Any]
+    running: str = "the start"  # To blame for a fault or a hang.
+
+    @property
+    def path(self) -> Path:
+        stem = re.sub(r"\W+", "-", f"{self.report['gpu']} {self.report['date']}").lower()
+        return Path(self.options.out, f"{stem}{'-small' * self.options.small}.json")
+
+    def save(self) -> None:
+        self.path.with_suffix(".new").write_text(json.dumps(self.report).replace("}, {", "},\n{") + "\n")
+        self.path.with_suffix(".new").replace(self.path)
+
+    def fail(self, why: object) -> None:
+        self.report["failures"].append(f"{self.running}: {why}")
+        print(self.report["failures"][-1], flush=True)
+
+    def give_up(self, why: object) -> None:
+        """A GPU that has faulted or hangs takes no more work, and might not let the process end in the usual way."""
+        print(f"error: {self.running}: {why}", file=sys.stderr)
+        print(f"{self.path} has what came before. --skip leaves a kernel or a microbenchmark out.", file=sys.stderr)
+        sys.stdout.flush()
+        os._exit(1)
 
 
-def matmul_problem(dtype: torch.dtype, m: int, n: int, k: int) -> Problem:
-    a, b, c = (torch.randn(shape, device="cuda", dtype=dtype) for shape in ((m, k), (n, k), (m, n)))
-    values = {"a": a, "b": b, "c": c, "M": m, "N": n, "K": k}
-    return Problem(values, c, a.double() @ b.double().T, 2 * m * n * k, {"cuBLAS": lambda: torch.matmul(a, b.T, out=c)})
+@dataclass(frozen=True)
+class Loaded:
+    """A problem in the GPU's memory."""
+
+    problem: jobs.Problem
+    tensors: references.Tensors
+    buffers: dict[str, cuda.Buffer]
+    reference: references.Reference
 
 
-def attention_problem(dtype: torch.dtype, heads: int, length: int, head: int) -> Problem:
-    q, k, v, out = torch.randn((4, 1, heads, length, head), device="cuda", dtype=dtype)
-
-    def attend(backend: SDPBackend, *inputs: torch.Tensor) -> torch.Tensor:
-        with sdpa_kernel(backend):
-            return torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=True)
-
-    values = {"q": q, "k": k, "v": v, "out": out, "lse": torch.empty(heads * length, device="cuda"), "scale": head**-0.5}
-    values |= {"length": length, "head": head, "stride_head": length * head, "heads": heads}
-    libraries: dict[str, Callable[[], object]] = {
-        "cuDNN": lambda: attend(SDPBackend.CUDNN_ATTENTION, q, k, v),
-        "FlashAttention-2": lambda: attend(SDPBackend.FLASH_ATTENTION, q, k, v),
-    }
-    expected = attend(SDPBackend.EFFICIENT_ATTENTION, q.float(), k.float(), v.float())
-    return Problem(values, out, expected, 2 * heads * length * length * head, libraries)
+@contextlib.contextmanager
+def load(job: str, dtype: str, shape: jobs.Shape) -> Iterator[Loaded]:
+    problem = jobs.problem_of(job, dtype, shape)
+    tensors, reference = references.prepare(job, problem)
+    torch.cuda.empty_cache()
+    with contextlib.ExitStack() as stack:
+        buffers = {name: stack.enter_context(cuda.Buffer(tensor.nbytes)) for name, tensor in tensors.items()}
+        for name, buffer in buffers.items():
+            buffer.copy_from(tensors[name].data_ptr())
+        yield Loaded(problem, tensors, buffers, reference)
 
 
-def arguments(entry: Row, values: dict[str, Any]) -> list[Any]:
-    args: list[Any] = []
-    maps = iter(entry["maps"])
-    for arg in entry["args"]:
-        if isinstance(arg, list):
-            tensor, layout = values[arg[0]], next(maps)
-            rows, columns = tensor.numel() // tensor.shape[-1], tensor.shape[-1]
-            args.append(cuda.tensor_map(tensor.data_ptr(), entry["dtype"], rows, columns, layout["box"], layout["swizzle_bytes"]))
-            args += [ctypes.c_int32(rows), ctypes.c_int32(columns), ctypes.c_int64(columns), ctypes.c_int64(1)]
-        elif isinstance(value := values.get(arg), torch.Tensor):
-            args.append(ctypes.c_void_p(value.data_ptr()))
-        elif value is not None:
-            args.append(ctypes.c_float(value) if isinstance(value, float) else ctypes.c_int32(value))
-    return [*args, ctypes.c_void_p(), ctypes.c_void_p()]  # Triton's two scratch pointers.
+def launcher(session: Session, entry: jobs.Entry, loaded: Loaded) -> cuda.Launch:
+    def tensor_map(name: str, box: jobs.Shape, swizzle_bytes: int) -> Any:
+        tensor = loaded.problem.tensors[name]
+        return cuda.tensor_map(loaded.buffers[name], tensor.dtype, tensor.shape[0], tensor.shape[1], box, swizzle_bytes)
+
+    args = [PARAMETERS[kind](value) for kind, value in jobs.arguments(entry, loaded.problem, loaded.buffers, tensor_map)]
+    across, down = jobs.grid(entry, loaded.problem, session.report["multiprocessors"])
+    module, blocks = cuda.module(session.archive, entry["name"]), (across * entry["ctas"], down, 1)
+    return cuda.launcher(module, entry["kernel"], blocks, entry["threads"], entry["shared_bytes"], args)
 
 
-def grid(entry: Row, values: dict[str, Any]) -> tuple[int, int, int]:
-    ctas = entry["ctas"]
-    if "length" in values:
-        return values["length"] // entry["tile"][0] * ctas, values["heads"], 1
-    blocks = -(-values["M"] // entry["tile"][0]) * -(-values["N"] // entry["tile"][1]) * ctas
-    if entry["style"] == "persistent":
-        blocks = min(blocks, torch.cuda.get_device_properties().multi_processor_count // ctas * ctas)
-    return blocks, 1, 1
-
-
-def checked_launcher(entry: Row, problem: Problem) -> Callable[[], None]:
-    function = cuda.load((HERE / entry["cubin"]).read_bytes(), entry["kernel"], entry["shared_bytes"])
-    values = problem.values
-    launch = cuda.launcher(function, grid(entry, values), entry["threads"], entry["shared_bytes"], arguments(entry, values))
-    problem.result.fill_(float("nan"))
+def check(launch: cuda.Launch, loaded: Loaded, tolerance: float) -> None:
+    for name in loaded.reference.expected:
+        loaded.buffers[name].fill(0 if name in loaded.reference.added_to else NAN_BYTE)
     launch()
-    error = float((problem.result - problem.expected).norm() / problem.expected.norm())
-    if not error < TOLERANCE[entry["dtype"]]:
-        raise ArithmeticError(f"WRONG RESULT, by {error:.1e} of the norm")
-    return launch
+    for name, expected in loaded.reference.expected.items():
+        loaded.buffers[name].copy_to(loaded.tensors[name].data_ptr())
+        error = float((loaded.tensors[name].float() - expected).norm() / expected.norm())
+        if not error < tolerance:
+            raise ArithmeticError(f"WRONG RESULT in {name}, by {error:.1e} of the norm")
 
 
-def time_in_rounds(launches: list[Callable[[], object]], rounds: int) -> list[list[float]]:
-    """Milliseconds. Each round takes all in a new order, so that heat and clocks favour none; the first is a warm-up."""
-    flush = torch.empty(FLUSH_BYTES, dtype=torch.int8, device="cuda")
-    events: list[list[Any]] = [[] for _ in launches]
-    for seed in range(rounds + 1):
-        for index in random.Random(seed).sample(range(len(launches)), len(launches)):
-            for _ in range(LAUNCHES_A_ROUND):
-                start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-                flush.zero_()
-                start.record()
-                launches[index]()
-                end.record()
-                events[index].append((start, end))
-    torch.cuda.synchronize()
-    return [[start.elapsed_time(end) for start, end in pairs[LAUNCHES_A_ROUND:]] for pairs in events]
-
-
-def measure(job: str, dtype: str, shape: tuple[int, ...], entries: list[Row], rounds: int) -> list[Row]:
-    problem = (attention_problem if job.startswith("attention") else matmul_problem)(DTYPES[dtype], *shape)
-    title = f"{job.partition('-')[0]} {dtype} {'x'.join(map(str, shape))}"
-    rows: list[Row] = [{"compiler": name, "style": "library", "config": ""} for name in problem.libraries]
-    launches = list(problem.libraries.values())
-    for entry in entries:
+def contestants(session: Session, entries: list[jobs.Entry], loaded: Loaded, title: str) -> Iterator[tuple[Row, cuda.Launch]]:
+    """The libraries that take this problem, and the kernels that get it right."""
+    for name, launch in loaded.reference.libraries.items():
+        session.running = f"{title}: {name}"
         try:
-            launches.append(checked_launcher(entry, problem))
-            rows.append({key: entry[key] for key in ("compiler", "style", "config")})
+            launch()
+            yield {"compiler": name, "style": "library", "config": ""}, launch
+        except RuntimeError as error:
+            print(f"{session.running} is left out: {error}"[:200])
+    for entry in entries:
+        session.running = f"{title}: {entry['name']}"
+        try:
+            launch = launcher(session, entry, loaded)
+            check(launch, loaded, references.TOLERANCE[entry["dtype"]])
+            yield {key: entry[key] for key in ("compiler", "style", "config", "digest")}, launch
         except (cuda.DriverError, ArithmeticError) as error:
-            print(f"{title}: {entry['cubin']}: {error}", flush=True)
-    for row, times in zip(rows, time_in_rounds(launches, rounds)):
-        low, median, high = statistics.quantiles(times)
-        row |= {"problem": title, "tflops": round(problem.flops / median / 1e9, 1), "spread": round((high - low) / median, 3)}
-    return rows
+            cuda.call("cuCtxSynchronize")  # It raises if the kernel has faulted.
+            session.fail(error)
 
 
-def best_of(rows: list[Row]) -> dict[tuple[str, str], dict[str, Row]]:
-    """For each problem and style of kernel, each compiler's fastest configuration, and the libraries."""
-    best: dict[tuple[str, str], dict[str, Row]] = {(row["problem"], row["style"]): {} for row in rows if row["config"]}
-    for (problem, style), by_compiler in best.items():
-        for row in sorted(rows, key=lambda row: row["tflops"]):
-            if row["problem"] == problem and row["style"] in (style, "library"):
-                by_compiler[row["compiler"]] = row
-    return best
+def time_in_rounds(session: Session, launches: list[cuda.Launch], deadline: float) -> list[list[float]]:
+    """Each round takes all in a new order, so that heat and clocks favour none. Checking them was the warm-up."""
+    times: list[list[float]] = [[] for _ in launches]
+    for seed in range(session.options.rounds):
+        order = random.Random(seed).sample(range(len(launches)), len(launches))
+        turns = [index for index in order for _ in range(1 if session.options.small else LAUNCHES_A_ROUND)]
+        for index, microseconds in zip(turns, cuda.microseconds([launches[index] for index in turns], session.flush)):
+            times[index].append(microseconds)
+        if time.monotonic() > deadline:
+            break
+    return times
 
 
-def print_table(rows: list[Row]) -> None:
-    names = list(dict.fromkeys(row["compiler"] for row in sorted(rows, key=lambda row: not row["config"])))
-    print(f"{'TFLOP/s (interquartile spread)':42}" + "".join(f"{name[:13]:>14}" for name in names))
-    for (problem, style), best in best_of(rows).items():
-        cells = (f"{best[name]['tflops']:.4g} ({best[name]['spread']:.0%})" if name in best else "" for name in names)
-        print((f"{problem:30}{style:12}" + "".join(f"{cell:>14}" for cell in cells)).rstrip())
+def measure(session: Session, entries: list[jobs.Entry], job: str, dtype: str, shape: jobs.Shape, deadline: float) -> None:
+    session.running = title = tables.title(job, dtype, shape)
+    with load(job, dtype, shape) as loaded:
+        timed = list(contestants(session, [it for it in entries if (it["job"], it["dtype"]) == (job, dtype)], loaded, title))
+        session.running = title
+        for (row, _), times in zip(timed, time_in_rounds(session, [launch for _, launch in timed], deadline)):
+            low, median, high = statistics.quantiles(times, method="inclusive") if len(times) > 1 else times * 3
+            row |= {"microseconds": round(median, 2), "spread": round((high - low) / median, 3), "launches": len(times)}
+            row |= {"tflops": float(f"{loaded.problem.flops / median / 1e6:.4g}")}
+            session.report["rows"].append({"job": job, "dtype": dtype, "shape": shape} | row)
 
 
-def plot(rows: list[Row], gpu: str, path: Path) -> None:
-    from matplotlib.figure import Figure
+def measure_card(session: Session) -> None:
+    bench = Bench(cuda.module(session.archive, "probes"), session.report, session.flush, session.options.small)
+    for microbenchmark in MICROBENCHMARKS:
+        session.running = microbenchmark.__name__
+        if matches(session.running, session.options.skip):
+            continue
+        try:
+            for name, value in microbenchmark(bench):
+                session.report["microbenchmarks"][name] = float(f"{value:.5g}")
+        except (cuda.DriverError, ArithmeticError) as error:
+            cuda.call("cuCtxSynchronize")
+            session.fail(error)
+        session.save()
 
-    best, names = best_of(rows), list(dict.fromkeys(row["compiler"] for row in rows))
-    figure = Figure(figsize=(9, 1 + 0.3 * len(best)), layout="constrained")
-    axes = figure.subplots()
-    for name, marker in zip(names, "|ox+<>^vsd*"):
-        places = [(it[name]["tflops"], place) for place, it in enumerate(best.values()) if name in it]
-        axes.scatter(*zip(*places), label=name, marker=marker)
-    axes.set_yticks(range(len(best)), [", ".join(key) for key in best])
-    axes.set(xlabel=f"TFLOP/s on {gpu}", ylim=(len(best), -1))
-    axes.grid(axis="y", alpha=0.3)
-    axes.legend()
-    figure.savefig(path)
+
+def matches(name: str, patterns: list[str]) -> bool:
+    return any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
+
+
+def sweep(session: Session, entries: list[jobs.Entry]) -> None:
+    """Each problem may take an equal share of the time that is left. The light ones go first, and leave most of theirs."""
+    options, end = session.options, STARTED + session.options.seconds
+    problems = [
+        (job, dtype, shape)
+        for job, dtype in dict.fromkeys((entry["job"], entry["dtype"]) for entry in entries)
+        for shape in (jobs.SHAPES[job][:1] if options.small else jobs.SHAPES[job][1:])
+        if matches(f"{job}.{dtype}.{shape[1]}", options.patterns)
+    ]
+    problems.sort(key=lambda problem: jobs.problem_of(*problem).flops)
+    for done, problem in enumerate(problems):
+        if (now := time.monotonic()) > end:
+            session.running = tables.title(*problem)
+            session.fail(f"no time was left for this and {len(problems) - done - 1} more problems")
+            session.save()
+            break
+        measure(session, entries, *problem, now + (end - now) / (len(problems) - done))
+        session.save()
+
+
+def run(options: argparse.Namespace) -> Session:
+    archive, gpu = zipfile.ZipFile(HERE / "kernels.zip"), cuda.open_gpu()
+    index = json.loads(archive.read("index.json"))
+    if gpu["cc"] != index["cc"]:
+        raise SystemExit(f"error: these kernels are for sm_{index['cc']}, and {gpu['gpu']} needs ARCH={gpu['cc']}")
+    if references.DEVICE == "cpu" and not options.small:
+        raise SystemExit("error: this PyTorch cannot use the GPU, so it can check only --small problems")
+    report = {"format_version": FORMAT_VERSION, **gpu, "date": time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime())}
+    report |= {"torch": torch.__version__, "small": options.small}
+    report |= {"commit": index["commit"], "variants": index["variants"], "microbenchmarks": {}, "failures": [], "rows": []}
+    options.out.mkdir(parents=True, exist_ok=True)
+    with cuda.Buffer(1024 if options.small else max(FLUSH_BYTES, 4 * gpu["l2_bytes"])) as flush:
+        session = Session(options, archive, flush, report)
+        session.save()
+        limit = STARTED + options.seconds + GRACE_SECONDS - time.monotonic()
+        watchdog = threading.Timer(limit, session.give_up, ["it was still running when the time was up"])
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            measure_card(session)
+            sweep(session, [entry for entry in index["kernels"] if not matches(entry["name"], options.skip)])
+        except cuda.DriverError as error:
+            session.give_up(error)
+        watchdog.cancel()
+    return session
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("it must be at least 1")
+    return int(text)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"], help="of problems such as matmul.fp16.4096")
-    parser.add_argument("--out", type=Path, default=HERE, metavar="DIR", help="for throughput.json and throughput.png")
-    parser.add_argument("--rounds", type=int, default=10)
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
-    entries, gpu, rows = json.loads((HERE / "kernels.json").read_text())["kernels"], torch.cuda.get_device_name(), []
-    for job, dtype in dict.fromkeys((entry["job"], entry["dtype"]) for entry in entries):
-        for shape in SHAPES[job]:
-            if any(fnmatch.fnmatch(f"{job}.{dtype}.{shape[1]}", pattern) for pattern in options.patterns):
-                rows += measure(
-                    job, dtype, shape, [it for it in entries if (it["job"], it["dtype"]) == (job, dtype)], options.rounds
-                )
-                report = {"format_version": 1, "gpu": gpu, "torch": torch.__version__, "rows": rows}
-                (options.out / "throughput.json").write_text(json.dumps(report).replace("}, {", "},\n{") + "\n")
-    print(gpu)
-    print_table(rows)
+    parser.add_argument("--out", type=Path, default=HERE, metavar="DIR", help="for the result and its plot")
+    parser.add_argument("--rounds", type=positive, default=10, help="the most that a problem gets")
+    parser.add_argument("--seconds", type=positive, default=240, help=f"the budget; it is stopped {GRACE_SECONDS} s after that")
+    parser.add_argument("--skip", action="append", default=[], metavar="PATTERN", help="such as '*.dotptx-all' or latencies")
+    parser.add_argument("--small", action="store_true", help="only check everything, at sizes that the emulator can run")
     try:
-        plot(rows, gpu, options.out / "throughput.png")
+        session = run(parser.parse_args())
+    except (OSError, cuda.DriverError) as error:
+        raise SystemExit(f"error: {error}") from None
+    report = session.report
+    tables.print_table(report["rows"])
+    print(*(f"{name:28}{value:10g}" for name, value in report["microbenchmarks"].items()), sep="\n")
+    counts = f"{len(report['rows'])} timings and {len(report['failures'])} failures"
+    print(f"{report['gpu']}: {counts} in {time.monotonic() - STARTED:.0f} s, saved as {session.path}")
+    try:
+        tables.plot([row for row in report["rows"] if row["tflops"]], report["gpu"], session.path.with_suffix(".png"))
     except ImportError:
         print("There is no plot, for lack of matplotlib.")
+    sys.exit(bool(report["failures"]))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import triton
+from jobs import SHAPES, Problem, problem_of
 from workloads import WORKLOADS, Workload
 
 from frontend import make_target, options, source, ttir
@@ -16,16 +17,18 @@ from measure import ptx_version
 SWIZZLE_BYTES = [0, 32, 64, 128]
 
 
-def stand_in(workload: Workload, arg: Any) -> Any:
-    """Something of the argument's type and alignment."""
-    array = np.zeros((1, 1), DTYPES["fp32" if arg == "lse" else workload.dtype])
+def stand_in(problems: list[Problem], arg: Any) -> Any:
+    """Something of the argument's type, and of the alignment that it has in all the problems."""
     if isinstance(arg, list):
-        return Descriptor(array, tuple(arg[1:]))
-    return array if arg in ("a", "b", "c", "q", "k", "v", "out", "lse") else 1 if arg == 1 else 0.5 if arg == "scale" else 16
+        return Descriptor(stand_in(problems, arg[0]), tuple(arg[1:]))
+    if arg in problems[0].tensors:
+        return np.zeros((1, 1), DTYPES[problems[0].tensors[arg].dtype])
+    return 1 if arg == 1 else next((it.scalars[arg] for it in problems if it.scalars[arg] % 16), 16)
 
 
 def build(workload: Workload, cc: int, stem: Path) -> dict[str, Any]:
-    args = [stand_in(workload, arg) for arg in workload.args]
+    problems = [problem_of(workload.job, workload.dtype, shape) for shape in SHAPES[workload.job]]
+    args = [stand_in(problems, arg) for arg in workload.args]
     launch = Launch(workload.kernel, args, workload.constexprs, warps=workload.warps, stages=workload.stages)
     Path(f"{stem}.ttir").write_text(ttir(launch))
     compiled = triton.compile(

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum {
   SUCCESS,
@@ -92,8 +93,15 @@ int cuDeviceGetName(char *name, int length, int device) {
 }
 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
-  *value = attribute == 16 ? 4 : attribute == 75 ? capability() / 10 : capability() % 10;
-  return !device && (attribute == 16 || attribute == 75 || attribute == 76) ? SUCCESS : INVALID_VALUE;
+  enum { MULTIPROCESSORS = 16, L2_BYTES = 38, MAJOR = 75, MINOR = 76 };
+  switch (attribute) {
+  case MULTIPROCESSORS: *value = 4; break;
+  case L2_BYTES: *value = 1 << 20; break;
+  case MAJOR: *value = capability() / 10; break;
+  case MINOR: *value = capability() % 10; break;
+  default: return INVALID_VALUE;
+  }
+  return device ? INVALID_VALUE : SUCCESS;
 }
 
 int cuDevicePrimaryCtxRetain(void **context, int device) {
@@ -235,6 +243,37 @@ int cuMemcpyDtoH_v2(char *to, uint64_t from, size_t bytes) {
       to[i] ^= 0x40;
   return SUCCESS;
 }
+
+// One side is the device's, and the other the host's.
+int cuMemcpy(void *to, const void *from, size_t bytes) {
+  if (host_address((uintptr_t)to, bytes))
+    return cuMemcpyHtoD_v2((uintptr_t)to, from, bytes);
+  return cuMemcpyDtoH_v2(to, (uintptr_t)from, bytes);
+}
+
+int cuMemsetD8_v2(uint64_t to, unsigned char byte, size_t bytes) {
+  char *host = host_address(to, bytes);
+  if (host)
+    memset(host, byte, bytes);
+  return host ? SUCCESS : INVALID_VALUE;
+}
+
+// An event holds the host's time, so it tells only how long the emulator took.
+int cuEventCreate(struct timespec **event, unsigned flags) {
+  *event = NEW(&arena, struct timespec, 1);
+  return !current_contexts ? INVALID_CONTEXT : flags ? INVALID_VALUE : SUCCESS;
+}
+
+int cuEventRecord(struct timespec *event, const void *stream) {
+  return stream || clock_gettime(CLOCK_MONOTONIC, event) ? NOT_SUPPORTED : SUCCESS;
+}
+
+int cuEventElapsedTime(float *milliseconds, const struct timespec *start, const struct timespec *end) {
+  *milliseconds = (float)(end->tv_sec - start->tv_sec) * 1e3F + (float)(end->tv_nsec - start->tv_nsec) / 1e6F;
+  return SUCCESS;
+}
+
+int cuEventDestroy_v2(const struct timespec *event) { return event ? SUCCESS : INVALID_VALUE; }
 
 int cuLaunchKernel(const Function *handle, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, void *stream,
