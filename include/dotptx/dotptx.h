@@ -557,12 +557,13 @@ typedef struct {
   bool timeline;   // For dotptx_estimation_timeline.
   // Of each thread, as the assembler has said. With no registers given, dotptx_estimate asks it.
   uint32_t registers, spill_store_bytes, spill_load_bytes;
+  bool warm_l2; // What the launch reads is in L2 already, as far as it fits. By default L2 is empty.
 } dotptx_estimate_options;
 
 // Every figure is an estimate.
 typedef struct {
   const char *gpu;
-  double microseconds; // Between events around the launch, with an empty L2.
+  double microseconds; // Between events around the launch.
   // "tensor cores", "DRAM", "L2", "shared memory", "special functions", "issue slots", "latency" or
   // "too few blocks"
   const char *bound;

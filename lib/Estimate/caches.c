@@ -1,5 +1,5 @@
-// Decides which level of memory serves each access. L2 is empty when the launch starts, as in a benchmark
-// that flushes it.
+// Decides which level of memory serves each access. Unless it is said to be warm, L2 holds none of the
+// launch's data at the start, as in a benchmark that flushes it.
 //
 // Bytes come from a cache if the same block has touched them lately, or another block has. Blocks of one wave
 // run in step, so all that read the same bytes share one fetch, though they all wait for it. Blocks of later
@@ -12,6 +12,11 @@
 
 // L2 has two halves, each near some of the SMs, and data that both need lies in both.
 #define USEFUL_L2_SHARE 0.5
+// These are fitted.
+#define DRIFT 0.04 // As a share of a block's time.
+#define MOST_OUT_OF_STEP 0.5
+#define SHORT_VISIT_SLOWDOWN 0.5
+#define DIRTY_SHARE 0.6
 
 // The chance that a line is still there after so many other bytes.
 static double survival(double bytes_since, double capacity) {
@@ -38,7 +43,15 @@ typedef struct {
   double bytes;       // That one cluster does not find cached by itself.
   double fetch_share; // Of those, what it fetches from DRAM,
   double far_share;   // and what it waits for DRAM for.
+  double sectors, line_visits;
 } Sharing;
+
+// After the first wave, blocks that share an SM do not keep pace with others, and the longer they run, the
+// further they drift. This is the chance that one no longer finds in L2 what another has fetched.
+static double share_out_of_step(const Model *model, double wave_bytes) {
+  double drifted_bytes = model->occupancy.blocks > 1 ? DRIFT * wave_bytes : 0;
+  return MOST_OUT_OF_STEP * (1 - exp(-drifted_bytes / l2_capacity(model) / MOST_OUT_OF_STEP));
+}
 
 // Counts each start once in each wave, and less if an earlier wave has left its bytes in L2.
 static void share_by_starts(const Model *model, const EmuBufferUse *use, double wave_bytes,
@@ -46,11 +59,7 @@ static void share_by_starts(const Model *model, const EmuBufferUse *use, double 
   Map last_waves = {.arena = model->arena};
   size_t wave_size = (size_t)clusters_at_once(model), first_count = 0;
   double fetches[2] = {0}, waits[2] = {0}; // In the first wave, and in the others.
-  // Blocks that share an SM do not keep pace with each other, and the longer they run, the further they
-  // drift.
-  double drift = 0.02 * (model->occupancy.blocks > 1 ? 0 * (model->occupancy.blocks - 2) + 1 : 0);
-  double out_of_step =
-      isinf(wave_bytes) ? 0 : 0.5 * (1 - exp(-drift * wave_bytes / l2_capacity(model) / 0.5));
+  double out_of_step = isinf(wave_bytes) ? 0 : share_out_of_step(model, wave_bytes);
   typedef struct {
     size_t wave;
     double miss;
@@ -96,6 +105,8 @@ static Sharing *share_buffers(const Model *model) {
     double bytes = op->acts * op->traffic.global_sectors * SECTOR_BYTES *
                    (1 - cached_for_own_block(model, &op->traffic));
     *(reads_global(op) ? &sharings[op->traffic.buffer].bytes : &written) += bytes;
+    sharings[op->traffic.buffer].sectors += op->acts * op->traffic.global_sectors;
+    sharings[op->traffic.buffer].line_visits += op->acts * op->traffic.line_visits;
   }
   // First as if nothing outlived a wave, which tells how much a wave brings in.
   double wave_bytes = written * clusters_at_once(model), footprint = 0;
@@ -112,6 +123,9 @@ static Sharing *share_buffers(const Model *model) {
       share_by_starts(model, &trace->buffers[i], wave_bytes, &sharings[i]);
     if (sharings[i].bytes > 0)
       limit_by_size(model, &trace->buffers[i], footprint, &sharings[i]);
+    double cold = model->has_warm_l2 ? 1 - survival(footprint, model->card->l2_mib * (1 << 20)) : 1;
+    sharings[i].fetch_share *= cold;
+    sharings[i].far_share *= cold;
   }
   return sharings;
 }
@@ -121,6 +135,13 @@ static bool passes_through_l1(const EmuOp *op) {
     return emu_opcode_is(op->opcode, "cp.ca");
   return op->kind == EMU_OP_LOAD && !strstr(op->opcode, ".cg") && !strstr(op->opcode, ".cv") &&
          !strstr(op->opcode, ".volatile") && !strstr(op->opcode, "no_allocate");
+}
+
+// DRAM opens a row for each visit to a line, and at half a line or less that is what it spends its time on.
+static double dram_slowdown(const Sharing *sharing) {
+  double visit_bytes =
+      sharing->line_visits > 0 ? SECTOR_BYTES * sharing->sectors / sharing->line_visits : LINE_BYTES;
+  return 1 + SHORT_VISIT_SLOWDOWN * fmin(fmax(2 - 2 * visit_bytes / LINE_BYTES, 0), 1);
 }
 
 static Transfer transfer_of(const Model *model, const EmuOp *op, const Sharing *sharings) {
@@ -136,8 +157,20 @@ static Transfer transfer_of(const Model *model, const EmuOp *op, const Sharing *
   return (Transfer){.l2_bytes = bytes * (1 - in_l1),
                     .requests = traffic->global_lines * acts * (1 - in_l1),
                     .dram_bytes = bytes * uncached * sharing.fetch_share,
+                    .dram_effort = bytes * uncached * sharing.fetch_share * dram_slowdown(&sharing),
                     .far_share = uncached * sharing.far_share,
                     .act_share = acts * (1 - in_l1)};
+}
+
+// What ran before has left L2 full of its results, which must be written to DRAM to make room.
+static void add_write_backs(Model *model) {
+  const EmuTrace *trace = &model->trace;
+  double bytes = 0;
+  for (size_t pc = 0; pc < trace->op_count; pc++)
+    bytes += times_started(&trace->ops[pc]) * model->transfers[pc].dram_bytes * (double)trace->clusters;
+  double written_back = DIRTY_SHARE * fmin(bytes, model->card->l2_mib * (1 << 20));
+  for (size_t pc = 0; bytes > 0 && pc < trace->op_count; pc++)
+    model->transfers[pc].dram_effort += model->transfers[pc].dram_bytes * written_back / bytes;
 }
 
 void estimate_transfers(Model *model) {
@@ -147,6 +180,8 @@ void estimate_transfers(Model *model) {
   for (size_t pc = 0; pc < trace->op_count; pc++)
     if (trace->ops[pc].traffic.global_sectors > 0)
       model->transfers[pc] = transfer_of(model, &trace->ops[pc], sharings);
+  if (!model->has_warm_l2)
+    add_write_backs(model);
   model->load_numbers = NEW(model->arena, uint32_t, trace->op_count);
   for (size_t pc = 0; pc < trace->op_count; pc++)
     model->load_numbers[pc] = reads_global(&trace->ops[pc]) ? model->load_count++ : 0;

@@ -11,6 +11,8 @@ enum {
   SPECIAL_LANES = 16,
   PIPE_LATENCY = 5,
   SPECIAL_LATENCY = 20,
+  BRANCH_CYCLES = 10,
+  FENCE_CYCLES = 40,               // For the warp's accesses to shared memory to be over.
   MMA_K_BITS = 256,                // Of every wgmma and tcgen05.mma, along K.
   TENSOR_READ_BYTES_A_CYCLE = 466, // Of tensor memory, from TileSight.
   TENSOR_WRITE_BYTES_A_CYCLE = 1024,
@@ -202,6 +204,15 @@ static Cost cost_of_access(const Core *core, const EmuOp *op) {
                 .latency = (float)core->shared_latency};
 }
 
+static Cost cost_of_hint(const Card *card, const EmuOp *op) {
+  bool is_fence = emu_opcode_is(op->opcode, "fence") || emu_opcode_is(op->opcode, "membar");
+  bool reaches_l2 =
+      strstr(op->opcode, ".gpu") || strstr(op->opcode, ".sys") || emu_opcode_is(op->opcode, "membar.gl");
+  if (!is_fence)
+    return (Cost){.cycles = {[UNIT_ISSUE] = 1}};
+  return (Cost){.cycles = {[UNIT_ISSUE] = 2}, .stall = reaches_l2 ? (float)card->l2_latency : FENCE_CYCLES};
+}
+
 // ---- Moves, and what else ptxas does away with.
 
 typedef struct {
@@ -275,6 +286,8 @@ static Cost cost_of(const Model *model, Register *registers, const EmuOp *op) {
   case EMU_OP_BULK_STORE:
     return (Cost){.cycles = {[UNIT_ISSUE] = 1},
                   .later_shared = (float)(op->traffic.shared_bytes / core->shared_bytes_a_cycle)};
+  case EMU_OP_BRANCH: return (Cost){.cycles = {[UNIT_ISSUE] = 1}, .stall = BRANCH_CYCLES};
+  case EMU_OP_HINT: return cost_of_hint(model->card, op);
   default: return (Cost){.cycles = {[UNIT_ISSUE] = 1}, .latency = PIPE_LATENCY};
   }
 }

@@ -59,6 +59,7 @@ static dotptx_error *estimate(Arena *arena, const dotptx_module *module, const d
     return error_new(DOTPTX_BAD_INPUT, "an estimate needs a module that is loaded on the emulator");
   Model model = {.arena = arena,
                  .kernel = module->data.info.name,
+                 .has_warm_l2 = options->warm_l2,
                  .registers = options->registers,
                  .spill_store_bytes = options->spill_store_bytes,
                  .spill_load_bytes = options->spill_load_bytes};

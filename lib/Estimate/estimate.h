@@ -17,7 +17,7 @@
 
 #include <dotptx/dotptx.h>
 
-enum { REPLAY_DETAIL = 30000 }; // About how many events a replay takes.
+enum { REPLAY_DETAIL = 20000 }; // About how many events a replay takes.
 enum { PARTITIONS = 4, WARP_LANES = 32 };
 
 // Each of an SM's partitions has its own of the first, and a warp keeps to one partition.
@@ -38,6 +38,7 @@ typedef enum {
 typedef struct {
   float cycles[UNITS];
   float latency;     // Until its result can be used, unless that depends on global memory.
+  float stall;       // For which it holds up its warp, beyond its issue.
   bool is_alias;     // It only renames what it reads.
   float spill_share; // Of all the kernel's spills and reloads. `cycles` has them already.
   double operations; // Of arithmetic; a multiply-add is two.
@@ -49,7 +50,8 @@ typedef struct {
 // time that it acts.
 typedef struct {
   double l2_bytes, requests, dram_bytes;
-  double far_share; // How likely it is to wait for DRAM, if only for what another block has asked for.
+  double dram_effort; // The bytes that DRAM could have moved in the time that these take it.
+  double far_share;   // How likely it is to wait for DRAM, if only for what another block has asked for.
   double act_share;
 } Transfer;
 
@@ -70,6 +72,7 @@ typedef struct {
   const Card *card;
   const Target *target;
   const char *kernel;
+  bool has_warm_l2;
   uint32_t registers, spill_store_bytes, spill_load_bytes; // Of each thread.
   uint32_t shared_bytes;                                   // Of each block.
   EmuTrace trace;
@@ -139,7 +142,7 @@ Replay estimate_replay(const Model *model, Scenario scenario);
 // What the whole grid asks for.
 typedef struct {
   double cycles[UNITS]; // Summed over all that there are of the unit.
-  double operations, l2_bytes, dram_bytes, dram_write_bytes;
+  double operations, l2_bytes, dram_bytes, dram_effort, dram_write_bytes;
 } Totals;
 
 typedef struct {

@@ -254,7 +254,7 @@ static void start_cluster(Replayer *replayer, Slot *slot) {
   memcpy(slot->gates, replayer->closed_gates, trace->gate_count * sizeof *slot->gates);
   slot->live_warps = replayer->warp_count;
   for (Warp *warp = slot->warps; warp < slot->warps + replayer->warp_count; warp++) {
-    warp->time = start + BLOCK_START_LATENCY * 1.0;
+    warp->time = start + BLOCK_START_LATENCY;
     warp->event = trace->warps[warp->number].events.at;
     warp->end = warp->event + trace->warps[warp->number].events.count;
     push(replayer, warp);

@@ -39,7 +39,7 @@ static void find_uses(Report *report) {
   double issue = fmax(fmax(totals->cycles[UNIT_ISSUE], totals->cycles[UNIT_ALU]),
                       fmax(totals->cycles[UNIT_FMA], totals->cycles[UNIT_F64]));
   const double uses[USES] = {[USE_TENSOR] = totals->cycles[UNIT_TENSOR] / cycles,
-                             [USE_DRAM] = totals->dram_bytes / (microseconds * card->dram_gb_per_s * 1000),
+                             [USE_DRAM] = totals->dram_effort / (microseconds * card->dram_gb_per_s * 1000),
                              [USE_L2] = totals->l2_bytes / (microseconds * card->l2_gb_per_s * 1000),
                              [USE_SHARED] = totals->cycles[UNIT_SHARED] / sm_cycles,
                              [USE_SPECIAL] = totals->cycles[UNIT_SPECIAL] / cycles,

@@ -2,7 +2,7 @@
 //
 // The order of PTX says little, since ptxas reorders it. So first each instruction moves up as far as its
 // operands, its unit and a window allow, with loads from global memory taken to be slow. Then one warp runs
-// that order alone, which finds its stalls, and the run is cut into steps of a few dozen cycles.
+// that order alone, which finds its stalls, and the run is cut into steps wherever it stalls.
 #include "Estimate/estimate.h"
 
 #include <math.h>
@@ -13,14 +13,16 @@ enum {
   WINDOW = 96,       // How many instructions one may pass, before registers run short.
   LOAD_WINDOW = 400, // The same for loads from global memory.
   PLANNED_LOAD_LATENCY = 400,
-  STEP_CYCLES = 48,
+  STEP_CYCLES = 200, // A scheduler keeps to one warp until it stalls.
   STALL_CYCLES = 12, // A stall of so many starts a new step.
-  BRANCH_CYCLES = 10,
+
 };
 #define NO_LOAD UINT32_MAX
 
-// How many cycles of work a unit accepts before it holds up the warp.
-static const float unit_queues[UNITS] = {[UNIT_SPECIAL] = 16, [UNIT_TENSOR_MEMORY] = 16, [UNIT_SHARED] = 32};
+// How many cycles of work a unit accepts before it holds up the warp. Those of the tensor cores stand for
+// the MMAs that ptxas moves past a barrier.
+static const float unit_queues[UNITS] = {
+    [UNIT_SPECIAL] = 16, [UNIT_TENSOR] = 64, [UNIT_TENSOR_MEMORY] = 16, [UNIT_SHARED] = 64};
 
 typedef struct {
   const Model *model;
@@ -144,7 +146,7 @@ static Placed *reorder(Planner *planner, uint32_t first, uint32_t end) {
     time = keep_order(&order, op, time);
     for (Unit unit = UNIT_F64; unit < UNITS; unit++)
       unit_free[unit] = cost->cycles[unit] >= 1
-                            ? time + cost->cycles[unit] * (unit == UNIT_SHARED ? (float)PARTITIONS : 1)
+                            ? time + cost->cycles[unit] * (unit == UNIT_SHARED ? PARTITIONS : 1)
                             : unit_free[unit];
     float busy = fmaxf(cost->cycles[UNIT_ISSUE], fmaxf(cost->cycles[UNIT_ALU], cost->cycles[UNIT_FMA]));
     if (busy > 0 && op->kind == EMU_OP_LANEWISE) {
@@ -208,26 +210,20 @@ static void issue(Run *run, uint32_t pc) {
     run->now = ready;
   }
   for (Unit unit = UNIT_ALU; unit < UNITS; unit++)
-    time = cost->cycles[unit] > 0
-               ? fmaxf(time, run->unit_free[unit] - unit_queues[unit] - (float)(unit == UNIT_TENSOR ? 0 : 0))
-               : time;
+    time = cost->cycles[unit] > 0 ? fmaxf(time, run->unit_free[unit] - unit_queues[unit]) : time;
   for (Unit unit = UNIT_ISSUE; unit < UNITS; unit++) {
     if (cost->cycles[unit] <= 0)
       continue;
     float start = fmaxf(time, run->unit_free[unit]);
     run->unit_free[unit] = start + cost->cycles[unit];
     run->work.demands[unit] += cost->cycles[unit];
-    run->work.overhangs[unit] = unit == UNIT_ISSUE ? 0
-                                                   : cost->cycles[unit] + unit_queues[unit] +
-                                                         (float)(unit == UNIT_TENSOR   ? 0
-                                                                 : unit == UNIT_SHARED ? 0
-                                                                                       : 0);
+    run->work.overhangs[unit] = unit == UNIT_ISSUE ? 0 : cost->cycles[unit] + unit_queues[unit];
     done = fmaxf(done, unit == UNIT_SHARED ? run->unit_free[unit] : start);
   }
   set_ready(run->planner, op, done + cost->latency);
   double reloads = cost->spill_share * model->spill_load_bytes * model->reload_miss_share;
   run->work.spill_bytes += (float)(WARP_LANES * (cost->spill_share * model->spill_store_bytes + reloads));
-  float taken = time + cost->cycles[UNIT_ISSUE] + (op->kind == EMU_OP_BRANCH ? BRANCH_CYCLES : 0) - run->now;
+  float taken = time + cost->cycles[UNIT_ISSUE] + cost->stall - run->now;
   run->work.op = taken > run->longest ? pc : run->work.op;
   run->longest = fmaxf(run->longest, taken);
   run->work.cycles += taken;

@@ -4,17 +4,18 @@
 
 enum {
   SLOT_CYCLES = 32,
-  INWARD_BYTES_A_CYCLE = 64, // Between one SM and L2.
-  OUTWARD_BYTES_A_CYCLE = 32,
-  WRITE_QUEUE_CYCLES = 128,  // A warp goes on while its stores queue for no longer.
-  LOAD_MEMORY_CYCLES = 2000, // How far back a channel's load looks.
-  WGMMA_LATENCY = 65,        // From FlashGPU-Sim,
-  BULK_ISSUE_CYCLES = 44,    // as is this.
-  BULK_LATENCY = 105,        // Beyond that of a load, from HPMLL/NVIDIA-Hopper-Benchmark.
-  TENSOR_MMA_LATENCY = 130,  // From SemiAnalysis's microbench-blackwell.
+  LEAST_L2_BYTES = 64,        // That L2 spends time on for a request.
+  OUTWARD_BYTES_A_CYCLE = 32, // From one SM to L2.
+  WRITE_QUEUE_CYCLES = 128,   // A warp goes on while its stores queue for no longer.
+  LOAD_MEMORY_CYCLES = 2000,  // How far back a channel's load looks.
+  WGMMA_LATENCY = 65,         // From FlashGPU-Sim,
+  BULK_ISSUE_CYCLES = 44,     // as is this.
+  BULK_LATENCY = 105,         // Beyond that of a load, from HPMLL/NVIDIA-Hopper-Benchmark.
+  TENSOR_MMA_LATENCY = 130,   // From SemiAnalysis's microbench-blackwell.
 };
-#define CYCLES_A_REQUEST 1.0 // A request is for one line, however few of its sectors it wants.
-#define CROWDED_LATENCY 1.0  // What a full channel adds to its latency, as a share of it.
+
+#define PACE_MARGIN 1.25 // Lets a copy make up for slots that others have filled.
+#define SLOWEST_PACE 0.05
 
 static double later(double a, double b) { return a > b ? a : b; }
 
@@ -51,7 +52,7 @@ static double take_channel(Channel *channel, double now, double bytes) {
 // Requests of other SMs come at random, so they wait for each other long before the channel is full.
 static double crowding(const Channel *channel) {
   double load = channel->load < 1 ? channel->load : 1;
-  return 1 + CROWDED_LATENCY * load * load;
+  return 1 + load * load;
 }
 
 Units units_new(Arena *arena, const Model *model, Scenario scenario) {
@@ -59,9 +60,9 @@ Units units_new(Arena *arena, const Model *model, Scenario scenario) {
   double share = scenario.resident / scenario.clusters_at_once, gigacycles = scenario.mhz / 1000;
   return (Units){.model = model,
                  .sms = NEW(arena, Sm, model->trace.blocks),
-                 .l2.cycles_a_byte = gigacycles / (card->l2_gb_per_s * 1.0 * share),
-                 .dram.cycles_a_byte = gigacycles / (card->dram_gb_per_s * 1.0 * share),
-                 .latency_scale = scenario.mhz / card->mhz * 1.0};
+                 .l2.cycles_a_byte = gigacycles / (card->l2_gb_per_s * share),
+                 .dram.cycles_a_byte = gigacycles / (card->dram_gb_per_s * share),
+                 .latency_scale = scenario.mhz / card->mhz};
 }
 
 double units_work(Units *units, Sm *sm, unsigned partition, double now, const Step *step) {
@@ -96,14 +97,18 @@ Interval units_tensor_work(Sm *sm, double now, const Cost *cost) {
   return (Interval){busy.start, busy.end + TENSOR_MMA_LATENCY};
 }
 
-static double receive(Sm *sm, double now, const Transfer *transfer) {
-  return take(&sm->inward_free, now,
-              later(transfer->l2_bytes / INWARD_BYTES_A_CYCLE, transfer->requests * CYCLES_A_REQUEST));
+// A request takes as long as a whole line does, however few of its sectors it wants.
+static double cycles_of_requests(const Units *units, const Transfer *transfer) {
+  return transfer->requests * LINE_BYTES / units->model->card->core->l2_bytes_a_cycle;
+}
+
+static double receive(const Units *units, Sm *sm, double now, const Transfer *transfer) {
+  return take(&sm->inward_free, now, cycles_of_requests(units, transfer));
 }
 
 static double latency_of(const Units *units, const Transfer *transfer) {
   const Card *card = units->model->card;
-  double beyond_l2 = (card->dram_latency - card->l2_latency) * transfer->far_share * 1.0;
+  double beyond_l2 = (card->dram_latency - card->l2_latency) * transfer->far_share;
   double crowded = card->l2_latency * crowding(&units->l2) + beyond_l2 +
                    card->dram_latency * transfer->far_share * (crowding(&units->dram) - 1);
   return crowded * transfer->act_share * units->latency_scale;
@@ -111,19 +116,18 @@ static double latency_of(const Units *units, const Transfer *transfer) {
 
 // Returns when the last byte has left L2.
 static double fetch(Units *units, double now, const Transfer *transfer) {
-  double cycles_of_bytes = later(transfer->l2_bytes, transfer->requests * 64);
-  return later(take_channel(&units->l2, now, cycles_of_bytes),
-               take_channel(&units->dram, now, transfer->dram_bytes));
+  double bytes = later(transfer->l2_bytes, transfer->requests * LEAST_L2_BYTES);
+  return later(take_channel(&units->l2, now, bytes), take_channel(&units->dram, now, transfer->dram_effort));
 }
 
 double units_read(Units *units, Sm *sm, double now, const Transfer *transfer) {
   double latency = latency_of(units, transfer);
-  return later(fetch(units, now, transfer), receive(sm, now, transfer)) + latency;
+  return later(fetch(units, now, transfer), receive(units, sm, now, transfer)) + latency;
 }
 
 // L2 writes back at its leisure, so DRAM's part is left to the sum over the whole launch.
 Interval units_write(Units *units, Sm *sm, double now, const Transfer *transfer) {
-  double cycles = later(transfer->l2_bytes / OUTWARD_BYTES_A_CYCLE, transfer->requests * CYCLES_A_REQUEST);
+  double cycles = later(transfer->l2_bytes / OUTWARD_BYTES_A_CYCLE, cycles_of_requests(units, transfer));
   double end = later(take(&sm->outward_free, now, cycles), take_channel(&units->l2, now, transfer->l2_bytes));
   return (Interval){later(now, end - WRITE_QUEUE_CYCLES), end};
 }
@@ -131,7 +135,8 @@ Interval units_write(Units *units, Sm *sm, double now, const Transfer *transfer)
 // A copy fills shared memory as its bytes come, and so leaves room there for others.
 static double book_evenly(Sm *sm, Interval during, double cycles) {
   double pace = cycles / later(during.end - during.start, cycles);
-  return cycles > 0 ? later(during.end, book(&sm->shared, during.start, cycles, later(pace * 1.25, 0.05)))
+  return cycles > 0 ? later(during.end,
+                            book(&sm->shared, during.start, cycles, later(pace * PACE_MARGIN, SLOWEST_PACE)))
                     : during.end;
 }
 
@@ -146,7 +151,7 @@ double units_bulk_load(Units *units, uint32_t issuer, uint32_t ranks, double now
       continue;
     Sm *sm = &units->sms[rank];
     Interval arrival = {later(first, sm->inward_free) + latency,
-                        later(fetched, receive(sm, now, transfer)) + latency};
+                        later(fetched, receive(units, sm, now, transfer)) + latency};
     end = later(end, book_evenly(sm, arrival, model->costs[op].later_shared));
   }
   return end;

@@ -11,6 +11,7 @@ enum {
   MOST_ROUNDS = 4,
 };
 #define BUFFERED_WRITE_SHARE 0.25 // Of L2: what may still be there, unwritten, when the launch ends.
+#define DRAM_POWER_SHARE 0.2      // Fitted: the power of busy DRAM, beside that of busy tensor cores.
 #define CLOCK_TOLERANCE 0.03
 
 // In units of the traced cluster's time.
@@ -76,6 +77,7 @@ static Totals sum_over_grid(const Model *model, double work) {
     totals.operations += starts * cost->operations;
     totals.l2_bytes += starts * model->transfers[pc].l2_bytes;
     totals.dram_bytes += starts * model->transfers[pc].dram_bytes;
+    totals.dram_effort += starts * model->transfers[pc].dram_effort;
     totals.dram_write_bytes += reads_global(op) ? 0 : starts * model->transfers[pc].dram_bytes;
   }
   return totals;
@@ -112,11 +114,9 @@ static double cycles_at(const Model *model, const Deal *deal, Scenario full, For
 static double clock_under_load(const Model *model, const Totals *totals, double cycles, double mhz) {
   const Card *card = model->card;
   double busy = totals->cycles[UNIT_TENSOR] / (cycles * card->multiprocessors * PARTITIONS);
-  double bytes = cycles / mhz * 1000;
-  double memory = 0.001 * totals->dram_bytes / (bytes * card->dram_gb_per_s) +
-                  0.001 * totals->l2_bytes / (bytes * card->l2_gb_per_s);
+  double dram_busy = totals->dram_bytes / (cycles / mhz * 1000 * card->dram_gb_per_s);
   return card->mhz -
-         (card->mhz - card->loaded_mhz * 1.0) * fmax(fmin(busy, 1) * (1 + memory) - 0, 0) / (1 - 0);
+         (card->mhz - card->loaded_mhz) * fmin(busy, 1) * (1 + DRAM_POWER_SHARE * fmin(dram_busy, 1));
 }
 
 Forecast estimate_waves(const Model *model, bool keeps_spans) {
@@ -136,8 +136,8 @@ Forecast estimate_waves(const Model *model, bool keeps_spans) {
     forecast.mhz = clock_under_load(model, &forecast.totals, cycles, full.mhz);
   }
   double buffered = fmin(forecast.totals.dram_write_bytes, card->l2_mib * (1 << 20) * BUFFERED_WRITE_SHARE);
-  double dram_microseconds = (forecast.totals.dram_bytes - buffered) / (card->dram_gb_per_s * 1000);
-  forecast.microseconds = card->launch_microseconds * 1.0 + fmax(cycles / forecast.mhz, dram_microseconds);
+  double dram_microseconds = (forecast.totals.dram_effort - buffered) / (card->dram_gb_per_s * 1000);
+  forecast.microseconds = card->launch_microseconds + fmax(cycles / forecast.mhz, dram_microseconds);
   double tail_fill = fmin(dealt.tail_clusters / model->sites, 1);
   forecast.fill = (dealt.full + dealt.tail * tail_fill) / (dealt.full + dealt.tail);
   return forecast;

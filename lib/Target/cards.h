@@ -14,7 +14,7 @@ typedef struct {
   TensorRates tensor;
   double warp_mma_share; // Of those rates, what mma.sync reaches.
   double f32_lanes, f64_lanes;
-  double shared_bytes_a_cycle;
+  double shared_bytes_a_cycle, l2_bytes_a_cycle;
   uint32_t l1_bytes; // With shared memory, which is cut from it.
   double shared_latency, mma_latency;
 } Core;

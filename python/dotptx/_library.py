@@ -293,6 +293,7 @@ EstimateOptions = _struct(
     registers=c_uint32,
     spill_store_bytes=c_uint32,
     spill_load_bytes=c_uint32,
+    warm_l2=c_bool,
 )
 
 # The result, then the parameters. Objects, errors and the places for results are all plain pointers here.

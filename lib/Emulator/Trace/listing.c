@@ -153,11 +153,11 @@ static EmuOp describe(const EmuModule *module, const Instr *in) {
   return op;
 }
 
-static void mark_targets(const Instr *in, bool *is_start) {
-  if (emu_opcode_is(in->opcode, "bra"))
-    is_start[*(const uint32_t *)in->detail] = true;
-  for (uint32_t i = 0; emu_opcode_is(in->opcode, "brx") && i < in->count; i++)
-    is_start[((const uint32_t *)in->detail)[i]] = true;
+static Places targets_of(const Instr *in) {
+  bool has_table = emu_opcode_is(in->opcode, "brx");
+  if (!has_table && !emu_opcode_is(in->opcode, "bra"))
+    return (Places){0};
+  return (Places){.at = (uint32_t *)in->detail, .count = has_table ? in->count : 1};
 }
 
 // Every function ends in a branch, so each starts a segment.
@@ -165,13 +165,52 @@ static void cut_into_segments(Arena *arena, Listing *listing) {
   bool *is_start = NEW(arena, bool, listing->count + 1);
   for (uint32_t pc = 0; pc < listing->count; pc++) {
     is_start[pc + 1] |= listing->ops[pc].kind >= EMU_OP_BRANCH;
-    if (listing->ops[pc].kind == EMU_OP_BRANCH)
-      mark_targets(&listing->code[pc], is_start);
+    Places targets = listing->ops[pc].kind == EMU_OP_BRANCH ? targets_of(&listing->code[pc]) : (Places){0};
+    FOR_EACH (target, targets)
+      is_start[target] = true;
   }
   uint32_t end = listing->count;
   for (uint32_t pc = listing->count; pc--;) {
     listing->ops[pc].segment_end = end;
     end = is_start[pc] ? pc : end;
+  }
+}
+
+// Of those that are not yet seen, the last in the text, which is likeliest to leave a loop. Zero if there is
+// none.
+static uint32_t unseen_successor(const Listing *listing, uint32_t segment, const bool *seen) {
+  uint32_t end = listing->ops[segment].segment_end, found = 0;
+  const Instr *last = &listing->code[end - 1];
+  bool falls_through =
+      listing->ops[end - 1].kind != EMU_OP_BRANCH || last->guard || emu_opcode_is(last->opcode, "call");
+  if (falls_through && end < listing->count && !seen[end])
+    found = end;
+  Places targets = targets_of(last);
+  FOR_EACH (target, targets)
+    found = !seen[target] && target > found ? target : found;
+  return found;
+}
+
+// Reverse post-order.
+static void order_segments(Arena *arena, Listing *listing) {
+  bool *seen = NEW(arena, bool, listing->count);
+  uint32_t *path = NEW(arena, uint32_t, listing->count), depth = listing->count;
+  for (uint32_t root = 0; root < listing->count; root = listing->ops[root].segment_end) {
+    size_t length = seen[root] ? 0 : 1;
+    path[0] = root;
+    while (length) {
+      uint32_t segment = path[length - 1];
+      seen[segment] = true;
+      uint32_t next = unseen_successor(listing, segment, seen);
+      if (next) {
+        path[length++] = next;
+        continue;
+      }
+      for (uint32_t pc = segment; pc < listing->ops[segment].segment_end; pc++)
+        listing->depths[pc] = depth;
+      depth--;
+      length--;
+    }
   }
 }
 
@@ -181,7 +220,8 @@ Listing trace_list(Arena *arena, const EmuModule *module) {
                      .ops = NEW(arena, EmuOp, module->code.count),
                      .count = (uint32_t)module->code.count,
                      .constants = NEW(arena, const Constant *, module->register_count),
-                     .writers = NEW(arena, Places, module->register_count)};
+                     .writers = NEW(arena, Places, module->register_count),
+                     .depths = NEW(arena, uint32_t, module->code.count)};
   FOR_EACH_AT (constant, module->constants)
     listing.constants[constant->reg] = constant;
   for (uint32_t pc = 0; pc < listing.count; pc++) {
@@ -189,5 +229,6 @@ Listing trace_list(Arena *arena, const EmuModule *module) {
     list_registers(arena, &listing, pc);
   }
   cut_into_segments(arena, &listing);
+  order_segments(arena, &listing);
   return listing;
 }

@@ -16,6 +16,7 @@ typedef struct {
   uint32_t count;
   const Constant **constants; // For each register; NULL if it is none.
   Places *writers;            // For each register.
+  uint32_t *depths; // For each instruction: its segment's place in an order in which only loops jump back.
 } Listing;
 
 Listing trace_list(Arena *arena, const EmuModule *module);

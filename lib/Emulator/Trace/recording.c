@@ -83,16 +83,32 @@ static void end_trip(Warp *warp, WarpProgress *progress) {
   bool only_polls = cluster->last_poll > progress->last_trip_step;
   cluster->progressed |= !only_polls;
   progress->last_trip_step = cluster->steps;
+  progress->trips++;
   if (warp->lanes == warp->live)
     emu_yield(warp);
 }
 
+// A GPU joins lanes where their paths meet, wherever that is in the text. Returns whether these are to wait.
+static bool lets_others_catch_up(Warp *warp, WarpProgress *progress, const Instr *in) {
+  const uint32_t *depths = tracer_of(warp)->listing->depths, *origins = excerpt_of(warp)->origins.at;
+  bool is_ahead = false;
+  FOR_EACH_LANE (lane, warp->live & ~warp->lanes & ~warp->parked)
+    is_ahead |= depths[origins[warp->pcs[lane]]] < depths[origin_of(warp)];
+  progress->deferred = is_ahead && progress->deferred != in ? in : NULL;
+  if (progress->deferred) {
+    warp->pc--;
+    emu_yield(warp);
+  }
+  return progress->deferred;
+}
+
 void trace_enter_segment(Warp *warp, const Instr *in) {
-  (void)in;
   if (warp->polled) // It is going round again for an mbarrier.
     return;
   Tracer *tracer = tracer_of(warp);
   WarpProgress *progress = &tracer->progress[warp->number];
+  if (lets_others_catch_up(warp, progress, in))
+    return;
   uint32_t pc = origin_of(warp), length = tracer->listing->ops[pc].segment_end - pc;
   bool is_new = !tracer->tallies[pc].entries++;
   uint64_t least_detail = tracer->detail / LATER_STRETCH_DIVISOR;
@@ -106,7 +122,7 @@ void trace_enter_segment(Warp *warp, const Instr *in) {
     progress->ran_in_gap[pc] = true;
   }
   add_event(tracer, warp, (EmuEvent){EMU_EVENT_RUN, pc, 0}, 1 + length / INSTRUCTIONS_PER_DETAIL);
-  if (pc <= progress->last_segment)
+  if (tracer->listing->depths[pc] <= progress->depth)
     end_trip(warp, progress);
-  progress->last_segment = pc;
+  progress->depth = tracer->listing->depths[pc];
 }

@@ -20,7 +20,8 @@ typedef struct {
 
 // A warp's part in the current stretch of the trace, which is being recorded or left out.
 typedef struct {
-  uint32_t last_segment;
+  uint32_t depth, trips; // Of its last segment; and how often it has jumped back.
+  const Instr *deferred; // The entry at which some lanes have let others catch up.
   uint64_t last_trip_step;
   size_t first_event;        // Of the last stretch that was recorded.
   uint64_t gap_instructions; // Since then,

@@ -11,7 +11,7 @@ struct LineTable {
   struct Line {
     uint64_t key;
     float touched_at; // By Tracer.touched_bytes.
-    uint32_t sectors;
+    uint16_t sectors, trip;
   } slots[1 << LINE_SLOT_BITS];
 };
 
@@ -20,16 +20,24 @@ static uint64_t mix(uint64_t seed, uint64_t value) {
   return seed ^ seed >> 29;
 }
 
-// Adds to the tally those of the sectors that have been touched before, and how long ago.
-static void touch_line(Tracer *tracer, Tally *tally, uint64_t key, uint32_t sectors, double sector_weight) {
+// Counts sectors of one line, and how long ago any of them was last touched. A whole box of a bulk copy goes
+// in as one sector that weighs more.
+static void touch_line(const Warp *warp, Tally *tally, uint64_t key, uint32_t sectors, double sector_weight,
+                       double lines) {
+  Tracer *tracer = tracer_of(warp);
+  uint16_t trip = (uint16_t)tracer->progress[warp->number].trips;
   if (!tracer->lines)
     tracer->lines = NEW(tracer->arena, LineTable, 1);
   struct Line *line = &tracer->lines->slots[mix(0, key) >> (64 - LINE_SLOT_BITS)];
   uint32_t known = line->key == key ? line->sectors : 0;
   double repeated = __builtin_popcount(known & sectors) * sector_weight;
+  tally->sums.global_lines += lines;
+  tally->sums.global_sectors += __builtin_popcount(sectors) * sector_weight;
+  tally->sums.line_visits += known && line->trip == trip ? 0 : lines;
   tally->repeated_sectors += repeated;
   tally->sums.reuse_distance += repeated * (tracer->touched_bytes - line->touched_at);
-  *line = (struct Line){key, (float)tracer->touched_bytes, known | sectors};
+  *line = (struct Line){key, (float)tracer->touched_bytes, (uint16_t)(known | sectors), trip};
+  tracer->touched_bytes += SECTOR_BYTES * __builtin_popcount(sectors) * sector_weight;
 }
 
 Place trace_place(const Warp *warp, const Address *operand, Space space, unsigned lane) {
@@ -79,7 +87,6 @@ static void note_buffer(Warp *warp, Tally *tally, uint64_t address) {
 }
 
 static void measure_global(Warp *warp, Tally *tally, const Place places[LANES], uint32_t lanes) {
-  Tracer *tracer = tracer_of(warp);
   if (lanes)
     note_buffer(warp, tally, places[first_lane(lanes)].address);
   while (lanes) {
@@ -92,10 +99,7 @@ static void measure_global(Warp *warp, Tally *tally, const Place places[LANES], 
       }
     }
     lanes &= ~in_line;
-    touch_line(tracer, tally, line, sectors, 1);
-    tally->sums.global_lines++;
-    tally->sums.global_sectors += __builtin_popcount(sectors);
-    tracer->touched_bytes += SECTOR_BYTES * __builtin_popcount(sectors);
+    touch_line(warp, tally, line, sectors, 1, 1);
   }
 }
 
@@ -192,12 +196,9 @@ uint32_t trace_bulk_copy(Warp *warp, unsigned lane) {
   if (tally) {
     double sectors = box.rows * ceil(box.bytes_in_a_row / SECTOR_BYTES);
     note_buffer(warp, tally, box.address);
-    touch_line(tracer, tally, box.key, 1, sectors);
+    touch_line(warp, tally, box.key, 1, sectors, box.rows * ceil(box.bytes_in_a_row / LINE_BYTES));
     tally->sums.shared_bytes += box.bytes;
     tally->sums.shared_wavefronts += (double)box.bytes / LINE_BYTES;
-    tally->sums.global_sectors += sectors;
-    tally->sums.global_lines += box.rows * ceil(box.bytes_in_a_row / LINE_BYTES);
-    tracer->touched_bytes += SECTOR_BYTES * sectors;
   }
   return box.bytes;
 }
@@ -214,6 +215,7 @@ EmuTraffic trace_mean_traffic(const Tally *tally) {
                       .shared_bytes = sums->shared_bytes / tally->samples,
                       .global_sectors = sums->global_sectors * per_act,
                       .global_lines = sums->global_lines * per_act,
+                      .line_visits = sums->line_visits * per_act,
                       .local_bytes = sums->local_bytes / tally->samples,
                       .repeated_share = repeats ? tally->repeated_sectors / sums->global_sectors : 0,
                       .reuse_distance = repeats ? sums->reuse_distance / tally->repeated_sectors : 0,
