@@ -2,8 +2,8 @@
 //
 //   costs.c     what each PTX instruction asks of each unit of an SM
 //   caches.c    how much of each access L1, L2 and DRAM serve
-//   steps.c     each segment of the code, reordered as ptxas would and cut into short steps
-//   replay.c    the warps of the blocks that share an SM take those steps, and queue for its units
+//   steps.c     each segment of the code, cut into short steps; reorder.c first orders it as ptxas would
+//   replay.c    the warps of the blocks that share an SM take those steps, and queue for units.c
 //   waves.c     from one SM to the whole grid
 //   report.c    the bound, the lines, and the text; timeline.c has the picture's data
 //
@@ -25,7 +25,8 @@ typedef enum {
   UNIT_ISSUE,
   UNIT_ALU,
   UNIT_FMA,
-  UNIT_F64,
+  FIRST_SLOW_UNIT,
+  UNIT_F64 = FIRST_SLOW_UNIT,
   UNIT_SPECIAL,
   UNIT_TENSOR,
   UNIT_TENSOR_MEMORY,
@@ -99,6 +100,25 @@ static inline bool is_bulk(const EmuOp *op) {
 }
 // How many times a cluster does what the instruction's Transfer and later work describe.
 static inline double times_started(const EmuOp *op) { return op->kind > EMU_OP_BRANCH ? op->acts : op->runs; }
+
+static inline bool is_awaited_load(const EmuOp *op) { return reads_global(op) && op->write_count; }
+
+// ---- reorder.c
+
+// These two keep a time for each register.
+static inline float operands_ready(const EmuOp *op, const float *ready) {
+  float time = 0;
+  for (uint32_t i = 0; i < op->read_count; i++)
+    time = ready[op->reads[i]] > time ? ready[op->reads[i]] : time;
+  return time;
+}
+static inline void set_results(const EmuOp *op, float *ready, float time) {
+  for (uint32_t i = 0; i < op->write_count; i++)
+    ready[op->writes[i]] = time;
+}
+
+// The instructions of a segment. `ready` must be all zeros, and is so again afterwards.
+const uint32_t *estimate_order(const Model *model, uint32_t first, uint32_t end, float *ready);
 
 // ---- replay.c
 

@@ -46,6 +46,7 @@ typedef struct {
   Strings files, ptxas_flags;
   const char *arch, *output_path, *metadata_path, *log_path, *header_path, *name, *folder, *profile_path;
   const char *gpu, *trace_path;
+  bool warm_l2;
   uint32_t output, demand, device, schedule; // Output, Demand, dotptx_device and dotptx_schedule
   bool help, json, support, remarks, verbose, profile, no_assemble;
   dotptx_compiler_options compiler_options;

@@ -76,7 +76,8 @@ static Status estimate_binary(Cli *cli, const dotptx_launch *launch, dotptx_esti
 
 Status estimate_kernel(Cli *cli, const dotptx_kernel *kernel, dotptx_estimation **out) {
   dotptx_launch launch = launch_of(cli);
-  dotptx_estimate_options options = {.size = sizeof options, .gpu = cli->gpu, .timeline = cli->trace_path};
+  dotptx_estimate_options options = {
+      .size = sizeof options, .gpu = cli->gpu, .timeline = cli->trace_path, .warm_l2 = cli->warm_l2};
   return kernel ? check(dotptx_estimate(cli->compiler, kernel, &launch, &options, out))
                 : estimate_binary(cli, &launch, &options, out);
 }

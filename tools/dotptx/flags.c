@@ -119,6 +119,8 @@ static const Flag flags[] = {
     {"--support", NULL, SWITCH, TARGETS, AT(support), "show what each type of dot gets on each target"},
     {"--json", NULL, SWITCH, TARGETS | CARDS | EXPLAIN | ESTIMATE | TUNE | INSPECT | DOCTOR, AT(json),
      "print JSON"},
+    {"--warm-l2", NULL, SWITCH, ESTIMATE, AT(warm_l2),
+     "take the inputs to be in L2 already, as far as they fit"},
     {"--trace", "OUT.json", STRING, ESTIMATE, AT(trace_path),
      "write an estimated timeline, which Perfetto opens"},
     {"--no-assemble", NULL, SWITCH, EXPLAIN, AT(no_assemble),
