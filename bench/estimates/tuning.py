@@ -42,6 +42,14 @@ class Event:
         return 1.0
 
 
+def loss(tuned: Any, grid: Any, args: tuple[Any, ...]) -> float:
+    """The slowest of the leaders, over what it would be if every configuration had been compiled and assembled."""
+    import dotptx
+
+    times = {config: dotptx.estimate(tuned.fn, grid, *args, **config.all_kwargs()).microseconds for config in tuned.configs}
+    return max(times[config] for config in tuned.configs_timings) / sorted(times.values())[BEST - 1]
+
+
 def tune(tuner: str, tiles: int, folder: Path) -> dict[str, float]:
     """Runs in the worker."""
     import triton
@@ -59,20 +67,21 @@ def tune(tuner: str, tiles: int, folder: Path) -> dict[str, float]:
     launches: list[object] = []
     triton.knobs.runtime.launch_enter_hook.add(launches.append)
 
-    def launch(kernel: Any, **keywords: int) -> None:
-        arrays = (kernels.zeros(SIDE, SIDE).view(kernels.Tensor) for _ in range(3))
-        grid = lambda meta: (SIDE // meta["BM"] * SIDE // meta["BN"],)  # noqa: E731
-        kernel[grid](*arrays, SIDE, SIDE, SIDE, SIDE, 1, SIDE, 1, **keywords)
+    args = *(kernels.zeros(SIDE, SIDE).view(kernels.Tensor) for _ in range(3)), SIDE, SIDE, SIDE, SIDE, 1, SIDE, 1
 
-    launch(kernels.grouped_matmul, BM=16, BN=16, BK=16)  # What a process pays once, such as building the launcher, is left out.
+    def grid(meta: dict[str, int]) -> tuple[int]:
+        return (SIDE // meta["BM"] * SIDE // meta["BN"],)
+
+    kernels.grouped_matmul[grid](*args, 16, 16, 16)  # What a process pays once, such as building the launcher, is left out.
     launches.clear()
     pairs = itertools.product(TILES[:tiles], STAGES)
     configs = [triton.Config({"BM": m, "BN": n, "BK": k}, warps, stages) for (m, n, k, warps), stages in pairs]
     tuned = triton.autotune(configs, key=[])(kernels.grouped_matmul)
     cpu, wall = cpu_ms(), time.perf_counter()
-    launch(tuned)
-    cost = {"CPU seconds": (cpu_ms() - cpu) / 1000, "seconds by the clock": time.perf_counter() - wall}
-    return cost | {"configurations timed": len(tuned.configs_timings), "launches": len(launches)}
+    tuned[grid](*args)
+    cost = {"CPU seconds": round((cpu_ms() - cpu) / 1000, 2), "seconds by the clock": round(time.perf_counter() - wall, 2)}
+    counts = {"configurations timed": len(tuned.configs_timings), "launches": len(launches)}
+    return cost | counts | ({"loss": loss(tuned, grid, args)} if tuner == "dotptx" else {})
 
 
 def main(words: list[str] | None = None) -> None:
@@ -88,7 +97,8 @@ def main(words: list[str] | None = None) -> None:
     print(f"Autotuning a {SIDE}³ f16 matmul for an H100, on a driver that runs nothing and {len(os.sched_getaffinity(0))} cores")
     print(f"{'':24}{'Triton':>8}{'dotptx':>8}   share (goal: {GOAL})")
     for name in theirs:
-        print(f"{name:24}{theirs[name]:8.4g}{ours[name]:8.4g}{ours[name] / theirs[name]:8.3f}")
+        print(f"{name:24}{theirs[name]:8.5g}{ours[name]:8.5g}{ours[name] / theirs[name]:8.3f}")
+    print(f"The last of those timed has {ours['loss']:.3f} times the estimate that it would if all had been assembled.")
 
 
 if __name__ == "__main__":

@@ -81,10 +81,11 @@ def estimate_kernel(
     gpu: str,
     timeline: bool = False,
     reachable: Sequence[Pointer] | None = None,
+    max_steps: int = 0,
     **usage: int,
 ) -> Estimate:
     """Without the registers and spills of `usage`, the assembler is asked for them."""
-    buffers, request = pack_launch(grid, args, reachable, is_estimate=True)
+    buffers, request = pack_launch(grid, args, reachable, is_estimate=True, max_steps=max_steps)
     options = c.EstimateOptions(ctypes.sizeof(c.EstimateOptions), c.encode(gpu), timeline, **usage)
     library = c.library()
     arguments = library.dotptx_estimate, c.compiler(), kernel, request, options

@@ -23,13 +23,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="where kernels run (default: emulator)",
     )
     group.addoption("--dotptx-compiler", choices=("dotptx", "triton"), default="dotptx", help="whose PTX runs (default: dotptx)")
+    group.addoption(
+        "--dotptx-multiprocessors", type=int, default=0, metavar="N", help="those of the emulated GPU, if not the card's"
+    )
     group.addoption("--dotptx-fake-cuda", action="store_true", help='have PyTorch take "cuda" to mean the CPU')
     group.addoption("--dotptx-check-empty", action="store_true", help="fault on reading what torch.empty left unwritten")
     group.addoption("--dotptx-check-slices", action="store_true", help="fault on leaving a slice")
 
 
 def _keywords(config: pytest.Config) -> dict[str, Any]:
-    names = ("device", "compiler", "fake_cuda", "check_empty", "check_slices")
+    names = ("device", "compiler", "multiprocessors", "fake_cuda", "check_empty", "check_slices")
     return {name: config.getoption(f"dotptx_{name}") for name in names}
 
 
@@ -56,7 +59,7 @@ def pytest_configure(config: pytest.Config) -> None:
         archs = config.stash[_ARCHS] = list(dict.fromkeys(named_card(word) or dotptx.target(word) for word in words))
         # Test modules ask about the GPU as they are imported. They see the first.
         dotptx.triton.enable(archs[0], **_keywords(config))
-    except (dotptx.Error, ImportError) as error:
+    except (dotptx.Error, ImportError, ValueError) as error:
         raise pytest.UsageError(f"--dotptx-arch: {error}") from None
     config.add_cleanup(dotptx.triton.disable)
     config.pluginmanager.register(_EachArch())

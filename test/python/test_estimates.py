@@ -118,8 +118,9 @@ def test_what_cannot_be_estimated_is_refused():
         dotptx.estimate(add, 0, ONES, ONES, ONES, 0, 128)
     with pytest.raises(ValueError, match="compiler must be one of"):
         dotptx.estimate(add, 1, ONES, ONES, ONES, 0, 128, compiler="nvcc")
-    with pytest.raises(triton.OutOfResources):
-        dotptx.estimate(matmul, 1, *operands(1024), 1024, gpu="L4")
+    for kernel in (matmul, triton.autotune([triton.Config({}), triton.Config({})], key=[])(matmul)):
+        with pytest.raises(triton.OutOfResources):
+            dotptx.estimate(kernel, 1, *operands(1024), 1024, gpu="L4")
 
 
 def test_pictures_and_the_trace(tmp_path):
@@ -210,22 +211,38 @@ def wait_for_all(arrived, out, VALUE: tl.constexpr):
 
 def test_a_kernel_with_no_estimate_is_still_tuned_and_timed(emulate, full_runs):
     emulate(max_steps=1_000_000)
-    tuned = triton.autotune([triton.Config({"VALUE": 5}, num_warps=count) for count in (8, 1)], [], reset_to_zero=["arrived"])
+    tuned = triton.autotune([triton.Config({"VALUE": 5}, 1, stages) for stages in (1, 2)], [], reset_to_zero=["arrived"])
     arrived, out = np.zeros(1, np.int32), np.zeros(2, np.int32)
     tuned(wait_for_all)[(2,)](arrived, out)
     assert len(full_runs) == 3 and arrived == 2 and (out == 5).all()
     with pytest.warns(UserWarning, match="wait_for_all has no estimate"):
-        assert triton.testing.do_bench(lambda: wait_for_all[(2,)](arrived * 0, out, 5)) > 0
+        assert triton.testing.do_bench(lambda: wait_for_all[(2,)](arrived * 0, out, 5, num_warps=1)) > 0
 
 
 def test_each_card_keeps_its_own_results_on_disk(emulate, empty_cache):
     times = []
-    for card in ("H100", "H200", "H100"):
+    for card in ("L4", "RTX4090", "L4"):
         emulate(card)
         tuned = triton.autotune([triton.Config({"BLOCK": size}) for size in (128, 256)], ["n"], cache_results=True)(add)
         tuned[(4,)](ONES, ONES, ONES * 0, 512)
         times.append(sorted(map(list, tuned.configs_timings.values())))
     assert times[0] == times[2] != times[1] and len(list(empty_cache.rglob("*.autotune.json"))) == 2
+
+
+def test_a_family_that_cannot_win_is_compiled_once(emulate, empty_cache):
+    from estimates.kernels import grouped_matmul
+
+    def grid(meta):
+        return ((2048 // meta["BM"]) ** 2,)
+
+    emulate("H100")
+    configs = [triton.Config({"BM": side, "BN": side, "BK": 64}, num_stages=count) for side in (32, 128) for count in (2, 3, 4)]
+    tuned = triton.autotune(configs, [], prune_configs_by=dotptx.triton.prune_by_estimate(1))(grouped_matmul)
+    args = *(np.zeros((2048, 2048), np.float16) for _ in range(3)), 2048, 2048, 2048, 2048, 1, 2048, 1
+    tuned.nargs = dict(zip(tuned.arg_names, args))
+    chosen = tuned.prune_configs({"grid": grid})
+    assert len(list(empty_cache.rglob("dotptx-draft.json"))) == 1 + 3
+    assert chosen == [dotptx.estimate(tuned, grid, *args).config]
 
 
 # ---- On a GPU, which here is a driver that runs nothing

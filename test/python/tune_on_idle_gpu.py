@@ -22,8 +22,8 @@ MEASURED = 1234.5
 folder, args, assembled, seen = Path(sys.argv[1]), as_tensor(operands()), [], {"measured": MEASURED}
 
 
-def timed_stages(kernel=matmul, args=(*args, 32), stages=(1, 2, 3, 4), grid=1, **keywords):
-    tuned = triton.autotune([triton.Config({}, num_stages=count) for count in stages], [], **keywords)(kernel)
+def timed_stages(kernel=matmul, args=(*args, 32), stages=(1, 2, 3, 4), grid=1, warps=4, **keywords):
+    tuned = triton.autotune([triton.Config({}, warps, count) for count in stages], [], **keywords)(kernel)
     tuned[(grid,)](*args)
     return sorted(config.num_stages for config, times in tuned.configs_timings.items() if times[0] == MEASURED)
 
@@ -53,7 +53,7 @@ seen["best_two"] = sorted(
 )
 with warnings.catch_warnings(record=True):
     seen["without_estimates"] = timed_stages(
-        wait_for_all, as_tensor((np.zeros(1, np.int32), np.zeros(2, np.int32), 5)), (1, 2, 3), 2
+        wait_for_all, as_tensor((np.zeros(1, np.int32), np.zeros(2, np.int32), 5)), (1, 2, 3), grid=2, warps=1
     )
 enable("arch=H100")
 seen["after_the_emulator"] = timed_stages(cache_results=True)

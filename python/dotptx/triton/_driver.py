@@ -99,7 +99,7 @@ class Emulator(DriverBase):
         """Time passes only while somebody reads it. A launch that has no estimate is timed by its instructions."""
         obstacle = None
         if clock.is_read():
-            usage = usage_of(loaded, launcher.metadata)
+            usage = usage_of(loaded, launcher.metadata) | {"max_steps": self._launch_options.get("max_steps", 0)}
             try:
                 estimate = estimate_kernel(kernel, grid, args, self.card.name, False, options["_reachable"], **usage)
             except Error as error:

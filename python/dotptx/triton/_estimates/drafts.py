@@ -67,8 +67,10 @@ class Draft:
         self._stages: dict[str, Any] = {}
         backend.add_stages(self._stages, options, source.language)
         self._module: Any = None
+        self._refusal: Exception | None = None
         self._fields: dict[str, Any] = {"hash": key, "target": backend.target, **vars(options)}
         self.work: Work = {}
+        self.family = f"{source.hash()} {vars(options) | {'num_stages': 0}}"  # The front end does not read `num_stages`.
         if path := self._cache.get_file(_FILE):
             self._fields = json.loads(Path(path).read_text())
 
@@ -92,13 +94,12 @@ class Draft:
     def translate(self, modules: dict[str, Any]) -> None:
         """Triton's front end, which holds Python's lock and may ask about this thread's GPU.
 
-        It does not read `num_stages`, and dotptx leaves a module as it is. So drafts share those that are in `modules`.
+        dotptx leaves a module as it is, so the drafts of a family share the one in `modules`.
         """
-        if "dotptx_ptx" in self._fields or self._module is not None:
+        if "dotptx_ptx" in self._fields or self._module is not None or self._refusal:
             return
         backend, options = self._backend, self._options
-        key = f"{self.source.hash()} {vars(options) | {'num_stages': 0}}"
-        if (module := modules.get(key)) is None:
+        if (module := modules.get(self.family)) is None:
             context = ir.context()
             ir.load_dialects(context)
             backend.load_dialects(context)
@@ -107,15 +108,21 @@ class Draft:
             if "ttir" in self._stages:
                 module = self._stages["ttir"](module, self._fields)
                 if backend.settings.compiler == "dotptx" and not backend.settings.fallback:
-                    modules[key] = module
+                    modules[self.family] = module
         self._module = module
 
     def compile(self) -> None:
         with self._lock, keeping(self.work):
+            if self._refusal:
+                raise self._refusal.with_traceback(None)
             if "dotptx_ptx" not in self._fields:
-                code, self._module = self._module, None
-                for name in ("ttgir", "llir", "ptx"):
-                    code = self._stages[name](code, self._fields)
+                code, self._module = self._module, None  # Triton's own stages change it.
+                try:
+                    for name in ("ttgir", "llir", "ptx"):
+                        code = self._stages[name](code, self._fields)
+                except Exception as error:
+                    self._refusal = error
+                    raise
                 self._fields["dotptx_ptx"] = str(code)
                 self._save()
         self._check_fit()

@@ -19,7 +19,7 @@ from .._launcher import Module, load_kernel, usage_of
 from .._settings import COMPILERS, Settings
 from .binding import Call, extents_of, jit_calls
 from .drafts import backend_for, seeming_to_be
-from .ranking import UNFIT, Candidate, estimate_code, rank
+from .ranking import UNFIT, Candidate, estimate_code, rank_all
 
 
 def _estimate_compiled(compiled: Any, grid: Any, args: tuple[Any, ...], gpu: Arch | None, timeline: bool) -> Estimate:
@@ -38,7 +38,7 @@ def _best(candidates: list[Candidate]) -> Candidate:
     """To be the best of all, it must be so among all that an autotuner would time."""
     if len(candidates) == 1:
         return candidates[0]
-    order = rank(candidates, 1, assemble_all=True)
+    order = rank_all(candidates)
     errors = [each.error for each in order if each.error and not isinstance(each.error, UNFIT)]
     if error := next(iter(errors), order[0].error):
         raise error

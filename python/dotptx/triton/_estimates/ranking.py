@@ -1,7 +1,11 @@
-"""Orders the configurations of a launch by their estimates, with as few runs of ptxas as will do.
+"""Finds the configurations of a launch with the best estimates, and compiles as little as will do.
 
-Each is first estimated as if its registers limited nothing, which flatters it. Those in the lead are then assembled and estimated
-again, until all the leaders have been. So the others could only have fallen further behind.
+Each has a time that flatters it, which is made truer only while it is among the leaders:
+1. Those that differ only in their stages are a family, of which one is compiled. The others have the same work for the tensor
+   cores and the L2, so they start with the time that this work takes.
+2. Once compiled to PTX, it is estimated as if its registers limited nothing.
+3. Once assembled, it is estimated with its registers and spills.
+When all the leaders have come to the third step, the rest could only have fallen further behind.
 """
 
 from __future__ import annotations
@@ -68,11 +72,23 @@ class Candidate:
             promise = which_are_distinct(bound.source.signature.values(), self._args)
             options = backend.parse_options(vars(options) | {PROMISE: promise})
         self.draft = draft_of(bound.source, options, backend)
+        numbers = [arg for arg in self._args if isinstance(arg, int | float)]
+        self.family = repr((self.draft.family, self._grid, numbers))
+        self.floor = 0.0  # Its time until it has an estimate.
         self.is_final = False  # It has an error, or its estimate knows its registers.
 
     @property
     def microseconds(self) -> float:
-        return self.estimate.microseconds if self.estimate and not self.error else math.inf
+        if self.error:
+            return math.inf
+        return self.estimate.microseconds if self.estimate else self.floor
+
+    @property
+    def floor_of_family(self) -> float:
+        """Spills go through the L2 too, and other stages may have none."""
+        if not self.estimate or self.estimate.details["spill_bytes"]:
+            return 0.0
+        return self.estimate.microseconds * float(max(self.estimate.details["busy"][unit] for unit in ("tensor cores", "L2")))
 
     def attempt(self, step: Callable[..., object], *args: Any) -> None:
         try:
@@ -95,17 +111,37 @@ class Candidate:
         self.estimate = estimate_code(*launch, self._card, timeline, **draft.usage)
 
 
-def rank(candidates: Iterable[Candidate], leaders: int, assemble_all: bool = False) -> list[Candidate]:
-    """The best first, and those with errors last."""
-    order, modules = list(candidates), dict[str, Any]()
+def _advance(candidates: Iterable[Candidate], modules: dict[str, Any], assemble: bool = False) -> None:
+    """Takes each one step further, or with `assemble` to the last."""
     with all_cores() as pool:
         pending = []
-        for candidate in order:
+        for candidate in candidates:
             candidate.attempt(candidate.draft.translate, modules)
-            pending.append(pool.submit(candidate.attempt, candidate.reckon, assemble_all))
-        while pending:
-            for future in pending:
-                future.result()
-            order.sort(key=lambda candidate: candidate.microseconds)
-            pending = [pool.submit(each.attempt, each.reckon, True) for each in order[:leaders] if not each.is_final]
-    return order
+            pending.append(pool.submit(candidate.attempt, candidate.reckon, assemble or bool(candidate.estimate)))
+        for future in pending:
+            future.result()
+
+
+def _by_time(candidates: list[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda candidate: candidate.microseconds)
+
+
+def rank_all(candidates: list[Candidate]) -> list[Candidate]:
+    """The best first, and those with errors last."""
+    _advance(candidates, {}, assemble=True)
+    return _by_time(candidates)
+
+
+def rank_leaders(candidates: list[Candidate], count: int) -> list[Candidate]:
+    """The same, but only the first few are sure to be in order."""
+    modules: dict[str, Any] = {}
+    firsts = {candidate.family: candidate for candidate in reversed(candidates)}
+    _advance(firsts.values(), modules)
+    for candidate in candidates:
+        candidate.floor = firsts[candidate.family].floor_of_family
+    while True:
+        order = _by_time(candidates)
+        unsure = [each for each in order[:count] if not each.is_final]
+        if not unsure:
+            return order
+        _advance([each for each in unsure if not each.estimate] or unsure, modules)  # ptxas costs the most, so it goes last.

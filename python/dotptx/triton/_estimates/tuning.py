@@ -11,17 +11,17 @@ from collections.abc import Callable
 from typing import Any
 
 from triton import knobs
+from triton.runtime._async_compile import active_mode
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.driver import driver
 
-from ..._errors import Error
 from ..._stand_ins import StandIns
 from ..._targets import Arch, Card, card, cards
 from .._ahead import offer
 from .._settings import Settings
 from .binding import Call, bind, configured, jit_calls
 from .drafts import backend_for
-from .ranking import UNFIT, Candidate, all_cores, rank, usable_cores
+from .ranking import UNFIT, Candidate, all_cores, rank_leaders, usable_cores
 
 Configs = list[Any]
 
@@ -48,7 +48,7 @@ def _ranked(call: Call, configs: Configs, count: int, gpu: Arch | None, settings
         for inner in jit_calls(configured(call, config)):
             candidates.append(Candidate(inner, backend, name, stand_ins))
             candidates[-1].config = config
-    return rank(candidates, count)
+    return rank_leaders(candidates, count)
 
 
 def shortlist(call: Call, configs: Configs, count: int, gpu: Arch | None, settings: Settings) -> Configs:
@@ -57,7 +57,7 @@ def shortlist(call: Call, configs: Configs, count: int, gpu: Arch | None, settin
         return configs
     try:
         order = _ranked(call, configs, count, gpu, settings)
-    except Error as error:
+    except Exception as error:  # Such as a hook that needs real arrays. What is truly wrong fails again when it is timed.
         warnings.warn(f"all {len(configs)} configurations are timed, because none has an estimate: {error}", stacklevel=1)
         return configs
     leaders = [each for each in order[:count] if not each.error]
@@ -71,7 +71,8 @@ def shortlist(call: Call, configs: Configs, count: int, gpu: Arch | None, settin
 
 def _compile_ahead(call: Call, configs: Configs) -> None:
     """Fills Triton's cache on disk. Whatever fails here fails again when the autotuner comes to it, and is reported then."""
-    if min(len(configs), usable_cores()) < 2 or knobs.compilation.always_compile or knobs.runtime.jit_cache_hook:
+    is_managed = knobs.compilation.always_compile or knobs.runtime.jit_cache_hook or active_mode.get()
+    if is_managed or min(len(configs), usable_cores()) < 2:
         return
     active = driver.active
     device = active.get_current_device()
