@@ -54,6 +54,7 @@ SMALLER = [
     (r"kernels/fixtures\.py$", r"\g<0> --this-triton"),  # It would download the other one.
     (r"^(.*python )?(bench/bench\.py --(emulator|scaling)).*", r"python \2 --arch 80 --repeats 1"),
     (r"^(.*python )?(bench/bench\.py)( '\S+')?(.*)", rf"python \2 {CASE}\4 --arch 80 --repeats 1 --reuse"),
+    (r"estimates/tuning\.py", r"\g<0> --tiles 1"),
     (r"bench/jit\.py", rf"\g<0> --cases {CASE} --arch 80"),
     (r"api/library \S+", "api/library test/cli/scale.ttir 4"),
     (r"prebuild\.py \S+", r"\g<0> 'decode.*.16x32x128-*'"),

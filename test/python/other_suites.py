@@ -174,7 +174,9 @@ def main():
     sample = Sample(options, options.results / f"{options.arch}.jsonl")
     if options.worker:
         words = ["-p", "dotptx.pytest_plugin", "-p", "no:cacheprovider", "--tb=line", "-qq", "--no-summary", *options.words]
-        status = pytest.main([*words, "--dotptx-arch", options.arch, "--dotptx-fake-cuda"], [sample])
+        # With few multiprocessors, a persistent kernel takes several tiles of a small problem.
+        device = ["--dotptx-arch", options.arch, "--dotptx-fake-cuda", "--dotptx-multiprocessors", "4"]
+        status = pytest.main([*words, *device], [sample])
         return 0 if status in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) else status
     for case, record in list(sample.results.items()):
         if options.again and record["outcome"] in ("failed", "text"):

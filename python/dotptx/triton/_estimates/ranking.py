@@ -107,8 +107,9 @@ class Candidate:
             self.work |= draft.work
             draft.work.clear()
         self.is_final = draft.is_assembled
-        launch = draft.kernel, draft.source, draft.metadata, self._grid, self._args
-        self.estimate = estimate_code(*launch, self._card, timeline, **draft.usage)
+        self.estimate = estimate_code(
+            draft.kernel, draft.source, draft.metadata, self._grid, self._args, self._card, timeline, **draft.usage
+        )
 
 
 def _advance(candidates: Iterable[Candidate], modules: dict[str, Any], assemble: bool = False) -> None:
