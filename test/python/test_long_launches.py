@@ -30,6 +30,15 @@ def arrays(blocks):
     return np.zeros(1, np.int32), np.zeros(1, np.int32), np.zeros(blocks, np.int32)
 
 
+@pytest.fixture
+def ctrl_c():
+    """A shell starts its background jobs with the signal ignored, and Python then leaves it so."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("ctrl_c")
 @pytest.mark.parametrize("blocks", [2, 1000])
 @pytest.mark.parametrize("under_jit", [True, False])
 def test_ctrl_c_ends_a_launch(emulate, blocks, under_jit):
