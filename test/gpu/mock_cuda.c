@@ -293,7 +293,9 @@ int cuLaunchKernel(const Function *handle, unsigned grid_x, unsigned grid_y, uns
                       .argument_count = function->param_count,
                       .buffers = memory.at,
                       .buffer_count = memory.count,
-                      .options = {.no_checks = true, .sm = (uint32_t)capability()}};
+                      .options = {.no_checks = true,
+                                  .waivers = emu_default_waivers(handle->module),
+                                  .sm = (uint32_t)capability()}};
   PUSH(&arena, queued, (Work){handle->module, launch});
   if (!stream)
     cuCtxSynchronize();
