@@ -189,7 +189,7 @@ const char *emu_trace(Arena *arena, const EmuModule *module, const EmuLaunch *re
   Tracer tracer = {.listing = &listing,
                    .launch = &launch,
                    .slice = trace_first_slice(arena, &listing),
-                   .branches_on_counts = slice_of_branches(arena, &listing).has_strong_writes,
+
                    .detail = options.detail};
   Arena passing = {0};
   error = copy_string(arena, sample_grid(arena, &passing, &tracer, resident, trace));

@@ -3,7 +3,7 @@
 #include "Emulator/Run/run.h"
 #include "Emulator/Scalar/scalar.h"
 
-enum { SAMPLES_PER_WARP = 8, WAITS_BEFORE_GIVING_UP = 64 };
+enum { SAMPLES_PER_WARP = 8, WAITS_BEFORE_GIVING_UP = 64, MOST_STEPS_ON_INVENTED_VALUES = 3000000 };
 
 // ---- What must run.
 
@@ -86,7 +86,11 @@ Slice *trace_first_slice(Arena *arena, const Listing *listing) {
 
 // ---- What stands beside it.
 
+// A loop that waits for the real result may then never end.
 static void give_zeros(Warp *warp, const Instr *in) {
+  if (warp->cluster->steps > MOST_STEPS_ON_INVENTED_VALUES)
+    emu_fault(warp, first_lane(warp->active),
+              "the time cannot be estimated, because a long loop depends on the result of this");
   for (uint32_t i = 0; i < in->dst_count; i++)
     emu_write(warp, in->dst[i], (Row){0});
 }
@@ -130,8 +134,7 @@ static void add_real_instruction(const Tracer *tracer, Excerpt *excerpt, uint32_
   if (kind == EMU_OP_STORE || kind == EMU_OP_ATOMIC || kind == EMU_OP_MAP_EDIT || kind == EMU_OP_MAP_COPY)
     excerpt_stand_in(excerpt, pc, save_global_bytes, 0);
   excerpt_copy(excerpt, pc);
-  if (kind == EMU_OP_ATOMIC && in->mode == ATOMIC_ADD && in->type->kind != KIND_FLOAT &&
-      tracer->branches_on_counts)
+  if (kind == EMU_OP_ATOMIC && in->mode == ATOMIC_ADD && in->type->kind != KIND_FLOAT)
     excerpt_stand_in(excerpt, pc, count_for_the_others, 1);
 }
 
@@ -164,7 +167,7 @@ static void start_afresh(Tracer *tracer, Arena *arena) {
                      .listing = listing,
                      .launch = launch,
                      .slice = tracer->slice,
-                     .branches_on_counts = tracer->branches_on_counts,
+
                      .trace = {.warps = NEW(arena, EmuWarpTrace, warps),
                                .blocks = launch->cluster_blocks,
                                .warps_per_block = warps_per_block},
@@ -182,21 +185,23 @@ static void start_afresh(Tracer *tracer, Arena *arena) {
           arena_alloc(arena, launch->cluster_blocks * round_up(launch->shared_end, sizeof(uint32_t)));
 }
 
+static void refuse_waiting(Cluster *cluster) {
+  for (Warp *warp = cluster->warps; warp < cluster->warps + cluster->warp_count; warp++)
+    if (warp->state == WARP_RUNNING)
+      emu_fault(warp, 0, "the time cannot be estimated, because this waits for what another block writes");
+}
+
 static void run_to_the_end(Cluster *cluster) {
-  const volatile int *stop = cluster->launch->options.stop;
+  const Launch *launch = cluster->launch;
   cluster->room = MAX_WORKER_BYTES;
   unsigned waits = 0;
-  for (ClusterState state; (state = emu_run_round(cluster)) != CLUSTER_DONE;) {
+  for (ClusterState state; !cluster->fault && (state = emu_run_round(cluster)) != CLUSTER_DONE;) {
     waits = state == CLUSTER_WAITING ? waits + 1 : 0;
-    for (Warp *warp = cluster->warps;
-         waits > WAITS_BEFORE_GIVING_UP && warp < cluster->warps + cluster->warp_count; warp++)
-      if (warp->state == WARP_RUNNING)
-        emu_fault(warp, 0, "the time cannot be estimated, because this waits for what another block writes");
-    if (stop && *stop)
+    if (waits > WAITS_BEFORE_GIVING_UP)
+      refuse_waiting(cluster);
+    if (launch->options.stop && __atomic_load_n(launch->options.stop, __ATOMIC_RELAXED))
       cluster->fault =
-          arena_format(&cluster->arena, "%s: error: the estimate was stopped", cluster->launch->module->file);
-    if (cluster->fault)
-      return;
+          arena_format(&cluster->arena, "%s: error: the estimate was stopped", launch->module->file);
   }
 }
 

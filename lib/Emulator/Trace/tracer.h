@@ -40,7 +40,7 @@ typedef struct {
   const Listing *listing;
   const Launch *launch;
   Slice *slice;
-  bool branches_on_counts; // On what it reads from a flag or an atomic counter.
+
   Arena *arena;
   EmuTrace trace;
   Tally *tallies; // For each instruction.
@@ -56,7 +56,8 @@ typedef struct {
   double touched_bytes;
 
   uint32_t *shared_writers; // NULL unless the slice reads shared memory.
-  bool slice_has_grown;     // The run is then void.
+
+  bool slice_has_grown; // The run is then void.
   VEC(Overwrite) overwritten;
 } Tracer;
 
@@ -97,7 +98,7 @@ Execute *trace_observer_of(EmuOpKind kind);
 // ---- tracer.c
 
 Slice *trace_first_slice(Arena *arena, const Listing *listing);
-// Needs the tracer's fields up to `branches_on_counts`, and `detail`, without which it only counts. It clears
+// Needs the tracer's fields up to `slice`, and `detail`, without which it only counts. It clears
 // the arena, and puts the rest there. Returns NULL, or an error.
 const char *trace_cluster(Tracer *tracer, Arena *arena, uint64_t cluster);
 bool trace_counts_acts(const Listing *listing,
