@@ -117,7 +117,8 @@ static inline void set_results(const EmuOp *op, float *ready, float time) {
     ready[op->writes[i]] = time;
 }
 
-// The instructions of a segment. `ready` must be all zeros, and is so again afterwards.
+// The instructions from `first` to `end`, which no branch parts. `ready` must be all zeros, and is so again
+// afterwards.
 const uint32_t *estimate_order(const Model *model, uint32_t first, uint32_t end, float *ready);
 
 // ---- replay.c

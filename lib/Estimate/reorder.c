@@ -1,4 +1,4 @@
-// The order of PTX says little, since ptxas reorders it. This does much the same to one segment: each
+// The order of PTX says little, since ptxas reorders it. This does much the same to a stretch of code: each
 // instruction moves up as far as its operands, its unit, memory and a window allow. Loads from global memory
 // are taken to be slow, so that other work comes between them and their uses.
 #include "Estimate/estimate.h"
@@ -74,7 +74,7 @@ typedef struct {
 } Order;
 
 static bool stays_in_place(const EmuOp *op) {
-  return op->kind >= EMU_OP_BRANCH || op->kind == EMU_OP_WGMMA ||
+  return (op->kind >= EMU_OP_BRANCH && op->kind != EMU_OP_BARRIER) || op->kind == EMU_OP_WGMMA ||
          (op->kind == EMU_OP_WAIT_GROUP && op->group == EMU_GROUP_WGMMA);
 }
 
@@ -95,6 +95,11 @@ static float after_memory(Order *order, const EmuOp *op, float time) {
   case EMU_OP_WAIT_GROUP:
   case EMU_OP_WAIT_ALL:
   case EMU_OP_HINT: time = last->written = fmaxf(time, fmaxf(last->read, last->written)); break;
+  case EMU_OP_BARRIER: // It orders memory, and lets arithmetic pass.
+    time = fmaxf(fmaxf(time, fmaxf(order->shared.read, order->shared.written)),
+                 fmaxf(order->global.read, order->global.written));
+    order->shared.written = order->global.written = time;
+    break;
   default: break;
   }
   order->fence = stays_in_place(op) ? time : order->fence;

@@ -11,10 +11,9 @@ enum {
 };
 #define NO_LOAD UINT32_MAX
 
-// How many cycles of work a unit accepts before it holds up the warp. Those of the tensor cores stand for
-// the MMAs that ptxas moves past a barrier.
+// How many cycles of work a unit accepts before it holds up the warp.
 static const float unit_queues[UNITS] = {
-    [UNIT_SPECIAL] = 16, [UNIT_TENSOR] = 64, [UNIT_TENSOR_MEMORY] = 16, [UNIT_SHARED] = 64};
+    [UNIT_SPECIAL] = 16, [UNIT_TENSOR] = 16, [UNIT_TENSOR_MEMORY] = 16, [UNIT_SHARED] = 64};
 
 typedef struct {
   const Model *model;
@@ -25,7 +24,7 @@ typedef struct {
 
 typedef struct {
   Planner *planner;
-  Steps steps;
+  Steps *steps; // Of the current segment.
   Step work;    // Not yet among them.
   Steps starts; // Those that follow it.
   float now, longest;
@@ -35,9 +34,9 @@ typedef struct {
 static void end_step(Run *run) {
   Arena *arena = run->planner->model->arena;
   if (run->work.cycles > 0 || run->work.delay > 0)
-    PUSH(arena, run->steps, run->work);
+    PUSH(arena, *run->steps, run->work);
   FOR_EACH (start, run->starts)
-    PUSH(arena, run->steps, start);
+    PUSH(arena, *run->steps, start);
   run->work = (Step){0};
   run->starts.count = 0;
   run->longest = 0;
@@ -51,7 +50,7 @@ static void await_loads(Run *run, const EmuOp *op, uint32_t segment) {
       continue;
     planner->awaited_in[load] = segment + 1;
     end_step(run);
-    PUSH(planner->model->arena, run->steps, (Step){.kind = STEP_AWAIT_LOAD, .op = load});
+    PUSH(planner->model->arena, *run->steps, (Step){.kind = STEP_AWAIT_LOAD, .op = load});
   }
 }
 
@@ -100,10 +99,18 @@ static void add_start(Run *run, uint32_t pc) {
     run->planner->awaited_in[pc] = 0;
 }
 
-static Steps plan_segment(Planner *planner, uint32_t first, uint32_t end) {
+// ptxas moves arithmetic past a barrier, so the segments on both sides of one are planned together.
+static uint32_t end_of_stretch(const EmuTrace *trace, uint32_t first) {
+  uint32_t end = trace->ops[first].segment_end;
+  while (trace->ops[end - 1].kind == EMU_OP_BARRIER && trace->ops[end].runs == trace->ops[first].runs)
+    end = trace->ops[end].segment_end;
+  return end;
+}
+
+static void plan_stretch(Planner *planner, uint32_t first, uint32_t end, Steps *steps) {
   const Model *model = planner->model;
   const uint32_t *order = estimate_order(model, first, end, planner->ready);
-  Run run = {.planner = planner};
+  Run run = {.planner = planner, .steps = &steps[first]};
   for (const uint32_t *pc = order; pc < order + (end - first); pc++) {
     const EmuOp *op = &model->trace.ops[*pc];
     const Cost *cost = &model->costs[*pc];
@@ -114,11 +121,14 @@ static Steps plan_segment(Planner *planner, uint32_t first, uint32_t end) {
     else
       set_results(op, planner->ready, operands_ready(op, planner->ready));
     add_start(&run, *pc);
+    if (op->kind == EMU_OP_BARRIER && op->segment_end < end) {
+      end_step(&run);
+      run.steps = &steps[op->segment_end];
+    }
   }
   end_step(&run);
   for (uint32_t pc = first; pc < end; pc++)
     set_results(&model->trace.ops[pc], planner->ready, 0);
-  return run.steps;
 }
 
 static void find_loaded_registers(Planner *planner) {
@@ -141,7 +151,9 @@ void estimate_steps(Model *model) {
                      NEW(model->arena, uint32_t, trace->op_count)};
   find_loaded_registers(&planner);
   model->steps = NEW(model->arena, Steps, trace->op_count);
-  for (uint32_t pc = 0; pc < trace->op_count; pc = trace->ops[pc].segment_end)
-    if (trace->ops[pc].runs > 0)
-      model->steps[pc] = plan_segment(&planner, pc, trace->ops[pc].segment_end);
+  for (uint32_t first = 0, end; first < trace->op_count; first = end) {
+    end = end_of_stretch(trace, first);
+    if (trace->ops[first].runs > 0)
+      plan_stretch(&planner, first, end, model->steps);
+  }
 }

@@ -63,7 +63,7 @@ const Card cards[] = {
      .l2_mib = 4, .l2_gb_per_s = 1270, .dram_gb_per_s = 288, .l2_latency = 236, .dram_latency = 480,
      .sources = SHEET NOMINAL_DRAM "L2's rate from TileSight, its latency from an RTX 2070 in gpu-arch-microbenchmark; "
                 "DRAM's latency is assumed" GUESSED_LOAD, .trust = UNCHECKED},
-    {"A100", "80", &a100, 108, .mhz = 1410, .loaded_mhz = 1300, .launch_microseconds = 4,
+    {"A100", "80", &a100, 108, .mhz = 1410, .loaded_mhz = 1200, .launch_microseconds = 4,
      .l2_mib = 40, .l2_gb_per_s = 5400, .dram_gb_per_s = 1700, .l2_latency = 300, .dram_latency = 552,
      .sources = SHEET "DRAM's rate from TileSight; latencies from RRZE-HPC/gpu-benches; L2's rate, between those two "
                 "sources', the loaded clock and the launch's cost are fitted to PyTorch's AutoHeuristic timings",

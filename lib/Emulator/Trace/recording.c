@@ -102,8 +102,12 @@ static bool lets_others_catch_up(Warp *warp, WarpProgress *progress, const Instr
   return progress->deferred;
 }
 
+static bool retries_mbarrier(const Warp *warp) {
+  return warp->polled && has_prefix(warp->polled->opcode, "mbarrier");
+}
+
 void trace_enter_segment(Warp *warp, const Instr *in) {
-  if (warp->polled) // It is going round again for an mbarrier.
+  if (retries_mbarrier(warp))
     return;
   Tracer *tracer = tracer_of(warp);
   WarpProgress *progress = &tracer->progress[warp->number];
