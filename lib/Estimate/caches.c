@@ -88,7 +88,8 @@ static void share_by_starts(const Model *model, const EmuBufferUse *use, double 
 // Whatever the order of the blocks, a buffer that stays in L2 is fetched once. If the order is not known,
 // that is taken to hold for any buffer.
 static void limit_by_size(const Model *model, const EmuBufferUse *use, double footprint, Sharing *sharing) {
-  double once = (double)use->bytes / (sharing->bytes * (double)model->trace.clusters);
+  double once =
+      (double)use->bytes / (sharing->bytes * mean_weight(&model->trace) * (double)model->trace.clusters);
   if (once >= sharing->fetch_share)
     return;
   double stays = use->start_count ? survival(footprint, l2_capacity(model)) : 1;

@@ -61,12 +61,19 @@ typedef enum { STEP_WORK, STEP_AWAIT_LOAD, STEP_START } StepKind;
 typedef struct {
   StepKind kind;
   uint32_t op; // The load that is awaited, or what is started; of work, the instruction that takes longest.
+  uint32_t number;     // Among all steps of work.
   float delay, cycles; // Of work: first a stall, and then what it takes a warp that has the SM to itself.
   float demands[UNITS];
   float overhangs[UNITS]; // How much of each demand may be left when the warp goes on.
   float spill_bytes;      // That go to L2, or come from it.
 } Step;
 typedef VEC(Step) Steps;
+
+// An instruction's part in a step of work.
+typedef struct {
+  uint32_t op, step;
+  float weight;
+} Part;
 
 typedef struct {
   Arena *arena;
@@ -84,7 +91,17 @@ typedef struct {
   Steps *steps;                       // and for each that starts a segment.
   double reload_miss_share;           // Of spilled registers, those that L1 does not keep.
   uint32_t *load_numbers, load_count; // The instructions that read global memory, numbered from 0.
+  VEC(Part) parts;                    // Those of one step stand together.
+  uint32_t step_count;
 } Model;
+
+// That of an average cluster, where the traced one's is 1.
+static inline double mean_weight(const EmuTrace *trace) {
+  double sum = 0;
+  for (size_t i = 0; i < trace->weight_count; i++)
+    sum += trace->weights[i];
+  return sum / (double)trace->weight_count;
+}
 
 // ---- costs.c, caches.c and steps.c, in this order.
 
@@ -152,7 +169,7 @@ typedef struct {
 typedef struct {
   double cycles, round_cycles; // Until all have ended, and what a round takes among others.
   bool is_stuck;
-  double *waited; // For each instruction, by the warps that compute most.
+  double *waited, *worked; // By the warps that compute most: for each instruction, and each step of work.
   Spans spans;
 } Replay;
 

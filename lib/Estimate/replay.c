@@ -101,7 +101,7 @@ static void add_span(Replayer *replayer, const Warp *warp, SpanKind kind, uint32
 static void advance(Replayer *replayer, Warp *warp, SpanKind kind, uint32_t op, double time) {
   if (time <= warp->time)
     return;
-  if (warp->is_watched)
+  if (warp->is_watched && kind == SPAN_WAIT)
     replayer->result.waited[op] += time - warp->time;
   if (warp->is_shown)
     add_span(replayer, warp, kind, op, (Interval){warp->time, time});
@@ -153,12 +153,15 @@ static void start_instruction(Replayer *replayer, Warp *warp, uint32_t pc) {
   }
 }
 
+static void work(Replayer *replayer, Warp *warp, const Step *step) {
+  double end = units_work(&replayer->units, warp->sm, warp->partition, warp->time, step);
+  replayer->result.worked[step->number] += warp->is_watched ? end - warp->time : 0;
+  advance(replayer, warp, SPAN_WORK, step->op, end);
+}
+
 static void take_step(Replayer *replayer, Warp *warp, const Step *step) {
   switch (step->kind) {
-  case STEP_WORK:
-    advance(replayer, warp, SPAN_WORK, step->op,
-            units_work(&replayer->units, warp->sm, warp->partition, warp->time, step));
-    break;
+  case STEP_WORK: work(replayer, warp, step); break;
   case STEP_AWAIT_LOAD:
     advance(replayer, warp, SPAN_WAIT, step->op, warp->loaded[replayer->model->load_numbers[step->op]]);
     break;
@@ -342,6 +345,7 @@ Replay estimate_replay(const Model *model, Scenario scenario) {
                        .closed_gates = close_gates(&arena, &model->trace),
                        .heap = NEW(&arena, Warp *, scenario.resident * warp_count),
                        .round_ends = NEW(&arena, double, scenario.rounds),
+                       .result.worked = NEW(model->arena, double, model->step_count),
                        .result.waited = NEW(model->arena, double, model->trace.op_count)};
   Slot *slots = NEW(&arena, Slot, scenario.resident);
   for (uint32_t i = 0; i < scenario.resident; i++) {

@@ -85,12 +85,23 @@ static double *find_scales(const Model *model) {
   return scales;
 }
 
+// For each instruction: its waits, and its share of the steps that it is in.
+static double *find_times(const Model *model, const Replay *replay) {
+  double *times = arena_copy(model->arena, replay->waited, model->trace.op_count * sizeof *times);
+  double *step_weights = NEW(model->arena, double, model->step_count);
+  FOR_EACH (part, model->parts)
+    step_weights[part.step] += part.weight;
+  FOR_EACH (part, model->parts)
+    times[part.op] += replay->worked[part.step] * part.weight / step_weights[part.step];
+  return times;
+}
+
 static Lines find_lines(const Model *model, const Replay *replay) {
-  const double *scales = find_scales(model);
+  const double *scales = find_scales(model), *times = find_times(model, replay);
   Lines each = {0}, lines = {0};
   double sum = 0;
   for (size_t pc = 0; pc < model->trace.op_count; pc++) {
-    Line line = {model->trace.ops[pc].file, model->trace.ops[pc].line, replay->waited[pc] * scales[pc]};
+    Line line = {model->trace.ops[pc].file, model->trace.ops[pc].line, times[pc] * scales[pc]};
     sum += line.share;
     if (line.share > 0)
       PUSH(model->arena, each, line);

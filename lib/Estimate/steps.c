@@ -16,7 +16,7 @@ static const float unit_queues[UNITS] = {
     [UNIT_SPECIAL] = 16, [UNIT_TENSOR] = 16, [UNIT_TENSOR_MEMORY] = 16, [UNIT_SHARED] = 64};
 
 typedef struct {
-  const Model *model;
+  Model *model;
   float *ready;         // For each register, within the current segment.
   uint32_t *loads;      // For each register, the load from global memory that gives it its value, or NO_LOAD.
   uint32_t *awaited_in; // For each load, one more than the last segment that has waited for it.
@@ -33,6 +33,7 @@ typedef struct {
 
 static void end_step(Run *run) {
   Arena *arena = run->planner->model->arena;
+  run->work.number = run->planner->model->step_count++;
   if (run->work.cycles > 0 || run->work.delay > 0)
     PUSH(arena, *run->steps, run->work);
   FOR_EACH (start, run->starts)
@@ -55,7 +56,7 @@ static void await_loads(Run *run, const EmuOp *op, uint32_t segment) {
 }
 
 static void issue(Run *run, uint32_t pc) {
-  const Model *model = run->planner->model;
+  Model *model = run->planner->model;
   const EmuOp *op = &model->trace.ops[pc];
   const Cost *cost = &model->costs[pc];
   float ready = fmaxf(run->now, operands_ready(op, run->planner->ready)), time = ready, done = 0;
@@ -81,6 +82,10 @@ static void issue(Run *run, uint32_t pc) {
   double reloads = cost->spill_share * model->spill_load_bytes * model->reload_miss_share;
   run->work.spill_bytes += (float)(WARP_LANES * (cost->spill_share * model->spill_store_bytes + reloads));
   float taken = time + cost->cycles[UNIT_ISSUE] + cost->stall - run->now;
+  float weight = taken + (run->work.cycles > 0 ? 0 : run->work.delay);
+  for (Unit unit = UNIT_ISSUE; unit < UNITS; unit++)
+    weight = fmaxf(weight, cost->cycles[unit]);
+  PUSH(model->arena, model->parts, (Part){pc, model->step_count, weight});
   run->work.op = taken > run->longest ? pc : run->work.op;
   run->longest = fmaxf(run->longest, taken);
   run->work.cycles += taken;

@@ -40,9 +40,7 @@ static void replace_earliest(double *heap, size_t count, double time) {
 static Deal deal(const Model *model) {
   const EmuTrace *trace = &model->trace;
   size_t slots = (size_t)model->sites * model->occupancy.blocks;
-  double mean = 0;
-  for (size_t i = 0; i < trace->weight_count; i++)
-    mean += trace->weights[i] / (double)trace->weight_count;
+
   uint64_t waves = trace->clusters / slots, skipped = waves > DEALT_WAVES ? waves - DEALT_WAVES : 0;
   double *ends = NEW(model->arena, double, slots), last_start = 0, dealt_work = 0;
   for (uint64_t cluster = skipped * slots; cluster < trace->clusters; cluster++) {
@@ -50,7 +48,7 @@ static Deal deal(const Model *model) {
     dealt_work += weight_of(trace, cluster);
     replace_earliest(ends, slots, last_start + weight_of(trace, cluster));
   }
-  Deal deal = {.work = skipped ? mean * (double)trace->clusters : dealt_work};
+  Deal deal = {.work = skipped ? mean_weight(trace) * (double)trace->clusters : dealt_work};
   deal.full = (deal.work - dealt_work) / (double)slots + last_start;
   double tail_work = 0;
   for (size_t slot = 0; slot < slots; slot++) {
@@ -119,6 +117,19 @@ static double clock_under_load(const Model *model, const Totals *totals, double 
          (card->mhz - card->loaded_mhz) * fmin(busy, 1) * (1 + DRAM_POWER_SHARE * fmin(dram_busy, 1));
 }
 
+// A replay leaves out DRAM's part in writes, and sees only one kind of cluster. No unit may beat its rate for
+// that.
+static double least_microseconds(const Card *card, const Totals *totals, double mhz) {
+  double buffered = fmin(totals->dram_write_bytes, card->l2_mib * (1 << 20) * BUFFERED_WRITE_SHARE);
+  double least =
+      fmax((totals->dram_effort - buffered) / card->dram_gb_per_s, totals->l2_bytes / card->l2_gb_per_s) /
+      1000;
+  for (Unit unit = 0; unit < UNITS; unit++)
+    least = fmax(least, totals->cycles[unit] / card->multiprocessors /
+                            (unit < PARTITION_UNITS ? PARTITIONS : 1) / mhz);
+  return least;
+}
+
 Forecast estimate_waves(const Model *model, bool keeps_spans) {
   const Card *card = model->card;
   Deal dealt = deal(model);
@@ -135,9 +146,9 @@ Forecast estimate_waves(const Model *model, bool keeps_spans) {
     cycles = cycles_at(model, &dealt, full, &forecast);
     forecast.mhz = clock_under_load(model, &forecast.totals, cycles, full.mhz);
   }
-  double buffered = fmin(forecast.totals.dram_write_bytes, card->l2_mib * (1 << 20) * BUFFERED_WRITE_SHARE);
-  double dram_microseconds = (forecast.totals.dram_effort - buffered) / (card->dram_gb_per_s * 1000);
-  forecast.microseconds = card->launch_microseconds + fmax(cycles / forecast.mhz, dram_microseconds);
+  forecast.microseconds =
+      card->launch_microseconds +
+      fmax(cycles / forecast.mhz, least_microseconds(card, &forecast.totals, forecast.mhz));
   double tail_fill = fmin(dealt.tail_clusters / model->sites, 1);
   forecast.fill = (dealt.full + dealt.tail * tail_fill) / (dealt.full + dealt.tail);
   return forecast;

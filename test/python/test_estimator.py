@@ -113,7 +113,7 @@ def test_a_matmul_does_its_work_once_and_never_beats_the_card(card):
 
 def test_stages_cover_latency():
     times = [matmul("A100", 128, 128, 8192, num_stages=stages).microseconds for stages in (1, 2, 4)]
-    assert times[0] > 1.2 * times[1] > 1.2 * times[2]
+    assert times[0] > times[1] > 1.4 * times[2]
 
 
 def test_spills_cost_time():
@@ -176,3 +176,18 @@ def test_a_loop_that_a_dot_ends_is_refused():
     mma = "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r0, %r1}, {%n, %n}, {%n}, {%n, %n};"
     with pytest.raises(dotptx.Error, match="cannot be estimated, because a long loop depends on the result of this"):
         estimate(ptx(f"spin: {mma} setp.eq.u32 %q, %r0, 0; @%q bra spin;"), 1, WORD, 1)
+
+
+def test_a_block_of_many_warps_that_waits_is_refused_too():
+    poll = "setp.eq.u32 %q, %t, 0; @%q atom.global.add.u32 %r0, [%p], 0; @%q st.shared.u32 [%s], %r0; bar.sync 0;"
+    kernel = ptx(f"spin: {poll} ld.shared.u32 %r1, [%s]; bar.sync 0; setp.eq.u32 %q, %r1, 0; @%q bra spin;", 8, 4)
+    with pytest.raises(dotptx.Error, match="waits for what another block writes"):
+        estimate(kernel, 2, WORD, 0)
+
+
+def test_blocks_that_read_overlapping_ranges_share_them():
+    """Each starts one line after the one before, and reads to the end."""
+    array = np.zeros(1024 * 128, np.uint8)
+    read = "add.u32 %r0, %r7, %b; mad.lo.u32 %r0, %r0, 32, %t; mad.wide.u32 %a, %r0, 4, %p; ld.global.u32 %r1, [%a];"
+    result = estimate(ptx("sub.u32 %n, %n, %b;" + loop(read), warps=1), 512, array, 1024)
+    assert result.details["dram_bytes"] == pytest.approx(array.size, rel=0.05)

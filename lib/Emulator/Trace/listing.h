@@ -40,6 +40,10 @@ Slice slice_of_branches(Arena *arena, const Listing *listing);
 // Each of these also adds all that it depends on.
 void slice_add(Slice *slice, uint32_t pc);
 void slice_add_register(Slice *slice, Reg reg);
+static inline bool is_taken_as_zeros(EmuOpKind kind) {
+  return kind == EMU_OP_MMA || kind == EMU_OP_WGMMA || kind == EMU_OP_TENSOR_ACCESS;
+}
+void give_zeros(Warp *warp, const Instr *in); // The executor for those.
 bool may_read_shared(const Listing *listing, uint32_t pc);
 
 // ---- excerpt.c

@@ -7,6 +7,7 @@
 enum {
   INSTRUCTIONS_PER_DETAIL = 12, // About as many cost a replay as much as one event does.
   LATER_STRETCH_DIVISOR = 4,
+  ANCHOR_SPAN_DIVISOR = 4,
 };
 
 static void add_event(Tracer *tracer, const Warp *warp, EmuEvent event, uint64_t detail) {
@@ -20,17 +21,27 @@ void trace_event(Warp *warp, EmuEventKind kind, uint32_t subject) {
   add_event(tracer_of(warp), warp, (EmuEvent){kind, origin_of(warp), subject}, 1);
 }
 
-// The segment that marks trips of the outermost loop of the gap: of those that ran both in it and at least
-// twice before it, the rarest. Returns how often it ran before, or zero.
+// The segment that marks trips of the outermost loop of the gap: the rarest of those that ran in it, and
+// through a good part of the stretch before it. Returns how often it ran in that stretch, or zero.
 static uint32_t find_anchor(const Tracer *tracer, size_t warp, uint32_t *anchor) {
+  typedef struct {
+    uint32_t count;
+    size_t first, last;
+  } Runs;
   const WarpProgress *progress = &tracer->progress[warp];
   const EmuWarpTrace *recorded = &tracer->trace.warps[warp];
-  uint32_t *runs = NEW(tracer->arena, uint32_t, tracer->listing->count), fewest = 0;
-  for (size_t i = progress->first_event; i < recorded->events.count; i++)
-    runs[recorded->events.at[i].op] += recorded->events.at[i].kind == EMU_EVENT_RUN;
+  Runs *all = NEW(tracer->arena, Runs, tracer->listing->count);
+  for (size_t i = progress->first_event; i < recorded->events.count; i++) {
+    Runs *runs = &all[recorded->events.at[i].op];
+    if (recorded->events.at[i].kind == EMU_EVENT_RUN)
+      *runs = (Runs){runs->count + 1, runs->count ? runs->first : i, i};
+  }
+  size_t least_span = (recorded->events.count - progress->first_event) / ANCHOR_SPAN_DIVISOR;
+  uint32_t fewest = 0;
   for (uint32_t pc = 0; pc < tracer->listing->count; pc++) {
-    if (progress->ran_in_gap[pc] && runs[pc] >= 2 && (!fewest || runs[pc] < fewest)) {
-      fewest = runs[pc];
+    if (progress->ran_in_gap[pc] && all[pc].last - all[pc].first > least_span &&
+        (!fewest || all[pc].count < fewest)) {
+      fewest = all[pc].count;
       *anchor = pc;
     }
   }
@@ -84,7 +95,7 @@ static void end_trip(Warp *warp, WarpProgress *progress) {
   cluster->progressed |= !only_polls;
   progress->last_trip_step = cluster->steps;
   progress->trips++;
-  if (warp->lanes == warp->live)
+  if (warp->lanes == warp->live && !only_polls) // A poll ends the turn by itself.
     emu_yield(warp);
 }
 

@@ -3,7 +3,6 @@
 #include "Emulator/Trace/tracer.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum {
   MOST_WEIGHED = 1024, // Clusters whose work is counted by a survey,
@@ -122,6 +121,20 @@ static double find_first_read(const Tracer *tracer, size_t buffer, uint32_t *fir
   return own > 0 ? own / all : 0;
 }
 
+// Whether the traced cluster passes through the starts of others, as under a causal mask or a stencil. Those
+// then share bytes though their starts differ.
+static bool starts_overlap(const Tracer *tracer, const uint64_t *starts, size_t count) {
+  const uint64_t *touched = NULL;
+  for (const uint64_t *start = starts; start < starts + count; start++) {
+    if (!trace_has_touched(tracer, *start))
+      continue;
+    if (touched && *touched != *start)
+      return true;
+    touched = start;
+  }
+  return false;
+}
+
 static EmuBufferUse use_of_buffer(Arena *arena, const Tracer *tracer, size_t buffer, uint64_t resident) {
   EmuBufferUse use = {.bytes = tracer->launch->regions[buffer].bytes};
   uint32_t first = 0;
@@ -132,6 +145,7 @@ static EmuBufferUse use_of_buffer(Arena *arena, const Tracer *tracer, size_t buf
   uint64_t *starts = NEW(arena, uint64_t, use.start_count);
   survey_starts(tracer, first, &use.start_count, starts);
   use.starts = starts;
+  use.start_count = starts_overlap(tracer, starts, use.start_count) ? 0 : use.start_count;
   return use;
 }
 
@@ -188,6 +202,7 @@ const char *emu_trace(Arena *arena, const EmuModule *module, const EmuLaunch *re
   Listing listing = trace_list(arena, module);
   Tracer tracer = {.listing = &listing,
                    .launch = &launch,
+                   .decides_branches = slice_of_branches(arena, &listing).runs,
                    .slice = trace_first_slice(arena, &listing),
 
                    .detail = options.detail};

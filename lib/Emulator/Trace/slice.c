@@ -18,7 +18,7 @@ static void run(Slice *slice, uint32_t pc) {
     return;
   slice->runs[pc] = true;
   need(slice, in->guard);
-  if (kind == EMU_OP_MMA || kind == EMU_OP_WGMMA || kind == EMU_OP_TENSOR_ACCESS)
+  if (is_taken_as_zeros(kind))
     return;
   for (uint32_t i = 0; i < in->src_count; i++)
     need(slice, in->src[i]);
@@ -90,6 +90,11 @@ Slice slice_of_branches(Arena *arena, const Listing *listing) {
       run(&slice, pc);
   complete(&slice);
   return slice;
+}
+
+void give_zeros(Warp *warp, const Instr *in) {
+  for (uint32_t i = 0; i < in->dst_count; i++)
+    emu_write(warp, in->dst[i], (Row){0});
 }
 
 bool may_read_shared(const Listing *listing, uint32_t pc) {

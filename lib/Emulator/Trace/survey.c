@@ -70,6 +70,9 @@ static bool add_instruction(Excerpt *excerpt, uint32_t pc) {
   case EMU_OP_SHUFFLE: excerpt_give_results(excerpt, pc, keep_own_value); return true;
   case EMU_OP_ELECT: excerpt_give_results(excerpt, pc, elect_first_lane); return true;
   case EMU_OP_TEST: excerpt_give_results(excerpt, pc, succeed); return true;
+  case EMU_OP_MMA:
+  case EMU_OP_WGMMA:
+  case EMU_OP_TENSOR_ACCESS: excerpt_give_results(excerpt, pc, give_zeros); return true;
   case EMU_OP_LANEWISE:
   case EMU_OP_BRANCH: excerpt_copy(excerpt, pc); return true;
   case EMU_OP_LOAD:

@@ -86,13 +86,12 @@ Slice *trace_first_slice(Arena *arena, const Listing *listing) {
 
 // ---- What stands beside it.
 
-// A loop that waits for the real result may then never end.
-static void give_zeros(Warp *warp, const Instr *in) {
+// A loop that waits for the real result may never end.
+static void give_zeros_for_a_while(Warp *warp, const Instr *in) {
   if (warp->cluster->steps > MOST_STEPS_ON_INVENTED_VALUES)
     emu_fault(warp, first_lane(warp->active),
               "the time cannot be estimated, because a long loop depends on the result of this");
-  for (uint32_t i = 0; i < in->dst_count; i++)
-    emu_write(warp, in->dst[i], (Row){0});
+  give_zeros(warp, in);
 }
 
 static void save_global_bytes(Warp *warp, const Instr *in) {
@@ -125,8 +124,8 @@ static void count_for_the_others(Warp *warp, const Instr *in) {
 static void add_real_instruction(const Tracer *tracer, Excerpt *excerpt, uint32_t pc) {
   const Instr *in = &tracer->listing->code[pc];
   EmuOpKind kind = tracer->listing->ops[pc].kind;
-  if (kind == EMU_OP_MMA || kind == EMU_OP_WGMMA || kind == EMU_OP_TENSOR_ACCESS) {
-    excerpt_give_results(excerpt, pc, give_zeros);
+  if (is_taken_as_zeros(kind)) {
+    excerpt_give_results(excerpt, pc, tracer->decides_branches[pc] ? give_zeros_for_a_while : give_zeros);
     return;
   }
   if (may_read_shared(tracer->listing, pc))
@@ -166,6 +165,7 @@ static void start_afresh(Tracer *tracer, Arena *arena) {
   *tracer = (Tracer){.arena = arena,
                      .listing = listing,
                      .launch = launch,
+                     .decides_branches = tracer->decides_branches,
                      .slice = tracer->slice,
 
                      .trace = {.warps = NEW(arena, EmuWarpTrace, warps),

@@ -39,6 +39,7 @@ typedef struct LineTable LineTable;
 typedef struct {
   const Listing *listing;
   const Launch *launch;
+  const bool *decides_branches; // For each instruction.
   Slice *slice;
 
   Arena *arena;
@@ -82,6 +83,7 @@ uint32_t trace_bulk_copy(Warp *warp, unsigned lane); // Returns its bytes.
 // What tells the bytes of one lane's bulk copy from those of others through the same tensor map.
 uint64_t trace_box_key(const Warp *warp, unsigned lane, uint64_t seed);
 const Address *trace_global_operand(const Instr *in, EmuOpKind kind);
+bool trace_has_touched(const Tracer *tracer, uint64_t address); // In the acts that were sampled.
 EmuTraffic trace_mean_traffic(const Tally *tally);
 
 // ---- shared_writers.c

@@ -20,6 +20,10 @@ static uint64_t mix(uint64_t seed, uint64_t value) {
   return seed ^ seed >> 29;
 }
 
+static struct Line *slot_of(LineTable *table, uint64_t key) {
+  return &table->slots[mix(0, key) >> (64 - LINE_SLOT_BITS)];
+}
+
 // Counts sectors of one line, and how long ago any of them was last touched. A whole box of a bulk copy goes
 // in as one sector that weighs more.
 static void touch_line(const Warp *warp, Tally *tally, uint64_t key, uint32_t sectors, double sector_weight,
@@ -28,7 +32,7 @@ static void touch_line(const Warp *warp, Tally *tally, uint64_t key, uint32_t se
   uint16_t trip = (uint16_t)tracer->progress[warp->number].trips;
   if (!tracer->lines)
     tracer->lines = NEW(tracer->arena, LineTable, 1);
-  struct Line *line = &tracer->lines->slots[mix(0, key) >> (64 - LINE_SLOT_BITS)];
+  struct Line *line = slot_of(tracer->lines, key);
   uint32_t known = line->key == key ? line->sectors : 0;
   double repeated = __builtin_popcount(known & sectors) * sector_weight;
   tally->sums.global_lines += lines;
@@ -38,6 +42,12 @@ static void touch_line(const Warp *warp, Tally *tally, uint64_t key, uint32_t se
   tally->sums.reuse_distance += repeated * (tracer->touched_bytes - line->touched_at);
   *line = (struct Line){key, (float)tracer->touched_bytes, (uint16_t)(known | sectors), trip};
   tracer->touched_bytes += SECTOR_BYTES * __builtin_popcount(sectors) * sector_weight;
+}
+
+bool trace_has_touched(const Tracer *tracer, uint64_t address) {
+  uint64_t key = address / LINE_BYTES;
+  const struct Line *line = slot_of(tracer->lines, key);
+  return line->key == key && line->sectors >> (address % LINE_BYTES / SECTOR_BYTES) & 1;
 }
 
 Place trace_place(const Warp *warp, const Address *operand, Space space, unsigned lane) {
