@@ -21,9 +21,9 @@ sys.path[:0] = [str(HERE.parents[1] / folder) for folder in ("python", "bench", 
 
 import h200  # noqa: E402
 import sweeps  # noqa: E402
+from triton.runtime.errors import OutOfResources  # noqa: E402
 
 import dotptx  # noqa: E402
-import dotptx.triton  # noqa: E402
 import kernels  # noqa: E402
 
 Row = dict[str, str]
@@ -45,10 +45,10 @@ def half(options: argparse.Namespace, items: list[Any]) -> list[Any]:
     return items[0 if options.fitted else 1 :: 2]
 
 
-def estimated(launch: kernels.Launch, gpu: str) -> float:
+def estimated(launch: kernels.Launch, gpu: str, **keywords: Any) -> float:
     try:
-        return dotptx.estimate(launch.kernel, launch.grid, *launch.args, gpu=gpu, **launch.options).microseconds
-    except dotptx.triton.OutOfResources:
+        return dotptx.estimate(launch.kernel, launch.grid, *launch.args, gpu=gpu, **launch.options, **keywords).microseconds
+    except OutOfResources:
         return float("inf")
 
 
@@ -71,13 +71,12 @@ def problems(options: argparse.Namespace, part: str, gpu: str) -> Iterator[tuple
 def rank(options: argparse.Namespace, part: str) -> None:
     for gpu in ("A100", "H100"):
         firsts, of_three, ratios = [], [], []
-        with dotptx.triton.enabled(gpu, "emulator"):
-            for row, times in problems(options, part, gpu):
-                estimates = {config: estimated(RANKED[part][1](row, config), gpu) for config in times}
-                order, best = sorted(times, key=estimates.__getitem__), min(times.values())
-                firsts.append(best / times[order[0]])
-                of_three.append(best / min(times[config] for config in order[:3]))
-                ratios.append(estimates[order[0]] / times[order[0]])
+        for row, times in problems(options, part, gpu):
+            estimates = {config: estimated(RANKED[part][1](row, config), gpu, compiler=options.compiler) for config in times}
+            order, best = sorted(times, key=estimates.__getitem__), min(times.values())
+            firsts.append(best / times[order[0]])
+            of_three.append(best / min(times[config] for config in order[:3]))
+            ratios.append(estimates[order[0]] / times[order[0]])
         first, three, ratio = map(statistics.geometric_mean, (firsts, of_three, ratios))
         print(
             f"{part} on {gpu}, {len(firsts)} problems: the first choice has {first:.1%} of the best measured speed, and the best "
@@ -118,11 +117,11 @@ def stage_curves(options: argparse.Namespace) -> list[list[Row]]:
 
 
 def main_loops(options: argparse.Namespace) -> None:
-    errors = []
-    with dotptx.triton.enabled("B200", "emulator"):
-        for row in itertools.chain.from_iterable(stage_curves(options)):
-            errors.append(abs(estimated(kernels.main_loop(row), "B200") / float(row["us"]) - 1))
-    print(f"B200, {len(errors)} single blocks by tile and stages: mean error {statistics.mean(errors):.1%}")
+    """These times fit a warm L2: a stage goes round faster than b200_tma.tsv says that DRAM could serve it."""
+    rows = list(itertools.chain.from_iterable(stage_curves(options)))
+    for name, warm in ("a warm", True), ("an empty", False):
+        errors = [abs(estimated(kernels.main_loop(row), "B200", warm_l2=warm) / float(row["us"]) - 1) for row in rows]
+        print(f"B200, {len(rows)} single blocks by tile and stages, with {name} L2: mean error {statistics.mean(errors):.1%}")
 
 
 def speed(options: argparse.Namespace) -> None:
@@ -155,6 +154,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder with inductor_mm.tsv and the others")
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"any of {', '.join(PARTS)}")
     parser.add_argument("--problems", type=int, default=60, help="for each file and GPU")
+    parser.add_argument("--compiler", choices=("dotptx", "triton"), default="dotptx", help="whose code is ranked")
     parser.add_argument("--fitted", action="store_true", help="report on the half that the constants were fitted on")
     parser.add_argument("--sweeps", type=Path, default=sweeps.FOLDER, metavar="DIR", help="with the results of `make gpu-bench`")
     options = parser.parse_args()

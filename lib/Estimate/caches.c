@@ -124,7 +124,7 @@ static Sharing *share_buffers(const Model *model) {
       share_by_starts(model, &trace->buffers[i], wave_bytes, &sharings[i]);
     if (sharings[i].bytes > 0)
       limit_by_size(model, &trace->buffers[i], footprint, &sharings[i]);
-    double cold = model->has_warm_l2 ? 1 - survival(footprint, model->card->l2_mib * (1 << 20)) : 1;
+    double cold = model->has_warm_l2 ? 1 - survival(footprint, l2_capacity(model)) : 1;
     sharings[i].fetch_share *= cold;
     sharings[i].far_share *= cold;
   }

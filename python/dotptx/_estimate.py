@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _charts
 from . import _library as c
@@ -24,6 +24,14 @@ from ._targets import Arch, card
 from ._waiting import attended
 
 DEFAULT_CARD = "H100"
+
+
+class Scenario(NamedTuple):
+    timeline: bool = False
+    warm_l2: bool = False
+
+
+USUAL_SCENARIO = Scenario()
 
 
 @dataclass(frozen=True)
@@ -79,21 +87,21 @@ def estimate_kernel(
     grid: int | Sequence[int],
     args: Sequence[Any],
     gpu: str,
-    timeline: bool = False,
+    scenario: Scenario = USUAL_SCENARIO,
     reachable: Sequence[Pointer] | None = None,
     max_steps: int = 0,
     **usage: int,
 ) -> Estimate:
     """Without the registers and spills of `usage`, the assembler is asked for them."""
     buffers, request = pack_launch(grid, args, reachable, is_estimate=True, max_steps=max_steps)
-    options = c.EstimateOptions(ctypes.sizeof(c.EstimateOptions), c.encode(gpu), timeline, **usage)
+    options = c.EstimateOptions(ctypes.sizeof(c.EstimateOptions), c.encode(gpu), **scenario._asdict(), **usage)
     library = c.library()
     arguments = library.dotptx_estimate, c.compiler(), kernel, request, options
     call = functools.partial(c.create, *arguments, free=library.dotptx_estimation_free, otherwise=Error)
     made = attended(call, request, kernel.name, lambda *_: None)
     details = json.loads(library.dotptx_estimation_json(made))
     headline = {name: details[name] for name in ("gpu", "microseconds", "bound", "tflops", "gb_per_s", "trust")}
-    trace = c.decode(library.dotptx_estimation_timeline(made)) if timeline else None
+    trace = c.decode(library.dotptx_estimation_timeline(made)) if scenario.timeline else None
     return Estimate(**headline, details=details, text=c.decode(library.dotptx_estimation_text(made)), trace_text=trace)
 
 
@@ -106,7 +114,13 @@ def _from_source(source: Any, gpu: Arch | None, keywords: dict[str, Any]) -> Ker
 
 
 def estimate(
-    kernel: Any, grid: Any, *args: Any, gpu: Arch | None = None, timeline: bool | None = None, **keywords: Any
+    kernel: Any,
+    grid: Any,
+    *args: Any,
+    gpu: Arch | None = None,
+    timeline: bool | None = None,
+    warm_l2: bool = False,
+    **keywords: Any,
 ) -> Estimate:
     """Estimates the time of one launch. The arrays are left as they were.
 
@@ -114,15 +128,16 @@ def estimate(
     anything that Triton launches, with the arguments and keywords of that launch; then `compiler="triton"` times Triton's code.
     `gpu` is a card, or a target for its commonest card. By default it is that of compiled code, or else an H100.
     A `timeline` takes longer than the estimate, so by default there is one only in a notebook.
+    With `warm_l2`, the inputs are in L2 already, as far as they fit.
     """
-    timeline = "ipykernel" in sys.modules if timeline is None else timeline
+    scenario = Scenario("ipykernel" in sys.modules if timeline is None else timeline, warm_l2)
     if isinstance(kernel, str | bytes | os.PathLike):
         gpu = gpu or keywords.get("arch")
         kernel = _from_source(kernel, gpu, keywords)
     elif not isinstance(kernel, Kernel):
         from .triton import estimate_launch
 
-        return estimate_launch(kernel, grid, args, keywords, gpu, timeline)
+        return estimate_launch(kernel, grid, args, keywords, gpu, scenario)
     elif keywords:
         raise TypeError(f"{kernel!r} is compiled already, so it takes no {next(iter(keywords))!r}")
-    return estimate_kernel(kernel, grid, StandIns().on_host(args), card(gpu or kernel.target).name, timeline)
+    return estimate_kernel(kernel, grid, StandIns().on_host(args), card(gpu or kernel.target).name, scenario)

@@ -47,7 +47,8 @@ def test_the_emulator_has_the_cards_sms(shell, arch, count):
 
 def test_a_fat_binary_takes_as_long_as_its_source(shell):
     shell.ok("compile", MATMUL, "--arch", 80, "-o", "k.fatbin")
-    assert estimate(shell, "k.fatbin", "--gpu", "A100")["microseconds"] == estimate(shell, MATMUL, "--gpu", "A100")["microseconds"]
+    binary, source = (estimate(shell, file, "--gpu", "A100") for file in ("k.fatbin", MATMUL))
+    assert binary["microseconds"] == source["microseconds"]
 
 
 def test_a_warm_l2_spares_dram(shell):

@@ -62,7 +62,8 @@ def test_dependent_loads_take_drams_latency_each():
 
 
 def test_latency_is_the_bound_when_every_sm_waits():
-    chase = ptx(loop("mad.lo.u32 %r0, %b, %n, %r7; mad.wide.u32 %a, %r0, 128, %p; ld.global.u32 %r1, [%a]; st.shared.u32 [%s], %r1;"), 1, 4)
+    address = "mad.lo.u32 %r0, %b, %n, %r7; mad.wide.u32 %a, %r0, 128, %p;"
+    chase = ptx(loop(address + "ld.global.u32 %r1, [%a]; st.shared.u32 [%s], %r1;"), 1, 4)
     assert estimate(chase, SMS, np.zeros(SMS * 100 * 32, np.uint32), 100).bound == "latency"
 
 

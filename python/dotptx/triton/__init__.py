@@ -19,7 +19,7 @@ from ._torch_private import UnsupportedTorch
 
 if TYPE_CHECKING:
     from .._compile import Strict
-    from .._estimate import Estimate
+    from .._estimate import Estimate, Scenario
     from .._explain import Report
     from .._targets import Arch, Target
 
@@ -158,13 +158,13 @@ def explain_launch(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any],
 
 
 def estimate_launch(
-    kernel: Any, grid: Any, args: tuple[Any, ...], keywords: dict[str, Any], gpu: Arch | None, timeline: bool
+    kernel: Any, grid: Any, args: tuple[Any, ...], keywords: dict[str, Any], gpu: Arch | None, scenario: Scenario
 ) -> Estimate:
     """The part of `dotptx.estimate` that needs Triton."""
     current_release()
     from ._estimates.launches import estimate_any
 
-    return estimate_any(kernel, grid, args, keywords, gpu, timeline)
+    return estimate_any(kernel, grid, args, keywords, gpu, scenario)
 
 
 def prune_by_estimate(top_k: int = 3, gpu: Arch | None = None) -> dict[str, Any]:

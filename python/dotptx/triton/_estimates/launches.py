@@ -9,7 +9,7 @@ from triton.compiler import CompiledKernel
 
 from ... import _library as c
 from ..._compile import registers_and_stack
-from ..._estimate import DEFAULT_CARD, Estimate
+from ..._estimate import DEFAULT_CARD, Estimate, Scenario
 from ..._stand_ins import StandIns
 from ..._targets import Arch, card, target
 from .._arrays import as_tensor
@@ -22,7 +22,7 @@ from .drafts import backend_for, seeming_to_be
 from .ranking import UNFIT, Candidate, estimate_code, rank_all
 
 
-def _estimate_compiled(compiled: Any, grid: Any, args: tuple[Any, ...], gpu: Arch | None, timeline: bool) -> Estimate:
+def _estimate_compiled(compiled: Any, grid: Any, args: tuple[Any, ...], gpu: Arch | None, scenario: Scenario) -> Estimate:
     args = StandIns().on_host(as_tensor(args))
     if len(args) == len(compiled.src.signature):
         compiled = variant_for(compiled, args)
@@ -30,7 +30,7 @@ def _estimate_compiled(compiled: Any, grid: Any, args: tuple[Any, ...], gpu: Arc
     kernel = load_kernel(getattr(metadata, "dotptx_ptx", None) or compiled.asm["ptx"], metadata, f"{compiled.name}.ptx")
     usage = usage_of(Module(*registers_and_stack(compiled.kernel, compiled.name)), metadata)
     return estimate_code(
-        kernel, compiled.src, metadata, extents_of(grid), args, card(gpu or kernel.target).name, timeline, **usage
+        kernel, compiled.src, metadata, extents_of(grid), args, card(gpu or kernel.target).name, scenario, **usage
     )
 
 
@@ -46,12 +46,12 @@ def _best(candidates: list[Candidate]) -> Candidate:
 
 
 def estimate_any(
-    kernel: Any, grid: Any, args: tuple[Any, ...], keywords: dict[str, Any], gpu: Arch | None, timeline: bool
+    kernel: Any, grid: Any, args: tuple[Any, ...], keywords: dict[str, Any], gpu: Arch | None, scenario: Scenario
 ) -> Estimate:
     if isinstance(kernel, CompiledKernel):
         if keywords:
             raise TypeError(f"{kernel.name} is compiled already, so it takes no {next(iter(keywords))!r}")
-        return _estimate_compiled(kernel, grid, args, gpu, timeline)
+        return _estimate_compiled(kernel, grid, args, gpu, scenario)
     if not is_jit(kernel):
         raise TypeError(f"expected TTIR, PTX, a @triton.jit function or a compiled kernel, not {type(kernel).__name__}")
     keywords = {name: as_tensor(value) for name, value in keywords.items()} | {"grid": grid, "warmup": False}
@@ -61,6 +61,6 @@ def estimate_any(
     with seeming_to_be(there, name):
         best = _best([Candidate(call, backend, name, stand_ins) for call in jit_calls(Call(kernel, as_tensor(args), keywords))])
         best.draft.translate({})
-    best.reckon(assemble=True, timeline=timeline)
+    best.reckon(assemble=True, scenario=scenario)
     assert best.estimate
     return dataclasses.replace(best.estimate, config=best.config)

@@ -21,7 +21,7 @@ from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.errors import OutOfResources, PTXASError
 
 from ..._compile import Kernel
-from ..._estimate import Estimate, estimate_kernel
+from ..._estimate import USUAL_SCENARIO, Estimate, Scenario, estimate_kernel
 from ..._stand_ins import StandIns, untouched_bytes
 from .._ahead import Work
 from .._allocations import which_are_distinct
@@ -48,14 +48,14 @@ def all_cores(**keywords: Any) -> Iterator[ThreadPoolExecutor]:
 
 
 def estimate_code(
-    kernel: Kernel, source: Any, metadata: Any, grid: tuple[int, ...], args: Any, card: str, timeline: bool, **usage: int
+    kernel: Kernel, source: Any, metadata: Any, grid: tuple[int, ...], args: Any, card: str, scenario: Scenario, **usage: int
 ) -> Estimate:
     if not all(grid):
         raise ValueError("the grid is empty, so there is nothing to estimate")
     values, reachable = pack_arguments(
         kernel, source.signature, metadata, grid, args, lambda _, size, alignment: untouched_bytes(size)
     )
-    return estimate_kernel(kernel, grid, values, card, timeline, reachable, **usage)
+    return estimate_kernel(kernel, grid, values, card, scenario, reachable, **usage)
 
 
 class Candidate:
@@ -97,7 +97,7 @@ class Candidate:
         except Exception as error:
             self.error, self.is_final = error, True
 
-    def reckon(self, assemble: bool, timeline: bool = False) -> None:
+    def reckon(self, assemble: bool, scenario: Scenario = USUAL_SCENARIO) -> None:
         draft = self.draft
         try:
             draft.compile()
@@ -108,7 +108,7 @@ class Candidate:
             draft.work.clear()
         self.is_final = draft.is_assembled
         self.estimate = estimate_code(
-            draft.kernel, draft.source, draft.metadata, self._grid, self._args, self._card, timeline, **draft.usage
+            draft.kernel, draft.source, draft.metadata, self._grid, self._args, self._card, scenario, **draft.usage
         )
 
 
