@@ -101,7 +101,7 @@ class Emulator(DriverBase):
         if clock.is_read():
             usage = usage_of(loaded, launcher.metadata) | {"max_steps": self._launch_options.get("max_steps", 0)}
             try:
-                estimate = estimate_kernel(kernel, grid, args, self.card.name, False, options["_reachable"], **usage)
+                estimate = estimate_kernel(kernel, grid, args, self.card.name, reachable=options["_reachable"], **usage)
             except Error as error:
                 obstacle = error
             else:
