@@ -126,7 +126,8 @@ def estimate(
 
     `kernel` is TTIR, PTX or a `Kernel`, with the arguments of `run` and the keywords of `compile` or `load_ptx`. Or it is
     anything that Triton launches, with the arguments and keywords of that launch; then `compiler="triton"` times Triton's code.
-    `gpu` is a card, or a target for its commonest card. By default it is that of compiled code, or else an H100.
+    `gpu` is a card, or a target for its commonest card. By default it is that of compiled code, or else an H100;
+    for what Triton launches, the plug-in's comes first.
     A `timeline` takes longer than the estimate, so by default there is one only in a notebook.
     With `warm_l2`, the inputs are in L2 already, as far as they fit.
     """

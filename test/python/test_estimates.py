@@ -70,6 +70,15 @@ def test_the_plug_in_is_left_as_it_was(emulate):
     assert triton.runtime.driver.active is driver and dotptx.triton.settings() is settings and compiled.module is not None
 
 
+def test_the_plug_ins_card_is_the_default(emulate):
+    emulate("L4")
+    args = ONES, ONES, ONES * 0, 1024, 128
+    compiled = add[(8,)](*args)
+    assert dotptx.estimate(add, 8, *args).gpu == dotptx.estimate(compiled, 8, *args).gpu == "L4"
+    emulate(80)
+    assert dotptx.estimate(add, 8, *args).gpu == "A100" and dotptx.estimate(compiled, 8, *args).gpu == "RTX4090"
+
+
 def test_spills_are_those_that_ptxas_reports(emulate):
     emulate(80)
     args = np.ones((128, 64), np.float16), np.ones((64, 128), np.float16), np.zeros((128, 128), np.float32), 64, 128, 128, 32

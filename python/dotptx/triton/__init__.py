@@ -164,7 +164,7 @@ def estimate_launch(
     current_release()
     from ._estimates.launches import estimate_any
 
-    return estimate_any(kernel, grid, args, keywords, gpu, scenario)
+    return estimate_any(kernel, grid, args, keywords, gpu, scenario, settings())
 
 
 def prune_by_estimate(top_k: int = 3, gpu: Arch | None = None) -> dict[str, Any]:

@@ -45,9 +45,25 @@ def _best(candidates: list[Candidate]) -> Candidate:
     return order[0]
 
 
+def _card_of_plug_in(plug_in: Settings | None, kernel: Any) -> Arch | None:
+    """So that an estimate agrees with `do_bench`. Code that was compiled for another chip stays with that one."""
+    if not plug_in or not plug_in.arch:
+        return None
+    if isinstance(kernel, CompiledKernel) and kernel.metadata.target.arch != plug_in.arch.compute_capability:
+        return None
+    return plug_in.card or plug_in.arch
+
+
 def estimate_any(
-    kernel: Any, grid: Any, args: tuple[Any, ...], keywords: dict[str, Any], gpu: Arch | None, scenario: Scenario
+    kernel: Any,
+    grid: Any,
+    args: tuple[Any, ...],
+    keywords: dict[str, Any],
+    gpu: Arch | None,
+    scenario: Scenario,
+    plug_in: Settings | None,
 ) -> Estimate:
+    gpu = gpu or _card_of_plug_in(plug_in, kernel)
     if isinstance(kernel, CompiledKernel):
         if keywords:
             raise TypeError(f"{kernel.name} is compiled already, so it takes no {next(iter(keywords))!r}")
