@@ -13,7 +13,7 @@ from triton.backends.nvidia.driver import ty_to_cpp
 
 from .._compile import Kernel, registers_and_stack
 from .._errors import Error
-from .._estimate import estimate_kernel
+from .._estimate import USUAL_SCENARIO, estimate_kernel
 from .._run import run
 from .._targets import Card, Target, card, cards
 from ._backend import MOST_THREADS, WARP_SIZE
@@ -101,7 +101,7 @@ class Emulator(DriverBase):
         if clock.is_read():
             usage = usage_of(loaded, launcher.metadata) | {"max_steps": self._launch_options.get("max_steps", 0)}
             try:
-                estimate = estimate_kernel(kernel, grid, args, self.card.name, reachable=options["_reachable"], **usage)
+                estimate = estimate_kernel(kernel, grid, args, self.card.name, USUAL_SCENARIO, options["_reachable"], **usage)
             except Error as error:
                 obstacle = error
             else:
