@@ -100,7 +100,8 @@ typedef struct {
 
 typedef struct {
   size_t bytes;
-  // Where each of the grid's first clusters starts to read it. Those that agree read the same bytes.
+  // Where each of the grid's first clusters starts to read it. Those that agree read the same bytes, and zero
+  // means that it never does.
   const uint64_t *starts;
   size_t start_count; // Zero if that is not known.
 } EmuBufferUse;
@@ -115,6 +116,7 @@ typedef struct {
   uint64_t clusters;     // Those of the grid that start.
   const double *weights; // The work of clusters spread evenly over the grid, where this one's is 1.
   size_t weight_count;
+  double mean_traffic; // What an average cluster asks of global memory, where this one's is 1.
   EmuBufferUse *buffers;
   size_t buffer_count;
 } EmuTrace;

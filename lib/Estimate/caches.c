@@ -10,6 +10,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { SLICE_BYTES_A_CYCLE = 64 };
+
 // L2 has two halves, each near some of the SMs, and data that both need lies in both.
 #define USEFUL_L2_SHARE 0.5
 // These are fitted.
@@ -53,46 +55,59 @@ static double share_out_of_step(const Model *model, double wave_bytes) {
   return MOST_OUT_OF_STEP * (1 - exp(-drifted_bytes / l2_capacity(model) / MOST_OUT_OF_STEP));
 }
 
+typedef struct {
+  double readers, fetches, waits;
+} Reads;
+
 // Counts each start once in each wave, and less if an earlier wave has left its bytes in L2.
 static void share_by_starts(const Model *model, const EmuBufferUse *use, double wave_bytes,
                             Sharing *sharing) {
-  Map last_waves = {.arena = model->arena};
-  size_t wave_size = (size_t)clusters_at_once(model), first_count = 0;
-  double fetches[2] = {0}, waits[2] = {0}; // In the first wave, and in the others.
-  double out_of_step = isinf(wave_bytes) ? 0 : share_out_of_step(model, wave_bytes);
   typedef struct {
     size_t wave;
     double miss;
   } Visit;
+  Map visits = {.arena = model->arena};
+  size_t wave_size = (size_t)clusters_at_once(model);
+  double out_of_step = isinf(wave_bytes) ? 0 : share_out_of_step(model, wave_bytes);
+  Reads first = {0}, later = {0};
   for (size_t i = 0; i < use->start_count; i++) {
-    size_t wave = i / wave_size, later = wave ? 1 : 0;
-    Visit **visit = (Visit **)map_slot(&last_waves, &use->starts[i], sizeof use->starts[i]);
+    if (!use->starts[i])
+      continue;
+    size_t wave = i / wave_size;
+    Reads *reads = wave ? &later : &first;
+    Visit **visit = (Visit **)map_slot(&visits, &use->starts[i], sizeof use->starts[i]);
     if (!*visit || (*visit)->wave != wave) {
       double miss =
           *visit ? 1 - survival((double)(wave - (*visit)->wave) * wave_bytes, l2_capacity(model)) : 1;
       *visit = arena_copy(model->arena, &(Visit){wave, miss}, sizeof(Visit));
-      fetches[later] += miss;
+      reads->fetches += miss;
     } else if (wave) {
-      fetches[later] += out_of_step;
+      reads->fetches += out_of_step;
     }
-    waits[later] += (*visit)->miss;
-    first_count += !wave;
+    reads->waits += (*visit)->miss;
+    reads->readers++;
   }
-  double clusters = (double)model->trace.clusters, later_count = (double)(use->start_count - first_count);
-  double first_scale = later_count > 0 ? 1 : clusters / (double)first_count;
-  double later_scale = later_count > 0 ? (clusters - (double)first_count) / later_count : 0;
-  sharing->fetch_share = (fetches[0] * first_scale + fetches[1] * later_scale) / clusters;
-  sharing->far_share = (waits[0] * first_scale + waits[1] * later_scale) / clusters;
+  // The later waves that have been seen stand for all.
+  double scale = later.readers > 0
+                     ? (double)(model->trace.clusters - wave_size) / (double)(use->start_count - wave_size)
+                     : 0;
+  double readers = first.readers + scale * later.readers;
+  if (readers > 0) {
+    sharing->fetch_share = (first.fetches + scale * later.fetches) / readers;
+    sharing->far_share = (first.waits + scale * later.waits) / readers;
+  }
 }
 
 // Whatever the order of the blocks, a buffer that stays in L2 is fetched once. If the order is not known,
 // that is taken to hold for any buffer.
 static void limit_by_size(const Model *model, const EmuBufferUse *use, double footprint, Sharing *sharing) {
   double once =
-      (double)use->bytes / (sharing->bytes * mean_weight(&model->trace) * (double)model->trace.clusters);
+      (double)use->bytes / (sharing->bytes * model->trace.mean_traffic * (double)model->trace.clusters);
   if (once >= sharing->fetch_share)
     return;
-  double stays = use->start_count ? survival(footprint, l2_capacity(model)) : 1;
+  // The more often it is read, the less of the other buffers comes between one time and the next.
+  double size = (double)use->bytes, between = size + fmax(footprint - size, 0) * once / sharing->fetch_share;
+  double stays = use->start_count ? survival(between, l2_capacity(model)) : 1;
   double fetch_share = once + (sharing->fetch_share - once) * (1 - stays);
   sharing->far_share *= fetch_share / sharing->fetch_share;
   sharing->fetch_share = fetch_share;
@@ -145,6 +160,16 @@ static double dram_slowdown(const Sharing *sharing) {
   return 1 + SHORT_VISIT_SLOWDOWN * fmin(fmax(2 - 2 * visit_bytes / LINE_BYTES, 0), 1);
 }
 
+// A slice of L2 serves one request in a cycle, or one sector of an atomic. Each line belongs to one slice.
+static double l2_effort(const Model *model, const EmuOp *op) {
+  const EmuTraffic *traffic = &op->traffic;
+  if (op->kind != EMU_OP_ATOMIC)
+    return fmax(traffic->global_sectors * SECTOR_BYTES, traffic->global_lines * SLICE_BYTES_A_CYCLE);
+  double slices = model->card->l2_gb_per_s * 1000 / model->card->mhz / SLICE_BYTES_A_CYCLE;
+  double lines = ceil((double)(model->trace.buffers[traffic->buffer].bytes + 1) / LINE_BYTES);
+  return traffic->global_sectors * SLICE_BYTES_A_CYCLE * fmax(slices / lines, 1);
+}
+
 static Transfer transfer_of(const Model *model, const EmuOp *op, const Sharing *sharings) {
   const EmuTraffic *traffic = &op->traffic;
   double acts = op->acts / times_started(op), bytes = traffic->global_sectors * SECTOR_BYTES * acts;
@@ -155,10 +180,13 @@ static Transfer transfer_of(const Model *model, const EmuOp *op, const Sharing *
           : 0;
   double uncached = 1 - fmax(cached_for_own_block(model, traffic), in_l1);
   Sharing sharing = reads_global(op) ? sharings[traffic->buffer] : (Sharing){.fetch_share = 1};
+  double crossings = op->kind == EMU_OP_ATOMIC ? 2 : 1; // It is fetched, and written back.
+  double dram_bytes = bytes * uncached * sharing.fetch_share * crossings;
   return (Transfer){.l2_bytes = bytes * (1 - in_l1),
                     .requests = traffic->global_lines * acts * (1 - in_l1),
-                    .dram_bytes = bytes * uncached * sharing.fetch_share,
-                    .dram_effort = bytes * uncached * sharing.fetch_share * dram_slowdown(&sharing),
+                    .dram_bytes = dram_bytes,
+                    .l2_effort = l2_effort(model, op) * acts * (1 - in_l1),
+                    .dram_effort = dram_bytes * dram_slowdown(&sharing),
                     .far_share = uncached * sharing.far_share,
                     .act_share = acts * (1 - in_l1)};
 }
@@ -168,7 +196,8 @@ static void add_write_backs(Model *model) {
   const EmuTrace *trace = &model->trace;
   double bytes = 0;
   for (size_t pc = 0; pc < trace->op_count; pc++)
-    bytes += times_started(&trace->ops[pc]) * model->transfers[pc].dram_bytes * (double)trace->clusters;
+    bytes += times_started(&trace->ops[pc]) * model->transfers[pc].dram_bytes * trace->mean_traffic *
+             (double)trace->clusters;
   double written_back = DIRTY_SHARE * fmin(bytes, model->card->l2_mib * (1 << 20));
   for (size_t pc = 0; bytes > 0 && pc < trace->op_count; pc++)
     model->transfers[pc].dram_effort += model->transfers[pc].dram_bytes * written_back / bytes;

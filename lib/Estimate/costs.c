@@ -196,7 +196,7 @@ static Cost cost_of_access(const Core *core, const EmuOp *op) {
     return (Cost){0};
   double passes = traffic->shared_wavefronts + traffic->local_bytes / LINE_BYTES;
   // A cp.async looks its lines up on the way out, and fills shared memory on the way back.
-  passes += op->kind == EMU_OP_COPY ? traffic->global_lines * 0.5 : traffic->global_lines;
+  passes += op->kind == EMU_OP_COPY ? traffic->global_lines / 2 : traffic->global_lines;
   if (op->kind == EMU_OP_ATOMIC)
     passes *= 2;
   double cycles = passes * LINE_BYTES / core->shared_bytes_a_cycle * op->acts / op->runs;

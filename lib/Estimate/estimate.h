@@ -17,7 +17,8 @@
 
 #include <dotptx/dotptx.h>
 
-enum { REPLAY_DETAIL = 20000 }; // About how many events a replay takes.
+enum { REPLAY_DETAIL = 20000 };    // About how many events a replay takes.
+enum { BLOCK_START_CYCLES = 140 }; // An SM starts no more than one block in so many.
 enum { PARTITIONS = 4, WARP_LANES = 32 };
 
 // Each of an SM's partitions has its own of the first, and a warp keeps to one partition.
@@ -51,8 +52,8 @@ typedef struct {
 // time that it acts.
 typedef struct {
   double l2_bytes, requests, dram_bytes;
-  double dram_effort; // The bytes that DRAM could have moved in the time that these take it.
-  double far_share;   // How likely it is to wait for DRAM, if only for what another block has asked for.
+  double l2_effort, dram_effort; // The bytes that each could have moved in the time that these take it.
+  double far_share; // How likely it is to wait for DRAM, if only for what another block has asked for.
   double act_share;
 } Transfer;
 
@@ -94,14 +95,6 @@ typedef struct {
   VEC(Part) parts;                    // Those of one step stand together.
   uint32_t step_count;
 } Model;
-
-// That of an average cluster, where the traced one's is 1.
-static inline double mean_weight(const EmuTrace *trace) {
-  double sum = 0;
-  for (size_t i = 0; i < trace->weight_count; i++)
-    sum += trace->weights[i];
-  return sum / (double)trace->weight_count;
-}
 
 // ---- costs.c, caches.c and steps.c, in this order.
 
@@ -180,7 +173,7 @@ Replay estimate_replay(const Model *model, Scenario scenario);
 // What the whole grid asks for.
 typedef struct {
   double cycles[UNITS]; // Summed over all that there are of the unit.
-  double operations, l2_bytes, dram_bytes, dram_effort, dram_write_bytes;
+  double operations, l2_bytes, l2_effort, dram_bytes, dram_effort, dram_write_bytes;
 } Totals;
 
 typedef struct {

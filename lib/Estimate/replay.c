@@ -12,8 +12,8 @@ enum {
   MBARRIER_LATENCY = 30,         // From FlashGPU-Sim.
   CLUSTER_BARRIER_LATENCY = 400, // From arXiv 2609.01864.
   REMOTE_LATENCY = 200,
-  BLOCK_START_CYCLES = 140,  // An SM starts no more than one block in so many.
-  BLOCK_START_LATENCY = 400, // Until its first instruction.
+
+  BLOCK_START_LATENCY = 400, // Until a block's first instruction.
 };
 
 // Asynchronous work completes in order within each of these.

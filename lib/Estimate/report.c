@@ -9,6 +9,8 @@
 enum { ESTIMATE_VERSION = 1, LINES_SHOWN = 5 };
 #define BOUNDING_USE 0.6 // A unit that is so busy is the bound, though stalls remain.
 #define POOR_FILL 0.7
+#define LAUNCH_BOUND                                                                                         \
+  1.25 // A kernel that takes no more launches' time than this would gain nothing from more blocks.
 
 typedef enum { USE_TENSOR, USE_DRAM, USE_L2, USE_SHARED, USE_SPECIAL, USE_ISSUE, USES } Use;
 static const char *const use_names[USES] = {"tensor cores",      "DRAM",       "L2", "shared memory",
@@ -40,7 +42,7 @@ static void find_uses(Report *report) {
                       fmax(totals->cycles[UNIT_FMA], totals->cycles[UNIT_F64]));
   const double uses[USES] = {[USE_TENSOR] = totals->cycles[UNIT_TENSOR] / cycles,
                              [USE_DRAM] = totals->dram_effort / (microseconds * card->dram_gb_per_s * 1000),
-                             [USE_L2] = totals->l2_bytes / (microseconds * card->l2_gb_per_s * 1000),
+                             [USE_L2] = totals->l2_effort / (microseconds * card->l2_gb_per_s * 1000),
                              [USE_SHARED] = totals->cycles[UNIT_SHARED] / sm_cycles,
                              [USE_SPECIAL] = totals->cycles[UNIT_SPECIAL] / cycles,
                              [USE_ISSUE] = issue / cycles};
@@ -54,7 +56,9 @@ static const char *find_bound(const Report *report) {
     busiest = report->uses[use] > report->uses[busiest] ? use : busiest;
   if (report->uses[busiest] >= BOUNDING_USE)
     return use_names[busiest];
-  return report->forecast->fill < POOR_FILL ? "too few blocks" : "latency";
+  bool is_mostly_launch =
+      report->forecast->microseconds < LAUNCH_BOUND * report->model->card->launch_microseconds;
+  return report->forecast->fill < POOR_FILL && !is_mostly_launch ? "too few blocks" : "latency";
 }
 
 // ---- Lines.

@@ -4,7 +4,7 @@
 
 enum {
   SLOT_CYCLES = 32,
-  LEAST_L2_BYTES = 64,        // That L2 spends time on for a request.
+
   OUTWARD_BYTES_A_CYCLE = 32, // From one SM to L2.
   WRITE_QUEUE_CYCLES = 128,   // A warp goes on while its stores queue for no longer.
   LOAD_MEMORY_CYCLES = 2000,  // How far back a channel's load looks.
@@ -76,7 +76,9 @@ double units_work(Units *units, Sm *sm, unsigned partition, double now, const St
   if (step->demands[UNIT_SHARED] > 0)
     end = later(end, book(&sm->shared, now, step->demands[UNIT_SHARED], 1) - step->overhangs[UNIT_SHARED]);
   if (step->spill_bytes > 0)
-    end = later(end, units_write(units, sm, now, &(Transfer){.l2_bytes = step->spill_bytes}).start);
+    end = later(end, units_write(units, sm, now,
+                                 &(Transfer){.l2_bytes = step->spill_bytes, .l2_effort = step->spill_bytes})
+                         .start);
   return end;
 }
 
@@ -116,8 +118,9 @@ static double latency_of(const Units *units, const Transfer *transfer) {
 
 // Returns when the last byte has left L2.
 static double fetch(Units *units, double now, const Transfer *transfer) {
-  double bytes = later(transfer->l2_bytes, transfer->requests * LEAST_L2_BYTES);
-  return later(take_channel(&units->l2, now, bytes), take_channel(&units->dram, now, transfer->dram_effort));
+
+  return later(take_channel(&units->l2, now, transfer->l2_effort),
+               take_channel(&units->dram, now, transfer->dram_effort));
 }
 
 double units_read(Units *units, Sm *sm, double now, const Transfer *transfer) {
@@ -128,7 +131,8 @@ double units_read(Units *units, Sm *sm, double now, const Transfer *transfer) {
 // L2 writes back at its leisure, so DRAM's part is left to the sum over the whole launch.
 Interval units_write(Units *units, Sm *sm, double now, const Transfer *transfer) {
   double cycles = later(transfer->l2_bytes / OUTWARD_BYTES_A_CYCLE, cycles_of_requests(units, transfer));
-  double end = later(take(&sm->outward_free, now, cycles), take_channel(&units->l2, now, transfer->l2_bytes));
+  double end =
+      later(take(&sm->outward_free, now, cycles), take_channel(&units->l2, now, transfer->l2_effort));
   return (Interval){later(now, end - WRITE_QUEUE_CYCLES), end};
 }
 

@@ -25,6 +25,14 @@ static double weight_of(const EmuTrace *trace, uint64_t cluster) {
   return trace->weights[(size_t)((double)cluster * (double)trace->weight_count / (double)trace->clusters)];
 }
 
+// That of an average cluster, where the traced one's is 1.
+static double mean_weight(const EmuTrace *trace) {
+  double sum = 0;
+  for (size_t i = 0; i < trace->weight_count; i++)
+    sum += trace->weights[i];
+  return sum / (double)trace->weight_count;
+}
+
 // Replaces the earliest time of a heap.
 static void replace_earliest(double *heap, size_t count, double time) {
   size_t at = 0;
@@ -73,10 +81,13 @@ static Totals sum_over_grid(const Model *model, double work) {
         starts * cost->later_tensor * (op->kind == EMU_OP_WGMMA ? 1 : PARTITIONS * sms);
     totals.cycles[UNIT_SHARED] += starts * cost->later_shared * sms;
     totals.operations += starts * cost->operations;
-    totals.l2_bytes += starts * model->transfers[pc].l2_bytes;
-    totals.dram_bytes += starts * model->transfers[pc].dram_bytes;
-    totals.dram_effort += starts * model->transfers[pc].dram_effort;
-    totals.dram_write_bytes += reads_global(op) ? 0 : starts * model->transfers[pc].dram_bytes;
+    const Transfer *transfer = &model->transfers[pc];
+    double transfers = times_started(op) * model->trace.mean_traffic * (double)model->trace.clusters;
+    totals.l2_bytes += transfers * transfer->l2_bytes;
+    totals.l2_effort += transfers * transfer->l2_effort;
+    totals.dram_bytes += transfers * transfer->dram_bytes;
+    totals.dram_effort += transfers * transfer->dram_effort;
+    totals.dram_write_bytes += reads_global(op) ? 0 : transfers * transfer->dram_bytes;
   }
   return totals;
 }
@@ -122,7 +133,7 @@ static double clock_under_load(const Model *model, const Totals *totals, double 
 static double least_microseconds(const Card *card, const Totals *totals, double mhz) {
   double buffered = fmin(totals->dram_write_bytes, card->l2_mib * (1 << 20) * BUFFERED_WRITE_SHARE);
   double least =
-      fmax((totals->dram_effort - buffered) / card->dram_gb_per_s, totals->l2_bytes / card->l2_gb_per_s) /
+      fmax((totals->dram_effort - buffered) / card->dram_gb_per_s, totals->l2_effort / card->l2_gb_per_s) /
       1000;
   for (Unit unit = 0; unit < UNITS; unit++)
     least = fmax(least, totals->cycles[unit] / card->multiprocessors /
@@ -146,6 +157,7 @@ Forecast estimate_waves(const Model *model, bool keeps_spans) {
     cycles = cycles_at(model, &dealt, full, &forecast);
     forecast.mhz = clock_under_load(model, &forecast.totals, cycles, full.mhz);
   }
+  cycles = fmax(cycles, (double)model->trace.clusters / model->sites * BLOCK_START_CYCLES);
   forecast.microseconds =
       card->launch_microseconds +
       fmax(cycles / forecast.mhz, least_microseconds(card, &forecast.totals, forecast.mhz));

@@ -67,10 +67,10 @@ def test_latency_is_the_bound_when_every_sm_waits():
     assert estimate(chase, SMS, np.zeros(SMS * 100 * 32, np.uint32), 100).bound == "latency"
 
 
-def test_a_copy_runs_at_drams_rate():
+def test_a_copy_in_place_runs_at_drams_rate():
     array = np.zeros(1 << 30, np.uint8)
     result = estimate(ptx(COPY), array.size // 2048, array, 0)
-    assert result.details["dram_bytes"] >= array.size and result.bound == "DRAM"
+    assert result.details["dram_bytes"] == 2 * array.size and result.bound == "DRAM"
     assert result.details["l2_bytes"] == 2 * array.size and 0.85 < result.gb_per_s / H100.dram_gb_per_s <= 1
 
 
@@ -192,3 +192,25 @@ def test_blocks_that_read_overlapping_ranges_share_them():
     read = "add.u32 %r0, %r7, %b; mad.lo.u32 %r0, %r0, 32, %t; mad.wide.u32 %a, %r0, 4, %p; ld.global.u32 %r1, [%a];"
     result = estimate(ptx("sub.u32 %n, %n, %b;" + loop(read), warps=1), 512, array, 1024)
     assert result.details["dram_bytes"] == pytest.approx(array.size, rel=0.05)
+
+
+@pytest.mark.parametrize("skip", ["@%q bra end;", ""], ids=["by a branch", "by a mask"])
+def test_blocks_with_nothing_to_do_move_no_bytes(skip):
+    """Only the last of every eight works."""
+    guarded = COPY.replace("; ", "; @!%q ")
+    array = np.zeros(1 << 26, np.uint8)
+    kernel = ptx(f"and.b32 %r4, %b, 7; setp.ne.u32 %q, %r4, 7; {skip} {guarded} end:")
+    assert estimate(kernel, array.size // 2048, array, 0).details["dram_bytes"] == pytest.approx(array.size / 4, rel=0.06)
+
+
+def test_a_block_finds_its_own_reads_of_many_trips_ago():
+    array = np.zeros(SMS * 64 * 512, np.uint8)
+    address = "and.b32 %r0, %r7, 63; mad.lo.u32 %r0, %b, 64, %r0; mad.lo.u32 %r0, %r0, 32, %t; mad.wide.u32 %a, %r0, 16, %p;"
+    result = estimate(ptx(loop(address + "ld.global.v4.u32 {%r0, %r1, %r2, %r3}, [%a];"), warps=1), SMS, array, 256)
+    assert result.details["dram_bytes"] == result.details["l2_bytes"] == array.size
+
+
+def test_atomics_on_few_lines_wait_for_each_other():
+    kernel = ptx("rem.u32 %r0, %i, %n; mad.wide.u32 %a, %r0, 4, %p; red.global.add.u32 [%a], 1;")
+    few, many = (cycles(estimate(kernel, 8192, np.zeros(bins, np.uint32), bins)) for bins in (32, 1 << 16))
+    assert few > 5 * many

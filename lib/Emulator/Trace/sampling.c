@@ -8,6 +8,7 @@ enum {
   MOST_WEIGHED = 1024, // Clusters whose work is counted by a survey,
   MOST_RUN_WHOLE = 8,  // or else by running all their warps,
   STEPS_FOR_WHOLE_RUNS = 1500000,
+  INSTRUCTIONS_PER_ACCESS = 200, // An access to global memory weighs as much.
   SURVEYED_WAVES = 4,
   MOST_SURVEYED = 4096,
 };
@@ -16,7 +17,7 @@ enum {
 
 typedef struct {
   uint64_t cluster;
-  double work;
+  Work work;
 } Sample;
 typedef VEC(Sample) Samples;
 
@@ -37,7 +38,7 @@ static size_t busiest_warp(const EmuTrace *trace) {
 static bool weigh_by_survey(Arena *arena, const Tracer *first, Samples *samples) {
   uint64_t grid = first->launch->first_wave;
   uint64_t *clusters = NEW(arena, uint64_t, MOST_WEIGHED);
-  double *work = NEW(arena, double, MOST_WEIGHED);
+  Work *work = NEW(arena, Work, MOST_WEIGHED);
   size_t wanted, done = grid < MOST_WEIGHED ? (size_t)grid : MOST_WEIGHED;
   do { // If it runs out of steps, the next try spreads as many as it managed over the whole grid.
     wanted = done;
@@ -51,8 +52,16 @@ static bool weigh_by_survey(Arena *arena, const Tracer *first, Samples *samples)
   return true;
 }
 
-static double work_of(const Tracer *tracer) {
-  return (double)tracer->trace.warps[busiest_warp(&tracer->trace)].instructions;
+static Work work_of(const Tracer *tracer) {
+  Work work = {.instructions = (double)tracer->trace.warps[busiest_warp(&tracer->trace)].instructions};
+  for (uint32_t pc = 0; pc < tracer->listing->count; pc++)
+    if (trace_is_global_access(tracer->listing, pc))
+      work.accesses += (double)tracer->tallies[pc].lanes / tracer->launch->threads;
+  return work;
+}
+
+static double weight_of(Sample sample) {
+  return sample.work.instructions + INSTRUCTIONS_PER_ACCESS * sample.work.accesses;
 }
 
 // So few must be spread along every axis. A cluster that cannot run alone is left out.
@@ -76,20 +85,36 @@ static void weigh_by_running(Arena *arena, const Tracer *first, Samples *samples
   }
 }
 
-// Clusters that end at once must not make the typical one small, so the mean is weighted by work.
+// Clusters that end at once must not make the typical one small, however many they are. So in the mean that
+// it is nearest to, each counts by its accesses, or if none has any, by its work.
 static Sample typical_sample(const Samples *samples) {
-  double sum = 0, squares = 0;
-  FOR_EACH (sample, *samples) {
-    sum += sample.work;
-    squares += sample.work * sample.work;
-  }
-  double mean = squares / sum;
-  Sample best = samples->at[0];
+  bool has_accesses = false;
   FOR_EACH (sample, *samples)
-    if (fabs(best.work - mean) > TYPICAL_WORK_TOLERANCE * mean &&
-        fabs(sample.work - mean) < fabs(best.work - mean))
+    has_accesses |= sample.work.accesses > 0;
+  double sum = 0, counted = 0;
+  FOR_EACH (sample, *samples) {
+    double count = has_accesses ? sample.work.accesses : weight_of(sample);
+    sum += count * weight_of(sample);
+    counted += count;
+  }
+  double mean = sum / counted;
+  Sample best = samples->at[0];
+  FOR_EACH (sample, *samples) {
+    double distance = fabs(weight_of(best) - mean);
+    if (distance > TYPICAL_WORK_TOLERANCE * mean && fabs(weight_of(sample) - mean) < distance)
       best = sample;
+  }
   return best;
+}
+
+static void weigh_against(Arena *arena, const Samples *samples, Sample typical, EmuTrace *trace) {
+  double *weights = NEW(arena, double, samples->count);
+  FOR_EACH (sample, *samples) {
+    double weight = weights[trace->weight_count++] = weight_of(sample) / weight_of(typical);
+    double traffic = typical.work.accesses > 0 ? sample.work.accesses / typical.work.accesses : weight;
+    trace->mean_traffic += traffic / (double)samples->count;
+  }
+  trace->weights = weights;
 }
 
 static void fill_in_ops(const Tracer *tracer) {
@@ -175,10 +200,7 @@ static const char *sample_grid(Arena *arena, Arena *passing, Tracer *tracer, uin
   trace->op_count = tracer->listing->count;
   trace->register_count = tracer->listing->module->register_count;
   trace->clusters = tracer->launch->first_wave;
-  double *weights = NEW(arena, double, samples.count);
-  FOR_EACH (sample, samples)
-    weights[trace->weight_count++] = sample.work / typical.work;
-  trace->weights = weights;
+  weigh_against(arena, &samples, typical, trace);
   trace->buffers = NEW(arena, EmuBufferUse, tracer->launch->region_count + 1);
   for (; trace->buffer_count < tracer->launch->region_count; trace->buffer_count++)
     trace->buffers[trace->buffer_count] = use_of_buffer(arena, tracer, trace->buffer_count, resident);

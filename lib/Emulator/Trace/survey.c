@@ -2,16 +2,18 @@
 //
 // It runs one thread of each, and the lanes of one warp stand for that thread in 32 clusters. That works as
 // long as no branch or address depends on other threads; a shuffle is taken to share what is uniform already.
+#include "Emulator/Copy/copy.h"
 #include "Emulator/Run/run.h"
 #include "Emulator/Scalar/scalar.h"
 #include "Emulator/Trace/tracer.h"
 
 enum { MOST_STEPS = 150000 }; // After these, no further clusters are started.
+#define NO_GOAL UINT32_MAX
 
 typedef struct {
   const Listing *listing;
   uint32_t thread; // Counted through the cluster.
-  double work[LANES];
+  Work work[LANES];
   uint64_t starts[LANES], map_keys[LANES];
 } Survey;
 
@@ -22,7 +24,13 @@ static void add_work(Warp *warp, const Instr *in) {
   Survey *survey = survey_of(warp);
   uint32_t pc = origin_of(warp), length = survey->listing->ops[pc].segment_end - pc;
   for (unsigned lane = 0; lane < LANES; lane++)
-    survey->work[lane] += warp->active >> lane & 1 ? length : 0;
+    survey->work[lane].instructions += warp->active >> lane & 1 ? length : 0;
+}
+
+static void add_access(Warp *warp, const Instr *in) {
+  Survey *survey = survey_of(warp);
+  FOR_EACH_LANE (lane, warp->active)
+    survey->work[lane].accesses += !in->src_count || emu_copied_bytes(warp, in, lane) ? 1 : 0;
 }
 
 static void write_everywhere(Warp *warp, Reg reg, uint64_t value) {
@@ -83,27 +91,50 @@ static bool add_instruction(Excerpt *excerpt, uint32_t pc) {
   }
 }
 
-// Each lane ends at the instruction `goal`, if it is one. Returns NULL if the kernel cannot be surveyed.
+// A survey looks either for the address at which each lane reaches `goal`, or with NO_GOAL for its work.
+static Execute *observer_of(const Listing *listing, uint32_t pc, uint32_t goal) {
+  if (goal == NO_GOAL)
+    return trace_is_global_access(listing, pc) ? add_access : NULL;
+  if (pc == goal)
+    return note_start_and_end;
+  return sets_map_address(&listing->ops[pc]) ? note_map_address : NULL;
+}
+
+// Only those of a copy or of an edit of a map matter, and not the data that a store writes.
+static uint32_t observed_sources(const Listing *listing, uint32_t pc) {
+  EmuOpKind kind = listing->ops[pc].kind;
+  return kind == EMU_OP_COPY || kind == EMU_OP_BULK_LOAD || kind == EMU_OP_MAP_EDIT
+             ? listing->code[pc].src_count
+             : 0;
+}
+
+static Slice slice_of_survey(Arena *arena, const Listing *listing, uint32_t goal) {
+  Slice slice = slice_of_branches(arena, listing);
+  for (uint32_t pc = 0; pc < listing->count; pc++) {
+    const Instr *in = &listing->code[pc];
+    if (!observer_of(listing, pc, goal))
+      continue;
+    slice_add_register(&slice, goal == NO_GOAL ? in->guard : REG_SINK);
+    slice_add_register(&slice, pc == goal ? trace_global_operand(in, listing->ops[pc].kind)->base : REG_SINK);
+    for (uint32_t i = 0; i < observed_sources(listing, pc); i++)
+      slice_add_register(&slice, in->src[i]);
+  }
+  return slice;
+}
+
+// Returns NULL if the kernel cannot be surveyed.
 static Excerpt *make_excerpt(Arena *arena, const Tracer *traced, Survey *survey, uint32_t goal) {
   const Listing *listing = traced->listing;
-  Slice slice = slice_of_branches(arena, listing);
-  bool has_goal = goal < listing->count;
-  for (uint32_t pc = 0; has_goal && pc < listing->count; pc++) {
-    const Instr *in = &listing->code[pc];
-    if (pc == goal)
-      slice_add_register(&slice, trace_global_operand(in, listing->ops[pc].kind)->base);
-    if ((pc == goal && listing->ops[pc].kind == EMU_OP_BULK_LOAD) || sets_map_address(&listing->ops[pc]))
-      for (uint32_t i = 0; i < in->src_count; i++)
-        slice_add_register(&slice, in->src[i]);
-  }
+  Slice slice = slice_of_survey(arena, listing, goal);
   Excerpt *excerpt = excerpt_new(arena, listing, survey);
   for (uint32_t pc = 0; pc < listing->count; pc++) {
     if (starts_segment(listing, pc))
       excerpt_start_segment(excerpt, pc, add_work);
-    if (pc == goal || (has_goal && sets_map_address(&listing->ops[pc])))
-      excerpt_stand_in(excerpt, pc, pc == goal ? note_start_and_end : note_map_address,
-                       listing->code[pc].src_count)
-          ->guard = REG_SINK;
+    Execute *observer = observer_of(listing, pc, goal);
+    if (observer) {
+      Instr *in = excerpt_stand_in(excerpt, pc, observer, observed_sources(listing, pc));
+      in->guard = goal == NO_GOAL ? in->guard : REG_SINK;
+    }
     if (slice.runs[pc] && !add_instruction(excerpt, pc))
       return NULL;
   }
@@ -127,7 +158,7 @@ static void stand_for(Warp *warp, unsigned lane, const Tracer *traced, uint64_t 
 
 // Without a list, the clusters are the grid's first. Each result may be NULL.
 static bool run_survey(const Tracer *traced, uint32_t thread, uint32_t goal, const uint64_t *clusters,
-                       size_t *count, double *work, uint64_t *starts) {
+                       size_t *count, Work *work, uint64_t *starts) {
   Arena arena = {0};
   Survey survey = {.listing = traced->listing};
   Excerpt *excerpt = make_excerpt(&arena, traced, &survey, goal);
@@ -158,9 +189,8 @@ static bool run_survey(const Tracer *traced, uint32_t thread, uint32_t goal, con
   return succeeded;
 }
 
-bool survey_work(const Tracer *traced, uint32_t thread, const uint64_t *clusters, size_t *count,
-                 double *work) {
-  return run_survey(traced, thread, UINT32_MAX, clusters, count, work, NULL);
+bool survey_work(const Tracer *traced, uint32_t thread, const uint64_t *clusters, size_t *count, Work *work) {
+  return run_survey(traced, thread, NO_GOAL, clusters, count, work, NULL);
 }
 
 bool survey_starts(const Tracer *traced, uint32_t pc, size_t *count, uint64_t *starts) {

@@ -3,7 +3,12 @@
 #include "Emulator/Run/run.h"
 #include "Emulator/Scalar/scalar.h"
 
-enum { SAMPLES_PER_WARP = 8, WAITS_BEFORE_GIVING_UP = 64, MOST_STEPS_ON_INVENTED_VALUES = 3000000 };
+enum {
+  SAMPLES_PER_WARP = 8,
+  SPARE_SAMPLES = 8000,
+  WAITS_BEFORE_GIVING_UP = 64,
+  MOST_STEPS_ON_INVENTED_VALUES = 3000000
+};
 
 // ---- What must run.
 
@@ -176,7 +181,8 @@ static void start_afresh(Tracer *tracer, Arena *arena) {
                      .detail_left = tracer->detail,
                      .progress = NEW(arena, WarpProgress, warps),
                      .gates.arena = arena,
-                     .most_samples = tracer->detail ? SAMPLES_PER_WARP * warps : 0};
+                     .least_samples = tracer->detail ? SAMPLES_PER_WARP * warps : 1,
+                     .spare_samples = tracer->detail ? SPARE_SAMPLES : 0};
   for (uint32_t warp = 0; warp < warps; warp++)
     tracer->progress[warp].ran_in_gap = NEW(arena, bool, listing->count);
   for (uint32_t pc = 0; pc < listing->count && !tracer->shared_writers; pc++)

@@ -10,7 +10,8 @@ enum { TENSOR_MMA_SHAPE_SOURCE = 2 }; // The instruction descriptor.
 // What has been seen of one instruction.
 typedef struct {
   uint64_t entries, acts, lanes;
-  uint32_t samples; // The acts whose addresses were looked at. The sums below are over these.
+  uint32_t samples;        // The acts whose addresses were looked at. The sums below are over these.
+  uint32_t shared_samples; // Its conflicts are known sooner.
   uint64_t sampled_lanes;
   EmuTraffic sums;
   double repeated_sectors;
@@ -52,7 +53,8 @@ typedef struct {
   Map gates;
   uint32_t barrier_rounds[MAX_CLUSTER_BLOCKS][NAMED_BARRIERS];
 
-  uint32_t most_samples;
+  uint32_t least_samples; // Of each instruction.
+  uint32_t spare_samples; // Further ones of global memory, to see what is read again.
   LineTable *lines;
   double touched_bytes;
 
@@ -82,6 +84,7 @@ void trace_copy(Warp *warp, const Instr *in);
 uint32_t trace_bulk_copy(Warp *warp, unsigned lane); // Returns its bytes.
 // What tells the bytes of one lane's bulk copy from those of others through the same tensor map.
 uint64_t trace_box_key(const Warp *warp, unsigned lane, uint64_t seed);
+bool trace_is_global_access(const Listing *listing, uint32_t pc);
 const Address *trace_global_operand(const Instr *in, EmuOpKind kind);
 bool trace_has_touched(const Tracer *tracer, uint64_t address); // In the acts that were sampled.
 EmuTraffic trace_mean_traffic(const Tally *tally);
@@ -108,10 +111,13 @@ bool trace_counts_acts(const Listing *listing,
 
 // ---- survey.c
 
+typedef struct {
+  double instructions, accesses; // The second are to global memory, and not masked off.
+} Work;
+
 // Both return false for a kernel whose threads cannot be run apart from their blocks. They may do only the
 // first few of the clusters, and then lower the count.
-bool survey_work(const Tracer *traced, uint32_t thread, const uint64_t *clusters, size_t *count,
-                 double *work);
+bool survey_work(const Tracer *traced, uint32_t thread, const uint64_t *clusters, size_t *count, Work *work);
 bool survey_starts(const Tracer *traced, uint32_t pc, size_t *count, uint64_t *starts);
 
 #endif

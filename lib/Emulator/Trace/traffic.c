@@ -11,7 +11,8 @@ struct LineTable {
   struct Line {
     uint64_t key;
     float touched_at; // By Tracer.touched_bytes.
-    uint16_t sectors, trip;
+    uint8_t sectors, written;
+    uint16_t trip;
   } slots[1 << LINE_SLOT_BITS];
 };
 
@@ -33,14 +34,17 @@ static void touch_line(const Warp *warp, Tally *tally, uint64_t key, uint32_t se
   if (!tracer->lines)
     tracer->lines = NEW(tracer->arena, LineTable, 1);
   struct Line *line = slot_of(tracer->lines, key);
-  uint32_t known = line->key == key ? line->sectors : 0;
-  double repeated = __builtin_popcount(known & sectors) * sector_weight;
+  struct Line known = line->key == key ? *line : (struct Line){0};
+  // To have read a sector does not spare writing it back.
+  bool writes = tracer->listing->code[origin_of(warp)].flags & FLAG_WRITES;
+  double repeated = __builtin_popcount((writes ? known.written : known.sectors) & sectors) * sector_weight;
   tally->sums.global_lines += lines;
   tally->sums.global_sectors += __builtin_popcount(sectors) * sector_weight;
-  tally->sums.line_visits += known && line->trip == trip ? 0 : lines;
+  tally->sums.line_visits += known.sectors && known.trip == trip ? 0 : lines;
   tally->repeated_sectors += repeated;
-  tally->sums.reuse_distance += repeated * (tracer->touched_bytes - line->touched_at);
-  *line = (struct Line){key, (float)tracer->touched_bytes, (uint16_t)(known | sectors), trip};
+  tally->sums.reuse_distance += repeated * (tracer->touched_bytes - known.touched_at);
+  *line = (struct Line){key, (float)tracer->touched_bytes, (uint8_t)(known.sectors | sectors),
+                        (uint8_t)(known.written | (writes ? sectors : 0)), trip};
   tracer->touched_bytes += SECTOR_BYTES * __builtin_popcount(sectors) * sector_weight;
 }
 
@@ -82,7 +86,10 @@ Tally *trace_count_act(Warp *warp, unsigned lanes) {
     tally->first_step = warp->cluster->steps;
   }
   tally->lanes += lanes;
-  if (tally->samples < tracer->most_samples) {
+  bool is_spare = tally->samples >= tracer->least_samples;
+  if (!is_spare || (tracer->spare_samples && tally->sums.global_sectors > 0)) {
+    tracer->spare_samples -= is_spare;
+    tally->shared_samples += !is_spare;
     tally->sampled_lanes += lanes;
     tally->samples++;
     return tally;
@@ -120,9 +127,10 @@ static void measure(Warp *warp, Tally *tally, const Address *operand, Space spac
     places[lane] = trace_place(warp, operand, space, lane);
     lanes_in[places[lane].space] |= lane_bit(lane);
   }
-  if (lanes_in[SPACE_SHARED])
+  if (lanes_in[SPACE_SHARED] && tally->samples == tally->shared_samples) {
     tally->sums.shared_wavefronts += emu_shared_passes(places, lanes_in[SPACE_SHARED], bytes).wavefronts;
-  tally->sums.shared_bytes += bytes * __builtin_popcount(lanes_in[SPACE_SHARED]);
+    tally->sums.shared_bytes += bytes * __builtin_popcount(lanes_in[SPACE_SHARED]);
+  }
   tally->sums.local_bytes += bytes * __builtin_popcount(lanes_in[SPACE_LOCAL]);
   measure_global(warp, tally, places, lanes_in[SPACE_GLOBAL]);
 }
@@ -141,8 +149,15 @@ void trace_copy(Warp *warp, const Instr *in) {
   Tally *tally = trace_count_act(warp, (unsigned)__builtin_popcount(reading));
   if (!tally)
     return;
-  measure(warp, tally, &in->addresses[0], SPACE_SHARED, warp->active);
+  if (tally->samples == tally->shared_samples)
+    measure(warp, tally, &in->addresses[0], SPACE_SHARED, warp->active);
   measure(warp, tally, &in->addresses[1], SPACE_GLOBAL, reading);
+}
+
+bool trace_is_global_access(const Listing *listing, uint32_t pc) {
+  EmuOpKind kind = listing->ops[pc].kind;
+  bool is_plain = kind == EMU_OP_LOAD || kind == EMU_OP_STORE || kind == EMU_OP_ATOMIC;
+  return kind == EMU_OP_COPY || (is_plain && listing->code[pc].space == SPACE_GLOBAL);
 }
 
 // ---- Bulk copies.
@@ -207,8 +222,7 @@ uint32_t trace_bulk_copy(Warp *warp, unsigned lane) {
     double sectors = box.rows * ceil(box.bytes_in_a_row / SECTOR_BYTES);
     note_buffer(warp, tally, box.address);
     touch_line(warp, tally, box.key, 1, sectors, box.rows * ceil(box.bytes_in_a_row / LINE_BYTES));
-    tally->sums.shared_bytes += box.bytes;
-    tally->sums.shared_wavefronts += (double)box.bytes / LINE_BYTES;
+    tally->sums.shared_bytes += tally->samples == tally->shared_samples ? box.bytes : 0;
   }
   return box.bytes;
 }
@@ -221,8 +235,8 @@ EmuTraffic trace_mean_traffic(const Tally *tally) {
   double per_act =
       tally->sampled_lanes ? (double)tally->lanes / (double)(tally->sampled_lanes * tally->acts) : 0;
   bool repeats = tally->repeated_sectors > 0;
-  return (EmuTraffic){.shared_wavefronts = sums->shared_wavefronts / tally->samples,
-                      .shared_bytes = sums->shared_bytes / tally->samples,
+  return (EmuTraffic){.shared_wavefronts = sums->shared_wavefronts / tally->shared_samples,
+                      .shared_bytes = sums->shared_bytes / tally->shared_samples,
                       .global_sectors = sums->global_sectors * per_act,
                       .global_lines = sums->global_lines * per_act,
                       .line_visits = sums->line_visits * per_act,
