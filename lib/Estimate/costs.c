@@ -1,8 +1,9 @@
 // What each PTX instruction asks of an SM, as the machine instructions that ptxas makes of it.
 #include "Estimate/estimate.h"
 
+#include <ctype.h>
 #include <math.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -130,11 +131,15 @@ typedef struct {
   unsigned m, n, k;
 } Shape;
 
+// From a modifier such as .m16n8k16, which the emulator has checked.
 static Shape shape_of(const char *opcode) {
-  Shape shape = {0};
-  for (const char *at = strstr(opcode, ".m"); at && !shape.k; at = strstr(at + 1, ".m"))
-    (void)sscanf(at, ".m%3un%3uk%3u", &shape.m, &shape.n,
-                 &shape.k); // NOLINT(bugprone-unchecked-string-to-number-conversion)
+  char *at = strstr(opcode, ".m");
+  while (!isdigit((unsigned char)at[2]))
+    at = strstr(at + 1, ".m");
+  Shape shape;
+  shape.m = (unsigned)strtoul(at + 2, &at, 10);
+  shape.n = (unsigned)strtoul(at + 1, &at, 10);
+  shape.k = (unsigned)strtoul(at + 1, &at, 10);
   return shape;
 }
 

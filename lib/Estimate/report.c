@@ -102,7 +102,7 @@ static double *find_times(const Model *model, const Replay *replay) {
 
 static Lines find_lines(const Model *model, const Replay *replay) {
   const double *scales = find_scales(model), *times = find_times(model, replay);
-  Lines each = {0}, lines = {0};
+  Lines each = {0}, lines = {.at = NEW(model->arena, Line, model->trace.op_count)};
   double sum = 0;
   for (size_t pc = 0; pc < model->trace.op_count; pc++) {
     Line line = {model->trace.ops[pc].file, model->trace.ops[pc].line, times[pc] * scales[pc]};
@@ -115,7 +115,7 @@ static Lines find_lines(const Model *model, const Replay *replay) {
   qsort(each.at, each.count, sizeof(Line), by_place);
   FOR_EACH (line, each) {
     if (!lines.count || by_place(&lines.at[lines.count - 1], &line) != 0)
-      PUSH(model->arena, lines, (Line){line.file, line.line, 0});
+      lines.at[lines.count++] = (Line){line.file, line.line, 0};
     lines.at[lines.count - 1].share += line.share / sum;
   }
   qsort(lines.at, lines.count, sizeof(Line), by_share);

@@ -2,6 +2,7 @@
 #include "Emulator/Run/run.h"
 #include "Emulator/Trace/tracer.h"
 
+#include <assert.h>
 #include <math.h>
 
 enum {
@@ -88,6 +89,7 @@ static void weigh_by_running(Arena *arena, const Tracer *first, Samples *samples
 // Clusters that end at once must not make the typical one small, however many they are. So in the mean that
 // it is nearest to, each counts by its accesses, or if none has any, by its work.
 static Sample typical_sample(const Samples *samples) {
+  assert(samples->count);
   bool has_accesses = false;
   FOR_EACH (sample, *samples)
     has_accesses |= sample.work.accesses > 0;
