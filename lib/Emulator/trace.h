@@ -49,7 +49,7 @@ typedef enum { EMU_GROUP_COPY, EMU_GROUP_BULK_STORE, EMU_GROUP_WGMMA, EMU_GROUP_
 typedef struct {
   double shared_wavefronts, shared_bytes;
   double global_sectors, global_lines; // Of 32 and of 128 bytes.
-  double line_visits; // Of those lines, the ones that the block has not touched yet on this trip of its loop.
+  double visits; // Pairs of lines that the block has not touched yet on this trip of its loop.
   double local_bytes;
   double repeated_share; // Of the sectors: those that this block has touched before,
   double reuse_distance; // and the bytes that it has touched since.

@@ -17,7 +17,8 @@ enum { SLICE_BYTES_A_CYCLE = 64 };
 // These are fitted.
 #define DRIFT 0.04 // As a share of a block's time.
 #define MOST_OUT_OF_STEP 0.5
-#define SHORT_VISIT_SLOWDOWN 0.5
+#define HALF_LINE_SLOWDOWN 0.45
+#define ONE_LINE_SLOWDOWN 0.08
 #define DIRTY_SHARE 0.6
 
 // The chance that a line is still there after so many other bytes.
@@ -45,7 +46,7 @@ typedef struct {
   double bytes;       // That one cluster does not find cached by itself.
   double fetch_share; // Of those, what it fetches from DRAM,
   double far_share;   // and what it waits for DRAM for.
-  double sectors, line_visits;
+  double sectors, visits;
 } Sharing;
 
 // After the first wave, blocks that share an SM do not keep pace with others, and the longer they run, the
@@ -122,7 +123,7 @@ static Sharing *share_buffers(const Model *model) {
                    (1 - cached_for_own_block(model, &op->traffic));
     *(reads_global(op) ? &sharings[op->traffic.buffer].bytes : &written) += bytes;
     sharings[op->traffic.buffer].sectors += op->acts * op->traffic.global_sectors;
-    sharings[op->traffic.buffer].line_visits += op->acts * op->traffic.line_visits;
+    sharings[op->traffic.buffer].visits += op->acts * op->traffic.visits;
   }
   // First as if nothing outlived a wave, which tells how much a wave brings in.
   double wave_bytes = written * clusters_at_once(model), footprint = 0;
@@ -153,11 +154,19 @@ static bool passes_through_l1(const EmuOp *op) {
          !strstr(op->opcode, ".volatile") && !strstr(op->opcode, "no_allocate");
 }
 
-// DRAM opens a row for each visit to a line, and at half a line or less that is what it spends its time on.
-static double dram_slowdown(const Sharing *sharing) {
-  double visit_bytes =
-      sharing->line_visits > 0 ? SECTOR_BYTES * sharing->sectors / sharing->line_visits : LINE_BYTES;
-  return 1 + SHORT_VISIT_SLOWDOWN * fmin(fmax(2 - 2 * visit_bytes / LINE_BYTES, 0), 1);
+// DRAM opens a row for each visit, and at half a line or less that is what it spends its time on. A tensor
+// map has L2 fetch whole lines.
+static double dram_slowdown(const EmuOp *op, const Sharing *sharing) {
+  double lines = sharing->visits > 0 && !is_bulk(op)
+                     ? SECTOR_BYTES * sharing->sectors / sharing->visits / LINE_BYTES
+                     : 2;
+  return 1 + HALF_LINE_SLOWDOWN * fmin(fmax(2 - 2 * lines, 0), 1) +
+         ONE_LINE_SLOWDOWN * fmin(fmax(2 - lines, 0), 1);
+}
+
+// So of the boxes that go along a line, only the first waits for DRAM.
+static double share_that_fetches(const EmuOp *op) {
+  return is_bulk(op) ? op->traffic.global_sectors * SECTOR_BYTES / op->traffic.global_lines / LINE_BYTES : 1;
 }
 
 // A slice of L2 serves one request in a cycle, or one sector of an atomic. Each line belongs to one slice.
@@ -186,8 +195,8 @@ static Transfer transfer_of(const Model *model, const EmuOp *op, const Sharing *
                     .requests = traffic->global_lines * acts * (1 - in_l1),
                     .dram_bytes = dram_bytes,
                     .l2_effort = l2_effort(model, op) * acts * (1 - in_l1),
-                    .dram_effort = dram_bytes * dram_slowdown(&sharing),
-                    .far_share = uncached * sharing.far_share,
+                    .dram_effort = dram_bytes * dram_slowdown(op, &sharing),
+                    .far_share = uncached * sharing.far_share * share_that_fetches(op),
                     .act_share = acts * (1 - in_l1)};
 }
 

@@ -40,7 +40,9 @@ static void touch_line(const Warp *warp, Tally *tally, uint64_t key, uint32_t se
   double repeated = __builtin_popcount((writes ? known.written : known.sectors) & sectors) * sector_weight;
   tally->sums.global_lines += lines;
   tally->sums.global_sectors += __builtin_popcount(sectors) * sector_weight;
-  tally->sums.line_visits += known.sectors && known.trip == trip ? 0 : lines;
+  const struct Line *other = slot_of(tracer->lines, key ^ 1);
+  bool is_visited = (known.sectors && known.trip == trip) || (other->key == (key ^ 1) && other->trip == trip);
+  tally->sums.visits += is_visited ? 0 : lines;
   tally->repeated_sectors += repeated;
   tally->sums.reuse_distance += repeated * (tracer->touched_bytes - known.touched_at);
   *line = (struct Line){key, (float)tracer->touched_bytes, (uint8_t)(known.sectors | sectors),
@@ -239,7 +241,7 @@ EmuTraffic trace_mean_traffic(const Tally *tally) {
                       .shared_bytes = sums->shared_bytes / tally->shared_samples,
                       .global_sectors = sums->global_sectors * per_act,
                       .global_lines = sums->global_lines * per_act,
-                      .line_visits = sums->line_visits * per_act,
+                      .visits = sums->visits * per_act,
                       .local_bytes = sums->local_bytes / tally->samples,
                       .repeated_share = repeats ? tally->repeated_sectors / sums->global_sectors : 0,
                       .reuse_distance = repeats ? sums->reuse_distance / tally->repeated_sectors : 0,
