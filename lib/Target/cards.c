@@ -49,9 +49,10 @@ static const Core
 #define SHEET "SMs, clock and L2 size from NVIDIA's data sheet; "
 #define NOMINAL_DRAM "DRAM at 90% of its nominal rate; "
 #define GUESSED_LOAD "; the loaded clock and the launch's cost are assumed"
+#define RANKED_ONLY "On this card its choice among configurations has been checked, with 91 to 99% of the best measured speed, but its times have not."
 #define UNCHECKED "Never compared with measurements on this card: use it to rank and to find the bound, not for absolute time."
 
-// The first card of each chip is its commonest.
+// The first card of each chip is its commonest. Where L2 has a near and a far half, its latency is their mean.
 const Card cards[] = {
     {"V100", "70", &volta, 80, .mhz = 1530, .loaded_mhz = 1400, .launch_microseconds = 4,
      .l2_mib = 6, .l2_gb_per_s = 2150, .dram_gb_per_s = 810, .l2_latency = 193, .dram_latency = 440,
@@ -65,9 +66,9 @@ const Card cards[] = {
                 "DRAM's latency is assumed" GUESSED_LOAD, .trust = UNCHECKED},
     {"A100", "80", &a100, 108, .mhz = 1410, .loaded_mhz = 1200, .launch_microseconds = 4,
      .l2_mib = 40, .l2_gb_per_s = 5400, .dram_gb_per_s = 1700, .l2_latency = 300, .dram_latency = 552,
-     .sources = SHEET "DRAM's rate from TileSight; latencies from RRZE-HPC/gpu-benches; L2's rate, between those two "
-                "sources', the loaded clock and the launch's cost are fitted to PyTorch's AutoHeuristic timings",
-     .trust = UNCHECKED},
+     .sources = SHEET "DRAM's rate from TileSight; L2's rate and the latencies from RRZE-HPC/gpu-benches; the loaded clock "
+                "is fitted to PyTorch's AutoHeuristic timings; the launch's cost is assumed",
+     .trust = RANKED_ONLY},
     {"A10", "86", &ada, 72, .mhz = 1695, .loaded_mhz = 1150, .launch_microseconds = 4,
      .l2_mib = 6, .l2_gb_per_s = 2000, .dram_gb_per_s = 540, .l2_latency = 220, .dram_latency = 500,
      .sources = SHEET NOMINAL_DRAM "L2 and latencies are assumed" GUESSED_LOAD, .trust = UNCHECKED},
@@ -91,19 +92,19 @@ const Card cards[] = {
                 GUESSED_LOAD, .trust = UNCHECKED},
     {"H100", "90", &hopper, 132, .mhz = 1980, .loaded_mhz = 1400, .launch_microseconds = 3.2,
      .l2_mib = 50, .l2_gb_per_s = 9200, .dram_gb_per_s = 3000, .l2_latency = 340, .dram_latency = 655,
-     .sources = SHEET NOMINAL_DRAM "L2's rate and the latencies from RRZE-HPC/gpu-benches and "
-                "HPMLL/NVIDIA-Hopper-Benchmark; the loaded clock and the launch's cost are the H200's",
-     .trust = UNCHECKED},
+     .sources = SHEET NOMINAL_DRAM "latencies from RRZE-HPC/gpu-benches and HPMLL/NVIDIA-Hopper-Benchmark; "
+                "L2's rate, the loaded clock and the launch's cost are the H200's",
+     .trust = RANKED_ONLY},
     {"H200", "90", &hopper, 132, .mhz = 1980, .loaded_mhz = 1400, .launch_microseconds = 3.2,
      .l2_mib = 50, .l2_gb_per_s = 9200, .dram_gb_per_s = 4200, .l2_latency = 340, .dram_latency = 655,
-     .sources = SHEET "DRAM's rate from TileSight; L2 and the latencies are the H100's; the loaded clock and the "
+     .sources = SHEET "rates from TileSight; the latencies are the H100's; the loaded clock and the "
                 "launch's cost are fitted to dotptx's own timings",
-     .trust = UNCHECKED},
+     .trust = "Compared with measured matmuls and attention on this card, times were off by 6% on average, and by 17% at worst."},
     {"B200", "100", &blackwell, 148, .mhz = 1965, .loaded_mhz = 1350, .launch_microseconds = 4,
      .l2_mib = 126, .l2_gb_per_s = 20200, .dram_gb_per_s = 7200, .l2_latency = 400, .dram_latency = 795,
-     .sources = SHEET "L2's rate from TileSight; DRAM's rate and the latencies from SemiAnalysis's "
-                "microbench-blackwell" GUESSED_LOAD,
-     .trust = UNCHECKED},
+     .sources = SHEET "L2's rate from TileSight; DRAM's rate and latency from SemiAnalysis's "
+                "microbench-blackwell; L2's latency is assumed" GUESSED_LOAD,
+     .trust = "Compared only with single blocks of a matmul on this card, where times were off by 8 to 15%. Whole grids are unchecked."},
     {"B300", "103", &blackwell, 148, .mhz = 1965, .loaded_mhz = 1350, .launch_microseconds = 4,
      .l2_mib = 126, .l2_gb_per_s = 20200, .dram_gb_per_s = 7200, .l2_latency = 400, .dram_latency = 795,
      .sources = "The B200's figures, so its faster fp4 and exponentials and its slower f64 are not seen",
