@@ -43,7 +43,7 @@ PARAMETERS: dict[str, Callable[[Any], Any]] = {
 
 
 @dataclass
-class Session:
+class Campaign:
     options: argparse.Namespace
     archive: zipfile.ZipFile
     flush: cuda.Buffer
@@ -93,14 +93,14 @@ def load(job: str, dtype: str, shape: jobs.Shape) -> Iterator[Loaded]:
         yield Loaded(problem, tensors, buffers, reference)
 
 
-def launcher(session: Session, entry: jobs.Entry, loaded: Loaded) -> cuda.Launch:
+def launcher(campaign: Campaign, entry: jobs.Entry, loaded: Loaded) -> cuda.Launch:
     def tensor_map(name: str, box: jobs.Shape, swizzle_bytes: int) -> Any:
         tensor = loaded.problem.tensors[name]
         return cuda.tensor_map(loaded.buffers[name], tensor.dtype, tensor.shape[0], tensor.shape[1], box, swizzle_bytes)
 
     args = [PARAMETERS[kind](value) for kind, value in jobs.arguments(entry, loaded.problem, loaded.buffers, tensor_map)]
-    across, down = jobs.grid(entry, loaded.problem, session.report["multiprocessors"])
-    module, blocks = cuda.module(session.archive, entry["name"]), (across * entry["ctas"], down, 1)
+    across, down = jobs.grid(entry, loaded.problem, campaign.report["multiprocessors"])
+    module, blocks = cuda.module(campaign.archive, entry["name"]), (across * entry["ctas"], down, 1)
     return cuda.launcher(module, entry["kernel"], blocks, entry["threads"], entry["shared_bytes"], args)
 
 
@@ -115,73 +115,73 @@ def check(launch: cuda.Launch, loaded: Loaded, tolerance: float) -> None:
             raise ArithmeticError(f"WRONG RESULT in {name}, by {error:.1e} of the norm")
 
 
-def contestants(session: Session, entries: list[jobs.Entry], loaded: Loaded, title: str) -> Iterator[tuple[Row, cuda.Launch]]:
+def contestants(campaign: Campaign, entries: list[jobs.Entry], loaded: Loaded, title: str) -> Iterator[tuple[Row, cuda.Launch]]:
     """The libraries that take this problem, and the kernels that get it right."""
     for name, launch in loaded.reference.libraries.items():
-        session.running = f"{title}: {name}"
+        campaign.running = f"{title}: {name}"
         try:
             launch()
             yield {"compiler": name, "style": "library", "config": ""}, launch
         except RuntimeError as error:
-            print(f"{session.running} is left out: {error}"[:200])
+            print(f"{campaign.running} is left out: {error}"[:200])
     for entry in entries:
-        session.running = f"{title}: {entry['name']}"
+        campaign.running = f"{title}: {entry['name']}"
         try:
-            launch = launcher(session, entry, loaded)
+            launch = launcher(campaign, entry, loaded)
             check(launch, loaded, references.TOLERANCE[entry["dtype"]])
             yield {key: entry[key] for key in ("compiler", "style", "config", "digest")}, launch
         except (cuda.DriverError, ArithmeticError) as error:
             cuda.call("cuCtxSynchronize")  # It raises if the kernel has faulted.
-            session.fail(error)
+            campaign.fail(error)
 
 
-def time_in_rounds(session: Session, launches: list[cuda.Launch], deadline: float) -> list[list[float]]:
+def time_in_rounds(campaign: Campaign, launches: list[cuda.Launch], deadline: float) -> list[list[float]]:
     """Each round takes all in a new order, so that heat and clocks favour none. Checking them was the warm-up."""
     times: list[list[float]] = [[] for _ in launches]
-    for seed in range(session.options.rounds):
+    for seed in range(campaign.options.rounds):
         order = random.Random(seed).sample(range(len(launches)), len(launches))
-        turns = [index for index in order for _ in range(1 if session.options.small else LAUNCHES_A_ROUND)]
-        for index, microseconds in zip(turns, cuda.microseconds([launches[index] for index in turns], session.flush)):
+        turns = [index for index in order for _ in range(1 if campaign.options.small else LAUNCHES_A_ROUND)]
+        for index, microseconds in zip(turns, cuda.microseconds([launches[index] for index in turns], campaign.flush)):
             times[index].append(microseconds)
         if time.monotonic() > deadline:
             break
     return times
 
 
-def measure(session: Session, entries: list[jobs.Entry], job: str, dtype: str, shape: jobs.Shape, deadline: float) -> None:
-    session.running = title = tables.title(job, dtype, shape)
+def measure(campaign: Campaign, entries: list[jobs.Entry], job: str, dtype: str, shape: jobs.Shape, deadline: float) -> None:
+    campaign.running = title = tables.title(job, dtype, shape)
     with load(job, dtype, shape) as loaded:
-        timed = list(contestants(session, [it for it in entries if (it["job"], it["dtype"]) == (job, dtype)], loaded, title))
-        session.running = title
-        for (row, _), times in zip(timed, time_in_rounds(session, [launch for _, launch in timed], deadline)):
+        timed = list(contestants(campaign, [it for it in entries if (it["job"], it["dtype"]) == (job, dtype)], loaded, title))
+        campaign.running = title
+        for (row, _), times in zip(timed, time_in_rounds(campaign, [launch for _, launch in timed], deadline)):
             low, median, high = statistics.quantiles(times, method="inclusive") if len(times) > 1 else times * 3
             row |= {"microseconds": round(median, 2), "spread": round((high - low) / median, 3), "launches": len(times)}
             row |= {"tflops": float(f"{loaded.problem.flops / median / 1e6:.4g}")}
-            session.report["rows"].append({"job": job, "dtype": dtype, "shape": shape} | row)
+            campaign.report["rows"].append({"job": job, "dtype": dtype, "shape": shape} | row)
 
 
-def measure_card(session: Session) -> None:
-    bench = Bench(cuda.module(session.archive, "probes"), session.report, session.flush, session.options.small)
+def measure_card(campaign: Campaign) -> None:
+    bench = Bench(cuda.module(campaign.archive, "probes"), campaign.report, campaign.flush, campaign.options.small)
     for microbenchmark in MICROBENCHMARKS:
-        session.running = microbenchmark.__name__
-        if matches(session.running, session.options.skip):
+        campaign.running = microbenchmark.__name__
+        if matches(campaign.running, campaign.options.skip):
             continue
         try:
             for name, value in microbenchmark(bench):
-                session.report["microbenchmarks"][name] = float(f"{value:.5g}")
+                campaign.report["microbenchmarks"][name] = float(f"{value:.5g}")
         except (cuda.DriverError, ArithmeticError) as error:
             cuda.call("cuCtxSynchronize")
-            session.fail(error)
-        session.save()
+            campaign.fail(error)
+        campaign.save()
 
 
 def matches(name: str, patterns: list[str]) -> bool:
     return any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
 
 
-def sweep(session: Session, entries: list[jobs.Entry]) -> None:
+def sweep(campaign: Campaign, entries: list[jobs.Entry]) -> None:
     """Each problem may take an equal share of the time that is left. The light ones go first, and leave most of theirs."""
-    options, end = session.options, STARTED + session.options.seconds
+    options, end = campaign.options, STARTED + campaign.options.seconds
     problems = [
         (job, dtype, shape)
         for job, dtype in dict.fromkeys((entry["job"], entry["dtype"]) for entry in entries)
@@ -191,15 +191,15 @@ def sweep(session: Session, entries: list[jobs.Entry]) -> None:
     problems.sort(key=lambda problem: jobs.problem_of(*problem).flops)
     for done, problem in enumerate(problems):
         if (now := time.monotonic()) > end:
-            session.running = tables.title(*problem)
-            session.fail(f"no time was left for this and {len(problems) - done - 1} more problems")
-            session.save()
+            campaign.running = tables.title(*problem)
+            campaign.fail(f"no time was left for this and {len(problems) - done - 1} more problems")
+            campaign.save()
             break
-        measure(session, entries, *problem, now + (end - now) / (len(problems) - done))
-        session.save()
+        measure(campaign, entries, *problem, now + (end - now) / (len(problems) - done))
+        campaign.save()
 
 
-def run(options: argparse.Namespace) -> Session:
+def run(options: argparse.Namespace) -> Campaign:
     archive, gpu = zipfile.ZipFile(HERE / "kernels.zip"), cuda.open_gpu()
     index = json.loads(archive.read("index.json"))
     if gpu["cc"] != index["cc"]:
@@ -211,19 +211,19 @@ def run(options: argparse.Namespace) -> Session:
     report |= {"commit": index["commit"], "variants": index["variants"], "microbenchmarks": {}, "failures": [], "rows": []}
     options.out.mkdir(parents=True, exist_ok=True)
     with cuda.Buffer(1024 if options.small else max(FLUSH_BYTES, 4 * gpu["l2_bytes"])) as flush:
-        session = Session(options, archive, flush, report)
-        session.save()
+        campaign = Campaign(options, archive, flush, report)
+        campaign.save()
         limit = STARTED + options.seconds + GRACE_SECONDS - time.monotonic()
-        watchdog = threading.Timer(limit, session.give_up, ["it was still running when the time was up"])
+        watchdog = threading.Timer(limit, campaign.give_up, ["it was still running when the time was up"])
         watchdog.daemon = True
         watchdog.start()
         try:
-            measure_card(session)
-            sweep(session, [entry for entry in index["kernels"] if not matches(entry["name"], options.skip)])
+            measure_card(campaign)
+            sweep(campaign, [entry for entry in index["kernels"] if not matches(entry["name"], options.skip)])
         except cuda.DriverError as error:
-            session.give_up(error)
+            campaign.give_up(error)
         watchdog.cancel()
-    return session
+    return campaign
 
 
 def positive(text: str) -> int:
@@ -241,16 +241,16 @@ def main() -> None:
     parser.add_argument("--skip", action="append", default=[], metavar="PATTERN", help="such as '*.dotptx-all' or latencies")
     parser.add_argument("--small", action="store_true", help="only check everything, at sizes that the emulator can run")
     try:
-        session = run(parser.parse_args())
+        campaign = run(parser.parse_args())
     except (OSError, cuda.DriverError) as error:
         raise SystemExit(f"error: {error}") from None
-    report = session.report
+    report = campaign.report
     tables.print_table(report["rows"])
     print(*(f"{name:28}{value:10g}" for name, value in report["microbenchmarks"].items()), sep="\n")
     counts = f"{len(report['rows'])} timings and {len(report['failures'])} failures"
-    print(f"{report['gpu']}: {counts} in {time.monotonic() - STARTED:.0f} s, saved as {session.path}")
+    print(f"{report['gpu']}: {counts} in {time.monotonic() - STARTED:.0f} s, saved as {campaign.path}")
     try:
-        tables.plot([row for row in report["rows"] if row["tflops"]], report["gpu"], session.path.with_suffix(".png"))
+        tables.plot([row for row in report["rows"] if row["tflops"]], report["gpu"], campaign.path.with_suffix(".png"))
     except ImportError:
         print("There is no plot, for lack of matplotlib.")
     sys.exit(bool(report["failures"]))

@@ -1,7 +1,7 @@
 // What one block of a launch does, without the numbers that it computes: the input of an estimate of time.
 //
 // Only the instructions that a branch or an address depends on are run, so tracing is quick, and the
-// launch's buffers are left as they were. Nothing here knows how long anything takes.
+// launch's buffers are never written. Nothing here knows how long anything takes.
 #ifndef DOTPTX_EMULATOR_TRACE_H
 #define DOTPTX_EMULATOR_TRACE_H
 

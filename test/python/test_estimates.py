@@ -212,8 +212,9 @@ def test_the_estimate_chooses_and_only_the_winner_runs(emulate, full_runs, keywo
 
 @triton.jit
 def wait_for_all(arrived, out, VALUE: tl.constexpr):
-    tl.atomic_add(arrived, 1)
-    while tl.atomic_add(arrived, 0) < tl.num_programs(0):
+    """With a flag for each block. A count would have an estimate."""
+    tl.atomic_or(arrived, 1 << tl.program_id(0))
+    while tl.atomic_add(arrived, 0) != (1 << tl.num_programs(0)) - 1:
         pass
     tl.store(out + tl.program_id(0), VALUE)
 
@@ -223,7 +224,7 @@ def test_a_kernel_with_no_estimate_is_still_tuned_and_timed(emulate, full_runs):
     tuned = triton.autotune([triton.Config({"VALUE": 5}, 1, stages) for stages in (1, 2)], [], reset_to_zero=["arrived"])
     arrived, out = np.zeros(1, np.int32), np.zeros(2, np.int32)
     tuned(wait_for_all)[(2,)](arrived, out)
-    assert len(full_runs) == 3 and arrived == 2 and (out == 5).all()
+    assert len(full_runs) == 3 and arrived == 0b11 and (out == 5).all()
     with pytest.warns(UserWarning, match="wait_for_all has no estimate"):
         assert triton.testing.do_bench(lambda: wait_for_all[(2,)](arrived * 0, out, 5, num_warps=1)) > 0
 

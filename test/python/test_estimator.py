@@ -1,5 +1,6 @@
 """The estimator on kernels whose time follows from the card's figures, or whose order is certain."""
 
+import mmap
 import textwrap
 from pathlib import Path
 
@@ -146,10 +147,10 @@ def test_blocks_of_growing_length_take_half_as_long_as_the_longest(way):
     assert ratio == pytest.approx(0.5, abs=0.08)
 
 
-def test_a_queue_of_work_is_shared_out_and_left_as_it_was():
+def test_a_queue_of_work_is_shared_out_and_never_written():
     take = """next: setp.eq.u32 %q, %t, 0; @%q atom.global.add.u32 %r0, [%p], 1; @%q st.shared.u32 [%s], %r0; bar.sync 0;
               ld.shared.u32 %r1, [%s]; bar.sync 0; setp.ge.u32 %q, %r1, %n; @%q bra done;"""
-    counter = np.zeros(1, np.uint32)
+    counter = np.frombuffer(mmap.mmap(-1, 4, prot=mmap.PROT_READ), np.uint32)  # Even a write that is undone would crash.
     result = estimate(ptx(take + EXPONENTIALS + "bra next; done:", shared=4), SMS, counter, 10 * SMS)
     assert result.details["operations"] == 10 * SMS * 128 * 8 and counter[0] == 0
 

@@ -6,6 +6,7 @@
 enum {
   SAMPLES_PER_WARP = 8,
   SPARE_SAMPLES = 8000,
+  MOST_COPIED_MIB = 128,
   WAITS_BEFORE_GIVING_UP = 64,
   MOST_STEPS_ON_INVENTED_VALUES = 3000000
 };
@@ -99,20 +100,23 @@ static void give_zeros_for_a_while(Warp *warp, const Instr *in) {
   give_zeros(warp, in);
 }
 
-static void save_global_bytes(Warp *warp, const Instr *in) {
+// The launch's memory is never written: other threads may be reading it. A buffer is copied instead.
+static void copy_written_buffers(Warp *warp, const Instr *in) {
   Tracer *tracer = tracer_of(warp);
-  EmuOpKind kind = tracer->listing->ops[origin_of(warp)].kind;
-  uint32_t bytes = is_access(kind) ? trace_access_bytes(in) : EMU_TENSOR_MAP_BYTES;
-  FOR_EACH_LANE (lane, kind == EMU_OP_MAP_COPY ? lane_bit(first_lane(warp->active)) : warp->active) {
+  Region *regions = warp->cluster->launch->regions;
+  FOR_EACH_LANE (lane, warp->active) {
     Place place = trace_place(warp, &in->addresses[0], in->space, lane);
-    if (place.space != SPACE_GLOBAL)
+    const Region *found = place.space == SPACE_GLOBAL ? emu_region_at(warp->block, place.address) : NULL;
+    if (!found || found->data != tracer->launch->regions[found - regions].data)
       continue;
-    Overwrite saved = {.bytes = emu_locate(warp, lane, SPACE_GLOBAL, place.address, bytes, 1, true).bytes,
-                       .count = bytes};
-    if (!saved.bytes)
+    if (found->bytes > MOST_COPIED_MIB << 20) {
+      emu_fault(warp, lane,
+                "the time cannot be estimated, because this writes a counter, flag or tensor map in %s, "
+                "which is larger than %d MiB",
+                found->name, MOST_COPIED_MIB);
       return;
-    memcpy(saved.old, saved.bytes, bytes);
-    PUSH(tracer->arena, tracer->overwritten, saved);
+    }
+    regions[found - regions].data = arena_copy(tracer->arena, found->data, found->bytes);
   }
 }
 
@@ -136,7 +140,7 @@ static void add_real_instruction(const Tracer *tracer, Excerpt *excerpt, uint32_
   if (may_read_shared(tracer->listing, pc))
     excerpt_stand_in(excerpt, pc, trace_shared_read, 0);
   if (kind == EMU_OP_STORE || kind == EMU_OP_ATOMIC || kind == EMU_OP_MAP_EDIT || kind == EMU_OP_MAP_COPY)
-    excerpt_stand_in(excerpt, pc, save_global_bytes, 0);
+    excerpt_stand_in(excerpt, pc, copy_written_buffers, 0);
   excerpt_copy(excerpt, pc);
   if (kind == EMU_OP_ATOMIC && in->mode == ATOMIC_ADD && in->type->kind != KIND_FLOAT)
     excerpt_stand_in(excerpt, pc, count_for_the_others, 1);
@@ -219,14 +223,15 @@ static const char *run_once(Tracer *tracer, uint64_t index) {
     add_instruction(tracer, excerpt, pc);
   }
   excerpt_finish(excerpt, tracer->launch);
+  excerpt->launch.regions =
+      arena_copy(tracer->arena, tracer->launch->regions, tracer->launch->region_count * sizeof(Region));
   Cluster *cluster = emu_new_cluster(&excerpt->launch, NULL);
   emu_start_cluster(cluster, index);
   run_to_the_end(cluster);
   const char *error = copy_string(tracer->arena, cluster->fault);
   tracer->steps = cluster->steps;
   emu_free_cluster(cluster);
-  for (size_t i = tracer->overwritten.count; i--;)
-    memcpy(tracer->overwritten.at[i].bytes, tracer->overwritten.at[i].old, tracer->overwritten.at[i].count);
+
   return error;
 }
 

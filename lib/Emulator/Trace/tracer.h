@@ -29,12 +29,6 @@ typedef struct {
   bool *ran_in_gap;          // and the segments that they were in.
 } WarpProgress;
 
-typedef struct {
-  uint8_t *bytes;
-  uint8_t old[EMU_TENSOR_MAP_BYTES];
-  size_t count;
-} Overwrite;
-
 typedef struct LineTable LineTable;
 
 typedef struct {
@@ -61,7 +55,7 @@ typedef struct {
   uint32_t *shared_writers; // NULL unless the slice reads shared memory.
 
   bool slice_has_grown; // The run is then void.
-  VEC(Overwrite) overwritten;
+
 } Tracer;
 
 static inline Tracer *tracer_of(const Warp *warp) { return excerpt_of(warp)->user; }
