@@ -112,7 +112,8 @@ static void store(Warp *warp, const Instr *in) {
     for (unsigned i = 0; i < in->src_count; i++)
       memcpy(&values[lane * in->count + i * size], &source(warp, in, i)[lane], sizeof(uint64_t));
   uint32_t unchecked = emu_check_global_lanes(warp, places, kind, values), changed = 0;
-  FOR_EACH_LANE (lane, warp->active) {
+  // A store that races must not happen: other host threads would see a value that no record explains.
+  FOR_EACH_LANE (lane, warp->cluster->fault ? 0 : warp->active) {
     const uint8_t *value = &values[(size_t)lane * in->count];
     if (unchecked & lane_bit(lane))
       emu_plain_access(warp, lane_bit(lane), places[lane], in->count, kind, value);

@@ -138,6 +138,7 @@ def test_the_card_and_its_time_under_fake_cuda(emulate):
     x, out = torch.ones(16, device="cuda"), torch.zeros(16, device="cuda")
     milliseconds = pytest.approx(dotptx.estimate(add, 1, x, x, out, 16, 16, gpu=card).microseconds / 1000, rel=1e-4)
     assert benchmarker.benchmark_gpu(lambda: add[(1,)](x, x, out, 16, 16)) == milliseconds and out.sum() == 32
+    in_place = pytest.approx(dotptx.estimate(add, 1, x, out, out, 16, 16, gpu=card).microseconds / 1000, rel=1e-4)
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     start.record(), add[(1,)](x, out, out, 16, 16), end.record()
-    assert start.elapsed_time(end) == milliseconds and out.sum() == 48
+    assert start.elapsed_time(end) == in_place and out.sum() == 48
