@@ -7,6 +7,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 os.environ.pop("CUDA_HOME", None)  # Set-up's own tools then come first on every machine.
 os.environ["DOTPTX_VALIDATE"] = "1"
+os.environ["TRITON_DEFAULT_FP_FUSION"] = "1"  # Its default, of which Triton 3.9 otherwise warns on stderr.
 # Tests leave the user's own caches alone.
 os.environ["DOTPTX_CACHE_DIR"] = str(ROOT / "build/test/cache")
 os.environ.setdefault("TRITON_CACHE_DIR", str(ROOT / "build/test/triton-cache"))

@@ -50,11 +50,9 @@ def check(package, folder):
     assert "wgmma" in run("dotptx-opt", "--import=arch=90", "--select-mma", matmul)
     metadata = run("dotptx", "compile", matmul, "--arch", "90", "--emit", "cubin", "-o", "matmul.cubin", "--metadata", "-")
     assert str(folder / "venv") in metadata, "ptxas is not that of Triton's wheel"
-    print(
-        run("pytest", "--quiet", "--numprocesses=auto", "-o", "pythonpath=test test/kernels", ROOT / "test/python").splitlines()[
-            -1
-        ]
-    )
+    without_checkout = "pythonpath=test test/kernels bench"
+    report = run("pytest", "--quiet", "--numprocesses=auto", "-o", without_checkout, ROOT / "test/python")
+    print(report.splitlines()[-1])
 
 
 def main(package):
