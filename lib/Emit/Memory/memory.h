@@ -56,10 +56,14 @@ void emit_convert(Emitter *e, Op op);
 void emit_reduce(Emitter *e, Op op);
 void emit_scan(Emitter *e, Op op);
 
-// tma.c
+// tensor_maps.c
+Shape moved_by(Op op);
+void wait_for_stores(Emitter *e, bool complete);
 void describe_tensor_map(Value descriptor, Param *param);
 Node *base_in_tensor_map(Emitter *e, Node *map);
 void emit_make_descriptor(Emitter *e, Op op);
+
+// tma.c
 void emit_tma_load(Emitter *e, Op op);
 void emit_tma_store(Emitter *e, Op op);
 void emit_wait_stores(Emitter *e, Op op);

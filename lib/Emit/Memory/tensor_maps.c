@@ -1,0 +1,136 @@
+// Building tensor maps. A block goes in boxes whose rows are at most 128 bytes, each of which is one panel of
+// the swizzled placement. A block of one dimension has no swizzle and so no panels; launchers that encode
+// their own maps, as AOTInductor's, take it for one box.
+#include "Analysis/effects.h"
+#include "Emit/Memory/memory.h"
+#include "IR/descriptors.h"
+#include "Layout/shared.h"
+
+// The format of a tensor map is not published, but ptxas shows this much in what it makes of
+// tensormap.replace: the tensor's address comes first.
+Node *base_in_tensor_map(Emitter *e, Node *map) {
+  return pure(e->b, TY_I64, "llvm.load", NODES(pointer_to(e->b, map, SPACE_GENERIC)));
+}
+
+// What a load or a store moves: the descriptor's block, or one panel or one block's slice of that.
+Shape moved_by(Op op) {
+  Shape block = descriptor_block(get_descriptor(op)), view = shape_of(get_view(op));
+  if (shape_bits(&view) < shape_bits(&block))
+    for (int i = 1; i <= min_int(view.rank, block.rank); i++)
+      block.bits[block.rank - i] = view.bits[view.rank - i];
+  return block;
+}
+
+void describe_tensor_map(Value descriptor, Param *param) {
+  MlirType block = ir_descriptor_block(type_of(descriptor));
+  Shape shape = shape_of_type(block);
+  int bytes = ty_bytes(ty_of_type(block)), row_bytes = shared_row_bytes(&shape, shape.rank - 1, bytes);
+  param->rank = (uint32_t)shape.rank;
+  param->swizzle_bytes = (uint32_t)shared_swizzle_bytes(&shape, shape.rank - 1, bytes);
+  for (int dim = 0; dim < shape.rank; dim++) {
+    param->block[dim] = 1U << shape.bits[dim];
+    bool in_panels = shape.rank > 1 && dim == shape.rank - 1;
+    param->box[dim] =
+        (uint32_t)(in_panels ? row_bytes / bytes : min_int(1 << shape.bits[dim], 1 << TMA_BOX_BITS));
+    FOR_EACH_USE (use, descriptor)
+      if (is_tma_access(user_of(use)))
+        param->box[dim] = (uint32_t)min_int((int)param->box[dim], 1 << moved_by(user_of(use)).bits[dim]);
+  }
+}
+
+// tensormap.replace's numbers for element types. Those of 8 bits are all 0.
+static int element_code(MlirType descriptor) {
+  static const int codes[TY_COUNT] = {[TY_I16] = 1, [TY_I32] = 3, [TY_I64] = 5,  [TY_F16] = 6,
+                                      [TY_F32] = 7, [TY_F64] = 9, [TY_BF16] = 10};
+  static const int unsigned_codes[TY_COUNT] = {[TY_I16] = 1, [TY_I32] = 2, [TY_I64] = 4};
+  Ty ty = ty_of_type(ir_descriptor_block(descriptor));
+  return ir_descriptor_is_unsigned(descriptor) ? unsigned_codes[ty] : codes[ty];
+}
+
+enum { NO_ORDINAL = -1 }; // Ordinals number the dimensions from the innermost.
+
+static void set_field(Emitter *e, Node *map, const char *field, int ordinal, Node *value) {
+  Builder *b = e->b;
+  const char *place = ordinal == NO_ORDINAL ? "" : FORMAT(b, "%d, ", ordinal);
+  const char *text =
+      FORMAT(b, "tensormap.replace.tile.%s.shared::cta.b1024.b%d [$0], %s$1;", field, bits_of(value), place);
+  const char *constraints = value->type == TY_I64 ? "r,l" : "r,r";
+  effect(b, TY_NONE, assembly(b, text, is_constant(value) ? "r,n" : constraints, true), NODES(map, value));
+}
+
+static void fill_tensor_map(Emitter *e, Op op, Node *map) {
+  Builder *b = e->b;
+  MlirType type = type_of(result_of(op));
+  Param layout = {0};
+  describe_tensor_map(result_of(op), &layout);
+  int rank = (int)layout.rank;
+  set_field(e, map, "global_address", NO_ORDINAL, scalar_of(e, get_base(op)));
+  set_field(e, map, "rank", NO_ORDINAL, i32(b, rank - 1));
+  for (int ordinal = 0; ordinal < rank; ordinal++) {
+    int dim = rank - 1 - ordinal;
+    set_field(e, map, "box_dim", ordinal, i32(b, layout.box[dim]));
+    set_field(e, map, "global_dim", ordinal, scalar_of(e, operand_at(get_extents(op), dim)));
+    set_field(e, map, "element_stride", ordinal, i32(b, 1));
+    if (ordinal)
+      set_field(e, map, "global_stride", ordinal - 1,
+                multiply_imm(b, scalar_of(e, operand_at(get_strides(op), dim)), pointee_bytes(get_base(op))));
+  }
+  set_field(e, map, "elemtype", NO_ORDINAL, i32(b, element_code(type)));
+  set_field(e, map, "interleave_layout", NO_ORDINAL, i32(b, 0));
+  set_field(e, map, "swizzle_mode", -1,
+            i32(b, layout.swizzle_bytes ? log2_of(layout.swizzle_bytes / VECTOR_BYTES) : 0));
+  set_field(e, map, "fill_mode", NO_ORDINAL, i32(b, int_attr(op, ATTR_PADDING, PAD_ZERO) == PAD_NAN));
+}
+
+static Node *next_global_slot(Emitter *e) {
+  Builder *b = e->b;
+  Node *block = constant(b, TY_I64, 0);
+  for (const char *axis = "zyx"; *axis; axis++)
+    block = add(
+        b, multiply(b, block, resize(b, special_register(e, FORMAT(b, "nctaid.%c", *axis)), TY_I64, false)),
+        resize(b, special_register(e, FORMAT(b, "ctaid.%c", *axis)), TY_I64, false));
+  return add_imm(b, add(b, e->global_scratch, multiply_imm(b, block, e->c->kernel.scratch_bytes)),
+                 (int64_t)TENSOR_MAP_BYTES * e->tensor_maps++);
+}
+
+void wait_for_stores(Emitter *e, bool complete) {
+  statement(e->b, "nvvm.cp.async.bulk.wait_group {group = 0 : i32%s}", complete ? "" : ", read");
+}
+
+// The first warp builds the map in shared memory and publishes it. No other warp issues TMA.
+static Node *build_tensor_map(Emitter *e, Op op) {
+  Builder *b = e->b;
+  Node *draft = scratch_address(e, op), *map = next_global_slot(e);
+  need_ptx(e, PTX_TENSOR_MAP_STRIDES_IN_BYTES);
+  Guard warp = begin_guard(e, is_first_warp(e));
+  effect(b, TY_NONE, "llvm.store",
+         NODES(i32(b, 0), pointer_to(b, add(b, draft, multiply_imm(b, e->thread, 4)), SPACE_SHARED)));
+  effect(b, TY_NONE, "nvvm.bar.warp.sync", NODES(i32(b, -1)));
+  Guard lane = begin_guard(e, thread_bits_are(e, ~0U, 0));
+  fill_tensor_map(e, op, draft);
+  end_guard(e, lane);
+  effect(b, TY_NONE, "nvvm.bar.warp.sync", NODES(i32(b, -1)));
+  const char *publish =
+      "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [$0], [$1], 128;";
+  effect(b, TY_NONE, assembly(b, publish, "l,r", true), NODES(map, draft));
+  effect(b, TY_NONE, "nvvm.fence.proxy.acquire {scope = #nvvm.mem_scope<gpu>}",
+         NODES(pointer_to(b, map, SPACE_GENERIC), i32(b, TENSOR_MAP_BYTES)));
+  // Triton follows the fence with an empty bulk group, and only that sequence is known to work on hardware.
+  statement(b, "nvvm.cp.async.bulk.commit.group");
+  wait_for_stores(e, false);
+  end_guard(e, warp);
+  return map;
+}
+
+void emit_make_descriptor(Emitter *e, Op op) {
+  Value descriptor = result_of(op);
+  int last = last_field(descriptor_rank(descriptor));
+  Node **fields = new_nodes(e, last + 1);
+  for (int field = 0; field < last; field++)
+    fields[field] = scalar_of(e, descriptor_field(descriptor, field));
+  if (is_tensor_map(descriptor))
+    fields[last] = build_tensor_map(e, op);
+  else
+    fields[last] = constant(e->b, TY_I1, int_attr(op, ATTR_PADDING, PAD_ZERO) == PAD_NAN);
+  bind_nodes(e, descriptor, fields);
+}
