@@ -10,6 +10,19 @@ typedef struct {
 
 bool is_dot(Op op) { return kind_of(op) == OP_DOT || kind_of(op) == OP_DOT_SCALED; }
 
+// Whether each element of its results stands where its operands' did.
+static bool keeps_places(Op op) {
+  OpKind kind = kind_of(op);
+  return class_of(op) == CLASS_ELEMENTWISE || kind == OP_ELEMENTWISE_INLINE_ASM ||
+         kind == OP_MAP_ELEMENTWISE || kind == OP_SCAN;
+}
+
+static BitMap first_of_each_pair(int bits) {
+  BitMap map = {0};
+  bitmap_push_bits(&map, low_mask(bits) << 1);
+  return map;
+}
+
 static void visit(Search *search, Value value, Origin path) {
   Op op = path.op = definer(value);
   if (!is_tensor(value) || is_null(op) || map_get(&search->seen, value.ptr))
@@ -20,12 +33,20 @@ static void visit(Search *search, Value value, Origin path) {
     PUSH(search->arena, search->found, path);
     return;
   }
+  if (kind == OP_IF) {
+    path.direct = false;
+    visit(search, yielded(branch_for(op, true), number_of(value)), path);
+    visit(search, yielded(branch_for(op, false), number_of(value)), path);
+    return;
+  }
   BitMap step = bitmap_identity(index_bits_of(value));
   if (class_of(op) == CLASS_VIEW || kind == OP_BROADCAST)
     step = source_index_map(op);
   else if (kind == OP_JOIN || kind == OP_UNPACK_FP4)
     step = bitmap_without(step.bits, 1);
-  else if (class_of(op) != CLASS_ELEMENTWISE && kind != OP_ELEMENTWISE_INLINE_ASM)
+  else if (kind == OP_SPLIT)
+    step = first_of_each_pair(step.bits);
+  else if (!keeps_places(op))
     return;
   path.index = bitmap_compose(&step, &path.index);
   path.whole &= kind != OP_BROADCAST;
@@ -39,6 +60,37 @@ OriginList find_origins(Arena *arena, Value operand) {
   visit(&search, operand,
         (Origin){.index = bitmap_identity(index_bits_of(operand)), .whole = true, .direct = true});
   return search.found;
+}
+
+static void add_passed_values(Arena *arena, Op control, Value value, ValueList *work) {
+  int index = kind_of(control) == OP_WHILE ? -1 : carried_number(value);
+  if (kind_of(control) == OP_IF) {
+    PUSH(arena, *work, yielded(branch_for(control, true), index));
+    PUSH(arena, *work, yielded(branch_for(control, false), index));
+  } else if (index >= 0) {
+    PUSH(arena, *work, carried_first(control, index));
+    PUSH(arena, *work, carried_next(control, index));
+  }
+}
+
+Map find_sources(Arena *arena, ValueList values) {
+  Map sources = {.arena = arena};
+  ValueList work = {0};
+  FOR_EACH (value, values)
+    PUSH(arena, work, value);
+  while (work.count) {
+    Value value = work.at[--work.count];
+    if (!value.ptr || map_get(&sources, value.ptr))
+      continue;
+    map_set(&sources, value.ptr, arena);
+    Op owner = owner_of(value);
+    if (class_of(owner) == CLASS_CONTROL)
+      add_passed_values(arena, owner, value, &work);
+    else if (!accesses_memory(owner))
+      FOR_EACH_OPERAND (source, all_operands(owner))
+        PUSH(arena, work, source);
+  }
+  return sources;
 }
 
 // The index bit that leads to the next element in memory.

@@ -22,10 +22,10 @@ def product(a, b, c, sums, size, TILE: tl.constexpr = 64, WAY: tl.constexpr = ""
     total = tl.zeros((TILE, TILE), tl.float32)
     for k in tl.range(0, size, 64, warp_specialize=WAY == "roles"):
         x = tl.load(a + rows[:, None] * size + k + ks, k + ks[None, :] < size, 1.0 if WAY == "ones" else 0.0)  # the load of a
-        if WAY != "branch" or k != 64:
+        if WAY != "branch" or tl.max(total) != 64:
             total = tl.dot(x, tl.load(b + (k + ks[:, None]) * TILE + rows), total)  # the dot
         if WAY == "acq_rel" or WAY == "relaxed":
-            tl.atomic_add(sums + k, 1.0, sem=WAY)  # the atomic
+            total += tl.atomic_add(sums + k, 1.0, sem=WAY)  # the atomic
         if WAY == "store":
             tl.store(sums + k, 1.0)  # the store
     tl.store(c + rows[:, None] * TILE + rows, total.to(tl.float16))
@@ -134,7 +134,7 @@ def test_a_descriptor_from_the_host_has_unknown_extents_without_tma(emulate):
         ({"WAY": "acq_rel"}, f"atomic on sums at {place_of(product, 'the atomic')}", "relaxed", {"WAY": "relaxed"}),
         ({"WAY": "store", "sums": A.view(np.float32)}, "the store to sums at", "share no allocation", {"WAY": "store"}),
         ({"WAY": "ones", "num_warps": 8}, "its `other` is not zero", "other=0", {"num_warps": 8}),
-        ({"WAY": "branch"}, "it is in a branch", "under a mask", {}),
+        ({"WAY": "branch"}, "a branch that a dot's result decides", "before the branch", {}),
         ({"WAY": "roles", "num_warps": 2, "TILE": 32}, "4, 8 or 16 warps", "num_warps=4", {"WAY": "roles", "TILE": 32}),
         ({"num_stages": 20}, "lowered from 20 to 14", "num_stages=14", {"num_stages": 14}),
     ],

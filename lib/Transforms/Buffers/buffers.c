@@ -1,5 +1,6 @@
 #include "Transforms/Buffers/buffers.h"
 
+#include "Analysis/divergence.h"
 #include "IR/glue.h"
 #include "Layout/shared.h"
 #include "Layout/tensor_memory.h"
@@ -50,9 +51,17 @@ Value create_read(Cursor at, Value view) {
   return create_value(at, OP_READ, tensor_type(&shape, element_type(type_of(view))), VALUES(view));
 }
 
+// A read stays outside the loops that its user is in, but enters the branches.
+static Op place_to_read(Compile *c, Value value, Op user) {
+  Op place = ancestor_in(defining_block(value), user);
+  while (kind_of(place) == OP_IF && !same_op(place, user) && !may_diverge(c->arena, place))
+    place = ancestor_in(branch_around(block_of(place), user), user);
+  return place;
+}
+
 void read_at_each_use(Compile *c, Value value, Value view) {
   for (MlirOpOperand use; (use = mlirValueGetFirstUse(value)).ptr;) {
-    Cursor at = before(c, ancestor_in(defining_block(value), user_of(use)));
+    Cursor at = before(c, place_to_read(c, value, user_of(use)));
     at.loc = mlirValueGetLocation(value);
     set_operand(user_of(use), use_index(use), create_read(at, view));
   }

@@ -16,12 +16,17 @@ static void blame(Slice *slice, const char *what, Op op) {
         "compute them from the loop's counter and from plain loads"};
 }
 
+static bool can_be_repeated(Op op) {
+  return is_pure(op) || kind_of(op) == OP_IF || (kind_of(op) == OP_LOAD && !is_volatile(op));
+}
+
 static void add_inputs(Slice *slice, Op op) {
   FOR_EACH_OPERAND (value, all_operands(op))
     add_value(slice, value);
   for (int region = 0; region < region_count(op); region++)
     FOR_EACH_OP (inner, region_of(op, region)) {
-      bool is_passive = is_pure(inner) || kind_of(inner) == OP_IF || is_terminator(inner);
+      bool is_passive = is_terminator(inner) ||
+                        (can_be_repeated(inner) && !(accesses_memory(inner) && is_in_combiner(inner)));
       if (!is_passive && !has_attr(op, MARK_PROLOGUE))
         blame(slice, "control flow that has effects", op);
       add_inputs(slice, inner);
@@ -42,8 +47,7 @@ static void add_value(Slice *slice, Value value) {
   map_set(&slice->needed, op.ptr, slice);
   if (kind_of(op) == OP_ALLOC)
     return; // A prologue's ring, which is about to leave the loop.
-  bool can_be_repeated = is_pure(op) || kind_of(op) == OP_IF || (kind_of(op) == OP_LOAD && !is_volatile(op));
-  if (!can_be_repeated)
+  if (!can_be_repeated(op))
     blame(slice, "work of the same trip", op);
   add_inputs(slice, op);
 }
@@ -69,12 +73,12 @@ Slice slice_for(Compile *c, Op loop, OpList producers) {
   return slice;
 }
 
-// Why the slice's loads cannot pass what earlier trips do.
+// Why the slice's loads cannot pass what earlier trips do. A release holds back only what comes before it.
 static Reason why_not_earlier(const Slice *slice) {
   Compile *c = slice->c;
   VEC(Footprint) moved = {0}, writes = {0};
   FOR_EACH_IN (op, c, slice->loop) {
-    if (synchronises(op))
+    if (acquires(op))
       return why_not_passed(c->arena, op);
     if (writes_memory(op))
       PUSH(c->arena, writes, footprint_of(c, op));
@@ -91,9 +95,28 @@ static Reason why_not_earlier(const Slice *slice) {
   return NO_REASON;
 }
 
+static Op release_in(Compile *c, Op op) {
+  FOR_EACH_IN (inner, c, op)
+    if (releases(inner))
+      return inner;
+  return releases(op) ? op : (Op){0};
+}
+
+// A ring is waited for by its first reader, which is too late for a release on the way there.
+static Reason why_not_awaited_late(Compile *c, Op load) {
+  Op reader = next_to_touch(next_op(load), buffer_filled_by(load));
+  for (Op op = load; !same_op(op, reader); op = next_op(op)) {
+    Op release = region_count(op) || releases(op) ? release_in(c, op) : (Op){0};
+    if (!is_null(release))
+      return why_not_passed(c->arena, release);
+  }
+  return NO_REASON;
+}
+
 Reason why_not_ahead(Compile *c, Op loop, Op producer) {
   Slice slice = slice_for(c, loop, (OpList){&producer, 1, 1});
-  return slice.obstacle.cause ? slice.obstacle : why_not_earlier(&slice);
+  Reason obstacle = slice.obstacle.cause ? slice.obstacle : why_not_earlier(&slice);
+  return obstacle.cause || !is_load_into_buffer(producer) ? obstacle : why_not_awaited_late(c, producer);
 }
 
 OpList hopeful_among(Compile *c, OpList producers) {
@@ -123,8 +146,10 @@ static void guard(Compile *c, Op op, Value enabled) {
   case OP_LOAD:
   case OP_COPY: set_mask(op, only_if(at, enabled, get_mask(op), get_ptr(op))); break;
   case OP_FOR:
-    FOR_EACH_OP (inner, body_of(op))
-      guard(c, inner, enabled);
+  case OP_IF:
+    for (int region = 0; region < region_count(op); region++)
+      FOR_EACH_OP (inner, region_of(op, region))
+        guard(c, inner, enabled);
     break;
   default: break;
   }

@@ -29,6 +29,7 @@ typedef struct {
   bool hopeful;          // It is that wide only if some dividend is not negative.
   int vector;            // The most elements that one instruction can load.
   uint32_t inner_bit;
+  bool steers; // Another load of its loop takes its address or mask from it.
 } Load;
 
 static void add_wishes(Compile *c, const AxisTable *axes, StagedDot *dot, MmaOperand which, Map *wishes) {
@@ -111,7 +112,10 @@ static void stage_load(Compile *c, const Load *load) {
   Op op = load->op;
   bool may_run_ahead = kind_of(parent_of(op)) == OP_FOR;
   bool gives_fragments_in_loop = loop_depth(op) > 0 && load->wish.read_by_threads;
-  if (!load->obstacle && (may_run_ahead || load->wish.read_in_place || gives_fragments_in_loop)) {
+  // That other load runs ahead with a repeat of this one, and no buffer can be read so early.
+  bool stays_in_registers = may_run_ahead && load->steers;
+  if (!load->obstacle && !stays_in_registers &&
+      (may_run_ahead || load->wish.read_in_place || gives_fragments_in_loop)) {
     replace_by_copy(c, load);
     return;
   }
@@ -119,7 +123,7 @@ static void stage_load(Compile *c, const Load *load) {
     set_int(op, MARK_PREFETCH, load->vector);
     set_int(op, MARK_NOT_COPIED, load->obstacle);
   }
-  if (gives_fragments_in_loop && is_plain_data(result_of(op)))
+  if (gives_fragments_in_loop && !stays_in_registers && is_plain_data(result_of(op)))
     pass_through_buffer(c, load);
 }
 
@@ -211,8 +215,7 @@ static void report_if_left_out(Compile *c, Op load, bool feeds_dot) {
     note_finding(c, loc_of(load), ABOUT_PIPELINING, weight, what,
                  (Reason){"it is in a while loop", "a for loop"});
   else if (feeds_dot && kind_of(parent) != OP_FOR)
-    note_finding(c, loc_of(load), ABOUT_PIPELINING, weight, what,
-                 (Reason){"it is in a branch", "load before the branch, under a mask"});
+    note_finding(c, loc_of(load), ABOUT_PIPELINING, weight, what, why_in_branch(c, load));
   else if (feeds_dot && is_volatile(load))
     note_finding(c, loc_of(load), ABOUT_PIPELINING, weight, what,
                  (Reason){"it is volatile", "drop volatile=True"});
@@ -222,12 +225,80 @@ static void report_if_left_out(Compile *c, Op load, bool feeds_dot) {
                 (Reason){"it feeds no dot", "name the stages in its loop: tl.range(..., num_stages=3)"});
 }
 
+static Map sources_of_factors(Compile *c, Op func) {
+  ValueList factors = {0};
+  FOR_EACH_IN (op, c, func)
+    for (MmaOperand which = MMA_A; is_dot(op) && which <= last_mma_operand(op); which++)
+      if (which != MMA_ACC)
+        PUSH(c->arena, factors, mma_operand(op, which));
+  return find_sources(c->arena, factors);
+}
+
+static Map sources_of_addresses(Compile *c, OpList loads) {
+  ValueList inputs = {0};
+  FOR_EACH (load, loads)
+    FOR_EACH_OPERAND (value, all_operands(load))
+      PUSH(c->arena, inputs, value);
+  return find_sources(c->arena, inputs);
+}
+
+static bool feeds_a_dot(const Map *factor_sources, Op load) {
+  return is_tensor(result_of(load)) && map_get(factor_sources, result_of(load).ptr);
+}
+
+static void stage_loads(Compile *c, const AxisTable *axes, Op func, const Map *wishes,
+                        const Map *factor_sources) {
+  OpList wanted = {0};
+  FOR_EACH_IN (op, c, func) {
+    if (kind_of(op) != OP_LOAD && kind_of(op) != OP_DESCRIPTOR_LOAD)
+      continue;
+    report_if_left_out(c, op, feeds_a_dot(factor_sources, op));
+    if (kind_of(op) == OP_DESCRIPTOR_LOAD || feeds_a_dot(factor_sources, op) || is_asked_to_run_ahead(op))
+      PUSH(c->arena, wanted, op);
+  }
+  Map address_sources = sources_of_addresses(c, wanted);
+  VEC(Load) loads = {0};
+  FOR_EACH (op, wanted) {
+    if (kind_of(op) != OP_LOAD)
+      continue;
+    Load load = describe_load(c, axes, op, map_get(wishes, op.ptr));
+    load.steers = map_get(&address_sources, result_of(op).ptr);
+    PUSH(c->arena, loads, load);
+  }
+  FOR_EACH_AT (load, loads)
+    stage_load(c, load);
+}
+
+typedef struct {
+  AxisTable axes;
+  Map factor_sources;
+} Facts;
+
+static Facts find_facts(Compile *c, Op func) {
+  return (Facts){analyse_axes(c->arena, func), sources_of_factors(c, func)};
+}
+
+static Facts tidy_up(Compile *c, Op func) {
+  remove_dead_code(c, func);
+  ir_simplify(func);
+  return find_facts(c, func);
+}
+
+// Gives loads the form in which they are best staged.
+static Facts rewrite_loads(Compile *c, Op func) {
+  ir_simplify(func);
+  Facts facts = find_facts(c, func);
+  while (merge_alternative_loads(c, &facts.axes, func, &facts.factor_sources))
+    facts = tidy_up(c, func);
+  if (take_loads_out_of_branches(c, &facts.axes, func, &facts.factor_sources))
+    facts = tidy_up(c, func);
+  return load_repeats_once(c, &facts.axes, func) ? find_facts(c, func) : facts;
+}
+
 bool stage(Compile *c, Op module) {
   Op func = kernel_of(module);
-  ir_simplify(func);
-  AxisTable axes = analyse_axes(c->arena, func);
-  if (load_repeats_once(c, &axes, func))
-    axes = analyse_axes(c->arena, func);
+  Facts facts = rewrite_loads(c, func);
+  AxisTable axes = facts.axes;
 
   Ranges ranges = {&axes, {.arena = c->arena}};
   FOR_EACH_OF_KIND (loop, c, func, OP_FOR) // For the pipeline pass, which has no facts about alignment.
@@ -246,21 +317,10 @@ bool stage(Compile *c, Op module) {
     PUSH(c->arena, dots, dot);
   }
 
-  VEC(Load) loads = {0};
-  FOR_EACH_OF_KIND (op, c, func, OP_LOAD) {
-    const Wish *wish = map_get(&wishes, op.ptr);
-    report_if_left_out(c, op, wish != NULL);
-    if (wish || is_asked_to_run_ahead(op))
-      PUSH(c->arena, loads, describe_load(c, &axes, op, wish));
-  }
-  FOR_EACH_AT (load, loads)
-    stage_load(c, load);
+  stage_loads(c, &axes, func, &wishes, &facts.factor_sources);
   FOR_EACH_IN (op, c, func)
     switch (kind_of(op)) {
-    case OP_DESCRIPTOR_LOAD:
-      report_if_left_out(c, op, map_get(&wishes, op.ptr) != NULL);
-      stage_tma_load(c, op);
-      break;
+    case OP_DESCRIPTOR_LOAD: stage_tma_load(c, op); break;
     case OP_DESCRIPTOR_STORE:
     case OP_DESCRIPTOR_REDUCE: stage_tma_store(c, op); break;
     case OP_GATHER: stage_gather(c, op); break;
@@ -269,5 +329,6 @@ bool stage(Compile *c, Op module) {
     }
   find_restarts(c, dots);
   stage_dots(c, func, dots);
+  delay_releases(c, func);
   return true;
 }

@@ -3,6 +3,7 @@
 #define DOTPTX_TRANSFORMS_STAGE_STAGE_H
 
 #include "Analysis/axis.h"
+#include "IR/findings.h"
 #include "Mma/mma.h"
 
 // How a dot's operands lie in global memory, which is known only while the loads are still there.
@@ -16,6 +17,11 @@ typedef struct {
 typedef VEC(StagedDot) StagedDots;
 
 bool load_repeats_once(Compile *c, const AxisTable *axes, Op func); // Whether it changed anything.
+// These two say whether they changed anything, and leave dead code.
+bool merge_alternative_loads(Compile *c, const AxisTable *axes, Op func, const Map *factor_sources);
+bool take_loads_out_of_branches(Compile *c, const AxisTable *axes, Op func, const Map *factor_sources);
+Reason why_in_branch(Compile *c, Op load); // Of one that this has left there.
+void delay_releases(Compile *c, Op func);
 void find_restarts(Compile *c, StagedDots dots);
 void stage_dots(Compile *c, Op func, StagedDots dots);
 
