@@ -42,6 +42,7 @@ ROOMS: dict[str, dict[str, list[str]]] = {
         "SelectMma": ["."],
         "Stage": ["Buffers"],
         "Layouts": ["Buffers"],
+        "StealWork": ["."],
         "Memory": ["Order"],
         "Rings": ["Buffers", "Order"],
         "Roles": ["Rings"],

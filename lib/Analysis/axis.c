@@ -560,6 +560,7 @@ static void add_hopes(AxisTable *table, Op func) {
       continue;
     Value value = result_of(op);
     Axis axis = with_hints(op, value, of_result(table, op, value));
+    axis = aligned_to(axis, log2_of(int_attr(op, ATTR_MULTIPLE, 1)), 0);
     add_assumptions(table, value, &axis);
     map_set(&table->hopes, value.ptr, arena_copy(arena, &axis, sizeof axis));
   }

@@ -42,7 +42,7 @@ typedef VEC(Assumption) Assumptions;
 
 typedef struct {
   Map facts;
-  Map hopes; // Better ones, which hold if no tile.natural on the way finds a negative number.
+  Map hopes; // Better ones, which hold if the test of every tile.natural on the way passes.
   Assumptions assumed;
 } AxisTable;
 

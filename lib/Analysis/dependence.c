@@ -53,10 +53,14 @@ static bool commute(Op a, Op b) {
          mlirTypeEqual(type_of(accessed_pointer(a)), type_of(accessed_pointer(b)));
 }
 
+static Value coordinate(Op access, int dim) {
+  return takes_input(access, IN_Y_OFFSET) ? get_y_offset(access) : operand_at(get_indices(access), dim);
+}
+
 // A cluster's slice or a panel lies within the whole block from its coordinates.
 static Gap coordinate_gap(Op a, Op b, int dim, Op loop) {
-  Linear of_a = linear_form(operand_at(get_indices(a), dim));
-  Linear of_b = linear_form(operand_at(get_indices(b), dim));
+  Linear of_a = linear_form(coordinate(a, dim));
+  Linear of_b = linear_form(coordinate(b, dim));
   return linear_gap(&of_a, &of_b, loop);
 }
 
@@ -70,7 +74,8 @@ static Meeting meeting_of_blocks(Op a, Op b, Op loop) {
     return MEET_PERHAPS;
   Shape block = descriptor_block(get_descriptor(a));
   const Linear corner = {0};
-  for (int dim = 0; dim < block.rank; dim++) {
+  int first_known = moves_rows(a) || moves_rows(b) ? 1 : 0;
+  for (int dim = first_known; dim < block.rank; dim++) {
     int extent = 1 << block.bits[dim];
     if (linear_never_meet(&corner, extent, &corner, extent, coordinate_gap(a, b, dim, loop)))
       return block.rank == 1 ? MEET_NEVER : MEET_IF_ROWS_OVERLAP;
@@ -109,7 +114,7 @@ bool meets_itself_in_place(const Footprint *access, Op loop) {
     Gap gap = linear_gap(address, address, loop);
     return linear_bits_that_agree(address, address, access->element_bytes, gap) == low_mask(address->bits);
   }
-  if (!share_a_descriptor(access->op, access->op, loop))
+  if (moves_rows(access->op) || !share_a_descriptor(access->op, access->op, loop))
     return false;
   Shape block = descriptor_block(get_descriptor(access->op));
   for (int dim = 0; dim < block.rank; dim++)

@@ -12,8 +12,9 @@ bool is_atomic(Op op);
 bool is_volatile(Op op);
 bool is_foreign(Op op); // Impure assembly or an impure call, which may do anything.
 
-bool accesses_memory(Op op);   // At an address that it names.
-bool writes_memory(Op op);     // The same.
+bool accesses_memory(Op op); // At an address that it names.
+bool writes_memory(Op op);   // The same.
+static inline bool reads_descriptor(Op op) { return is_descriptor_access(op) && !writes_memory(op); }
 Value accessed_pointer(Op op); // Or descriptor.
 Value access_mask(Op op);      // Of an access through pointers. It may be null.
 

@@ -29,7 +29,7 @@ static void visit(Search *search, Value value, Origin path) {
     return;
   map_set(&search->seen, value.ptr, search);
   OpKind kind = kind_of(op);
-  if (is_dot(op) || kind == OP_LOAD || kind == OP_DESCRIPTOR_LOAD) {
+  if (is_dot(op) || kind == OP_LOAD || kind == OP_DESCRIPTOR_LOAD || kind == OP_DESCRIPTOR_GATHER) {
     PUSH(search->arena, search->found, path);
     return;
   }

@@ -20,4 +20,7 @@ static inline Value first_src(Op op) { return operand_at(get_srcs(op), 0); } // 
 uint32_t axis_mask(Op op); // The index bits that a reduction or scan runs over.
 uint32_t warp_bits_in(const Layout *layout, uint32_t index_bits); // Those of them that select a warp.
 
+// The *mailbox* of tile.next_program: a ring of answers, with mbarriers for those that are full and vacant.
+enum { MAILBOX_SLOTS = 4, MAILBOX_BYTES = MAILBOX_SLOTS * (LAUNCH_ANSWER_BYTES + 2 * MBARRIER_BYTES) };
+
 #endif

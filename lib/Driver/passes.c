@@ -14,6 +14,7 @@ const Pass passes[] = {
     {"select-mma", "Choose an instruction for each dot", select_mma},
     {"stage", "Put the operands of dots in shared and tensor memory", stage},
     {"assign-layouts", "Give each data tensor a layout", assign_layouts},
+    {"steal-work", "Let a block go on to programs that have not started", steal_work},
     {"pipeline", "Run loads ahead and wait for MMAs late, as deep as memory allows", pipeline},
     {"plan-memory", "Give each buffer an offset", plan_memory},
     {"place-sync", "Add the barriers and fences that are needed", place_sync},

@@ -2,12 +2,39 @@
 
 #include <mlir-c/BuiltinAttributes.h>
 
-bool is_tensor_map(Value descriptor) {
-  MlirAttribute types = get_attr(function_around(owner_of(descriptor)), MARK_TMA);
+static bool is_listed(Value descriptor, AttrName list) {
+  MlirAttribute types = get_attr(function_around(owner_of(descriptor)), list);
   for (intptr_t i = 0; types.ptr && i < mlirArrayAttrGetNumElements(types); i++)
     if (mlirAttributeEqual(mlirArrayAttrGetElement(types, i), mlirTypeAttrGet(type_of(descriptor))))
       return true;
   return false;
+}
+
+bool is_tensor_map(Value descriptor) { return is_listed(descriptor, MARK_TMA); }
+
+bool is_tensor_map_for_rows(Value descriptor) { return is_listed(descriptor, MARK_TMA_ROWS); }
+
+bool arrives_as_tensor_map(Value parameter) {
+  MlirAttribute all = get_attr(owner_of(parameter), ATTR_ARG_ATTRS);
+  MlirStringRef name = mlirStringRefCreateFromCString("dotptx.tensor_map");
+  return is_tensor_map(parameter) ||
+         (all.ptr &&
+          mlirDictionaryAttrGetElementByName(mlirArrayAttrGetElement(all, number_of(parameter)), name).ptr);
+}
+
+bool moves_rows(Op access) { return takes_input(access, IN_X_OFFSETS) || find_input(access, IN_ROWS).ptr; }
+
+Layout layout_of_rows(int row_bits, int thread_bits) {
+  Layout layout = layout_replicated(thread_bits);
+  bitmap_push_bits(&layout.reg, low_mask(TMA_GATHER_BITS));
+  int bit = TMA_GATHER_BITS;
+  for (int warp = LANE_BITS; warp < min_int(thread_bits, LANE_BITS + WARPGROUP_BITS) && bit < row_bits;
+       warp++)
+    layout.thread.image[warp] = 1U << bit++;
+  for (int lane = 0; lane < LANE_BITS && bit < row_bits; lane++)
+    layout.thread.image[lane] = 1U << bit++;
+  bitmap_push_bits(&layout.reg, low_mask(row_bits) & ~low_mask(bit));
+  return layout;
 }
 
 // The op that makes a descriptor has its fields in order. So do the parameters after one from the host.

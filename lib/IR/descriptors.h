@@ -20,6 +20,14 @@ static inline Shape descriptor_block(Value descriptor) {
 static inline int descriptor_rank(Value descriptor) { return descriptor_block(descriptor).rank; }
 
 bool is_tensor_map(Value descriptor); // Whether TMA serves it, as import decided.
+// Whether it serves gathers or scatters, whose tiles have many rows although the block has one.
+bool is_tensor_map_for_rows(Value descriptor);
+// A parameter with the attribute `dotptx.tensor_map` does so even if TMA does not serve it.
+bool arrives_as_tensor_map(Value parameter);
+bool moves_rows(Op access); // A gather or a scatter, staged or not.
+// Of the numbers of those rows. A thread has the four of one instruction, and several warps take part, since
+// each issues only one instruction at a time.
+Layout layout_of_rows(int row_bits, int thread_bits);
 // Its base, an extent or a stride. Null unless its source can be seen.
 Value descriptor_field(Value descriptor, int field);
 

@@ -21,6 +21,7 @@ static const struct {
                           "specialised warps, and a TMA load that all blocks of a cluster need"},
     [SWITCH_TWO_CTA] = {"two-cta", false, "a tcgen05 dot that a specialised warp issues"},
     [SWITCH_PREFETCH_FRAGMENTS] = {"prefetch-fragments", false, "a loop whose copies run ahead"},
+    [SWITCH_STEAL_WORK] = {"steal-work", false, "the pass of that name"},
 };
 
 // Moves `list` to its next name, and returns the length of that, or 0 at the end.

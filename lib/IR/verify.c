@@ -193,6 +193,12 @@ static const char *tma_fault(Op op) {
   if (get_indices(op).count != block.rank)
     return "needs an index for each of the descriptor's dimensions";
   Ty ty = ty_of_type(ir_descriptor_block(type_of(get_descriptor(op))));
+  if (moves_rows(op)) {
+    Shape view = shape_of(get_view(op));
+    block.bits[0] = index_bits_of(get_rows(op));
+    if (block.rank != 2 || view.rank != 2 || view.bits[0] != block.bits[0] || view.bits[0] < TMA_GATHER_BITS)
+      return "needs a matrix of four rows or more, and a number for each";
+  }
   if (index_bits_of(get_view(op)) > shape_bits(&block) || ty_of(get_view(op)) != ty)
     return "needs a view of the descriptor's block, or of a part of it";
   return shared_view_fault(op);

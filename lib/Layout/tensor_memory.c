@@ -22,6 +22,26 @@ BitMap tensor_memory_scales(int row_bits, int block_bits) {
   return placement;
 }
 
+// A chunk is a matrix of 32 lines by 16 bytes, and a line holds the blocks of four rows that are 32 apart.
+BitMap scales_in_chunks(int row_bits, int block_bits) {
+  uint32_t row = 1U << block_bits;
+  BitMap order = bitmap_identity(SCALE_CHUNK_BLOCK_BITS);
+  bitmap_push_bits(&order, (low_mask(SCALE_CHUNK_ROW_BITS) & ~low_mask(QUARTER_BITS)) * row);
+  bitmap_push_bits(&order, low_mask(QUARTER_BITS) * row);
+  bitmap_push_bits(&order, low_mask(row_bits + block_bits) & ~bitmap_span(&order));
+  return bitmap_invert(&order, row_bits + block_bits);
+}
+
+bool are_scales_in_chunks(const BitMap *placement, int block_bits) {
+  BitMap wanted = scales_in_chunks(placement->bits - block_bits, block_bits);
+  for (int bit = 0; bit < placement->bits; bit++) {
+    bool is_within_chunk = wanted.image[bit] < 1U << (SCALE_CHUNK_ROW_BITS + SCALE_CHUNK_BLOCK_BITS);
+    if (is_within_chunk && placement->image[bit] != wanted.image[bit])
+      return false;
+  }
+  return true;
+}
+
 int tensor_memory_columns(const BitMap *placement) {
   return power_at_least((int)(bitmap_span(placement) % TMEM_LANE / TMEM_COLUMN_BYTES) + 1);
 }

@@ -134,6 +134,10 @@ MmaPlan get_plan(const Compile *c, Op op);
 Completion completion_of(Op op);          // DONE_AT_ISSUE for what is not a tile.mma.
 Dot measure_dot(const Compile *c, Op op); // The dimensions, the accumulator's type, and what the block has.
 
+BitMap scales_in_tensor_memory(Value scales); // Their placement there.
+// The columns of tensor memory to which MMAs copy scales from one slot of a shared buffer; usually 0.
+int columns_for_scales(Value buffer);
+
 int widest_operand_bits(int warp_bits, int max_registers); // The logarithm of its registers.
 
 // For the generations. The step of bit `bit` of dimension `dim` in an operand's flat index; 0 past its end.

@@ -1,4 +1,5 @@
 // Version 5: tcgen05. One thread issues an instruction, whose accumulator and scales are in tensor memory.
+#include "Layout/tensor_memory.h"
 #include "Mma/mma.h"
 
 enum {
@@ -34,6 +35,24 @@ static const char *fit(Arena *arena, MmaPlan *plan) {
     return arena_format(arena, "the accumulator needs %d columns of tensor memory; tcgen05 has %d%s", columns,
                         room, dot->scale ? " beside the scales" : "");
   return NULL;
+}
+
+BitMap scales_in_tensor_memory(Value scales) {
+  Shape shape = shape_of(scales);
+  return tensor_memory_scales(shape.bits[shape.rank - 2], shape.bits[shape.rank - 1]);
+}
+
+// Columns belong to a slot because the manual orders a copy before later MMAs, but not after earlier ones.
+int columns_for_scales(Value buffer) {
+  int columns = 0;
+  FOR_EACH_USE_OF_VIEWS (use, buffer) {
+    Input input = input_of(use);
+    if (space_of(buffer) != SPACE_SHARED || (input != IN_A_SCALE && input != IN_B_SCALE))
+      continue;
+    BitMap placement = scales_in_tensor_memory(get_input(user_of(use), input));
+    columns = max_int(columns, tensor_memory_columns(&placement));
+  }
+  return columns;
 }
 
 const MmaGen mma_v5 = {.version = 5,

@@ -33,6 +33,10 @@ typedef enum {
   FEAT_TRADE_REGISTERS = 1 << 20, // setmaxnreg: 9.0 on with a or f
   FEAT_CLUSTERS = 1 << 21,        // 9.0 on
   FEAT_LDMATRIX = 1 << 22,        // 7.5 on
+  FEAT_TMA_GATHER = 1 << 23,      // tile::gather4: 10.0 on
+  FEAT_TMA_SCATTER = 1 << 24,     // tile::scatter4: 10.x and 11.0 with a or f
+  FEAT_LAUNCH_CONTROL = 1 << 25,  // clusterlaunchcontrol: 10.0 on
+  FEAT_LAUNCH_CONTROL_FOR_CLUSTER = 1 << 26, // Its answer is multicast: 10.0 on with a or f
 } Feature;
 
 // What the blocks on one multiprocessor share.

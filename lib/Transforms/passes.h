@@ -11,6 +11,7 @@ bool guard_signs(Compile *c, MlirOperation module);
 bool select_mma(Compile *c, MlirOperation module);
 bool stage(Compile *c, MlirOperation module);
 bool assign_layouts(Compile *c, MlirOperation module);
+bool steal_work(Compile *c, MlirOperation module);
 bool pipeline(Compile *c, MlirOperation module);
 bool plan_memory(Compile *c, MlirOperation module);
 bool place_sync(Compile *c, MlirOperation module);

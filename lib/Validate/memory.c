@@ -1,6 +1,6 @@
 // The plan of shared and tensor memory, checked from the offsets that it has left in the IR.
 #include "Analysis/scratch.h"
-
+#include "Mma/mma.h"
 #include "Transforms/Memory/place_sync.h"
 #include "Validate/checks.h"
 
@@ -19,6 +19,8 @@ static Area area_of(const Compile *c, Op op) {
     area.size = int_attr(op, ATTR_SLOTS, 0) * int_attr(op, ATTR_SLOT_SIZE, 0);
   } else if (kind_of(op) == OP_SIGNALS) {
     area.size = int_attr(op, ATTR_COUNT, 0) * MBARRIER_BYTES;
+  } else if (kind_of(op) == OP_NEXT_PROGRAM) {
+    area.size = is_in_role(op) ? 0 : MAILBOX_BYTES; // The roles share the workers'.
   } else {
     int least = scratch_of(c, op).least;
     area.start = int_attr(op, MARK_SCRATCH, -1);
@@ -26,6 +28,21 @@ static Area area_of(const Compile *c, Op op) {
     area.is_too_small = area.size < least;
   }
   return area;
+}
+
+typedef VEC(Area) Areas;
+
+static Areas areas_in(Compile *c, Op kernel) {
+  Areas areas = {0};
+  FOR_EACH_IN (op, c, kernel) {
+    Area area = area_of(c, op);
+    if (area.size || area.is_too_small)
+      PUSH(c->arena, areas, area);
+    int columns = kind_of(op) == OP_ALLOC ? columns_for_scales(result_of(op)) * slot_count(result_of(op)) : 0;
+    if (columns)
+      PUSH(c->arena, areas, (Area){op, SPACE_TENSOR, int_attr(op, ATTR_TENSOR_OFFSET, -1), columns, false});
+  }
+  return areas;
 }
 
 Op find_unplaced_memory(Compile *c, Op module) {
@@ -37,11 +54,11 @@ Op find_unplaced_memory(Compile *c, Op module) {
     return kernel;
   if (columns)
     bytes -= TMEM_ADDRESS_BYTES;
-  FOR_EACH_IN (op, c, kernel) {
-    Area area = area_of(c, op);
+  Areas areas = areas_in(c, kernel);
+  FOR_EACH (area, areas) {
     int64_t room = area.space == SPACE_TENSOR ? columns : bytes;
-    if (area.is_too_small || (area.size && (area.start < 0 || area.size > room - area.start)))
-      return op;
+    if (area.is_too_small || area.start < 0 || area.size > room - area.start)
+      return area.op;
   }
   return (Op){0};
 }
@@ -61,7 +78,9 @@ static bool is_needed_at(Value buffer_or_view, MlirBlock home, Op op) {
 }
 
 // mbarriers last throughout, and another role may be at any point of its work.
-static bool lasts_throughout(Op op) { return kind_of(op) == OP_SIGNALS || is_in_role(op); }
+static bool lasts_throughout(Op op) {
+  return kind_of(op) == OP_SIGNALS || kind_of(op) == OP_NEXT_PROGRAM || is_in_role(op);
+}
 
 static bool is_in_use_at(Op earlier, Op later) {
   if (lasts_throughout(earlier) || lasts_throughout(later))
@@ -72,19 +91,14 @@ static bool is_in_use_at(Op earlier, Op later) {
 }
 
 Op find_overlapping_memory(Compile *c, Op module) {
-  VEC(Area) earlier = {0};
-  FOR_EACH_IN (op, c, kernel_of(module)) {
-    Area area = area_of(c, op);
-    if (!area.size)
-      continue;
-    FOR_EACH_AT (other, earlier) {
-      bool overlap = other->space == area.space && other->start < area.start + area.size &&
-                     area.start < other->start + other->size;
-      if (overlap && is_in_use_at(other->op, op))
-        return op;
+  Areas areas = areas_in(c, kernel_of(module));
+  FOR_EACH_AT (area, areas)
+    for (const Area *other = areas.at; other < area; other++) {
+      bool overlap = other->space == area->space && other->start < area->start + area->size &&
+                     area->start < other->start + other->size;
+      if (overlap && is_in_use_at(other->op, area->op))
+        return area->op;
     }
-    PUSH(c->arena, earlier, area);
-  }
   return (Op){0};
 }
 

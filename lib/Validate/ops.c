@@ -18,8 +18,8 @@ Op find_stranger_in_module(Compile *c, Op module) {
 }
 
 static bool is_removed_by_import(OpKind kind) {
-  return kind == OP_UNKNOWN || kind == OP_MODULE  || kind == OP_CAT ||
-         kind == OP_MAKE_TENSOR_PTR || kind == OP_ADVANCE || kind == OP_ASSUME;
+  return kind == OP_UNKNOWN || kind == OP_MODULE || kind == OP_CAT || kind == OP_MAKE_TENSOR_PTR ||
+         kind == OP_ADVANCE || kind == OP_ASSUME;
 }
 
 Op find_unknown_op(Compile *c, Op module) {
@@ -106,7 +106,8 @@ Op find_misplaced_operand(Compile *c, Op module) {
     const MmaGen *gen = form_of(mma)->gen;
     for (MmaOperand which = MMA_A; which <= last_mma_operand(mma); which++) {
       Space space = space_of(mma_operand(mma, which));
-      if (space != gen->home[which] && !(which == MMA_A && space == gen->computed_a))
+      bool is_copied = is_scale(which) && gen->home[which] == SPACE_TENSOR && space == SPACE_SHARED;
+      if (space != gen->home[which] && !is_copied && !(which == MMA_A && space == gen->computed_a))
         return mma;
     }
   }

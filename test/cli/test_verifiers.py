@@ -116,6 +116,11 @@ CASES = [
         ["tile.wait_copies tokens(%token) {pending = 0 : i32} : (!tile.token) -> ()"],
     ),
     ("can have a condition only if it is complete", ["tile.wait_stores condition(%c) : (i1) -> ()"]),
+    (
+        "needs a matrix of four rows or more",
+        [BUFFER, VIEW, "tile.tma_store %v, %d[%i] rows(%at) : (!m, !d, !at, i32) -> ()"],
+    ),
+    ("must be 32-bit signless integer", ["%r:4 = tile.next_program %c : (i1) -> (i1, i32, i32, i32)"]),
     ("can have only one of", ["%s = tile.signals {count = 1 : i32, everywhere, in_leader}"]),
     ("must be outside every loop and branch", ["scf.if %c { %r = tile.token }"]),
     (

@@ -15,6 +15,7 @@ SWITCHES = "overlap-mma overlap-tiles tile-epilogue warp-specialize overlap-soft
 SWITCHES += ["prefetch-fragments"]
 MIXED_SCHEDULE = 2
 PROMISED_SHARE = 0.5
+STEALING_SHARE = 0.2
 
 
 class Kind(NamedTuple):
@@ -110,4 +111,6 @@ def generate(seed: int) -> tuple[Kernel, dict[str, np.ndarray]]:
             continue
         if pick.random() < PROMISED_SHARE:
             promise_distinct(pick, kernel)
+        if pick.random() < STEALING_SHARE:
+            kernel.settings["enable"] = ",".join(filter(None, [kernel.settings.get("enable"), "steal-work"]))
         return kernel, expected

@@ -78,6 +78,7 @@ class Library:
         extra = (Arg * len(pointed_at))(*(to_arg(view.name, view) for view in pointed_at))
         launch = Launch(ctypes.sizeof(Launch), (int(settings["grid"]), 1, 1), args, len(args), ctypes.sizeof(Arg),
                         schedule=int(settings["schedule"]), seed=int(settings["order"]), threads=1,
+                        multiprocessors=int("steal-work" in settings.get("enable", "")),  # So that there is work to steal.
                         host_addresses=bool(pointed_at), extra_buffers=extra, extra_buffer_count=len(extra))  # fmt: skip
         self.call("module_launch", module, byref(launch), None)
 

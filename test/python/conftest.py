@@ -15,6 +15,19 @@ def emulate():
     return lambda arch=90, **keywords: dotptx.triton.enable(arch, "emulator", **keywords)
 
 
+@pytest.fixture(params=["early", "late"])
+def emulate_each_schedule(request, emulate):
+    """The same, with asynchronous work that ends as soon, and then as late, as it can."""
+
+    def start(arch, **keywords):
+        from triton.runtime.driver import driver
+
+        emulate(arch, **keywords)
+        driver.active._launch_options["schedule"] = request.param
+
+    return start
+
+
 @pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "triton"))

@@ -174,16 +174,17 @@ def test_blocks_that_tma_can_and_cannot_move(emulate):
 
 
 def test_triton_takes_over_the_kernel_as_it_was(emulate, empty_cache, monkeypatch):
-    """The refusal comes after the descriptors have been made pointers."""
+    """The refusal comes after the parameters have been fitted to the launcher."""
     real = _backend.compile
 
     def refusing_pointers(ttir, *args, **keywords):
-        if "tensordesc" not in ttir:
+        if "make_tensor_descriptor" in ttir:
             raise dotptx.CompileError("refused")
         return real(ttir, *args, **keywords)
 
     monkeypatch.setattr(_backend, "compile", refusing_pointers)
-    emulate(100, fallback=True)
+    emulate(80, fallback=True)
+    source, out = whole_numbers(16, 64), np.zeros((16, 64), np.float32)
     with pytest.warns(dotptx.triton.FallbackWarning, match="refused"):
-        compiled = check_expert_matmul()
-    assert not is_ours(compiled) and "gather4" in compiled.asm["ptx"]
+        compiled = copy_rows[(1,)](*(TensorDescriptor.from_tensor(x, [16, 32]) for x in (out, source)), 64)
+    assert not is_ours(compiled) and (out == source).all()

@@ -21,6 +21,7 @@ struct Emitter {
   Map values, index_tensors, symbols;
   Map wgmma_a_words; // For each MMA, its A as Words.
   OpList signals;
+  OpList thieves; // Each role's tile.next_program.
   Node *thread, *warp;
   Node *shared, *tensor_memory, *global_scratch; // Base addresses.
   Op fork;                                       // The tile.specialize, if there is one.

@@ -183,6 +183,8 @@ void emit_while(Emitter *e, Op op) {
   MlirBlock test = region_of(op, REGION_TEST), repeat = region_of(op, REGION_REPEAT);
   NodeList first = gather(e, op, get_inits(op));
   Loop loop = begin_loop(e->b, (int)first.count, first.at);
+  if (has_attr(op, MARK_PROGRAMS)) // A program needs no more registers than it did by itself.
+    stop_hoisting(e->b);
   scatter_to_arguments(e, op, test, loop.carried);
   NodeList passed = run_region(e, op, test);
   leave_unless(e->b, &loop, scalar_of(e, get_condition(terminator(test))), (int)passed.count, passed.at);

@@ -38,6 +38,7 @@ static void (*const emitters[OP_KINDS])(Emitter *, Op) = {
     [OP_IF] = emit_if,
     [OP_WHILE] = emit_while,
     [OP_SPECIALIZE] = emit_specialize,
+    [OP_NEXT_PROGRAM] = emit_next_program,
     [OP_LOAD] = emit_load,
     [OP_STORE] = emit_store,
     [OP_COPY] = emit_copy,

@@ -31,7 +31,7 @@ static Param describe_parameter(const Emitter *e, int index) {
   MlirType type = type_of(value);
   bool is_unsigned = false;
   if (ir_type_is_descriptor(type)) {
-    param.kind = is_tensor_map(value) ? DOTPTX_PARAM_TENSOR_MAP : DOTPTX_PARAM_DESCRIPTOR;
+    param.kind = arrives_as_tensor_map(value) ? DOTPTX_PARAM_TENSOR_MAP : DOTPTX_PARAM_DESCRIPTOR;
     describe_tensor_map(value, &param);
     is_unsigned = ir_descriptor_is_unsigned(type);
     type = ir_descriptor_block(type);
@@ -41,6 +41,8 @@ static Param describe_parameter(const Emitter *e, int index) {
   }
   param.type = arena_format(e->c->arena, "%s%s", is_unsigned ? "u" : "", type_info[ty_of_type(type)].ir_name);
   param.type_bits = (uint32_t)ty_bits(ty_of_type(type));
+  if (param.kind == DOTPTX_PARAM_TENSOR_MAP && !is_tensor_map(value))
+    describe_unused_tensor_map(&param);
   return param;
 }
 
@@ -125,11 +127,9 @@ static void bind_descriptor(Emitter *e, MlirBlock entry, Value descriptor) {
   Node **fields = new_nodes(e, last + 1);
   for (int field = 0; field < last; field++)
     fields[field] = parameter_value(e, entry, number_of(descriptor) + field);
-  fields[last] = constant(e->b, TY_I1, false);
-  if (is_tensor_map(descriptor)) {
-    fields[last] = fields[BASE_FIELD];
-    fields[BASE_FIELD] = base_in_tensor_map(e, fields[last]);
-  }
+  fields[last] = is_tensor_map(descriptor) ? fields[BASE_FIELD] : constant(e->b, TY_I1, false);
+  if (arrives_as_tensor_map(descriptor))
+    fields[BASE_FIELD] = base_in_tensor_map(e, fields[BASE_FIELD]);
   bind_nodes(e, descriptor, fields);
 }
 
@@ -159,6 +159,7 @@ static void describe_kernel(Emitter *e) {
       e->fork = op;
   if (!is_null(e->fork))
     c->kernel.extra_warps = (uint32_t)int_attr(e->fork, ATTR_WARPS, 0);
+  e->thieves = ops_of_kind(c->arena, e->func, OP_NEXT_PROGRAM);
   e->paired = has_attr(e->func, MARK_PAIRED);
   list_pairs_relied_on(c, e->func);
   if (c->options.explains)
@@ -175,7 +176,7 @@ static void emit_prologue(Emitter *e) {
   e->thread =
       special_register(e, FORMAT(b, "tid.x {range = #llvm.constant_range<i32, 0, %d>}", block_threads(e)));
   // The shuffle tells ptxas that a warp agrees on its number, which can then live in a uniform register.
-  if (kernel->tmem_columns || kernel->extra_warps || has_feature(e, FEAT_WGMMA) ||
+  if (kernel->tmem_columns || kernel->extra_warps || e->thieves.count || has_feature(e, FEAT_WGMMA) ||
       has_attr(e->func, MARK_TMA))
     e->warp = pure(b, TY_I32, "nvvm.shfl.sync {kind = #nvvm<shfl_kind idx>}",
                    NODES(i32(b, -1), shift(b, e->thread, -LANE_BITS), i32(b, 0), i32(b, 31)));
@@ -188,6 +189,8 @@ static void emit_prologue(Emitter *e) {
     e->shared = pure(b, TY_I32, "llvm.ptrtoint", NODES(start));
   }
   e->signals = ops_of_kind(e->c->arena, e->func, OP_SIGNALS);
+  if (e->thieves.count)
+    open_mailbox(e);
   if (!e->signals.count && !kernel->tmem_columns)
     return;
   if (e->paired) // A pair's allocation reaches into both blocks, so both must have started.

@@ -6,6 +6,8 @@
 #include "IR/descriptors.h"
 #include "Layout/shared.h"
 
+#include <limits.h>
+
 // The format of a tensor map is not published, but ptxas shows this much in what it makes of
 // tensormap.replace: the tensor's address comes first.
 Node *base_in_tensor_map(Emitter *e, Node *map) {
@@ -15,27 +17,44 @@ Node *base_in_tensor_map(Emitter *e, Node *map) {
 // What a load or a store moves: the descriptor's block, or one panel or one block's slice of that.
 Shape moved_by(Op op) {
   Shape block = descriptor_block(get_descriptor(op)), view = shape_of(get_view(op));
-  if (shape_bits(&view) < shape_bits(&block))
+  if (moves_rows(op) || shape_bits(&view) < shape_bits(&block))
     for (int i = 1; i <= min_int(view.rank, block.rank); i++)
       block.bits[block.rank - i] = view.bits[view.rank - i];
   return block;
 }
 
+// If one of its loads is, all are.
+static bool is_unswizzled(Value descriptor) {
+  return is_used(descriptor) && has_attr(user_of(mlirValueGetFirstUse(descriptor)), ATTR_UNSWIZZLED);
+}
+
 void describe_tensor_map(Value descriptor, Param *param) {
   MlirType block = ir_descriptor_block(type_of(descriptor));
-  Shape shape = shape_of_type(block);
-  int bytes = ty_bytes(ty_of_type(block)), row_bytes = shared_row_bytes(&shape, shape.rank - 1, bytes);
+  Shape shape = shape_of_type(block), tile = shape;
+  if (is_tensor_map_for_rows(descriptor))
+    tile.bits[0] = TMA_GATHER_BITS;
+  int last = shape.rank - 1, bytes = ty_bytes(ty_of_type(block));
+  bool unswizzled = is_unswizzled(descriptor), is_cut = false;
   param->rank = (uint32_t)shape.rank;
-  param->swizzle_bytes = (uint32_t)shared_swizzle_bytes(&shape, shape.rank - 1, bytes);
-  for (int dim = 0; dim < shape.rank; dim++) {
-    param->block[dim] = 1U << shape.bits[dim];
-    bool in_panels = shape.rank > 1 && dim == shape.rank - 1;
-    param->box[dim] =
-        (uint32_t)(in_panels ? row_bytes / bytes : min_int(1 << shape.bits[dim], 1 << TMA_BOX_BITS));
+  param->swizzle_bytes = unswizzled ? 0 : (uint32_t)shared_swizzle_bytes(&tile, last, bytes);
+  for (int dim = last; dim >= 0; dim--) {
+    int length = 1 << shape.bits[dim];
+    param->block[dim] = (uint32_t)length;
     FOR_EACH_USE (use, descriptor)
       if (is_tma_access(user_of(use)))
-        param->box[dim] = (uint32_t)min_int((int)param->box[dim], 1 << moved_by(user_of(use)).bits[dim]);
+        length = min_int(length, 1 << moved_by(user_of(use)).bits[dim]);
+    int most = is_cut ? 1 : 1 << TMA_BOX_BITS;
+    if (last && dim == last && !unswizzled)
+      most = shared_row_bytes(&shape, last, bytes) / bytes;
+    param->box[dim] = (uint32_t)min_int(length, most);
+    is_cut |= unswizzled && length > most; // A box is contiguous in the buffer.
   }
+}
+
+void describe_unused_tensor_map(Param *param) {
+  param->swizzle_bytes = 0;
+  for (uint32_t dim = 0; dim < param->rank; dim++)
+    param->box[dim] = dim + 1 < param->rank ? 1 : VECTOR_BYTES * CHAR_BIT / param->type_bits;
 }
 
 // tensormap.replace's numbers for element types. Those of 8 bits are all 0.

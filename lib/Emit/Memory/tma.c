@@ -68,9 +68,27 @@ static void start_load(Emitter *e, Op op, Node *signal) {
   effect(b, TY_I64, "nvvm.mbarrier.arrive.expect_tx",
          NODES(pointer_to(b, signal, SPACE_SHARED), i32(b, in_leader ? 2 * bytes : bytes)));
   end_guard(e, expects);
+  if (moves_rows(op))
+    return;
   Guard issues = begin_guard(e, has_attr(op, ATTR_MULTICAST) ? leads : always(e));
   load_boxes(e, op, &boxes, in_leader ? in_block(e, signal, i32(b, 0)) : signal);
   end_guard(e, issues);
+}
+
+// Other warps gather rows once the first has said how many bytes to expect. The barrier also keeps those of a
+// loader from falling behind its queues.
+static void join_in_loading(Emitter *e, OpList group, Node *enabled, Node *signal) {
+  bool meets = e->in_role && int_attr(e->fork, ATTR_LOADER_WARPS, 1) > 1;
+  FOR_EACH (load, group)
+    meets |= moves_rows(load);
+  if (!meets)
+    return;
+  Guard guard = begin_guard(e, enabled);
+  emit_barrier(e);
+  FOR_EACH (load, group)
+    if (moves_rows(load))
+      gather_rows(e, load, signal);
+  end_guard(e, guard);
 }
 
 // Loads that share a signal go out together with the last of them, so that one election serves.
@@ -91,11 +109,28 @@ void emit_tma_load(Emitter *e, Op op) {
   FOR_EACH (load, group)
     start_load(e, load, signal);
   end_one_thread(e, election);
+  join_in_loading(e, group, enabled, signal);
 }
 
+static bool scatters(const Emitter *e) {
+  FOR_EACH_OF_KIND (store, e->c, e->func, OP_TMA_STORE)
+    if (moves_rows(store))
+      return true;
+  return false;
+}
+
+// A thread can wait only for its own stores, and many take part in a scatter.
 void emit_wait_stores(Emitter *e, Op op) {
-  Value condition = get_condition(op);
-  Election election = begin_one_thread(e, condition.ptr ? scalar_of(e, condition) : always(e));
+  Node *condition = get_condition(op).ptr ? scalar_of(e, get_condition(op)) : always(e);
+  if (scatters(e)) {
+    Guard guard = begin_guard(e, condition);
+    wait_for_stores(e, has_attr(op, ATTR_COMPLETE));
+    if (has_attr(op, ATTR_COMPLETE))
+      emit_barrier(e);
+    end_guard(e, guard);
+    return;
+  }
+  Election election = begin_one_thread(e, condition);
   wait_for_stores(e, has_attr(op, ATTR_COMPLETE));
   end_one_thread(e, election);
 }
@@ -116,6 +151,10 @@ static const char *store_recipe(Builder *b, Op op, int rank) {
 
 void emit_tma_store(Emitter *e, Op op) {
   report_access(e, op, 0);
+  if (moves_rows(op)) {
+    scatter_rows(e, op);
+    return;
+  }
   Builder *b = e->b;
   Boxes boxes = boxes_of(op);
   int rank = boxes.shape.rank;

@@ -21,15 +21,16 @@ Node *crosses_ragged_edge(Emitter *e, Op store, Node *column, uint32_t width) {
   return bit_and(b, is_ragged, compare(b, CMP_ULT, subtract(b, length, column), i32(b, width)));
 }
 
-// `index` is the element's flat index in the tile.
-static void store_element(Emitter *e, Op store, const Shape *tile, Node *index, Node *enabled) {
+// `index` is the element's flat index in the tile. `row` is NULL but in a scatter.
+static void store_element(Emitter *e, Op store, const Shape *tile, Node *index, Node *row, Node *enabled) {
   Builder *b = e->b;
   Value view = get_view(store), descriptor = get_descriptor(store);
   Node **fields = nodes_of(e, descriptor), *offset = constant(b, TY_I64, 0);
   for (int dim = 0; dim < tile->rank; dim++) {
     Node *start = scalar_of(e, operand_at(get_indices(store), dim));
     Node *within = shift(b, and_imm(b, index, shape_dim_mask(tile, dim)), -shape_first_bit(tile, dim));
-    Node *coordinate = add(b, start, within), *wide = resize(b, coordinate, TY_I64, false);
+    Node *coordinate = row && dim == 0 ? row : add(b, start, within);
+    Node *wide = resize(b, coordinate, TY_I64, false);
     enabled = bit_and(b, enabled, compare(b, CMP_ULT, coordinate, fields[extent_field(dim)]));
     offset = add(b, offset,
                  dim == tile->rank - 1 ? wide : multiply(b, wide, fields[stride_field(tile->rank, dim)]));
@@ -66,7 +67,7 @@ void store_ragged_edge(Emitter *e, Op store, const Shape *tile, uint32_t box_wid
   effect(b, TY_NONE, "nvvm.bar.warp.sync", NODES(i32(b, -1)));
   Loop loop = begin_loop(b, NODES(i32(b, 0)));
   Node *number = add(b, loop.carried[0], and_imm(b, e->thread, low_mask(LANE_BITS)));
-  store_element(e, store, tile, bit_or(b, apply_bitmap(b, &spread, number), edge),
+  store_element(e, store, tile, bit_or(b, apply_bitmap(b, &spread, number), edge), NULL,
                 compare(b, CMP_ULT, number, count));
   Node *next = add_imm(b, loop.carried[0], 1 << LANE_BITS);
   end_loop(b, &loop, compare(b, CMP_ULT, next, count), NODES(next));
@@ -74,4 +75,18 @@ void store_ragged_edge(Emitter *e, Op store, const Shape *tile, uint32_t box_wid
   statement(b, "nvvm.fence.proxy {kind = #nvvm.proxy_kind<async>}");
   effect(b, TY_NONE, "nvvm.bar.warp.sync", NODES(i32(b, -1)));
   end_guard(e, warp);
+}
+
+void scatter_ragged_edge(Emitter *e, Op store, Node *const *rows, Node *index, uint32_t box_width) {
+  Builder *b = e->b;
+  Shape tile = shape_of(get_view(store));
+  Loop loop = begin_loop(b, NODES(i32(b, 0)));
+  stop_hoisting(b);
+  for (int row = 0; row < 1 << TMA_GATHER_BITS; row++)
+    store_element(e, store, &tile, add_imm(b, add(b, index, loop.carried[0]), row << tile.bits[1]), rows[row],
+                  always(e));
+  Node *next = add_imm(b, loop.carried[0], 1);
+  statement(b, "%s", assembly(b, ".pragma \"nounroll\";", "", true));
+  end_loop(b, &loop, compare(b, CMP_ULT, next, i32(b, box_width)), NODES(next));
+  statement(b, "nvvm.fence.proxy {kind = #nvvm.proxy_kind<async>}");
 }

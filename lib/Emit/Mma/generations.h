@@ -15,6 +15,7 @@ typedef struct {
 // leads from a warp's number to the index at which its part of the operand starts.
 MatrixDescriptor describe_matrix(Emitter *e, const MmaPlan *plan, Op mma, MmaOperand which,
                                  const uint32_t swizzle_codes[4], const BitMap *warps);
+MatrixDescriptor describe_scales(Emitter *e, Value view, const uint32_t swizzle_codes[4]); // For tcgen05.cp.
 Node *matrix_descriptor_at(Emitter *e, const MatrixDescriptor *matrix, uint32_t index);
 Node *accumulates(Emitter *e, Op mma, int k); // Whether the step at `k` adds to what is there.
 uint32_t operand_index(const MmaPlan *plan, MmaOperand which, int dim, int position);

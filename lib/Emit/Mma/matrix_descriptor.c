@@ -67,6 +67,14 @@ MatrixDescriptor describe_matrix(Emitter *e, const MmaPlan *plan, Op mma, MmaOpe
   return matrix;
 }
 
+// A chunk's lines are 16 bytes long, and follow one another.
+MatrixDescriptor describe_scales(Emitter *e, Value view, const uint32_t swizzle_codes[4]) {
+  return (MatrixDescriptor){.start =
+                                and_imm(e->b, shift(e->b, view_address(e, view), -UNIT_BITS), ADDRESS_MASK),
+                            .placement = placement_of(view),
+                            .high = swizzle_codes[0] | SWIZZLE_ROWS * VECTOR_BYTES >> UNIT_BITS};
+}
+
 Node *matrix_descriptor_at(Emitter *e, const MatrixDescriptor *matrix, uint32_t index) {
   Builder *b = e->b;
   Node *low = add_imm(b, matrix->start, shared_unswizzled(&matrix->placement, index) >> UNIT_BITS);

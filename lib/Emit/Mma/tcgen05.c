@@ -41,13 +41,27 @@ static uint32_t instruction_descriptor(const MmaPlan *plan, bool a_transposed, b
   return bits;
 }
 
+// A view of shared memory is one of scales, and stands for their copy in tensor memory.
+static Node *first_column(Emitter *e, Value view) {
+  if (space_of(view) == SPACE_TENSOR)
+    return view_address(e, view);
+  Builder *b = e->b;
+  Op alloc = definer(buffer_of(view));
+  Node *first = add_imm(b, e->tensor_memory, int_attr(alloc, ATTR_TENSOR_OFFSET, 0));
+  Value slot = get_slot(definer(view));
+  if (!slot.ptr)
+    return first;
+  Node *number = shift(b, scalar_of(e, slot), -log2_of(int_attr(alloc, ATTR_SLOT_UNIT, 1)));
+  return add(b, first, multiply_imm(b, number, columns_for_scales(result_of(alloc))));
+}
+
 static uint32_t byte_in_lane(Value view, uint32_t index) {
-  BitMap placement = placement_of(view);
+  BitMap placement = space_of(view) == SPACE_TENSOR ? placement_of(view) : scales_in_tensor_memory(view);
   return bitmap_apply(&placement, index) % TMEM_LANE;
 }
 
 static Node *column_of(Emitter *e, Value view, uint32_t index) {
-  return pointer_to(e->b, add_imm(e->b, view_address(e, view), byte_in_lane(view, index) / TMEM_COLUMN_BYTES),
+  return pointer_to(e->b, add_imm(e->b, first_column(e, view), byte_in_lane(view, index) / TMEM_COLUMN_BYTES),
                     SPACE_TENSOR);
 }
 
@@ -104,7 +118,38 @@ static void issue_one(Emitter *e, const Issue *issue, int m, int n, int k) {
                column_of(e, b_scale, of_b)));
 }
 
+// Every quarter of the lanes gets each chunk.
+static void copy_scales(Emitter *e, Value view) {
+  Builder *b = e->b;
+  Shape shape = shape_of(view);
+  int block_bits = shape.bits[shape.rank - 1];
+  MatrixDescriptor chunks = describe_scales(e, view, swizzle_codes);
+  const char *recipe = FORMAT(
+      b,
+      "nvvm.tcgen05.cp {shape = #nvvm.tcgen05_cp_shape<shape_32x128b>, multicast = #nvvm.tcgen05_cp_multicast<warpx4>, group = %s}",
+      block_group(e));
+  for (uint32_t row = 0; row < 1U << shape.bits[shape.rank - 2]; row += 1U << SCALE_CHUNK_ROW_BITS)
+    for (uint32_t block = 0; block < 1U << block_bits; block += 1U << SCALE_CHUNK_BLOCK_BITS) {
+      uint32_t index = row << block_bits | block;
+      effect(b, TY_NONE, recipe, NODES(column_of(e, view, index), matrix_descriptor_at(e, &chunks, index)));
+    }
+}
+
+// The fence puts the copies after the last MMA that read their columns, which is known to have ended.
+static void copy_all_scales(Emitter *e, Op op) {
+  bool is_fenced = false;
+  for (MmaOperand which = MMA_A_SCALE; which <= last_mma_operand(op); which++) {
+    if (space_of(mma_operand(op, which)) != SPACE_SHARED)
+      continue;
+    if (!is_fenced)
+      emit_tensor_fence(e, "after");
+    is_fenced = true;
+    copy_scales(e, mma_operand(op, which));
+  }
+}
+
 static void issue_all(Emitter *e, Op op, const MmaPlan *plan) {
+  copy_all_scales(e, op);
   Issue issue = {.op = op, .plan = plan, .for_b = *plan, .recipe = recipe_for(e, plan->form)};
   if (plan->paired)
     issue.for_b.dot.bits[DIM_N]--;

@@ -5,7 +5,7 @@ bool signals_other_blocks(const Emitter *e) {
   FOR_EACH (queue, e->signals)
     if (has_attr(queue, ATTR_EVERYWHERE) || has_attr(queue, ATTR_ALSO_IN_LEADER))
       return true;
-  return false;
+  return e->thieves.count && cluster_size(e->c) > 1;
 }
 
 static void arrive_in_cluster(Emitter *e) { statement(e->b, "nvvm.cluster.arrive {aligned}"); }

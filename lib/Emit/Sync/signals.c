@@ -5,7 +5,7 @@
 // three of them a counter goes 0, 1, 2, 4, 5, 6, 8.
 #include "Emit/Sync/sync.h"
 
-enum { WORKERS_BARRIER = 1, ROLES_BARRIER };
+enum { WORKERS_BARRIER = 1, ROLES_BARRIER, LOADER_BARRIER };
 
 static void emit_named_barrier(Builder *b, int name, int warps) {
   effect(b, TY_NONE, "nvvm.barrier {operandSegmentSizes = array<i32: 1, 1, 0>}",
@@ -13,7 +13,9 @@ static void emit_named_barrier(Builder *b, int name, int warps) {
 }
 
 void emit_barrier(Emitter *e) {
-  if (e->forked)
+  if (e->in_role)
+    emit_named_barrier(e->b, LOADER_BARRIER, (int)int_attr(e->fork, ATTR_LOADER_WARPS, 1));
+  else if (e->forked)
     emit_named_barrier(e->b, WORKERS_BARRIER, (int)e->c->options.num_warps);
   else
     statement(e->b, "nvvm.barrier0");
@@ -33,7 +35,7 @@ static void emit_barrier_for_roles(Emitter *e) {
   emit_named_barrier(e->b, ROLES_BARRIER, has_issuer ? warps + 1 : warps);
 }
 
-static void emit_proxy_fence(Emitter *e) {
+void emit_proxy_fence(Emitter *e) {
   need_ptx(e, PTX_PROXY_FENCE);
   statement(e->b,
             "nvvm.fence.proxy {kind = #nvvm.proxy_kind<async.shared>, space = #nvvm.shared_space<cta>}");

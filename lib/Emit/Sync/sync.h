@@ -11,11 +11,16 @@ void meet_cluster(Emitter *e, bool with_roles);
 void start_lagging(Emitter *e); // For every role, the workers too; see meet_cluster.
 void stop_lagging(Emitter *e);
 
+// launch_control.c
+void open_mailbox(Emitter *e); // And asks for the second program.
+void emit_next_program(Emitter *e, Op op);
+
 // signals.c
 enum { SIGNALS_PROMISED, SIGNALS_AWAITED, SIGNAL_COUNTERS }; // The nodes of a queue.
 
 void emit_barrier(Emitter *e);
 void emit_barrier_for_all(Emitter *e); // Of every role, in every block that signals this one.
+void emit_proxy_fence(Emitter *e);
 void emit_sync(Emitter *e, Op op);
 void start_signals(Emitter *e);
 // For code that another branch or role must not see.

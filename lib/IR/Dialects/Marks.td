@@ -24,6 +24,7 @@ foreach name = ["num_warps", "num_stages", "num_ctas"] in
 
 // import
 def : Mark<"tile.tma", "types", ["tt.func"]>;      // The types of the descriptors that TMA serves.
+def : Mark<"tile.tma_rows", "types", ["tt.func"]>; // Those of them through which it gathers or scatters.
 def : Mark<"tile.distinct", "flags", ["tt.func"]>; // For each parameter, whether it is promised distinct.
 def : Mark<"tile.of_floats", "flag", ["tt.atomic_rmw"]>; // A min or a max of floats, which TTIR has only for descriptors.
 // Any pass: the pairs of parameters for which it has relied on that promise.
@@ -50,6 +51,9 @@ def : Mark<"tile.prefetch", "integer", ["tt.load"]>;    // It may run a trip ahe
 def : Mark<"tile.not_copied", "integer", ["tt.load"]>;  // With that, why it is no copy: see Analysis/access.h.
 def : Mark<"tile.spare_trips", "integer", ["scf.for"]>; // How far past the end the counter can go without wrapping.
 def : Mark<"tile.width", "integer", ["tt.load", "tile.copy"]>; // A Width, as in Analysis/access.h.
+
+// steal-work: each trip is another program.
+def : Mark<"tile.programs", "flag", ["scf.while"]>;
 
 // pipeline
 def : Mark<"tile.stages", "integer", ["tt.func"]>;      // As many as fit.

@@ -86,7 +86,11 @@ def ConvertOp : Unary<"convert", SameData>;
 // An index tensor, which has no layout of its own, computed in the result's.
 def MaterializeOp : Unary<"materialize", SameData>;
 // The same integers, none of which is negative if `holds`.
-def NaturalOp : Tile_Op<"natural", (ins Tile:$src, I1:$holds), (outs Tile:$result), [Pure]>;
+def NaturalOp : Tile_Op<"natural", (ins
+  Tile:$src,
+  I1:$holds,
+  OptionalAttr<Count>:$multiple // Then they are all one multiple of this instead.
+), (outs Tile:$result), [Pure]>;
 // Rounds f32 to tf32's precision.
 def RoundTf32Op : Unary<"round_tf32", SameData>;
 // Widens the two e2m1 numbers in each byte, along a new last dimension.
@@ -111,6 +115,8 @@ def AllocOp : Tile_Op<"alloc", (ins
   Count:$slot_size,              // In bytes, or in columns of tensor memory.
   OptionalAttr<Count>:$slot_unit, // Views count slots in steps of this.
   OptionalAttr<Natural>:$offset, // From plan-memory.
+  // From plan-memory, if MMAs take scales from it: the columns to which they copy them, a part for each slot.
+  OptionalAttr<Natural>:$tensor_offset,
   UnitAttr:$channel              // An accumulator that the issuer hands to the workers.
 ), (outs Res<Memory, "", [MemAlloc]>:$buffer)>;
 
@@ -206,23 +212,26 @@ def ReleaseOp : Open_Op<"release", 1, "$signals", ["slot", "condition"], (ins
   UnitAttr:$warp_sync
 )>;
 
-def TmaLoadOp : Open_Op<"tma_load", 4, "$view `,` $descriptor `[` $indices `]` `,` $signals `,` $enabled", ["token"], (ins
+def TmaLoadOp : Open_Op<"tma_load", 4, "$view `,` $descriptor `[` $indices `]` `,` $signals `,` $enabled", ["rows", "token"], (ins
   Memory:$view,
   AnyType:$descriptor,
   Signals:$signals,
   I1:$enabled,
   Optional<Token>:$token,
+  Optional<TensorOf<[I32]>>:$rows, // It gathers these, and its first index is unused.
   Variadic<I32>:$indices,
+  UnitAttr:$unswizzled, // The tile lies in the buffer row by row.
   UnitAttr:$more,      // The next load takes the same signal.
   UnitAttr:$multicast, // One block loads for the whole cluster.
   Role:$role
 )>;
 
 // Without a token, it waits by itself until the buffer has been read.
-def TmaStoreOp : Open_Op<"tma_store", 2, "$view `,` $descriptor `[` $indices `]`", ["token"], (ins
+def TmaStoreOp : Open_Op<"tma_store", 2, "$view `,` $descriptor `[` $indices `]`", ["rows", "token"], (ins
   Memory:$view,
   AnyType:$descriptor,
   Optional<Token>:$token,
+  Optional<TensorOf<[I32]>>:$rows, // It scatters to these, and its first index is unused.
   Variadic<I32>:$indices,
   OptionalAttr<ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<8>]>>:$kind, // As for tt.descriptor_reduce.
   UnitAttr:$later_panel // It goes on with the block that the store before it began.
@@ -236,7 +245,8 @@ def WaitStoresOp : Open_Op<"wait_stores", 0, "", ["condition", "buffers", "token
   UnitAttr:$complete // Until global memory is written, too.
 )>;
 
-// acc += a * b, by the plan in its marks. It has a result if the accumulator is a tensor.
+// acc += a * b, by the plan in its marks. It has a result if the accumulator is a tensor. tcgen05 first copies
+// scales that are in shared memory to their buffer's columns of tensor memory.
 def MmaOp : Open_Op<"mma", 3, "$a `,` $b `,` $acc", ["a_scale", "b_scale", "accumulates", "signals", "token"], (ins
   TileOrView:$a,
   TileOrView:$b,
@@ -272,6 +282,13 @@ def BarrierOp : Tile_Op<"barrier", (ins
 )> {
   let assemblyFormat = "attr-dict";
 }
+
+// Takes over a program that has not started, if one is left, and gives this block's place in it. Each role that
+// goes round the loop over programs has a copy of the op.
+def NextProgramOp : Tile_Op<"next_program", (ins
+  I32:$done,                    // How many programs the block has run before the one that ends here.
+  OptionalAttr<Natural>:$offset // From plan-memory: of the answers and their mbarriers.
+), (outs I1:$found, I32:$x, I32:$y, I32:$z)>;
 
 //===--- Roles: see Transforms/Roles/roles.h ---===//
 

@@ -169,6 +169,7 @@ bool import(Compile *c, Op module) {
     return false;
   Op func = kernel_of(module);
   remove_attr(func, MARK_TMA); // Left by an earlier import, perhaps for another target.
+  remove_attr(func, MARK_TMA_ROWS);
   if (!check_attributes(c, func) || !mark_distinct_parameters(c, func))
     return false;
   name_dependent_launch(c, func);

@@ -1,6 +1,7 @@
 #include "Transforms/Layouts/layout_graph.h"
 
 #include "Analysis/scratch.h"
+#include "IR/descriptors.h"
 #include "Layout/tensor_memory.h"
 #include "Mma/mma.h"
 
@@ -65,6 +66,17 @@ static void add_mma(Builder *b, Op op) {
     if (which == MMA_ACC)
       define(b, result_of(op), whole(b, node));
   }
+}
+
+// A gather may move to a loader, which converts nothing. So other users of the same numbers had better do
+// that.
+static void add_rows(Builder *b, Op op) {
+  enum { GATHER_WEIGHT = 16 };
+  int node = add_node(b, op, get_rows(op));
+  fix(b, node, layout_of_rows(index_bits_of(get_rows(op)), thread_bits(b->graph.c)));
+  use(b, op, get_inputs(op, IN_ROWS).first, whole(b, node));
+  if (kind_of(op) == OP_TMA_LOAD)
+    b->graph.edges.at[b->graph.edges.count - 1].weight *= GATHER_WEIGHT;
 }
 
 // The frame is the largest tensor that the op has.
@@ -171,7 +183,9 @@ static void add_block(Builder *b, MlirBlock block) {
     case OP_WHILE: add_while(b, op); break;
     case OP_MMA: add_mma(b, op); break;
     default:
-      if (!is_terminator(op))
+      if (moves_rows(op))
+        add_rows(b, op);
+      else if (!is_terminator(op))
         add_op(b, op);
     }
 }

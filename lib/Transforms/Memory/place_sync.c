@@ -82,6 +82,14 @@ static void add_resource(Sync *s, Op op) {
     return;
   map_set(&s->numbers, op.ptr, arena_copy(s->c->arena, &s->resources.count, sizeof(size_t)));
   PUSH(s->c->arena, s->resources, resource);
+  if (!has_attr(op, ATTR_TENSOR_OFFSET))
+    return;
+  // The columns to which its scales are copied are the next resource.
+  int start = (int)int_attr(op, ATTR_TENSOR_OFFSET, 0);
+  PUSH(s->c->arena, s->resources,
+       (Resource){.space = OF_TENSOR_MEMORY,
+                  .start = start,
+                  .end = start + slot_count(result_of(op)) * columns_for_scales(result_of(op))});
 }
 
 static void add_scratch(Sync *s, Op op) {
@@ -218,6 +226,8 @@ static void issue(Sync *s, State *state, Op op) {
       continue;
     bool writes = kind_of(op) == OP_TMA_LOAD || input_at(op, i) == IN_ACC;
     check(s, state, resource_of(s, operand(op, i)), writes ? WRITTEN : READ, agent, &need);
+    if (kind_of(op) == OP_MMA && has_attr(definer(buffer_of(operand(op, i))), ATTR_TENSOR_OFFSET))
+      check(s, state, resource_of(s, operand(op, i)) + 1, WRITTEN, agent, &need);
   }
   satisfy(s, state, op, need);
   bool is_done = agent == BY_THREADS || (kind_of(op) == OP_TMA_STORE && !get_token(op).ptr);

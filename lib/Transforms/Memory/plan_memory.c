@@ -33,14 +33,13 @@ typedef struct {
   MlirBlock body;
   VEC(Block) buffers, scratch;
   OpList signals;
-  Map ends; // The position of the last op in each op.
+  OpList thieves; // Each role's tile.next_program. They share a mailbox.
+  Map ends;       // The position of the last op in each op.
   int position;
   int shared_top, tensor_top, fixed_bytes; // The last is for mbarriers and tensor memory's address.
 } Plan;
 
-static void add_buffer(Plan *plan, Op alloc) {
-  Space space = space_of(result_of(alloc));
-  int slot = (int)int_attr(alloc, ATTR_SLOT_SIZE, 0);
+static void add_buffer(Plan *plan, Op alloc, Space space, int slot) {
   PUSH(plan->c->arena, plan->buffers,
        (Block){.op = alloc,
                .space = space,
@@ -75,7 +74,12 @@ static void number_ops(Plan *plan, MlirBlock block) {
     plan->position++;
     Scratch scratch = scratch_of(plan->c, op);
     if (kind_of(op) == OP_ALLOC) {
-      add_buffer(plan, op);
+      add_buffer(plan, op, space_of(result_of(op)), (int)int_attr(op, ATTR_SLOT_SIZE, 0));
+      if (columns_for_scales(result_of(op)))
+        add_buffer(plan, op, SPACE_TENSOR, columns_for_scales(result_of(op)));
+    } else if (kind_of(op) == OP_NEXT_PROGRAM) {
+      plan->fixed_bytes += plan->thieves.count ? 0 : MAILBOX_BYTES;
+      PUSH(plan->c->arena, plan->thieves, op);
     } else if (kind_of(op) == OP_SIGNALS) {
       PUSH(plan->c->arena, plan->signals, op);
       plan->fixed_bytes += MBARRIER_BYTES * (int)int_attr(op, ATTR_COUNT, 1);
@@ -174,7 +178,7 @@ static Plan make_plan(Compile *c, Op func) {
     plan.fixed_bytes += TMEM_ADDRESS_BYTES;
   place_scratch(&plan);
   if (plan.fixed_bytes)
-    plan.shared_top = round_up(plan.shared_top, MBARRIER_BYTES);
+    plan.shared_top = round_up(plan.shared_top, plan.thieves.count ? LAUNCH_ANSWER_BYTES : MBARRIER_BYTES);
   return plan;
 }
 
@@ -265,7 +269,8 @@ static bool refuse(const Plan *plan, Op func, Space space) {
 
 static void record_place(const Block *block) {
   if (kind_of(block->op) == OP_ALLOC) {
-    set_int(block->op, ATTR_OFFSET, block->offset);
+    bool is_for_scales = block->space != space_of(result_of(block->op));
+    set_int(block->op, is_for_scales ? ATTR_TENSOR_OFFSET : ATTR_OFFSET, block->offset);
   } else {
     set_int(block->op, MARK_SCRATCH, block->offset);
     set_int(block->op, MARK_SCRATCH_BYTES, block->size);
@@ -281,7 +286,9 @@ bool plan_memory(Compile *c, Op module) {
     record_place(buffer);
   FOR_EACH_AT (block, plan.scratch)
     record_place(block);
-  int top = plan.shared_top;
+  FOR_EACH (thief, plan.thieves)
+    set_int(thief, ATTR_OFFSET, plan.shared_top);
+  int top = plan.shared_top + (plan.thieves.count ? MAILBOX_BYTES : 0);
   FOR_EACH (queue, plan.signals) {
     set_int(queue, ATTR_OFFSET, top);
     top += MBARRIER_BYTES * (int)int_attr(queue, ATTR_COUNT, 1);

@@ -199,7 +199,8 @@ static Event *find_conflict(Search *search, Event *access) {
       path = look_back(search, at->parent->last[REGION_TEST]);
     if (path != PATH_OPEN)
       return path == PATH_IN_CONFLICT ? place : NULL;
-    if ((around == OP_FOR || around == OP_WHILE) &&
+    // Different programs are in no order.
+    if ((around == OP_FOR || around == OP_WHILE) && !has_attr(at->parent->op, MARK_PROGRAMS) &&
         look_at_earlier_trip(search, at->parent) == PATH_IN_CONFLICT)
       return place;
   }

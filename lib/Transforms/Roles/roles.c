@@ -2,6 +2,7 @@
 #include "Transforms/Roles/roles.h"
 
 #include "Analysis/pressure.h"
+#include "IR/descriptors.h"
 #include "Layout/tensor_memory.h"
 #include "Target/occupancy.h"
 
@@ -64,7 +65,8 @@ static Reason why_not_in_role(Arena *arena, Op op, Role role, bool whole_warpgro
     return NO_REASON;
   Layout layout;
   bool simple = (is_pure(op) && !region_count(op) && kind != OP_CONVERT) || kind == OP_FOR || kind == OP_IF ||
-                (kind == OP_LOAD && !is_volatile(op));
+                (kind == OP_LOAD && !is_volatile(op)) || has_attr(op, MARK_PROGRAMS) ||
+                kind == OP_NEXT_PROGRAM;
   for (int i = 0; !whole_warpgroup && i < result_count(op); i++)
     simple &= !get_layout(result(op, i), &layout);
   if (simple)
@@ -114,7 +116,10 @@ Reason specialize(Compile *c, Op func, Feeds feeds) {
   if (c->options.num_warps < WARPGROUP || c->options.num_warps > MOST_WORKERS)
     return (Reason){"it needs 4, 8 or 16 warps",
                     c->options.num_warps < WARPGROUP ? "num_warps=4" : "num_warps=16"};
-  bool copies = kind_of(feeds.at[0].producers.at[0]) == OP_COPY;
+  bool copies = false; // Or gathers, which take a warpgroup too.
+  FOR_EACH_AT (feed, feeds)
+    FOR_EACH (producer, feed->producers)
+      copies |= kind_of(producer) == OP_COPY || moves_rows(producer);
   open_channels(c, feeds);
   Reason obstacle = order_roles(c, func);
   if (obstacle.cause)

@@ -98,7 +98,7 @@ static bool depends_on_a_dot(Compile *c, Op load, Op loop) {
 Reason why_in_branch(Compile *c, Op load) {
   static const Reason plainly = {"it is in a branch", "load before the branch, under a mask"};
   Op loop = loop_around_branches(load);
-  if (kind_of(load) == OP_DESCRIPTOR_LOAD)
+  if (reads_descriptor(load))
     return (Reason){"it is in a branch, and a descriptor's load has no mask", "load before the branch"};
   if (is_null(loop) || !is_plain_load(load))
     return plainly;

@@ -10,7 +10,7 @@
 #include "Analysis/access.h"
 #include "Analysis/origins.h"
 #include "Analysis/ranges.h"
-#include "IR/glue.h"
+#include "IR/descriptors.h"
 #include "Layout/shared.h"
 #include "Transforms/Buffers/buffers.h"
 #include "Transforms/passes.h"
@@ -127,9 +127,16 @@ static void stage_load(Compile *c, const Load *load) {
     pass_through_buffer(c, load);
 }
 
-static void copy_indices(Op from, Op to) {
-  FOR_EACH_OPERAND (index, get_indices(from))
-    add_to_indices(to, index);
+static void copy_indices(Compile *c, Op from, Op to) {
+  if (!moves_rows(from)) {
+    FOR_EACH_OPERAND (index, get_indices(from))
+      add_to_indices(to, index);
+    return;
+  }
+  Cursor at = before(c, to);
+  set_rows(to, create_int_resize(at, get_x_offsets(from), TY_I32));
+  add_to_indices(to, create_i32(at, 0));
+  add_to_indices(to, get_y_offset(from));
 }
 
 static void stage_tma_load(Compile *c, Op op) {
@@ -138,7 +145,7 @@ static void stage_tma_load(Compile *c, Op op) {
   Value always = create_bool(at, true);
   Op load =
       create_effect(at, OP_TMA_LOAD, VALUES(view, get_descriptor(op), create_signals(c, op, 1), always));
-  copy_indices(op, load);
+  copy_indices(c, op, load);
   copy_attr(op, load, MARK_COMMON);
   read_at_each_use(c, result_of(op), view);
   mlirOperationDestroy(op);
@@ -149,7 +156,7 @@ static void stage_tma_store(Compile *c, Op op) {
   Value view = swizzled_buffer(at, get_value(op), 0);
   create_effect(at, OP_WRITE, VALUES(view, get_value(op)));
   Op store = create_effect(at, OP_TMA_STORE, VALUES(view, get_descriptor(op)));
-  copy_indices(op, store);
+  copy_indices(c, op, store);
   copy_attr(op, store, ATTR_KIND);
   mlirOperationDestroy(op);
 }
@@ -250,10 +257,10 @@ static void stage_loads(Compile *c, const AxisTable *axes, Op func, const Map *w
                         const Map *factor_sources) {
   OpList wanted = {0};
   FOR_EACH_IN (op, c, func) {
-    if (kind_of(op) != OP_LOAD && kind_of(op) != OP_DESCRIPTOR_LOAD)
+    if (kind_of(op) != OP_LOAD && !reads_descriptor(op))
       continue;
     report_if_left_out(c, op, feeds_a_dot(factor_sources, op));
-    if (kind_of(op) == OP_DESCRIPTOR_LOAD || feeds_a_dot(factor_sources, op) || is_asked_to_run_ahead(op))
+    if (reads_descriptor(op) || feeds_a_dot(factor_sources, op) || is_asked_to_run_ahead(op))
       PUSH(c->arena, wanted, op);
   }
   Map address_sources = sources_of_addresses(c, wanted);
@@ -320,8 +327,10 @@ bool stage(Compile *c, Op module) {
   stage_loads(c, &axes, func, &wishes, &facts.factor_sources);
   FOR_EACH_IN (op, c, func)
     switch (kind_of(op)) {
-    case OP_DESCRIPTOR_LOAD: stage_tma_load(c, op); break;
+    case OP_DESCRIPTOR_LOAD:
+    case OP_DESCRIPTOR_GATHER: stage_tma_load(c, op); break;
     case OP_DESCRIPTOR_STORE:
+    case OP_DESCRIPTOR_SCATTER:
     case OP_DESCRIPTOR_REDUCE: stage_tma_store(c, op); break;
     case OP_GATHER: stage_gather(c, op); break;
     case OP_HISTOGRAM: stage_histogram(c, op); break;
@@ -329,6 +338,7 @@ bool stage(Compile *c, Op module) {
     }
   find_restarts(c, dots);
   stage_dots(c, func, dots);
+  leave_scales_to_mmas(c, &axes, func);
   delay_releases(c, func);
   return true;
 }

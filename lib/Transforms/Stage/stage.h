@@ -24,5 +24,6 @@ Reason why_in_branch(Compile *c, Op load); // Of one that this has left there.
 void delay_releases(Compile *c, Op func);
 void find_restarts(Compile *c, StagedDots dots);
 void stage_dots(Compile *c, Op func, StagedDots dots);
+void leave_scales_to_mmas(Compile *c, const AxisTable *axes, Op func);
 
 #endif

@@ -50,3 +50,13 @@ def which_are_distinct(kinds: Iterable[Any], args: Sequence[Any]) -> tuple[bool,
     """For each pointer or descriptor, whether its allocation overlaps no other."""
     paths = list(pointer_paths(kinds))
     return tuple(not any(overlap(args, path, other) for other in paths if other != path) for path in paths)
+
+
+def is_plain(descriptor: Any) -> bool:
+    return bool(descriptor.padding != "nan" and not getattr(descriptor, "round_f32_to_tf32", False))
+
+
+def all_are_plain(kinds: Iterable[Any], args: Sequence[Any]) -> bool:
+    """Of the descriptors."""
+    values = (functools.reduce(operator.getitem, path, args) for path in pointer_paths(kinds))
+    return all(is_plain(value) for value in values if hasattr(value, "block_shape"))

@@ -21,15 +21,16 @@ from .._errors import CompileError, DoesNotFit, Error
 from .._targets import Target, target
 from . import _releases
 from ._ahead import remembered
-from ._descriptors import without_descriptors
+from ._descriptors import as_fields, as_tensor_maps, can_be_tensor_maps, without_descriptors
 from ._errors import for_triton, from_assembler
 from ._settings import FallbackWarning, Settings
 
-PROMISE = "dotptx_distinct"
+PROMISE, PLAIN = "dotptx_distinct", "dotptx_plain"
 WARP_SIZE = 32
 MOST_THREADS = 1024
 _LEAST_REGISTERS, _MOST_REGISTERS = 24, 255
 _SCRATCH_ALIGNMENT = 128
+_FIRST_WITH_TMA = 90
 _ASSEMBLER_SECONDS = 3600  # Triton sets no limit, and a busy machine must not fail a program.
 # The element types of a tensor map as Triton's metadata numbers them, with their bytes. Any other goes as ui8.
 TENSOR_MAP_TYPES = {
@@ -52,6 +53,7 @@ class _OptionsWithPromise(CUDAOptions):
     """Being an option puts the promise into the keys of Triton's caches, and into the metadata."""
 
     dotptx_distinct: tuple[bool, ...] = ()  # For each pointer or descriptor, whether its allocation overlaps no other's.
+    dotptx_plain: bool = False  # Whether every descriptor pads with zeros, and does not round.
 
 
 def distinct_parameters(module: Any, options: Any) -> list[int]:
@@ -66,6 +68,12 @@ def _pairs_of_pointers(kernel: Kernel) -> list[list[int]]:
     """What the kernel relies on, counting only pointers and descriptors."""
     pointers = [number for number, param in enumerate(kernel.params) if param.kind != "scalar"]
     return [[pointers.index(number) for number in pair] for pair in kernel.apart]
+
+
+def _taken_for_plain(kernel: Kernel) -> list[int]:
+    """Counting only pointers and descriptors. Integers are never padded or rounded."""
+    pointers = [param for param in kernel.params if param.kind != "scalar"]
+    return [number for number, param in enumerate(pointers) if param.kind == "descriptor" and "f" in param.type]
 
 
 class _Stage(str):
@@ -142,9 +150,12 @@ class Backend(CUDABackend):
         return f"{tritons}-dotptx-{_library.build_id()}-{'-'.join(map(str, choices))}"
 
     def parse_options(self, opts: dict[str, Any]) -> Any:
-        options = super().parse_options(opts)
+        if self.settings.compiler == "dotptx" and opts.get("clc"):  # Triton would refuse it before Blackwell; a note does here.
+            options = dataclasses.replace(super().parse_options(opts | {"clc": False}), clc=True)
+        else:
+            options = super().parse_options(opts)
         if PROMISE in opts:
-            options = _OptionsWithPromise(**vars(options) | {PROMISE: tuple(opts[PROMISE])})
+            options = _OptionsWithPromise(**vars(options) | {PROMISE: tuple(opts[PROMISE]), PLAIN: opts.get(PLAIN, False)})
         if self.settings.compiler == "dotptx" and "supported_fp8_dtypes" not in opts:
             # dotptx widens e4m3 on GPUs that lack it.
             return dataclasses.replace(options, supported_fp8_dtypes=tuple(sorted({*options.supported_fp8_dtypes, "fp8e4nv"})))
@@ -176,6 +187,7 @@ class Backend(CUDABackend):
             num_ctas=options.num_ctas,
             max_registers=options.maxnreg and min(max(options.maxnreg, _LEAST_REGISTERS), _MOST_REGISTERS),
             distinct=distinct_parameters(module, options),
+            enable=["steal-work"] if _releases.steals_work(options) else [],
             strict=self.settings.strict,
             line_info=not knobs.compilation.disable_line_info,
             fp_fusion=options.enable_fp_fusion,
@@ -186,7 +198,8 @@ class Backend(CUDABackend):
             assembler=_assembler(options, capability),
         )
 
-    def _compile(self, module: Any, ttir: str, options: Any, capability: int) -> Kernel:
+    def _compile(self, module: Any, ttir: str, options: Any, capability: int) -> tuple[Kernel, list[int]]:
+        """Also gives the descriptors that the code takes for plain."""
         there, keywords = self.choose_target(capability), vars(self.translate_options(options, module, capability))
         kernel = remembered(compile, ttir, there, **keywords)
         if options.maxnreg and there.tmem_columns and "tt.warp_specialize" in ttir and kernel.num_warps == options.num_warps:
@@ -194,13 +207,21 @@ class Backend(CUDABackend):
             keywords = keywords | {"max_registers": None}
             kernel = compile(ttir, there, **keywords)
             kernel.notes += (Note("", "maxnreg is ignored, because it is meant for specialised warps and the kernel has none"),)
-        if all(param.kind != "descriptor" for param in kernel.params):
-            return kernel
-        # The launcher passes descriptors that have no tensor map in a form of its own, and does so for all or none.
-        rewritten = without_descriptors(ttir)
-        plain = remembered(compile, str(rewritten), there, **keywords | {"distinct": distinct_parameters(rewritten, options)})
-        plain.notes = tuple(dict.fromkeys(kernel.notes + plain.notes))
-        return plain
+        kinds = {param.kind for param in kernel.params}
+        if "descriptor" not in kinds:
+            return kernel, []
+        plain = _taken_for_plain(kernel)
+        if (plain and not getattr(options, PLAIN, False)) or ("tensor_map" in kinds and not can_be_tensor_maps(kernel.params)):
+            rewritten = without_descriptors(ttir)
+            ttir, distinct, plain = str(rewritten), distinct_parameters(rewritten, options), []
+        elif "tensor_map" in kinds:
+            ttir, distinct = as_tensor_maps(ttir, kernel.params), keywords["distinct"]
+        else:
+            ttir, numbers = as_fields(ttir, kernel.params)
+            distinct = [numbers[number] for number in keywords["distinct"]]
+        fitted = remembered(compile, ttir, there, **keywords | {"distinct": distinct})
+        fitted.notes = tuple(dict.fromkeys(kernel.notes + fitted.notes))
+        return fitted, plain
 
     def _give_up(self, error: Error, ir_text: str, metadata: dict[str, Any]) -> None:
         """Raises the error, unless Triton may take over."""
@@ -219,17 +240,24 @@ class Backend(CUDABackend):
         metadata["compiler"] = "triton"
         return super().gluon_to_ttgir(module, metadata, options, capability)
 
+    def make_ttir(self, module: Any, metadata: dict[str, Any], options: Any, capability: int) -> Any:
+        """Before Hopper, Triton would turn descriptors into pointers whose alignment is lost."""
+        keeps_descriptors = self.settings.compiler == "dotptx"
+        return super().make_ttir(module, metadata, options, max(capability, _FIRST_WITH_TMA) if keeps_descriptors else capability)
+
     def make_ttgir(self, module: Any, metadata: dict[str, Any], options: Any, capability: int) -> Any:
         ttir = str(module)
         self._note_addresses(ttir, metadata)
         metadata["compiler"] = self.settings.compiler
         if self.settings.compiler == "dotptx":
             try:
-                kernel = self._compile(module, ttir, options, capability)
-                metadata.update(_launch_metadata(kernel, options))
+                kernel, plain = self._compile(module, ttir, options, capability)
+                metadata.update(_launch_metadata(kernel, options), dotptx_taken_for_plain=plain)
                 return _stage(kernel, "tile")
             except Error as error:
                 self._give_up(error, ttir, metadata)
+            if capability < _FIRST_WITH_TMA:
+                module = super().make_ttir(module, metadata, options, capability)
         return super().make_ttgir(module, metadata, options, capability)
 
     def _continues(self, source: Any, metadata: dict[str, Any], what: str) -> bool:

@@ -3,11 +3,15 @@
 The JIT compiles each kernel with the promise that all are. Most kernels come out not relying on it, and that is all. One that
 does becomes a `CheckedKernel`. It compares the allocations at each launch, and leaves a launch that breaks the promise to a
 variant of itself, compiled with less of it. `triton.compile` by itself promises nothing.
+
+The promise that descriptors are plain, as _descriptors.py has it, is kept in the same way. One that is not counts as overlapping
+itself.
 """
 
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from threading import get_ident
 from typing import Any
@@ -15,8 +19,8 @@ from typing import Any
 from triton.compiler.compiler import CompiledKernel, compile
 from triton.runtime._async_compile import FutureKernel
 
-from ._allocations import Pair, overlap, pointer_paths
-from ._backend import PROMISE
+from ._allocations import Pair, is_plain, overlap, pointer_paths
+from ._backend import PLAIN, PROMISE
 from ._guard import write_guard
 
 Promise = tuple[bool, ...]  # For each pointer or descriptor among the arguments.
@@ -24,7 +28,7 @@ Route = tuple[Any, Callable[..., None]]  # A variant, and its launcher.
 
 
 class CheckedKernel(CompiledKernel):
-    def start_checking(self, promise: Promise, compile_with: Callable[[Promise], Any]) -> None:
+    def start_checking(self, promise: Promise, compile_with: Callable[[Promise, bool], Any]) -> None:
         self._promise, self._compile_with = promise, compile_with
         self._kinds = list(self.src.signature.values())
         self._watched = _pairs_of(self)  # And those of its variants, so that one look at the arguments decides among them all.
@@ -33,9 +37,18 @@ class CheckedKernel(CompiledKernel):
     def variant_for(self, args: Sequence[Any]) -> Any:
         """With less promised, the compiler may come to rely on other pairs. But each step promises less, so this ends."""
         kernel, promise, paths = self, self._promise, list(pointer_paths(self._kinds))
-        while broken := [pair for pair in _pairs_of(kernel) if overlap(args, *(paths[pointer] for pointer in pair))]:
-            promise = tuple(is_kept and not any(pointer in pair for pair in broken) for pointer, is_kept in enumerate(promise))
-            kernel = self._compile_with(promise)
+        plain = getattr(self.metadata, PLAIN)
+
+        def is_broken(first: int, second: int) -> bool:
+            if first == second:
+                return not is_plain(functools.reduce(operator.getitem, paths[first], args))
+            return overlap(args, paths[first], paths[second])
+
+        while broken := [pair for pair in _pairs_of(kernel) if is_broken(*pair)]:
+            overlapping = {pointer for pair in broken for pointer in pair if pair[0] != pair[1]}
+            promise = tuple(is_kept and pointer not in overlapping for pointer, is_kept in enumerate(promise))
+            plain = plain and all(first != second for first, second in broken)
+            kernel = self._compile_with(promise, plain)
             self._watched |= _pairs_of(kernel)
         return kernel
 
@@ -65,7 +78,8 @@ def _unchecked_launcher(kernel: Any) -> Any:
 
 def _pairs_of(kernel: Any) -> frozenset[Pair]:
     """Triton's own compiler, to which a kernel may fall back, relies on none."""
-    return frozenset(map(tuple, getattr(kernel.metadata, "dotptx_apart", ())))
+    plain = ((number, number) for number in getattr(kernel.metadata, "dotptx_taken_for_plain", ()))
+    return frozenset((*map(tuple, getattr(kernel.metadata, "dotptx_apart", ())), *plain))
 
 
 def variant_for(kernel: Any, args: Sequence[Any]) -> Any:
@@ -87,14 +101,14 @@ class _FutureVariant(FutureKernel):
 
 def _compile_distinct(compile: Callable[..., Any], source: Any, *, options: dict[str, Any], **keywords: Any) -> Any:
     @functools.cache
-    def compile_with(promise: Promise) -> Any:
-        kernel = compile(source, options=options | {PROMISE: promise}, **keywords)
+    def compile_with(promise: Promise, plain: bool) -> Any:
+        kernel = compile(source, options=options | {PROMISE: promise, PLAIN: plain}, **keywords)
         if _pairs_of(kernel):
             kernel.__class__ = CheckedKernel
             kernel.start_checking(promise, compile_with)
         return kernel
 
-    return compile_with(tuple(True for _ in pointer_paths(source.signature.values())))
+    return compile_with(tuple(True for _ in pointer_paths(source.signature.values())), True)
 
 
 def compiling_distinct() -> property:

@@ -12,9 +12,10 @@ from triton.runtime.jit import JITFunction, MockTensor, create_function_from_sig
 
 from .._explain import Report, report_on
 from .._targets import Target
-from ._allocations import which_are_distinct
+from . import _releases
+from ._allocations import all_are_plain, which_are_distinct
 from ._arrays import as_tensor
-from ._backend import PROMISE, Backend, backend_with
+from ._backend import PLAIN, PROMISE, Backend, backend_with
 from ._caches import caches_of
 from ._driver import Emulator
 from ._patching import replaced
@@ -38,13 +39,16 @@ def _bind(kernel: Any, args: list[Any], keywords: dict[str, Any], backend: Backe
     options, *description = kernel._pack_args(backend, keywords, bound, specialization, rest)
     source = ASTSource(kernel, *description)
     promise = which_are_distinct(source.signature.values(), list(bound.values()))
-    return source, backend.parse_options(vars(options) | {PROMISE: promise})
+    plain = all_are_plain(source.signature.values(), list(bound.values()))
+    return source, backend.parse_options(vars(options) | {PROMISE: promise, PLAIN: plain})
 
 
 def _requested_options(compiled: Any) -> dict[str, Any]:
     metadata = compiled.metadata
     options = {name: getattr(metadata, name) for name in _PORTABLE_OPTIONS}
-    options[PROMISE] = getattr(metadata, PROMISE, ())
+    options |= {PROMISE: getattr(metadata, PROMISE, ()), PLAIN: getattr(metadata, PLAIN, False)}
+    if _releases.steals_work(metadata):
+        options["clc"] = True
     # Warp specialisation adds warps to those that were asked for; Triton's own leaves no record of how many.
     return options | {"num_warps": getattr(metadata, "dotptx_warps", 1 << metadata.num_warps.bit_length() - 1)}
 

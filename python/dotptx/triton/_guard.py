@@ -14,7 +14,7 @@ from typing import Any
 from triton import knobs
 from triton.compiler.compiler import LazyDict
 
-from ._allocations import Pair, Path, allocation_of, pointer_paths
+from ._allocations import Pair, Path, allocation_of, is_plain, pointer_paths
 
 UNHEARD = LazyDict({})  # Describes a launch that no hook listens for.
 
@@ -47,6 +47,10 @@ _COMPARISON = """
     if start{first} < end{second} and start{second} < end{first}:
         overlaps += {bit}
 """
+_PLAINNESS = """
+    if not is_plain({descriptor}):
+        overlaps += {bit}
+"""
 
 
 def _argument(kinds: Any, path: Path) -> str:
@@ -57,17 +61,24 @@ def _argument(kinds: Any, path: Path) -> str:
     return f"arg{path[0]}{subscripts}{'.base' if kinds.startswith('tensordesc') else ''}"
 
 
+def _check(kinds: Any, paths: list[Path], pair: Pair, bit: int) -> str:
+    first, second = pair
+    if first == second:
+        return _PLAINNESS.format(descriptor=_argument(kinds, paths[first]).removesuffix(".base"), bit=bit)
+    return _COMPARISON.format(first=first, second=second, bit=bit)
+
+
 def write_guard(kinds: Sequence[Any], pairs: Iterable[Pair], **names: Any) -> Callable[..., None]:
     """`overlaps` has a bit for each pair that overlaps. The caller gives the names with which the guard goes on from there."""
     paths, pairs = list(pointer_paths(kinds)), list(pairs)
-    numbers = sorted({number for pair in pairs for number in pair})
+    numbers = sorted({number for pair in pairs for number in pair if pair[0] != pair[1]})
     source = _GUARD.format(
         args=", ".join(f"arg{position}" for position in range(len(kinds))),
         allocations="".join(_ALLOCATION.format(number=number, argument=_argument(kinds, paths[number])) for number in numbers),
-        comparisons="".join(_COMPARISON.format(first=a, second=b, bit=1 << index) for index, (a, b) in enumerate(pairs)),
+        comparisons="".join(_check(kinds, paths, pair, 1 << index) for index, pair in enumerate(pairs)),
     )
     torch = sys.modules.get("torch")
-    names |= {"allocation_of": allocation_of, "get_ident": get_ident}
+    names |= {"allocation_of": allocation_of, "get_ident": get_ident, "is_plain": is_plain}
     names |= {"UNHEARD": UNHEARD, "plain_tensors": (torch.Tensor, torch.nn.Parameter) if torch else ()}
     exec(source, names)
     guard: Callable[..., None] = names["guard"]

@@ -49,6 +49,11 @@ def least_shared_bytes(options: Any) -> int:
     return getattr(options, "min_shared_mem", None) or 0
 
 
+def steals_work(options: Any) -> bool:
+    """A launch can ask for cluster launch control from 3.9 on."""
+    return bool(getattr(options, "clc", False))
+
+
 def forget_module(compiled: Any) -> None:
     """From 3.8 on, a dying kernel unloads its module through whichever driver is active by then. A launch loads it anew."""
     compiled.module = compiled._run = None

@@ -24,8 +24,8 @@ from ..._compile import Kernel
 from ..._estimate import USUAL_SCENARIO, Estimate, Scenario, estimate_kernel
 from ..._stand_ins import StandIns, untouched_bytes
 from .._ahead import Work
-from .._allocations import which_are_distinct
-from .._backend import PROMISE, Backend
+from .._allocations import all_are_plain, which_are_distinct
+from .._backend import PLAIN, PROMISE, Backend
 from .._launcher import pack_arguments
 from .binding import Call, bind
 from .drafts import draft_of
@@ -70,7 +70,8 @@ class Candidate:
         self._args, self._grid, options = stand_ins.on_host(bound.args), bound.extents(), bound.options
         if backend.settings.compiler == "dotptx":
             promise = which_are_distinct(bound.source.signature.values(), self._args)
-            options = backend.parse_options(vars(options) | {PROMISE: promise})
+            plain = all_are_plain(bound.source.signature.values(), self._args)
+            options = backend.parse_options(vars(options) | {PROMISE: promise, PLAIN: plain})
         self.draft = draft_of(bound.source, options, backend)
         numbers = [arg for arg in self._args if isinstance(arg, int | float)]
         self.family = repr((self.draft.family, self._grid, numbers))
