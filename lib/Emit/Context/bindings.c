@@ -39,7 +39,7 @@ Node *is_first_holder(Emitter *e, const Layout *layout) {
 }
 
 void compute_now(Emitter *e, Value value) {
-  Words words = is_tensor(value) ? pack(e->b, node_count(e, value), nodes_of(e, value)) : (Words){0};
+  Words words = pack(e->b, node_count(e, value), nodes_of(e, value));
   for (int i = 0; i < words.count; i++)
     force(e->b, words.at[i]);
 }

@@ -29,7 +29,7 @@ struct Emitter {
   bool in_role;                                  // Those are not the workers.
   bool roles_lag;                                // See meet_cluster.
   bool paired;                                   // Two blocks share each tcgen05 MMA.
-  int words_behind_branches;                     // See use_up_earlier_loads.
+  int registers_held;                            // By the blocks around the current one.
   int strings, tensor_maps;                      // Made so far.
 };
 
@@ -77,7 +77,7 @@ Node **renamed(const Emitter *e, Node **nodes, const Layout *from, const Layout 
 Node *thread_index(Emitter *e, const Layout *layout); // The flat index of a thread's first element.
 Node *thread_bits_are(Emitter *e, uint32_t mask, uint32_t value);
 Node *is_first_holder(Emitter *e, const Layout *layout); // Of the threads that have the same elements.
-void compute_now(Emitter *e, Value value);               // If it is a tensor, and not when first needed.
+void compute_now(Emitter *e, Value value);               // And not when first needed.
 // Binds the block's arguments to scalars, emits it, and gives what it returns.
 void call_region(Emitter *e, Op op, Node *const *arguments, Node **results);
 

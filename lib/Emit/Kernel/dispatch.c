@@ -84,15 +84,35 @@ static bool is_declaration(OpKind kind) {
   return kind == OP_ALLOC || kind == OP_VIEW || kind == OP_SIGNALS || kind == OP_TOKEN;
 }
 
+static void emit_op(Emitter *e, Op op) {
+  OpKind kind = kind_of(op);
+  e->b->loc = loc_of(op);
+  if (emitters[kind])
+    emitters[kind](e, op);
+  else if (!is_terminator(op) && !is_declaration(kind))
+    emit_pure_value(e, op);
+}
+
+static void emit_in_sequence(Emitter *e, MlirBlock block) {
+  int held = e->registers_held;
+  Sequence sequence = plan_sequence(e->c, block, held);
+  FOR_EACH_AT (turn, sequence) {
+    e->registers_held = turn->held;
+    if (!turn->computes)
+      emit_op(e, turn->op);
+    for (int i = 0; turn->computes && i < result_count(turn->op); i++)
+      compute_now(e, result(turn->op, i));
+  }
+  e->registers_held = held;
+}
+
 void emit_block(Emitter *e, MlirBlock block) {
   MlirLocation outer = e->b->loc;
-  FOR_EACH_OP (op, block) {
-    OpKind kind = kind_of(op);
-    e->b->loc = loc_of(op);
-    if (emitters[kind])
-      emitters[kind](e, op);
-    else if (!is_terminator(op) && !is_declaration(kind))
-      emit_pure_value(e, op);
-  }
+  // A combining function has only scalars, and is emitted for every element.
+  if (block.ptr && !is_in_combiner(first_op(block)))
+    emit_in_sequence(e, block);
+  else
+    FOR_EACH_OP (op, block)
+      emit_op(e, op);
   e->b->loc = outer;
 }

@@ -12,6 +12,15 @@ void emit_while(Emitter *e, Op op);
 // roles.c
 void emit_specialize(Emitter *e, Op op);
 
+// sequence.c
+typedef struct {
+  Op op;
+  bool computes; // The op has had its turn. Its results become instructions now, and not when first needed.
+  int held;      // Registers that last through it.
+} Turn;
+typedef VEC(Turn) Sequence;
+Sequence plan_sequence(Compile *c, MlirBlock block, int held); // `held` last through the whole block.
+
 // dispatch.c
 void emit_block(Emitter *e, MlirBlock block);
 

@@ -175,38 +175,14 @@ static NodeList load_narrow(Emitter *e, Op op, const GlobalAccess *access, Node 
   return loaded;
 }
 
-static bool is_used_after(Value value, Op op) {
-  FOR_EACH_USE (use, value)
-    if (!comes_before(ancestor_in(block_of(op), user_of(use)), op))
-      return true;
-  return false;
-}
-
-// Arithmetic waits until its result is needed, and ptxas does not move it back past a branch. In a long run
-// of loads with branches, it must be done now and then, or all that they load would be in registers at once.
-static void use_up_earlier_loads(Emitter *e, Op load) {
-  enum { MOST_WORDS = 32 };
-  if (e->words_behind_branches < MOST_WORDS)
-    return;
-  e->words_behind_branches = 0;
-  for (Op op = first_op(block_of(load)); !same_op(op, load); op = next_op(op)) {
-    Layout layout;
-    if (class_of(op) == CLASS_ELEMENTWISE && ty_is_float(ty_of(result_of(op))) &&
-        get_layout(result_of(op), &layout) && is_used_after(result_of(op), load))
-      compute_now(e, result_of(op));
-  }
-}
-
 static Node **load_words(Emitter *e, Op op, const GlobalAccess *access) {
   Node **others = values_if_masked(e, op, &access->layout);
   if (width_of(op) == WIDTH_NARROW)
     return load_narrow(e, op, access, others).at;
   if (is_true(access->is_wide))
     return load_wide(e, op, access, others).at;
-  use_up_earlier_loads(e, op);
   Branch branch = begin_likely_if(e->b, access->is_wide);
   NodeList words = load_wide(e, op, access, others);
-  e->words_behind_branches += (int)words.count;
   begin_else(e->b, &branch, (int)words.count, words.at);
   words = load_narrow(e, op, access, others);
   return end_if(e->b, &branch, (int)words.count, words.at);
