@@ -19,9 +19,13 @@ void access_copies_into(Access *access, const BitMap *placement) {
     return;
   access->transposing =
       bitmap_apply(placement, access_order(access).image[0]) != (uint32_t)access->element_bytes;
-  for (int bit = 0; bit < placement->bits; bit++)
-    if (placement->image[bit] != access->address->step[bit].size)
+  for (int bit = 0; bit < placement->bits; bit++) {
+    int64_t step = access->address->step[bit].size;
+    if (placement->image[bit] != step)
       access->steady &= ~(1U << bit);
+    if (!access->transposing && placement->image[bit] < VECTOR_BYTES && llabs(step) >= SECTOR_BYTES)
+      access->interleaved |= 1U << bit;
+  }
 }
 
 Access describe_access(const Compile *c, const AxisTable *axes, Op op) {
@@ -86,6 +90,8 @@ int access_widest_bytes(const Access *access) {
 // they come last; a copy by keeping them in one instruction, so they come right after a line.
 static int64_t distance(const Access *access, uint32_t basis) {
   int64_t size = llabs(access->address->step[log2_of(basis)].size);
+  if (basis & access->interleaved) // Lanes that differ in these write to different banks.
+    return SECTOR_BYTES;
   if (size)
     return size;
   return is_copy(access) ? LINE_BYTES - 1 : STEP_FAR + 1;

@@ -27,6 +27,8 @@ typedef struct {
   int element_bytes;
   int least_bytes, most_bytes; // That one instruction can move.
   bool transposing;            // A copy whose neighbours in memory are not neighbours in the buffer.
+  uint32_t interleaved; // Of a copy: index bits that stay within 16 bytes of the buffer, but leave a sector
+                        // of memory.
   const Axis *address;
   uint32_t steady; // The index bits that one instruction may span: the mask does not depend on them.
 } Access;

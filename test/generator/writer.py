@@ -248,7 +248,7 @@ class Writer(Windows):
         return self.value("tt.dot", [a, b, c], c.type, c.bound + a.bound * b.bound * a.shape[-1] / 4, **precision)
 
     def scaled_dot(self, c: Value) -> Value:
-        (m, n), k, first = c.shape, self.pick.choice([64, 64, 128]), self.pick.choice(list(SCALED)[:3])
+        (m, n), k, first = c.shape, self.pick.choice([64, 128, 128] if c.shape[0] >= 128 else [64, 64, 128]), self.pick.choice(list(SCALED)[:3])
         elements = [first, self.pick.choice([first, first, *SCALED])][:: self.pick.choice([1, -1])]
         a_depth, b_depth = (k // 2 if element == "i8" else k for element in elements)
         a, b = self.operand(elements[0], (m, a_depth)), self.operand(elements[1], (b_depth, n))
@@ -288,7 +288,7 @@ class Writer(Windows):
         batch, m, n, k = self.dot_sides(element)
         shapes = [(*batch, m, k), (*batch, k, n)]
         walkers = [self.walker(element, shape) for shape in shapes if self.chance(0.6 - 0.5 * self.descriptor_share)]
-        is_scaled = total == "f32" and not batch and self.warps >= 4 and self.chance(0.1)
+        is_scaled = total == "f32" and not batch and self.warps >= 4 and self.chance(0.3 if m >= 128 else 0.1)
 
         def body(c: Value, *pointers: Value) -> list[Value]:
             loaded = [self.load_at(pointer, indices) for pointer, (_, indices) in zip(pointers, walkers)]

@@ -105,4 +105,6 @@ def test_scales_are_copied_as_tritons_are(emulate):
         emulate(100, compiler=compiler)
         ptx = run_scaled("mxfp8", 256, 128, "chunks")
         found.append({frozenset(name.split(".")) for name in re.findall(r"tcgen05\.cp\S*", ptx)})
+        # The half of the matrix descriptor that has its stride and swizzle, by itself or in place.
+        assert {int(number) >> shift for number in re.findall(r"\b\d+\b", ptx) for shift in (0, 32)} >= {1 << 14 | 128 >> 4}
     assert len(found[0]) == 1 and found[0] == found[1]

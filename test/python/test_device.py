@@ -158,10 +158,10 @@ def gather_rows(source, rows, target):
 
 
 def test_a_host_descriptor_that_gets_no_tensor_map(emulate):
-    emulate(100)
+    emulate(90)
     x, rows, out = whole_numbers(40, 32), np.arange(16, dtype=np.int32) * 2, np.zeros((16, 32), np.float32)
     compiled = gather_rows[(1,)](TensorDescriptor.from_tensor(x, [1, 32]), rows, TensorDescriptor.from_tensor(out, [16, 32]))
-    assert (out == x[rows]).all() and "rows are gathered" in compiled.metadata.dotptx_notes[0]
+    assert (out == x[rows]).all() and "does not gather rows" in compiled.metadata.dotptx_notes[0]
 
 
 @triton.jit

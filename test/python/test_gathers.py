@@ -52,6 +52,27 @@ def test_gathers_are_pipelined_by_tma(emulate_each_schedule, arch, specialize, d
     assert not any("not pipelined" in note for note in compiled.metadata.dotptx_notes)
 
 
+@triton.jit
+def paged(q, keys, table, out, pages, SPECIALIZE: tl.constexpr):
+    i, acc = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+    x = q.load([0, 0])
+    for page in tl.range(pages, warp_specialize=SPECIALIZE):
+        acc = tl.dot(x, keys.gather(tl.load(table + page * 64 + i), 0), acc)
+    tl.store(out + i[:, None] * 64 + i, acc)
+
+
+@pytest.mark.parametrize("specialize", [False, True])
+def test_each_trip_may_load_its_own_rows(emulate_each_schedule, specialize):
+    emulate_each_schedule(100)
+    q, keys = whole_numbers(64, 64, dtype=np.float16), whole_numbers(300, 64, dtype=np.float16)
+    table, out = np.arange(320, dtype=np.int32).reshape(5, 64) * 7 % 300, np.zeros((64, 64), np.float32)
+    tiles = TensorDescriptor.from_tensor(q, [64, 64]), TensorDescriptor.from_tensor(keys, [1, 64])
+    compiled = paged[(1,)](*tiles, table, out, 5, specialize)
+    assert (out == q.astype(np.float32) @ keys[table].astype(np.float32).sum(0)).all()
+    assert forms(compiled.asm["ptx"], "gather4") and (compiled.metadata.num_warps > 4) == specialize
+    assert not any("not pipelined" in note for note in compiled.metadata.dotptx_notes)
+
+
 def test_rows_move_as_tritons_do(emulate):
     found = []
     for compiler in ("dotptx", "triton"):

@@ -193,3 +193,23 @@ def test_two_blocks_multiply_as_gluons_do(emulate, switch, name, dtype, k, trans
     ours = dotptx.compile(ttir, 100, num_ctas=2, enable=f"warp-specialize,{switch}").ptx
     assert len(forms(theirs)) >= 2 and forms(ours) == forms(theirs)
     assert len(descriptor_words(theirs)) == 2 and descriptor_words(ours) == descriptor_words(theirs)
+
+
+@gluon.jit
+def cancels_once(out):
+    answer = gl.allocate_shared_memory(gl.int64, [2], gl.SwizzledSharedLayout(1, 1, 1, [0], cga_layout=[[0]]))
+    arrived = mbarrier.allocate_mbarrier()
+    mbarrier.init(arrived, count=1)
+    mbarrier.expect(arrived, 16)
+    blackwell.clc.try_cancel(answer, arrived)
+    mbarrier.wait(arrived, 0)
+    gl.store(out, blackwell.clc.load_result(answer).is_canceled())
+
+
+@pytest.mark.skipif(triton.__version__.startswith(("3.6.", "3.7.", "3.8.")), reason="it takes the Gluon of Triton 3.9")
+def test_a_cluster_steals_as_gluons_does(emulate):
+    emulate(100, multiprocessors=2)
+    out = np.zeros(1, np.int8)
+    theirs = cancels_once[(2,)](out, num_ctas=2).asm["ptx"]
+    ours = dotptx.compile("tt.func public @nothing() { tt.return }", 100, num_ctas=2, enable="steal-work").ptx
+    assert out[0] and len(forms(theirs)) == 1 and forms(ours) == forms(theirs)

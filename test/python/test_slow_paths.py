@@ -119,11 +119,11 @@ def test_a_gather_is_narrow_by_nature():
     assert "neighbours" in load_of(report, "x").limit and not report.findings
 
 
-def test_a_descriptor_from_the_host_has_unknown_extents_without_tma(emulate):
+def test_a_descriptor_from_the_host_is_wide_without_tma(emulate):
     emulate()  # For a descriptor of a NumPy array.
     descriptor = TensorDescriptor(A, [32, 32], [32, 1], [32, 32])
-    [finding] = report_on(through_descriptor, descriptor, C, None, arch=80).slow_paths
-    assert "the strides of x" in finding.text and "in the kernel" in finding.fix
+    report = report_on(through_descriptor, descriptor, C, None, arch=80)
+    assert load_of(report, "x").bytes == 16 and not report.slow_paths
     assert not report_on(through_descriptor, A, C, 32, arch=80).findings
     assert load_of(report_on(through_descriptor, descriptor, C, None), "x").transport == "TMA"
 

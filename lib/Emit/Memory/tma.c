@@ -75,14 +75,15 @@ static void start_load(Emitter *e, Op op, Node *signal) {
   end_guard(e, issues);
 }
 
-// Other warps gather rows once the first has said how many bytes to expect. The barrier also keeps those of a
-// loader from falling behind its queues.
-static void join_in_loading(Emitter *e, OpList group, Node *enabled, Node *signal) {
-  bool meets = e->in_role && int_attr(e->fork, ATTR_LOADER_WARPS, 1) > 1;
+static bool has_gather(OpList group) {
   FOR_EACH (load, group)
-    meets |= moves_rows(load);
-  if (!meets)
-    return;
+    if (moves_rows(load))
+      return true;
+  return false;
+}
+
+// Other warps gather rows once the first has said how many bytes to expect.
+static void join_in_gathering(Emitter *e, OpList group, Node *enabled, Node *signal) {
   Guard guard = begin_guard(e, enabled);
   emit_barrier(e);
   FOR_EACH (load, group)
@@ -97,7 +98,6 @@ void emit_tma_load(Emitter *e, Op op) {
   if (has_attr(op, ATTR_MORE))
     return;
   Node *enabled = scalar_of(e, get_enabled(op)), *signal = next_signal(e, get_signals(op), enabled);
-  Election election = begin_one_thread(e, enabled);
   OpList group = {0};
   for (Op load = first_op(block_of(op)); !same_op(load, op); load = next_op(load))
     if (kind_of(load) == OP_TMA_LOAD && same_value(get_signals(load), get_signals(op))) {
@@ -106,10 +106,16 @@ void emit_tma_load(Emitter *e, Op op) {
         group.count = 0;
     }
   PUSH(e->c->arena, group, op);
+  // All of a loader's warps must have seen the slot vacant before it can be full. A gather's barrier sees to
+  // that.
+  if (e->in_role && int_attr(e->fork, ATTR_LOADER_WARPS, 1) > 1 && !has_gather(group))
+    emit_barrier(e);
+  Election election = begin_one_thread(e, enabled);
   FOR_EACH (load, group)
     start_load(e, load, signal);
   end_one_thread(e, election);
-  join_in_loading(e, group, enabled, signal);
+  if (has_gather(group))
+    join_in_gathering(e, group, enabled, signal);
 }
 
 static bool scatters(const Emitter *e) {
