@@ -248,7 +248,9 @@ class Writer(Windows):
         return self.value("tt.dot", [a, b, c], c.type, c.bound + a.bound * b.bound * a.shape[-1] / 4, **precision)
 
     def scaled_dot(self, c: Value) -> Value:
-        (m, n), k, first = c.shape, self.pick.choice([64, 128, 128] if c.shape[0] >= 128 else [64, 64, 128]), self.pick.choice(list(SCALED)[:3])
+        m, n = c.shape
+        k = self.pick.choice([64, 128 if m >= 128 else 64, 128])  # tcgen05.cp takes 128 rows by four scales.
+        first = self.pick.choice(list(SCALED)[:3])
         elements = [first, self.pick.choice([first, first, *SCALED])][:: self.pick.choice([1, -1])]
         a_depth, b_depth = (k // 2 if element == "i8" else k for element in elements)
         a, b = self.operand(elements[0], (m, a_depth)), self.operand(elements[1], (b_depth, n))
