@@ -155,5 +155,10 @@ static inline uint32_t cluster_size(const Compile *c) {
   return c->options.num_ctas ? c->options.num_ctas : 1;
 }
 static inline int thread_bits(const Compile *c) { return LANE_BITS + log2_of(c->options.num_warps); }
+// That each thread may have, unless roles trade them.
+static inline int most_registers(const Compile *c) {
+  int most = min_int(MOST_REGISTERS, SM_REGISTERS >> thread_bits(c));
+  return c->options.max_registers ? min_int(most, (int)c->options.max_registers) : most;
+}
 
 #endif

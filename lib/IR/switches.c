@@ -20,7 +20,7 @@ static const struct {
     [SWITCH_MULTICAST] = {"multicast", false,
                           "specialised warps, and a TMA load that all blocks of a cluster need"},
     [SWITCH_TWO_CTA] = {"two-cta", false, "a tcgen05 dot that a specialised warp issues"},
-    [SWITCH_PREFETCH_FRAGMENTS] = {"prefetch-fragments", false, "a loop whose copies run ahead"},
+    [SWITCH_PREFETCH_FRAGMENTS] = {"prefetch-fragments", false, "a loop with a dot whose loads run ahead"},
     [SWITCH_STEAL_WORK] = {"steal-work", false, "the pass of that name"},
 };
 

@@ -33,6 +33,7 @@ APPLIES = [
     ("two-cta", "persistent_descriptors-256-208-False", 100, ROLES + PAIR, "tcgen05.mma.cta_group::2"),
     *(("prefetch-fragments", name, cc, [], None) for name in ("matmul_fp16", "matmul_bf16_nt", "matmul_persistent")
       for cc in (80, 120)),
+    *(("prefetch-fragments", name, 75, [], None) for name in ("matmul_fp16", "matmul_persistent")),
 ]  # fmt: skip
 
 

@@ -175,3 +175,28 @@ def test_a_release_still_follows_the_loads_before_it(emulate, arch):
     hand_back[(2,)](a, b, c, a, np.zeros(TRIPS, np.int32), TRIPS)
     assert (c == want).all() and not a.any()
     assert trips_ahead(hand_back, a, b, c, a, np.zeros(TRIPS, np.int32), TRIPS, arch=arch, num_stages=3) == [2, 2]
+
+
+@triton.jit
+def wrapped_columns(a, b, c, start, size, trips):
+    i, k = tl.arange(0, 64), tl.arange(0, 64)
+    acc = tl.zeros((64, 64), tl.float32)
+    for trip in range(trips):
+        y = tl.load(b + 64 + (trip * 64 + k[:, None]) * 128 + (start + i) % size)
+        acc = tl.dot(tl.load(a + (trip * 64 + i[:, None]) * 64 + k), y, acc)
+    tl.store(c + i[:, None] * 64 + i, acc)
+
+
+@pytest.mark.parametrize("arch", [75, 80])
+@pytest.mark.parametrize(("start", "trips"), [(16, TRIPS), (-16, TRIPS), (16, 0), (-16, 2)])
+def test_fragments_are_prefetched_however_wide_the_loads_turn_out(emulate, arch, start, trips):
+    a, b = whole_numbers(TRIPS, SIDE, SIDE, dtype=np.float16), whole_numbers(TRIPS, SIDE, 2 * SIDE, dtype=np.float16)
+    c = np.ones((SIDE, SIDE), np.float32)
+    emulate(arch)
+    ttir = wrapped_columns.warmup(a, b, c, start, 48, trips, grid=(1,)).asm["ttir"]
+    kernel = dotptx.compile(ttir, arch=arch, enable="prefetch-fragments")
+    dotptx.run(kernel, (1,), a, b, c, start, 48, trips, device="emulator")
+    columns = SIDE + np.fmod(start + np.arange(SIDE), 48)
+    assert (c == (a[:trips].astype(np.float32) @ b[:trips, :, columns]).sum(0)).all()
+    report = dotptx.explain(ttir, arch=arch, enable="prefetch-fragments", assemble=False)[arch]
+    assert "reads the first operands of the next" in str(report)

@@ -202,8 +202,8 @@ static void make_room(Planner *p, int wanted) {
   drop_finished(p);
   int goal = max_int(wanted, least_after_backlog(p) + LEAST_AHEAD);
   size_t count = 0;
-  while (p->ledger.live > goal)
-    finish(p, &p->ledger, p->backlog.at[count++]);
+  for (; count < p->backlog.count && p->ledger.live > goal; count++)
+    finish(p, &p->ledger, p->backlog.at[count]);
   for (size_t i = 0; i < count; i++)
     if (p->ledger.of[p->backlog.at[i]].users)
       PUSH(p->c->arena, p->sequence, (Turn){.op = p->items[p->backlog.at[i]].op, .computes = true});
@@ -271,13 +271,8 @@ static void place_or_postpone(Planner *p, int number) {
     place(p, number);
 }
 
-static int registers_for_data(const Compile *c) {
-  int most = min_int(MOST_REGISTERS, SM_REGISTERS >> thread_bits(c));
-  return (c->options.max_registers ? min_int(most, (int)c->options.max_registers) : most) - OTHER_REGISTERS;
-}
-
 Sequence plan_sequence(Compile *c, MlirBlock block, int held) {
-  Planner p = {.c = c, .ledger.live = held, .most = registers_for_data(c)};
+  Planner p = {.c = c, .ledger.live = held, .most = most_registers(c) - OTHER_REGISTERS};
   p.most_at_loads = p.most / 3; // Other blocks on the SM hide latency as well as further loads would.
   add_items(&p, block);
   bool postpones = peak_in_program_order(&p) > p.most;

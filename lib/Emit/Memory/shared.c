@@ -130,7 +130,10 @@ void read_shared(Emitter *e, Op op) {
   Value view = get_view(op), tensor = result_of(op);
   BitMap placement = placement_of(view);
   Layout layout = layout_of(e->c, tensor);
+  size_t earlier = e->b->deferred.count;
   bind_nodes(e, tensor, load_shared(e, view_address(e, view), &placement, &layout, ty_of(tensor), e->thread));
+  if (has_attr(op, ATTR_SPARING))
+    e->b->deferred.count = earlier;
 }
 
 void write_shared(Emitter *e, Op op) {

@@ -127,7 +127,10 @@ def ViewOp : Tile_Op<"view", (ins
   DenseI32ArrayAttr:$placement // The offset that each bit of an element's index contributes.
 ), (outs Memory:$view), [Pure]>;
 
-def ReadOp : Tile_Op<"read", (ins Arg<Memory, "", [MemRead]>:$view), (outs Tile:$result)>;
+def ReadOp : Tile_Op<"read", (ins
+  Arg<Memory, "", [MemRead]>:$view,
+  UnitAttr:$sparing // It reads only the elements that are used, all of which are needed before the next barrier.
+), (outs Tile:$result)>;
 def WriteOp : Tile_Op<"write", (ins Memory:$view, Tile:$value)>;
 // Reads the elements at the given flat indices.
 def PickOp : Tile_Op<"pick", (ins Arg<Memory, "", [MemRead]>:$view, TensorOf<[I32]>:$positions), (outs Tile:$result)>;

@@ -145,17 +145,17 @@ static void note_shallow_prefetches(Compile *c, Op loop, OpList loads) {
                    "this load runs only one trip ahead, in registers", why_in_registers(load));
 }
 
-static void prefetch(Compile *c, Op loop) {
+static Op prefetch(Compile *c, Op loop) {
   note_too_large_to_prefetch(c, loop);
   OpList loads = able_to_run_ahead(c, loop, is_worth_prefetching, WITH_NOTES);
   if (!loads.count)
-    return;
+    return loop;
   note_shallow_prefetches(c, loop, loads);
   mark_trips_ahead(c, loads, 1);
   Op place = loads.at[loads.count - 1];
   while (!is_terminator(place) && kind_of(place) != OP_READ && kind_of(place) != OP_MMA)
     place = next_op(place);
-  run_one_trip_ahead(c, loop, loads, place);
+  return run_one_trip_ahead(c, loop, loads, place);
 }
 
 // What `flatten` asks of a persistent loop: the next tile's first loads are in flight during this one's
@@ -238,9 +238,9 @@ static void pipeline_loop(Compile *c, Op loop, Attempt *attempt) {
   MlirBlock body = body_of(loop);
   OpList producers = able_to_run_ahead(c, loop, awaits_pipelining, WITH_NOTES);
   mark_trips_ahead(c, producers, stages - 1);
-  // These need the loop's prologue where it is, and every slot filled.
+  // That needs the loop's prologue where it is.
   bool starts_early = attempt->overlap_tiles && has_attr(parent_of(loop), HINT_FLATTEN);
-  if (!starts_early && !is_on(c, SWITCH_PREFETCH_FRAGMENTS))
+  if (!starts_early)
     keep_narrow_copies_out(c, loop, producers);
   int distance = stages - 1, slots = slots_for(c, loop, producers, stages);
   FOR_EACH (producer, producers)
@@ -256,10 +256,11 @@ static void pipeline_loop(Compile *c, Op loop, Attempt *attempt) {
     bool has_free_slot = slots > distance && !ring_in_use_later;
     loop = copy_ahead(c, loop, producers, distance, slots, refill_place(body, producers, has_free_slot));
     attempt->deepest = max_int(attempt->deepest, stages);
-    if (is_on(c, SWITCH_PREFETCH_FRAGMENTS))
-      loop = prefetch_fragments(c, loop);
   }
-  prefetch(c, loop);
+  loop = prefetch(c, loop);
+  if (is_on(c, SWITCH_PREFETCH_FRAGMENTS) ||
+      (!is_disabled(c, SWITCH_PREFETCH_FRAGMENTS) && fragment_prefetch_pays(c, loop)))
+    prefetch_fragments(c, loop);
 }
 
 static OpList only_of_kind(Compile *c, OpList ops, OpKind kind) {

@@ -52,8 +52,9 @@ void join_waits(Compile *c, Op func); // Once every MMA has its own.
 // In await.c. For every copy, TMA load and MMA that has no wait yet.
 void await_the_rest(Compile *c, Op func, Reuse reuse);
 
-// In fragments.c. For a loop whose copies run ahead; returns the new loop.
-Op prefetch_fragments(Compile *c, Op loop);
+// In fragments.c. For a loop whose loads run ahead already, into rings or registers.
+bool fragment_prefetch_pays(Compile *c, Op loop);
+Op prefetch_fragments(Compile *c, Op loop); // Returns the new loop.
 
 // In epilogue.c.
 void tile_epilogues(Compile *c, Op func);

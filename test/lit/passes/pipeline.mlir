@@ -1,7 +1,7 @@
 // n stages put n - 1 trips' loads in flight, in one slot more if the MMA reads the ring asynchronously.
 // DEFINE: %{opt} = dotptx-opt %S/../Inputs/matmul.mlir
 // DEFINE: %{passes} = --split-pointers --select-mma --stage --assign-layouts --pipeline
-// RUN: %{opt} --import='arch=80 num-stages=4' %{passes} | FileCheck %s --check-prefixes=CHECK,AMPERE
+// RUN: %{opt} --import='arch=80 num-stages=4 disable=prefetch-fragments' %{passes} | FileCheck %s --check-prefixes=CHECK,AMPERE
 // RUN: %{opt} --import='arch=90 num-stages=4' %{passes} | FileCheck %s --check-prefixes=CHECK,HOPPER
 
 // AMPERE-COUNT-2: tile.alloc {{.*}}slots = 3
