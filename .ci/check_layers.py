@@ -55,7 +55,8 @@ ROOMS: dict[str, dict[str, list[str]]] = {
         "Sync": ["Context"],
         "Memory": ["Values", "Sync"],
         "Mma": ["Memory"],
-        "Kernel": ["Mma"],
+        "Tma": ["Memory"],
+        "Kernel": ["Mma", "Tma"],
     },
     "Emulator": {
         ".": [],

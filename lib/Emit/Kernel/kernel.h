@@ -3,6 +3,7 @@
 #define DOTPTX_EMIT_KERNEL_KERNEL_H
 
 #include "Emit/Mma/generations.h"
+#include "Emit/Tma/tma.h"
 
 // control.c
 void emit_for(Emitter *e, Op op);

@@ -1,5 +1,5 @@
 // Moving the blocks of tensor descriptors with TMA, in the boxes that tensor_maps.c describes.
-#include "Emit/Memory/memory.h"
+#include "Emit/Tma/tma.h"
 #include "IR/descriptors.h"
 #include "Layout/shared.h"
 

@@ -2,7 +2,7 @@
 // the swizzled placement. A block of one dimension has no swizzle and so no panels; launchers that encode
 // their own maps, as AOTInductor's, take it for one box.
 #include "Analysis/effects.h"
-#include "Emit/Memory/memory.h"
+#include "Emit/Tma/tma.h"
 #include "IR/descriptors.h"
 #include "Layout/shared.h"
 

@@ -1,7 +1,7 @@
 // TMA clips a store in units of 16 bytes, so where a row ends within one it also writes what lies after the
 // row. The box that holds such an end is therefore left to the warp that issues TMA, which stores it element
 // by element. A tensor whose rows are whole units pays for one test, and not even that if it is known.
-#include "Emit/Memory/memory.h"
+#include "Emit/Tma/tma.h"
 #include "IR/descriptors.h"
 #include "Layout/shared.h"
 

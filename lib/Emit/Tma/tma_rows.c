@@ -1,6 +1,6 @@
 // Gathering and scattering rows with TMA. One instruction moves four rows of one panel, and is issued by the
 // thread that has their numbers.
-#include "Emit/Memory/memory.h"
+#include "Emit/Tma/tma.h"
 #include "IR/descriptors.h"
 #include "Layout/shared.h"
 
