@@ -36,7 +36,9 @@ typedef struct {
   bool has_local_stores, has_strong_writes;
 } Slice;
 
-Slice slice_of_branches(Arena *arena, const Listing *listing);
+// What strong reads find is either what the block may have written, or what the launch began with.
+typedef enum { WITH_STRONG_WRITES, WITHOUT_STRONG_WRITES } StrongWrites;
+Slice slice_of_branches(Arena *arena, const Listing *listing, StrongWrites writes);
 // Each of these also adds all that it depends on.
 void slice_add(Slice *slice, uint32_t pc);
 void slice_add_register(Slice *slice, Reg reg);

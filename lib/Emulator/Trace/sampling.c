@@ -226,7 +226,7 @@ const char *emu_trace(Arena *arena, const EmuModule *module, const EmuLaunch *re
   Listing listing = trace_list(arena, module);
   Tracer tracer = {.listing = &listing,
                    .launch = &launch,
-                   .decides_branches = slice_of_branches(arena, &listing).runs,
+                   .decides_branches = slice_of_branches(arena, &listing, WITH_STRONG_WRITES).runs,
                    .slice = trace_first_slice(arena, &listing),
 
                    .detail = options.detail};

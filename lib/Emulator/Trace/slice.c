@@ -80,11 +80,12 @@ void slice_add_register(Slice *slice, Reg reg) {
   complete(slice);
 }
 
-Slice slice_of_branches(Arena *arena, const Listing *listing) {
+Slice slice_of_branches(Arena *arena, const Listing *listing, StrongWrites writes) {
   Slice slice = {.arena = arena,
                  .listing = listing,
                  .runs = NEW(arena, bool, listing->count),
-                 .needs = NEW(arena, bool, listing->module->register_count)};
+                 .needs = NEW(arena, bool, listing->module->register_count),
+                 .has_strong_writes = writes == WITHOUT_STRONG_WRITES};
   for (uint32_t pc = 0; pc < listing->count; pc++)
     if (listing->ops[pc].kind == EMU_OP_BRANCH)
       run(&slice, pc);

@@ -50,6 +50,22 @@ static void elect_first_lane(Warp *warp, const Instr *in) {
 
 static void succeed(Warp *warp, const Instr *in) { write_everywhere(warp, in->dst[0], true); }
 
+// A block that swaps a value in, as it does to take a lock, finds what the launch began with.
+static void read_without_swapping(Warp *warp, const Instr *in) {
+  Place places[LANES];
+  if (!emu_locate_lanes(warp, in, false, places))
+    return;
+  FOR_EACH_LANE (lane, warp->active) {
+    uint64_t found = 0;
+    memcpy(&found, places[lane].bytes, in->count);
+    destination(warp, in, 0)[lane] = found;
+  }
+}
+
+static bool swaps_global_word(const Instr *in) {
+  return in->mode == ATOMIC_EXCH && in->space == SPACE_GLOBAL && in->count <= sizeof(uint64_t);
+}
+
 // A map that a block makes for itself is told from others by the addresses that the block has put into maps.
 static void note_map_address(Warp *warp, const Instr *in) {
   uint64_t *keys = survey_of(warp)->map_keys;
@@ -86,6 +102,10 @@ static bool add_instruction(Excerpt *excerpt, uint32_t pc) {
   case EMU_OP_LOAD:
     excerpt_copy(excerpt, pc);
     return !may_read_shared(excerpt->listing, pc) && !(in->flags & FLAG_STRONG);
+  case EMU_OP_ATOMIC:
+    if (swaps_global_word(in))
+      excerpt_give_results(excerpt, pc, read_without_swapping);
+    return swaps_global_word(in);
   case EMU_OP_STORE: excerpt_copy(excerpt, pc); return in->space == SPACE_LOCAL || in->space == SPACE_PARAM;
   default: return false;
   }
@@ -109,13 +129,16 @@ static uint32_t observed_sources(const Listing *listing, uint32_t pc) {
 }
 
 static Slice slice_of_survey(Arena *arena, const Listing *listing, uint32_t goal) {
-  Slice slice = slice_of_branches(arena, listing);
+  Slice slice = slice_of_branches(arena, listing, WITHOUT_STRONG_WRITES);
   for (uint32_t pc = 0; pc < listing->count; pc++) {
     const Instr *in = &listing->code[pc];
     if (!observer_of(listing, pc, goal))
       continue;
     slice_add_register(&slice, goal == NO_GOAL ? in->guard : REG_SINK);
-    slice_add_register(&slice, pc == goal ? trace_global_operand(in, listing->ops[pc].kind)->base : REG_SINK);
+    // A box is known by its coordinates, wherever its map lies.
+    bool needs_address = pc == goal && !emu_opcode_is(in->opcode, "cp.tensor");
+    slice_add_register(&slice,
+                       needs_address ? trace_global_operand(in, listing->ops[pc].kind)->base : REG_SINK);
     for (uint32_t i = 0; i < observed_sources(listing, pc); i++)
       slice_add_register(&slice, in->src[i]);
   }

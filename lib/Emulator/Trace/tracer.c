@@ -80,7 +80,7 @@ static void add_what_is_observed(Slice *slice, uint32_t pc) {
 
 Slice *trace_first_slice(Arena *arena, const Listing *listing) {
   Slice *slice = NEW(arena, Slice, 1);
-  *slice = slice_of_branches(arena, listing);
+  *slice = slice_of_branches(arena, listing, WITH_STRONG_WRITES);
   for (uint32_t pc = 0; pc < listing->count; pc++) {
     if (always_runs(listing->ops[pc].kind))
       slice_add(slice, pc);

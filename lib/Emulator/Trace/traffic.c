@@ -186,6 +186,11 @@ static double extent_inside(const Warp *warp, unsigned lane, const TensorMap *ma
   return fmax(fmin(first + map->box[dimension], map->dims[dimension]) - fmax(first, 0), 0);
 }
 
+static uint64_t first_inside(const Warp *warp, unsigned lane, unsigned dimension) {
+  int64_t first = sign_extend(source(warp, warp->in, dimension)[lane], 32);
+  return first > 0 ? (uint64_t)first : 0;
+}
+
 static Box box_of_map(const Warp *warp, unsigned lane, const TensorMap *map) {
   unsigned bits = emu_map_element(map)->bits;
   Box box = {.address = map->address,
@@ -199,7 +204,9 @@ static Box box_of_map(const Warp *warp, unsigned lane, const TensorMap *map) {
     box.bytes *= (uint32_t)box.rows;
     return box;
   }
+  box.address += first_inside(warp, lane, 0) * bits / 8;
   for (unsigned i = 1; i <= map->last_dimension; i++) {
+    box.address += first_inside(warp, lane, i) * map->strides[i - 1];
     box.bytes *= (map->box[i] + map->element_strides[i] - 1) / map->element_strides[i];
     box.rows *= extent_inside(warp, lane, map, i) / map->element_strides[i];
   }
@@ -222,7 +229,8 @@ uint32_t trace_bulk_copy(Warp *warp, unsigned lane) {
   Tally *tally = trace_count_act(warp, 1);
   if (tally) {
     double sectors = box.rows * ceil(box.bytes_in_a_row / SECTOR_BYTES);
-    note_buffer(warp, tally, box.address);
+    if (sectors > 0)
+      note_buffer(warp, tally, box.address);
     touch_line(warp, tally, box.key, 1, sectors, box.rows * ceil(box.bytes_in_a_row / LINE_BYTES));
     tally->sums.shared_bytes += tally->samples == tally->shared_samples ? box.bytes : 0;
   }
