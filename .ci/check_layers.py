@@ -40,6 +40,7 @@ ROOMS: dict[str, dict[str, list[str]]] = {
         "Order": ["."],
         "Import": ["Order"],
         "SelectMma": ["."],
+        "Promote": ["."],
         "Stage": ["Buffers"],
         "Layouts": ["Buffers"],
         "StealWork": ["."],

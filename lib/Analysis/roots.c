@@ -51,7 +51,8 @@ bool find_alternatives(Value value, Value *one, Value *other) {
 // The operand in whose allocations the op's pointers lie; or null.
 static Value same_allocation(Op op) {
   switch (kind_of(op)) {
-  case OP_ADDPTR: return get_ptr(op);
+  case OP_ADDPTR:
+  case OP_BOX: return get_ptr(op);
   case OP_FIELD: return get_descriptor(op);
   case OP_MAKE_TENSOR_DESCRIPTOR: return get_base(op);
   case OP_BROADCAST:

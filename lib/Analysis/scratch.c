@@ -64,7 +64,8 @@ Scratch scratch_of(const Compile *c, Op op) {
   case OP_CONVERT: return for_conversion(c, op);
   case OP_REDUCE: return crosses_warps(c, op) ? for_reduction(c, op) : fixed(0);
   case OP_SCAN: return crosses_warps(c, op) ? for_scan(c, op) : fixed(0);
-  case OP_MAKE_TENSOR_DESCRIPTOR: return fixed(is_tensor_map(result_of(op)) ? TENSOR_MAP_BYTES : 0);
+  case OP_MAKE_TENSOR_DESCRIPTOR:
+    return fixed(is_tensor_map(result_of(op)) && !has_attr(op, MARK_POOLED) ? TENSOR_MAP_BYTES : 0);
   case OP_LOAD: return fixed(is_polled_for_all(c->arena, op) ? ty_bytes(ty_of(result_of(op))) : 0);
   case OP_ATOMIC_RMW:
   case OP_ATOMIC_CAS:

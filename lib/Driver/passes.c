@@ -12,6 +12,7 @@ const Pass passes[] = {
      split_pointers},
     {"guard-signs", "Prove, or test at run time, that dividends are not negative", guard_signs},
     {"select-mma", "Choose an instruction for each dot", select_mma},
+    {"promote-tma", "Give descriptors to loads and stores whose pointers form a box", promote_tma},
     {"stage", "Put the operands of dots in shared and tensor memory", stage},
     {"assign-layouts", "Give each data tensor a layout", assign_layouts},
     {"steal-work", "Let a block go on to programs that have not started", steal_work},

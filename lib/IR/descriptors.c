@@ -10,7 +10,9 @@ static bool is_listed(Value descriptor, AttrName list) {
   return false;
 }
 
-bool is_tensor_map(Value descriptor) { return is_listed(descriptor, MARK_TMA); }
+bool is_tensor_map(Value descriptor) {
+  return has_attr(owner_of(without_box(descriptor)), MARK_POOLED) || is_listed(descriptor, MARK_TMA);
+}
 
 bool is_tensor_map_for_rows(Value descriptor) { return is_listed(descriptor, MARK_TMA_ROWS); }
 
@@ -37,8 +39,21 @@ Layout layout_of_rows(int row_bits, int thread_bits) {
   return layout;
 }
 
+Value without_box(Value descriptor) {
+  return defined_by(descriptor, OP_BOX) ? get_descriptor(definer(descriptor)) : descriptor;
+}
+
+OpList pooled_maps(Arena *arena, Op func) {
+  OpList makers = ops_of_kind(arena, func, OP_MAKE_TENSOR_DESCRIPTOR), pooled = {0};
+  FOR_EACH (maker, makers)
+    if (has_attr(maker, MARK_POOLED))
+      PUSH(arena, pooled, maker);
+  return pooled;
+}
+
 // The op that makes a descriptor has its fields in order. So do the parameters after one from the host.
 Value descriptor_field(Value descriptor, int field) {
+  descriptor = without_box(descriptor);
   if (defined_by(descriptor, OP_MAKE_TENSOR_DESCRIPTOR))
     return operand(definer(descriptor), field);
   if (field != BASE_FIELD && is_parameter(descriptor))

@@ -31,6 +31,12 @@ Layout layout_of_rows(int row_bits, int thread_bits);
 // Its base, an extent or a stride. Null unless its source can be seen.
 Value descriptor_field(Value descriptor, int field);
 
+static inline bool is_promoted(Op access) {
+  return defined_by(get_descriptor(access), OP_BOX);
+} // From pointers.
+Value without_box(Value descriptor);       // That which a tile.box passes on, or else itself.
+OpList pooled_maps(Arena *arena, Op func); // The ops that make them.
+
 bool is_followed_by_fields(Value parameter); // As a descriptor from the host must be.
 
 #endif

@@ -21,6 +21,9 @@ static const struct {
                           "specialised warps, and a TMA load that all blocks of a cluster need"},
     [SWITCH_TWO_CTA] = {"two-cta", false, "a tcgen05 dot that a specialised warp issues"},
     [SWITCH_PREFETCH_FRAGMENTS] = {"prefetch-fragments", false, "a loop with a dot whose loads run ahead"},
+    [SWITCH_PROMOTE_TMA] =
+        {"promote-tma", true,
+         "a target that builds tensor maps, and a dot's operand or a matrix that moves through pointers"},
     [SWITCH_STEAL_WORK] = {"steal-work", false, "the pass of that name"},
 };
 
@@ -75,6 +78,8 @@ const char *options_problem(Arena *arena, const Options *options) {
   const char *problem = list_problem(arena, options->enable);
   return problem ? problem : list_problem(arena, options->disable);
 }
+
+bool is_forced(const Compile *c, Switch which) { return is_listed(c->options.enable, which); }
 
 bool is_disabled(const Compile *c, Switch which) { return is_listed(c->options.disable, which); }
 

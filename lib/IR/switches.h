@@ -14,6 +14,7 @@ typedef enum {
   SWITCH_MULTICAST,
   SWITCH_TWO_CTA,
   SWITCH_PREFETCH_FRAGMENTS,
+  SWITCH_PROMOTE_TMA,
   SWITCH_STEAL_WORK,
   SWITCH_COUNT
 } Switch;
@@ -21,6 +22,7 @@ typedef enum {
 // Names a count that is out of range, or an unknown transformation; or else returns NULL.
 const char *options_problem(Arena *arena, const Options *options);
 bool is_on(const Compile *c, Switch which);
+bool is_forced(const Compile *c, Switch which);   // By name.
 bool is_disabled(const Compile *c, Switch which); // By name, which overrules the kernel's source too.
 // A note that begins with the switch's name.
 void note_switch(Compile *c, Switch which, MlirLocation loc, const char *format, ...)

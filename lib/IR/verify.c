@@ -65,6 +65,20 @@ static const char *materialize_fault(Op op) {
   return !has_layout(get_src(op)) && has_layout(result_of(op)) ? NULL : "needs a layout on its result alone";
 }
 
+static const char *box_fault(Op op) {
+  Value ptr = get_ptr(op), mask = get_mask(op);
+  Shape block = descriptor_block(get_descriptor(op));
+  if (!mlirTypeEqual(type_of(get_descriptor(op)), type_of(result_of(op))))
+    return "must give the descriptor that it takes";
+  if (ty_of(ptr) != TY_POINTER || shape_of(ptr).rank != 2 || index_bits_of(ptr) != shape_bits(&block) ||
+      (mask.ptr && !same_shape(mask, ptr)))
+    return "needs a matrix with a pointer for each element of the block, and a mask of that shape";
+  FOR_EACH_USE (use, result_of(op))
+    if (input_of(use) != IN_DESCRIPTOR)
+      return "can be used only by an access";
+  return NULL;
+}
+
 static const char *natural_fault(Op op) {
   Value src = get_src(op);
   bool is_integer = mlirTypeIsAInteger(element_type(type_of(src)));
@@ -257,6 +271,7 @@ static const char *specialize_fault(Op op) {
 // An op with no row needs only its declaration, and operands from the right sources.
 static const char *(*const verifiers[OP_KINDS])(Op) = {
     [OP_ALLOC] = alloc_fault,
+    [OP_BOX] = box_fault,
     [OP_CONVERT] = convert_fault,
     [OP_COPY] = copy_fault,
     [OP_COUNT] = count_fault,

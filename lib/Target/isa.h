@@ -20,7 +20,8 @@ enum {
 // Launches.
 enum {
   MOST_BLOCKS_ALONG_Y_OR_Z = 65535,
-  LAUNCH_ANSWER_BYTES = 16, // What clusterlaunchcontrol.try_cancel writes.
+  LAUNCH_ANSWER_BYTES = 16,   // What clusterlaunchcontrol.try_cancel writes.
+  MOST_MULTIPROCESSORS = 256, // No GPU has had more.
   MOST_PARAMETER_BYTES = 32764,
   MOST_SMALL_PARAMETER_BYTES = 4352, // More need PTX_LARGE_PARAMETERS.
 };
@@ -43,6 +44,7 @@ enum {
   TENSOR_MAP_BYTES = 128,
   TENSOR_MAP_ALIGNMENT = 64,
   TMA_MOST_RANK = 5,
+  TMA_STRIDE_BITS = 40,    // A stride is below 2^40 bytes.
   TMA_BOX_BITS = 8,        // A box has at most 256 elements along each dimension.
   TMA_BOX_ALIGNMENT = 128, // In shared memory.
   TMA_GATHER_BITS = 2,     // One instruction gathers or scatters four rows.

@@ -9,6 +9,7 @@ bool split_program(Compile *c, MlirOperation module);
 bool split_pointers(Compile *c, MlirOperation module);
 bool guard_signs(Compile *c, MlirOperation module);
 bool select_mma(Compile *c, MlirOperation module);
+bool promote_tma(Compile *c, MlirOperation module);
 bool stage(Compile *c, MlirOperation module);
 bool assign_layouts(Compile *c, MlirOperation module);
 bool steal_work(Compile *c, MlirOperation module);

@@ -10,6 +10,7 @@ Op find_unknown_op(Compile *c, Op module);
 Op find_irregular_tensor(Compile *c, Op module);
 Op find_unserved_descriptor(Compile *c, Op module);
 Op find_dot_without_plan(Compile *c, Op module);
+Op find_late_pooled_map(Compile *c, Op module);
 Op find_unstaged_op(Compile *c, Op module);
 Op find_misplaced_operand(Compile *c, Op module);
 Op find_unlowered_op(Compile *c, Op module);

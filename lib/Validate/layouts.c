@@ -12,12 +12,12 @@ static bool lacks_layout(Value value) {
 static bool makes_index_tensor(Op op) { return keeps_index_tensors(op) && lacks_layout(result_of(op)); }
 
 // An op has layouts on all its tensors, or else makes an index tensor and has none. Only tile.materialize has
-// both.
+// both. A tile.box takes index tensors as they are.
 Op find_missing_layout(Compile *c, Op module) {
   FOR_EACH_IN (op, c, kernel_of(module)) {
     if (kind_of(op) == OP_MATERIALIZE)
       continue;
-    bool is_index = makes_index_tensor(op);
+    bool is_index = makes_index_tensor(op) || kind_of(op) == OP_BOX;
     FOR_EACH_OPERAND (value, all_operands(op))
       if (is_tensor(value) && lacks_layout(value) != is_index)
         return op;

@@ -94,6 +94,24 @@ Op find_dot_without_plan(Compile *c, Op module) {
   return (Op){0};
 }
 
+static bool rests_on_parameters(Op op) {
+  FOR_EACH_OPERAND (value, all_operands(op)) {
+    Op source = definer(value);
+    bool is_arithmetic = kind_of(source) == OP_CONSTANT || class_of(source) == CLASS_ELEMENTWISE;
+    if (!is_parameter(value) && (!is_arithmetic || !rests_on_parameters(source)))
+      return false;
+  }
+  return true;
+}
+
+Op find_late_pooled_map(Compile *c, Op module) {
+  OpList makers = pooled_maps(c->arena, module);
+  FOR_EACH (maker, makers)
+    if (!rests_on_parameters(maker))
+      return maker;
+  return (Op){0};
+}
+
 Op find_unstaged_op(Compile *c, Op module) {
   FOR_EACH_IN (op, c, module)
     if (is_dot(op) || is_descriptor_access(op) || kind_of(op) == OP_GATHER || kind_of(op) == OP_HISTOGRAM)

@@ -7,6 +7,7 @@ const Invariant invariants[] = {
   {"import", "every dimension of a tensor is a power of two", find_irregular_tensor},
   {"import", "TMA serves every descriptor that is still accessed", find_unserved_descriptor},
   {"select-mma", "every dot has a plan that the target can carry out", find_dot_without_plan},
+  {"promote-tma", "a pooled tensor map is computed from the parameters alone", find_late_pooled_map},
   {"stage", "no dot, descriptor access, gather or histogram is left", find_unstaged_op},
   {"stage", "every operand of an MMA is where its instruction reads it", find_misplaced_operand},
   {"assign-layouts", "every tensor has a layout, unless it is an index tensor", find_missing_layout},

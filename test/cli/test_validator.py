@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PASSES = ["import", "split-pointers", "select-mma", "stage", "assign-layouts", "pipeline", "plan-memory", "place-sync", "emit"]
+PASSES = ["import", "split-pointers", "select-mma", "promote-tma", "stage", "assign-layouts", "pipeline", "plan-memory",
+          "place-sync", "emit"]  # fmt: skip
 ROLES = "arch=100 enable=warp-specialize"
 RETURN = r"tt\.return"
 
@@ -32,6 +33,9 @@ BREAKS = {
         ("matmul", "arch=80", r'tile\.form = ".*?"', 'tile.form = "v2.s8.k32"'),
         ("matmul", "arch=80", r"tile\.warps = array<.*?>", "tile.warps = array<i32: 1, 4, 4>"),
         ("matmul", "arch=80", r"tile\.shape = array<.*?>", "tile.shape = array<i32: 16>"),
+    ],
+    "a pooled tensor map is computed from the parameters alone": [
+        ("matmul", "arch=90 enable=promote-tma", r"(%\w+) = arith\.constant 1073741824 : i32", r"\1 = tt.get_program_id x : i32")
     ],
     "no dot, descriptor access, gather or histogram is left": [
         (

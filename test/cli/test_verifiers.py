@@ -46,6 +46,8 @@ CASES = [
     ("needs a layout on both sides", ["%r = tile.convert %x : !t -> !laid"]),
     ("needs a layout on its result alone", ["%r = tile.materialize %laid : !laid -> !laid"]),
     ("must give the integers that it takes", ["%r = tile.natural %x, %c : (!t, i1) -> !t"]),
+    ("must give the descriptor that it takes", ["%r = tile.box %d, %c, %i, %i, %x : (!d, i1, i32, i32, !t) -> i32"]),
+    ("needs a matrix with a pointer for each element", ["%r = tile.box %d, %c, %i, %i, %x : (!d, i1, i32, i32, !t) -> !d"]),
     ("takes f32", ["%r = tile.round_tf32 %at : !at -> !at"]),
     ("takes i8, and gives", ["%r = tile.unpack_fp4 %x : !t -> tensor<64x2xf16>"]),
     ("names a field that the descriptor does not have", ["%r = tile.field %d {index = 4 : i32} : (!d) -> i32"]),

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .arguments import distinct_among
+from .boxes import Boxes
 from .evaluate import Undefined, evaluate
 from .in_place import InPlace
 from .ir import Kernel
-from .wrapping import Wrapping
 
 SWITCHES = "overlap-mma overlap-tiles tile-epilogue warp-specialize overlap-softmax double-accumulator multicast two-cta".split()
-SWITCHES += ["prefetch-fragments"]
+SWITCHES += ["promote-tma", "prefetch-fragments"]
 MIXED_SCHEDULE = 2
 PROMISED_SHARE = 0.5
 STEALING_SHARE = 0.2
@@ -43,12 +43,13 @@ KINDS = {
     "packed_weights": Kind(2),
     "far_offsets": Kind(2, 0.15),
     "far_counters": Kind(2, 0.5),
+    "boxes": Kind(5, 0.5),
     "chain": Kind(2.5, 0.5),
     "long_chain": Kind(0.3),
 }
 
 
-class Generator(InPlace, Wrapping):
+class Generator(InPlace, Boxes):
     def settings(self) -> dict[str, object]:
         settings = {"warps": self.warps, "stages": self.pick.randint(1 + self.is_tuned, 4), "grid": self.programs,
                     "schedule": MIXED_SCHEDULE * self.chance(0.2), "order": self.pick.choice([0, 1, 2])}  # fmt: skip
@@ -82,9 +83,19 @@ class Generator(InPlace, Wrapping):
         if not any(op.must_stay() for op in self.body.ops):
             self.store(self.tensor())
         settings = {name: str(value) for name, value in self.settings().items()}
+        if kind == "boxes":
+            force_promotion(self.pick, settings)
         if kind == "long_chain":
             settings["must_fit"] = "1"
         return Kernel(self.body, settings, {kind, *self.kinds, *self.forms(settings)})
+
+
+def force_promotion(pick: random.Random, settings: dict[str, str]) -> None:
+    """Mostly. The other kernels get it where it is expected to pay."""
+    for setting, wanted in (("enable", pick.random() < 0.8), ("disable", False)):
+        names = [name for name in settings.pop(setting, "").split(",") if name not in ("", "promote-tma")]
+        if names := names + ["promote-tma"] * wanted:
+            settings[setting] = ",".join(names)
 
 
 def kind_of(seed: int) -> str:

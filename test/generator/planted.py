@@ -43,6 +43,11 @@ FAULTS = {
         "a->first <= b->last &&",
         "a->size && a->first < a->last && a->first <= b->last &&",
     ),
+    "no offset wraps inside a box": (
+        "Transforms/Promote/boxes.c", "require_no_wrap(s, value, x);\n  return plane_resized", "return plane_resized"
+    ),
+    "rows that wrap round are never seen": ("Transforms/Promote/overhangs.c", "&& is_unseen(&s, tile, first_bit)", ""),
+    "a misfit ignores its mask": ("Emit/Tma/misfits.c", "get_mask(box).ptr ?", "false ?"),
     "no proxy fences": ("Transforms/Memory/place_sync.c", "!tensor && agent == BY_ASYNC_PROXY;", "false;"),
 }
 

@@ -22,6 +22,7 @@ struct Emitter {
   Map wgmma_a_words; // For each MMA, its A as Words.
   OpList signals;
   OpList thieves; // Each role's tile.next_program.
+  OpList pooled_maps;
   Node *thread, *warp;
   Node *shared, *tensor_memory, *global_scratch; // Base addresses.
   Op fork;                                       // The tile.specialize, if there is one.
@@ -61,6 +62,7 @@ typedef struct {
 } Guard;
 Guard begin_guard(Emitter *e, Node *condition); // No branch if it is always true.
 void end_guard(Emitter *e, Guard guard);
+Guard begin_one_lane(Emitter *e); // Of each warp.
 typedef struct {
   Guard warp, lane;
 } Election;

@@ -10,10 +10,14 @@ void end_guard(Emitter *e, Guard guard) {
     end_if(e->b, &guard.branch, 0, NULL);
 }
 
-Election begin_one_thread(Emitter *e, Node *condition) {
+Guard begin_one_lane(Emitter *e) {
   need_ptx(e, PTX_ELECT);
+  return begin_guard(e, effect(e->b, TY_I1, "nvvm.elect.sync", 0, NULL));
+}
+
+Election begin_one_thread(Emitter *e, Node *condition) {
   Election election = {.warp = begin_guard(e, bit_and(e->b, is_first_warp(e), condition))};
-  election.lane = begin_guard(e, effect(e->b, TY_I1, "nvvm.elect.sync", 0, NULL));
+  election.lane = begin_one_lane(e);
   return election;
 }
 

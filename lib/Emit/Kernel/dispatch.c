@@ -27,6 +27,13 @@ static void emit_write(Emitter *e, Op op) {
     write_shared(e, op);
 }
 
+static void emit_descriptor(Emitter *e, Op op) {
+  if (has_attr(op, MARK_POOLED))
+    emit_pooled_descriptor(e, op);
+  else
+    emit_make_descriptor(e, op);
+}
+
 static void emit_grid_dependency(Emitter *e, Op op) {
   statement(e->b, "nvvm.griddepcontrol {kind = #nvvm<grid_dep_action %s>}",
             kind_of(op) == OP_GRID_DEPENDENCY_WAIT ? "wait" : "launch_dependents");
@@ -47,7 +54,8 @@ static void (*const emitters[OP_KINDS])(Emitter *, Op) = {
     [OP_ATOMIC_POLL] = emit_atomic,
     [OP_ATOMIC_RMW] = emit_atomic,
     [OP_ATOMIC_STORE] = emit_atomic,
-    [OP_MAKE_TENSOR_DESCRIPTOR] = emit_make_descriptor,
+    [OP_MAKE_TENSOR_DESCRIPTOR] = emit_descriptor,
+    [OP_BOX] = emit_box,
     [OP_TMA_LOAD] = emit_tma_load,
     [OP_TMA_STORE] = emit_tma_store,
     [OP_READ] = emit_read,

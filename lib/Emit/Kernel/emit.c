@@ -167,7 +167,9 @@ static void describe_kernel(Emitter *e) {
   for (int i = 0; i < argument_count(body_of(e->func)); i++)
     PUSH(c->arena, c->kernel.params, describe_parameter(e, i));
   FOR_EACH_OF_KIND (descriptor, c, e->func, OP_MAKE_TENSOR_DESCRIPTOR)
-    c->kernel.scratch_bytes += is_tensor_map(result_of(descriptor)) ? TENSOR_MAP_BYTES : 0;
+    if (is_tensor_map(result_of(descriptor)) && !has_attr(descriptor, MARK_POOLED))
+      c->kernel.scratch_bytes += TENSOR_MAP_BYTES;
+  e->pooled_maps = pooled_maps(c->arena, e->func);
 }
 
 static void emit_prologue(Emitter *e) {
@@ -191,16 +193,19 @@ static void emit_prologue(Emitter *e) {
   e->signals = ops_of_kind(e->c->arena, e->func, OP_SIGNALS);
   if (e->thieves.count)
     open_mailbox(e);
-  if (!e->signals.count && !kernel->tmem_columns)
+  if (!e->signals.count && !kernel->tmem_columns && !e->pooled_maps.count)
     return;
   if (e->paired) // A pair's allocation reaches into both blocks, so both must have started.
     wait_for_cluster(e);
   if (kernel->tmem_columns)
     allocate_tensor_memory(e);
   start_signals(e);
+  build_pooled_maps(e);
   if (kernel->tmem_columns) {
     emit_barrier_for_all(e);
     find_tensor_memory(e);
+  } else if (e->pooled_maps.count && is_null(e->fork)) { // The fork has one.
+    emit_barrier(e);
   }
 }
 
@@ -222,6 +227,8 @@ bool emit(Compile *c, Op module) {
   emit_block(&e, body_of(e.func));
   e.b->loc = loc_of(terminator(body_of(e.func)));
   wait_for_cluster(&e);
+  if (e.pooled_maps.count)
+    leave_berths(&e);
   if (c->kernel.tmem_columns)
     free_tensor_memory(&e);
   statement(e.b, "llvm.return");

@@ -87,6 +87,11 @@ static Node *element_at(Trip *trip, Value value, const Layout *layout, uint32_t 
   return *map_slot(&trip->known, &place, sizeof place) = node;
 }
 
+Node *element_of_index_tensor(Emitter *e, Value tensor, Node *flat_index) {
+  Trip trip = {.e = e, .holder = flat_index, .known.arena = e->b->arena};
+  return element_at(&trip, tensor, &(Layout){.thread = bitmap_identity(index_bits_of(tensor))}, 0);
+}
+
 // Registers cannot be indexed, so the elements queue: each trip takes the first, and puts its result last.
 static Node **rotated(Emitter *e, Words queue, Node *last) {
   Builder *b = e->b;

@@ -18,6 +18,7 @@ typedef Node *(*ElementAccess)(Emitter *e, const Element *element);
 // `values`, one for each register and of type `ty`, go in one at a time, and what `access` makes of them is
 // returned. They may be NULL.
 Node **access_one_by_one(Emitter *e, Op op, const Layout *layout, Ty ty, Node **values, ElementAccess access);
+Node *element_of_index_tensor(Emitter *e, Value tensor, Node *flat_index);
 Node *offset_held_by(Builder *b, const Layout *layout, Node *holder); // What the layout gives for it.
 
 #endif

@@ -28,7 +28,20 @@ static bool is_unswizzled(Value descriptor) {
   return is_used(descriptor) && has_attr(user_of(mlirValueGetFirstUse(descriptor)), ATTR_UNSWIZZLED);
 }
 
+static int fewest_bits_moved(Value descriptor, int dim) {
+  int bits = descriptor_block(descriptor).bits[dim];
+  FOR_EACH_USE (use, descriptor) {
+    Op user = user_of(use);
+    if (kind_of(user) == OP_BOX)
+      bits = min_int(bits, fewest_bits_moved(result_of(user), dim));
+    else if (is_tma_access(user))
+      bits = min_int(bits, moved_by(user).bits[dim]);
+  }
+  return bits;
+}
+
 void describe_tensor_map(Value descriptor, Param *param) {
+  descriptor = without_box(descriptor);
   MlirType block = ir_descriptor_block(type_of(descriptor));
   Shape shape = shape_of_type(block), tile = shape;
   if (is_tensor_map_for_rows(descriptor))
@@ -38,11 +51,8 @@ void describe_tensor_map(Value descriptor, Param *param) {
   param->rank = (uint32_t)shape.rank;
   param->swizzle_bytes = unswizzled ? 0 : (uint32_t)shared_swizzle_bytes(&tile, last, bytes);
   for (int dim = last; dim >= 0; dim--) {
-    int length = 1 << shape.bits[dim];
-    param->block[dim] = (uint32_t)length;
-    FOR_EACH_USE (use, descriptor)
-      if (is_tma_access(user_of(use)))
-        length = min_int(length, 1 << moved_by(user_of(use)).bits[dim]);
+    param->block[dim] = 1U << shape.bits[dim];
+    int length = 1 << fewest_bits_moved(descriptor, dim);
     int most = is_cut ? 1 : 1 << TMA_BOX_BITS;
     if (last && dim == last && !unswizzled)
       most = shared_row_bytes(&shape, last, bytes) / bytes;
@@ -77,7 +87,7 @@ static void set_field(Emitter *e, Node *map, const char *field, int ordinal, Nod
   effect(b, TY_NONE, assembly(b, text, is_constant(value) ? "r,n" : constraints, true), NODES(map, value));
 }
 
-static void fill_tensor_map(Emitter *e, Op op, Node *map) {
+void fill_tensor_map(Emitter *e, Op op, Node *map) {
   Builder *b = e->b;
   MlirType type = type_of(result_of(op));
   Param layout = {0};
@@ -116,19 +126,23 @@ void wait_for_stores(Emitter *e, bool complete) {
   statement(e->b, "nvvm.cp.async.bulk.wait_group {group = 0 : i32%s}", complete ? "" : ", read");
 }
 
-// The first warp builds the map in shared memory and publishes it. No other warp issues TMA.
-static Node *build_tensor_map(Emitter *e, Op op) {
+Guard begin_draft(Emitter *e, Node *draft) {
   Builder *b = e->b;
-  Node *draft = scratch_address(e, op), *map = next_global_slot(e);
   need_ptx(e, PTX_TENSOR_MAP_STRIDES_IN_BYTES);
-  Guard warp = begin_guard(e, is_first_warp(e));
+  Node *lane = and_imm(b, e->thread, low_mask(LANE_BITS));
   effect(b, TY_NONE, "llvm.store",
-         NODES(i32(b, 0), pointer_to(b, add(b, draft, multiply_imm(b, e->thread, 4)), SPACE_SHARED)));
+         NODES(i32(b, 0), pointer_to(b, add(b, draft, multiply_imm(b, lane, 4)), SPACE_SHARED)));
   effect(b, TY_NONE, "nvvm.bar.warp.sync", NODES(i32(b, -1)));
-  Guard lane = begin_guard(e, thread_bits_are(e, ~0U, 0));
-  fill_tensor_map(e, op, draft);
+  return begin_guard(e, compare(b, CMP_EQ, lane, i32(b, 0)));
+}
+
+void end_draft(Emitter *e, Guard lane) {
   end_guard(e, lane);
-  effect(b, TY_NONE, "nvvm.bar.warp.sync", NODES(i32(b, -1)));
+  effect(e->b, TY_NONE, "nvvm.bar.warp.sync", NODES(i32(e->b, -1)));
+}
+
+void publish_tensor_map(Emitter *e, Node *draft, Node *map) {
+  Builder *b = e->b;
   const char *publish =
       "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [$0], [$1], 128;";
   effect(b, TY_NONE, assembly(b, publish, "l,r", true), NODES(map, draft));
@@ -137,19 +151,31 @@ static Node *build_tensor_map(Emitter *e, Op op) {
   // Triton follows the fence with an empty bulk group, and only that sequence is known to work on hardware.
   statement(b, "nvvm.cp.async.bulk.commit.group");
   wait_for_stores(e, false);
+}
+
+// The first warp builds the map in shared memory and publishes it. No other warp issues TMA.
+static Node *build_tensor_map(Emitter *e, Op op) {
+  Node *draft = scratch_address(e, op), *map = next_global_slot(e);
+  Guard warp = begin_guard(e, is_first_warp(e)), lane = begin_draft(e, draft);
+  fill_tensor_map(e, op, draft);
+  end_draft(e, lane);
+  publish_tensor_map(e, draft, map);
   end_guard(e, warp);
   return map;
 }
 
-void emit_make_descriptor(Emitter *e, Op op) {
-  Value descriptor = result_of(op);
+void bind_made_descriptor(Emitter *e, Value descriptor, Node *last_node) {
   int last = last_field(descriptor_rank(descriptor));
   Node **fields = new_nodes(e, last + 1);
   for (int field = 0; field < last; field++)
     fields[field] = scalar_of(e, descriptor_field(descriptor, field));
-  if (is_tensor_map(descriptor))
-    fields[last] = build_tensor_map(e, op);
-  else
-    fields[last] = constant(e->b, TY_I1, int_attr(op, ATTR_PADDING, PAD_ZERO) == PAD_NAN);
+  fields[last] = last_node;
   bind_nodes(e, descriptor, fields);
+}
+
+void emit_make_descriptor(Emitter *e, Op op) {
+  bool pads_with_nan = int_attr(op, ATTR_PADDING, PAD_ZERO) == PAD_NAN;
+  bind_made_descriptor(e, result_of(op),
+                       is_tensor_map(result_of(op)) ? build_tensor_map(e, op)
+                                                    : constant(e->b, TY_I1, pads_with_nan));
 }

@@ -56,22 +56,31 @@ static void load_boxes(Emitter *e, Op op, const Boxes *boxes, Node *signal) {
   }
 }
 
-// Every block expects the bytes of a multicast, which the first one issues. In a pair, each issues its own,
-// and the first expects the bytes of both.
-static void start_load(Emitter *e, Op op, Node *signal) {
+static bool signals_leader(Op load) { return has_attr(definer(get_signals(load)), ATTR_IN_LEADER); }
+
+static int bytes_moved(Op load) {
+  Shape shape = moved_by(load);
+  return ty_bytes(ty_of(get_view(load))) << shape_bits(&shape);
+}
+
+// In a pair, the first block expects the bytes of both.
+static void expect_bytes(Emitter *e, Op op, Node *signal) {
   Builder *b = e->b;
-  Boxes boxes = boxes_of(op);
-  bool in_leader = has_attr(definer(get_signals(op)), ATTR_IN_LEADER);
-  int bytes = ty_bytes(ty_of(get_view(op))) << shape_bits(&boxes.shape);
-  Node *leads = leads_cluster(e);
-  Guard expects = begin_guard(e, in_leader ? leads : always(e));
+  Guard expects = begin_guard(e, signals_leader(op) ? leads_cluster(e) : always(e));
   effect(b, TY_I64, "nvvm.mbarrier.arrive.expect_tx",
-         NODES(pointer_to(b, signal, SPACE_SHARED), i32(b, in_leader ? 2 * bytes : bytes)));
+         NODES(pointer_to(b, signal, SPACE_SHARED),
+               i32(b, signals_leader(op) ? 2 * bytes_moved(op) : bytes_moved(op))));
   end_guard(e, expects);
+}
+
+// Every block expects the bytes of a multicast, which the first one issues. In a pair, each issues its own.
+static void start_load(Emitter *e, Op op, Node *signal) {
+  Boxes boxes = boxes_of(op);
+  expect_bytes(e, op, signal);
   if (moves_rows(op))
     return;
-  Guard issues = begin_guard(e, has_attr(op, ATTR_MULTICAST) ? leads : always(e));
-  load_boxes(e, op, &boxes, in_leader ? in_block(e, signal, i32(b, 0)) : signal);
+  Guard issues = begin_guard(e, has_attr(op, ATTR_MULTICAST) ? leads_cluster(e) : always(e));
+  load_boxes(e, op, &boxes, signals_leader(op) ? in_block(e, signal, i32(e->b, 0)) : signal);
   end_guard(e, issues);
 }
 
@@ -92,6 +101,57 @@ static void join_in_gathering(Emitter *e, OpList group, Node *enabled, Node *sig
   end_guard(e, guard);
 }
 
+static void start_loads(Emitter *e, OpList group, Node *signal) {
+  Guard lane = begin_one_lane(e);
+  FOR_EACH (load, group)
+    start_load(e, load, signal);
+  end_guard(e, lane);
+}
+
+// The leader of a pair cannot know of the other block's misfit, so it is told of the bytes as TMA would tell
+// it.
+static void signal_misfit(Emitter *e, Op op, Node *signal) {
+  Builder *b = e->b;
+  if (!signals_leader(op)) {
+    effect(b, TY_I64, "nvvm.mbarrier.arrive", NODES(pointer_to(b, signal, SPACE_SHARED)));
+    return;
+  }
+  expect_bytes(e, op, signal);
+  const char *text =
+      "fence.acq_rel.cluster;\n\tmbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 [$0], $1;";
+  effect(b, TY_NONE, assembly(b, text, "r,n,~{memory}", true),
+         NODES(in_block(e, signal, i32(b, 0)), i32(b, bytes_moved(op))));
+}
+
+// One test serves the whole group, so all its promoted loads go the slow way if one does.
+static void load_misfits(Emitter *e, OpList group, Node *signal) {
+  FOR_EACH (load, group)
+    if (is_promoted(load))
+      move_misfit(e, load);
+  Guard lane = begin_one_lane(e);
+  FOR_EACH (load, group)
+    if (is_promoted(load))
+      signal_misfit(e, load, signal);
+    else
+      start_load(e, load, signal);
+  end_guard(e, lane);
+}
+
+static void load_group(Emitter *e, OpList group, Node *signal) {
+  Node *fits = always(e);
+  FOR_EACH (load, group)
+    fits = bit_and(e->b, fits, tile_fits(e, load));
+  if (is_true(fits)) {
+    start_loads(e, group, signal);
+    return;
+  }
+  Branch branch = begin_likely_if(e->b, fits);
+  start_loads(e, group, signal);
+  begin_else(e->b, &branch, 0, NULL);
+  load_misfits(e, group, signal);
+  end_if(e->b, &branch, 0, NULL);
+}
+
 // Loads that share a signal go out together with the last of them, so that one election serves.
 void emit_tma_load(Emitter *e, Op op) {
   report_access(e, op, 0);
@@ -110,10 +170,9 @@ void emit_tma_load(Emitter *e, Op op) {
   // that.
   if (e->in_role && int_attr(e->fork, ATTR_LOADER_WARPS, 1) > 1 && !has_gather(group))
     emit_barrier(e);
-  Election election = begin_one_thread(e, enabled);
-  FOR_EACH (load, group)
-    start_load(e, load, signal);
-  end_one_thread(e, election);
+  Guard warp = begin_guard(e, bit_and(e->b, is_first_warp(e), enabled));
+  load_group(e, group, signal);
+  end_guard(e, warp);
   if (has_gather(group))
     join_in_gathering(e, group, enabled, signal);
 }
@@ -168,7 +227,12 @@ void emit_tma_store(Emitter *e, Op op) {
   assert(rank >= 1);
   uint32_t box_width = boxes.map.box[rank - 1];
   store_ragged_edge(e, op, &boxes.shape, box_width);
-  Election election = begin_one_thread(e, always(e));
+  if (is_promoted(op)) {
+    Guard misfit = begin_guard(e, bit_and(b, is_first_warp(e), bit_not(b, tile_fits(e, op))));
+    move_misfit(e, op);
+    end_guard(e, misfit);
+  }
+  Election election = begin_one_thread(e, tile_fits(e, op));
   Node *in[MAX_RANK + 2] = {map_address(e, get_descriptor(op))};
   for (uint32_t box = 0; box < 1U << boxes.starts.bits; box++) {
     in[1] = pointer_to(b, locate_box(e, op, &boxes, box, in + 2), SPACE_SHARED);

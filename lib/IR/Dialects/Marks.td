@@ -30,9 +30,9 @@ def : Mark<"tile.of_floats", "flag", ["tt.atomic_rmw"]>; // A min or a max of fl
 // Any pass: the pairs of parameters for which it has relied on that promise.
 def : Mark<"tile.apart", "integers", ["tt.func"]>;
 
-// split-program: the access moves one block's slice of the descriptor's tile; or every block loads the same tile.
-def : Mark<"tile.slice", "flag", ["tt.descriptor_load", "tt.descriptor_store", "tt.descriptor_reduce"]>;
-def : Mark<"tile.common", "flag", ["tt.descriptor_load", "tile.tma_load"]>;
+// split-program: the access moves one block's slice of the tile; or every block loads the same tile.
+def : Mark<"tile.slice", "flag", ["tt.load", "tt.descriptor_load", "tt.descriptor_store", "tt.descriptor_reduce"]>;
+def : Mark<"tile.common", "flag", ["tt.load", "tile.box", "tt.descriptor_load", "tile.tma_load"]>;
 
 // guard-signs: the dividend is proved not to be negative.
 def : Mark<"tile.natural_dividend", "flag", ["arith.divsi", "arith.remsi"]>;
@@ -45,6 +45,9 @@ def : Mark<"tile.instruction", "text", Dots>; // as is this.
 def : Mark<"tile.warps", "integers", Dots>;   // Along the batch, M and N.
 def : Mark<"tile.shape", "integers", Dots>;   // M and N of one instruction.
 def : Mark<"tile.k_run", "integer", Dots>;    // Neighbours along K that one thread holds.
+
+// promote-tma: the tensor map lies in the module's pool, and is built once as the block starts.
+def : Mark<"tile.pooled", "flag", ["tt.make_tensor_descriptor"]>;
 
 // stage
 def : Mark<"tile.prefetch", "integer", ["tt.load"]>;    // It may run a trip ahead; so many elements make one instruction.
@@ -70,6 +73,7 @@ def : Mark<"tile.always_runs", "flag", ["scf.for"]>;    // It has at least one t
 // plan-memory
 def : Mark<"tile.shared_bytes", "integer", ["tt.func"]>;
 def : Mark<"tile.tensor_columns", "integer", ["tt.func"]>;
+def : Mark<"tile.berth_numbers", "integer", ["tt.func"]>; // The offset of a word for each pooled map, which says where it is.
 defvar Borrowers = ["tile.convert", "tt.reduce", "tt.scan", "tt.make_tensor_descriptor", "tt.load", "tt.atomic_rmw",
                     "tt.atomic_cas", "tt.atomic_load", "tt.atomic_poll"];
 def : Mark<"tile.scratch", "integer", Borrowers>; // The offset of the shared memory that the op borrows,

@@ -97,6 +97,16 @@ def RoundTf32Op : Unary<"round_tf32", SameData>;
 def UnpackFp4Op : Unary<"unpack_fp4">;
 // One scalar of a descriptor that TMA does not serve. IR/descriptors.h numbers them.
 def FieldOp : Tile_Op<"field", (ins AnyType:$descriptor, Natural:$index), (outs AnyType:$result), [Pure]>;
+// The descriptor for one promoted access, which starts at row `top` and column `left`. Unless the tile `fits`, the
+// access goes through `ptr` under `mask` instead. Those stay index tensors.
+def BoxOp : Tile_Op<"box", (ins
+  AnyType:$descriptor,
+  I1:$fits,
+  I32:$top,
+  I32:$left,
+  Tile:$ptr,
+  Optional<TensorOf<[I1]>>:$mask
+), (outs AnyType:$result), [Pure]>;
 
 // The elements whose index has `value` in the bits of `mask`. Unless `src` is an index tensor, all those bits
 // select registers.

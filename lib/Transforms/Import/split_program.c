@@ -178,8 +178,9 @@ static Op slice_op(Splitter *s, Op op, int dim) {
     Value tile = writes_memory(op) ? get_value(op) : result_of(op), start = operand_at(get_indices(op), dim);
     Cursor at = before(s->c, copy);
     set_operand_at(get_indices(copy), dim, create_binary(at, OP_ADDI, start, slice_start(s, at, tile, dim)));
-    set_flag(copy, MARK_SLICE);
   }
+  if (is_descriptor_access(op) || kind_of(op) == OP_LOAD)
+    set_flag(copy, MARK_SLICE);
   return copy;
 }
 
@@ -348,8 +349,8 @@ static void split_effects(Splitter *s, Op func, OpList ops) {
   }
   add_results(s);
   remove_dead_code(s->c, func);
-  FOR_EACH_OF_KIND (load, s->c, func, OP_DESCRIPTOR_LOAD)
-    if (!has_attr(load, MARK_SLICE))
+  FOR_EACH_IN (load, s->c, func)
+    if ((kind_of(load) == OP_DESCRIPTOR_LOAD || kind_of(load) == OP_LOAD) && !has_attr(load, MARK_SLICE))
       set_flag(load, MARK_COMMON);
 }
 

@@ -92,7 +92,7 @@ static Value frame_of(Op op) {
 
 static void add_op(Builder *b, Op op) {
   Value frame = frame_of(op);
-  if (!frame.ptr || makes_index_tensor(b, op))
+  if (!frame.ptr || kind_of(op) == OP_BOX || makes_index_tensor(b, op))
     return;
   OpKind kind = kind_of(op);
   int node = add_node(b, op, frame), bits = index_bits_of(frame);

@@ -8,6 +8,7 @@
 
 #include "Analysis/pressure.h"
 #include "Analysis/scratch.h"
+#include "IR/descriptors.h"
 #include "IR/rewrite.h"
 #include "Mma/mma.h"
 #include "Support/text.h"
@@ -36,7 +37,8 @@ typedef struct {
   OpList thieves; // Each role's tile.next_program. They share a mailbox.
   Map ends;       // The position of the last op in each op.
   int position;
-  int shared_top, tensor_top, fixed_bytes; // The last is for mbarriers and tensor memory's address.
+  int shared_top, tensor_top,
+      fixed_bytes; // The last is for mbarriers, and the places of tensor memory and maps.
 } Plan;
 
 static void add_buffer(Plan *plan, Op alloc, Space space, int slot) {
@@ -176,6 +178,9 @@ static Plan make_plan(Compile *c, Op func) {
   place_buffers(&plan);
   if (plan.tensor_top)
     plan.fixed_bytes += TMEM_ADDRESS_BYTES;
+  int maps = (int)pooled_maps(c->arena, func).count; // Their drafts come before any buffer's life.
+  plan.shared_top = max_int(plan.shared_top, maps * TENSOR_MAP_BYTES);
+  plan.fixed_bytes += maps * REGISTER_BYTES;
   place_scratch(&plan);
   if (plan.fixed_bytes)
     plan.shared_top = round_up(plan.shared_top, plan.thieves.count ? LAUNCH_ANSWER_BYTES : MBARRIER_BYTES);
@@ -293,6 +298,8 @@ bool plan_memory(Compile *c, Op module) {
     set_int(queue, ATTR_OFFSET, top);
     top += MBARRIER_BYTES * (int)int_attr(queue, ATTR_COUNT, 1);
   }
+  if (pooled_maps(c->arena, func).count)
+    set_int(func, MARK_BERTH_NUMBERS, top);
   // tcgen05.alloc writes its result to the last four bytes.
   set_int(func, MARK_SHARED_BYTES, plan.shared_top + plan.fixed_bytes);
   set_int(func, MARK_TENSOR_COLUMNS,

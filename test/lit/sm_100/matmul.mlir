@@ -1,6 +1,6 @@
 // The accumulator stays in tensor memory across the loop, and is read once.
 // RUN: dotptx-opt %S/../Inputs/matmul.mlir --lower-to-nvvm=arch=100 | FileCheck %s --check-prefix=NVVM
-// RUN: dotptx compile %S/../Inputs/matmul.mlir --arch 100 | FileCheck %s --check-prefix=PTX --implicit-check-not=wgmma --implicit-check-not=mma.sync
+// RUN: dotptx compile %S/../Inputs/matmul.mlir --arch 100 --disable promote-tma | FileCheck %s --check-prefix=PTX --implicit-check-not=wgmma --implicit-check-not=mma.sync
 
 // NVVM: nvvm.tcgen05.alloc
 // NVVM: nvvm.tcgen05.mma
