@@ -20,7 +20,8 @@ class Boxes(Wrapping):
         start = self.pick.choice([self.start, self.start, lambda: self.binary("muli", self.scalar(), size)])()
         if self.chance(self.oddness / 2):
             start = self.negative_start()
-        return Side(self.binary("addi", self.range(size), start), self.pick.choice([self.limit(), self.parameter("stride16")]))
+        limit = self.pick.choice([self.limit(), self.parameter("size16", "size16", "size", "stride16")])
+        return Side(self.binary("addi", self.range(size), start), limit)
 
     def kept_in_bounds(self, side: Side) -> Value:
         if self.chance(0.7):
@@ -51,24 +52,26 @@ class Boxes(Wrapping):
             return self.binary("addi", self.parameter("stride"), 13)
         return self.pick.choice([length, self.parameter("stride16")])
 
-    def wraps_inside(self, pointers: Value, rows: Value) -> Value:
-        """Adds two 32-bit offsets that cancel, each of which wraps between two of the tile's rows."""
-        rising = self.binary("addi", self.binary("muli", rows, 16), self.parameter("top16"))
-        falling = self.binary("subi", self.constant(0, Type("i64", rows.shape)), self.convert(rising, "i64"))
-        return self.binary("tt.addptr", self.binary("tt.addptr", pointers, rising), falling)
+    def wrapping_tile(self, element: str, shape: Shape) -> Value:
+        """The 32-bit offsets wrap between two of its rows, and the mask keeps the later ones."""
+        rows = self.along(self.binary("subi", self.range(shape[0]), self.pick.choice([2, 8])), 0, 2)
+        offsets = self.binary("addi", self.binary("muli", rows, 160), self.along(self.range(shape[1]), 1, 2))
+        offsets = self.binary("addi", offsets, self.parameter("bottom16"))
+        pointers = self.binary("tt.addptr", self.moved(self.parameters[f"in_{element}"], 2**31), offsets)
+        return self.load(pointers, self.spread(self.compare("sge", rows, 0), shape), self.constant(0, Type(element, shape)))
 
     def box_operand(self, element: str, side: Side, depth: Side, axis: int, wraps: bool) -> Value:
         """`side` runs along `axis`."""
         sides = [side, depth][:: -1 if axis else 1]
         shape = tuple(it.line.shape[0] for it in sides)
+        if self.chance(0.08):
+            return self.wrapping_tile(element, shape)
         lines = [self.kept_in_bounds(it) if wraps and it is side else it.line for it in sides]
         indices = [self.along(line, number, 2) for number, line in enumerate(lines)]
         inner = self.pick.choice([1, 1, 1 - axis, 0])
         strides = [1 if number == inner else self.row_stride(shape[inner]) for number in range(2)]
         role = "odd" if self.chance(self.oddness / 2) else "in"
         pointers = self.address(self.parameters[f"{role}_{element}"], shape, indices, strides)
-        if self.chance(0.08):
-            pointers = self.wraps_inside(pointers, self.along(self.range(shape[1 - inner]), 1 - inner, 2))
         masked = [number for number, it in enumerate(sides) if self.chance(0.1 if wraps and it is side else 0.6)]
         mask = self.all_of([self.along(self.bounds(sides[n].line, sides[n].limit), n, 2) for n in masked], shape)
         return self.load(pointers, *mask, *[self.constant(0, Type(element, shape)) for _ in mask])
@@ -82,15 +85,15 @@ class Boxes(Wrapping):
             window.corner[0] = self.constant(0)
         terms = []
         for axis, side in enumerate(sides):
-            limit = self.limit() if self.chance(0.1) else side.limit
+            limit = self.pick.choice([self.limit(), 200]) if self.chance(0.2) else side.limit
             inside = self.compare("slt", side.line, limit) if self.chance(0.9) else self.bounds(side.line, limit)
-            terms += [self.along(inside, axis, 2)] * self.chance(0.9)
+            terms += [self.along(inside, axis, 2)] * self.chance(0.8)
         self.op("tt.store", [self.pointers(window), x, *self.all_of(terms, x.shape)], [])
 
     def product_of_boxes(self) -> list[Value]:
         element, total = self.pick.choice(DOTS)
         *_, m, n, k = self.dot_sides(element)
-        sides, wraps = [self.side(m), self.side(n)], [self.chance(0.4), self.chance(0.4)]
+        sides, wraps = [self.side(m), self.side(n)], [self.chance(0.5), self.chance(0.5)]
         first = self.binary("muli", self.scalar(), 16) if self.chance(0.3) else self.constant(0)
 
         def add(c: Value) -> list[Value]:
