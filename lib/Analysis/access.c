@@ -124,6 +124,15 @@ Layout access_coalesced_layout(const Access *access, int thread_bits) {
   return layout_blocked(&order, vector_bits, row_bits, run == low_mask(order.bits) ? 0 : run, thread_bits);
 }
 
+static bool shares_sectors_between_warps(const Access *access, const Layout *layout) {
+  for (int bit = LANE_BITS; bit < layout->thread.bits; bit++) {
+    uint32_t basis = layout->thread.image[bit];
+    if (basis && !(basis & axis_constant_bits(access->address)) && distance(access, basis) < SECTOR_BYTES)
+      return true;
+  }
+  return false;
+}
+
 int access_cost(const Access *access, const Layout *layout) {
   enum { INSTRUCTION_COST = 4, SECTOR_COST = 2 };
   Layout reordered = *layout;
@@ -137,6 +146,9 @@ int access_cost(const Access *access, const Layout *layout) {
     if (moves && distance(access, basis) >= SECTOR_BYTES)
       sectors *= 2;
   }
+  // Each warp that has a piece of a sector moves all of it, between L2 and the SM too.
+  if (shares_sectors_between_warps(access, layout))
+    sectors *= 2;
   int instructions = layout_registers(layout) >> vector_bits;
   return instructions * (INSTRUCTION_COST + sectors * SECTOR_COST);
 }

@@ -48,15 +48,45 @@ static Scratch for_reduction(const Compile *c, Op op) {
   return fixed(bytes);
 }
 
-// A scan takes a line of slots for each total that a thread has when it comes to the warps.
+Layout scan_totals(const Compile *c, Op op) {
+  Layout layout = layout_of(c, first_src(op));
+  uint32_t warps = warp_bits_in(&layout, axis_mask(op)), summed = axis_mask(op) & ((warps & -warps) - 1);
+  BitMap rest = bitmap_identity(index_bits_of(first_src(op)));
+  for (int bit = 0; bit < rest.bits; bit++)
+    rest.image[bit] &= ~summed;
+  layout = layout_map(&layout, &rest);
+  return layout_compact(&layout);
+}
+
+int exchanged_bytes(const Layout *layout, Value src) {
+  int bits = __builtin_popcount(bitmap_span(&layout->reg) | bitmap_span(&layout->thread));
+  return max_int(ty_bytes(ty_of(src)) << bits, VECTOR_BYTES);
+}
+
+static int exchanged_by(Op op, const Layout *layout) {
+  int bytes = 0;
+  FOR_EACH_OPERAND (src, get_srcs(op))
+    bytes += exchanged_bytes(layout, src);
+  return bytes;
+}
+
+bool totals_fit_in_lanes(const Layout *totals, Op op) {
+  enum { MOST_BYTES = 4096 }; // More might need rounds.
+  uint32_t left = axis_mask(op) & (bitmap_span(&totals->reg) | warp_bits_in(totals, ~0U));
+  uint32_t up_to_warps = left & (2 * highest_bit(warp_bits_in(totals, axis_mask(op))) - 1);
+  return exchanged_by(op, totals) <= MOST_BYTES &&
+         __builtin_popcount(up_to_warps) <=
+             __builtin_popcount(bitmap_idle(&totals->thread) & low_mask(LANE_BITS));
+}
+
+// Unless its totals fit in lanes, a scan takes a line of slots for each that a thread has.
 static Scratch for_scan(const Compile *c, Op op) {
   enum { MOST_TOTAL_BITS = 8 };
-  Layout layout = layout_of(c, first_src(op));
-  uint32_t warps = warp_bits_in(&layout, axis_mask(op));
-  uint32_t summed = axis_mask(op) & low_mask(log2_of(warps));
-  int total_bits = __builtin_popcount(bitmap_span(&layout.reg) & ~summed);
-  int line = SCAN_SLOT_BYTES << layout.thread.bits;
-  return (Scratch){line, line, line * get_srcs(op).count << min_int(total_bits, MOST_TOTAL_BITS)};
+  Layout totals = scan_totals(c, op);
+  if (totals_fit_in_lanes(&totals, op))
+    return fixed(exchanged_by(op, &totals));
+  int line = SCAN_SLOT_BYTES << totals.thread.bits;
+  return (Scratch){line, line, line * get_srcs(op).count << min_int(totals.reg.bits, MOST_TOTAL_BITS)};
 }
 
 Scratch scratch_of(const Compile *c, Op op) {

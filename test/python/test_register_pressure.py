@@ -78,3 +78,22 @@ def test_no_load_waits_beyond_a_store(emulate):
     emulate(80)
     clear_between[(1,)](x, out, 16)
     assert (out == want).all() and not x[-1].any()
+
+
+@triton.jit
+def two_products(q, k, v, out, trips):
+    rows, keys, d = tl.arange(0, 16)[:, None], tl.arange(0, 32), tl.arange(0, 512)
+    query, acc = -tl.load(q + rows * 512 + d), tl.zeros((16, 512), tl.float32)
+    for trip in range(trips):
+        at = (trip * 32 + keys[:, None]) * 512 + d
+        acc = tl.dot(tl.dot(query, tl.load(k + at).T).to(tl.float16), tl.load(v + at), acc)
+    tl.store(out + rows * 512 + d, acc)
+
+
+def test_a_wide_operand_that_no_trip_changes_waits_in_shared_memory(emulate):
+    q, k, v = (whole_numbers(rows, 512, dtype=np.float16) for rows in (16, 64, 65))
+    out = np.zeros((16, 512), np.float32)
+    emulate(80)
+    compiled = two_products[(1,)](q, k, v, out, 2, num_stages=2)
+    assert (out == -q.astype(np.float32) @ k.T @ v[:64]).all()
+    assert compiled.n_spills == 0 and compiled.n_regs < 200

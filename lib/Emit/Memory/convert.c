@@ -4,6 +4,8 @@
 #include "Emit/Memory/memory.h"
 #include "Layout/shared.h"
 
+#include <string.h>
+
 Node *shuffle(Emitter *e, Node *value, const char *kind, Node *lane) {
   Builder *b = e->b;
   Ty ty = (Ty)value->type, integer = ty_integer(ty_bits(ty));
@@ -15,9 +17,10 @@ Node *shuffle(Emitter *e, Node *value, const char *kind, Node *lane) {
       moved[i] = shuffle(e, element_of(b, halves, i, TY_I32), kind, lane);
     return bitcast(b, make_vector(b, 2, moved), ty);
   }
+  int bound = strcmp(kind, "up") == 0 ? 0 : (int)low_mask(LANE_BITS); // The farthest lane that may be read.
   Node *word = resize(b, bitcast(b, value, integer), TY_I32, false);
   word = quiet_effect(b, TY_I32, FORMAT(b, "nvvm.shfl.sync {kind = #nvvm<shfl_kind %s>}", kind),
-                      NODES(i32(b, -1), word, lane, i32(b, 31)));
+                      NODES(i32(b, -1), word, lane, i32(b, bound)));
   return bitcast(b, resize(b, word, integer, false), ty);
 }
 

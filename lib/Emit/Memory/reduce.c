@@ -2,7 +2,6 @@
 // one that selects lanes by a shuffle. The bits that select warps go through shared memory, and come back as
 // the other kinds.
 #include "Emit/Memory/rows.h"
-#include "Layout/shared.h"
 
 static Rows reduce_within_warps(Rows rows, uint32_t axis) {
   for (int bit = 0; bit < rows.layout.reg.bits;) {
@@ -14,7 +13,7 @@ static Rows reduce_within_warps(Rows rows, uint32_t axis) {
   for (int bit = LANE_BITS; bit--;) {
     if (!(rows.layout.thread.image[bit] & axis))
       continue;
-    Rows other = from_other_lane(&rows, bit);
+    Rows other = from_lane(&rows, "bfly", i32(rows.e->b, 1 << bit));
     for (int reg = 0; reg < layout_registers(&rows.layout); reg++)
       combine(&rows, row(&rows, reg), row(&other, reg), row(&other, reg));
     rows = other;
@@ -26,7 +25,6 @@ static Rows reduce_within_warps(Rows rows, uint32_t axis) {
 // Every warp reads all the warps' partial results: a few into each thread, and the rest across idle lanes.
 static Rows gather_partials(const Rows *rows, uint32_t axis) {
   enum { REGISTER_BITS = 2 };
-  Emitter *e = rows->e;
   Layout gathered = rows->layout;
   BitMap order = {0};
   for (int bit = LANE_BITS; bit < gathered.thread.bits; bit++) {
@@ -42,23 +40,8 @@ static Rows gather_partials(const Rows *rows, uint32_t axis) {
   }
   int bits = index_bits_of(first_src(rows->op));
   bitmap_push_bits(&order, low_mask(bits) & ~axis);
-  BitMap position = bitmap_invert(&order, bits), *placements = NEW(e->c->arena, BitMap, rows->width);
-  Node **bases = new_nodes(e, rows->width + 1);
-  bases[0] = scratch_address(e, rows->op);
-  for (int i = 0; i < rows->width; i++) {
-    int bytes = ty_bytes(ty_of(operand_at(get_srcs(rows->op), i)));
-    BitMap linear = shared_linear(order.bits, bytes);
-    placements[i] = bitmap_compose(&linear, &position);
-    store_shared(e, bases[i], &placements[i], &rows->layout, column(rows, i), NULL);
-    bases[i + 1] = add_imm(e->b, bases[i], max_int(bytes << order.bits, VECTOR_BYTES));
-  }
-  emit_barrier(e);
-  Rows all = rows_like(rows, &gathered);
-  for (int i = 0; i < rows->width; i++)
-    set_column(&all, i,
-               load_shared(e, bases[i], &placements[i], &gathered, ty_of(operand_at(get_srcs(rows->op), i)),
-                           e->thread));
-  return all;
+  BitMap side_by_side = bitmap_invert(&order, bits);
+  return exchange_rows(rows, &gathered, &side_by_side);
 }
 
 void emit_reduce(Emitter *e, Op op) {

@@ -24,6 +24,9 @@ Rows rows_like(const Rows *rows, const Layout *layout); // With no nodes yet.
 void combine(const Rows *rows, Node **earlier, Node **later, Node **out);
 // Combines each two rows that differ in one bit of the register's number.
 Rows fold_register_bit(const Rows *rows, int bit, bool reverse);
-Rows from_other_lane(const Rows *rows, int bit); // The one whose number differs in that bit.
+Rows from_lane(const Rows *rows, const char *kind, Node *lane); // As for a shuffle.
+// Through the op's scratch. If there is an `order`, from an element's index to its place, they lie so unless
+// lanes would collide in the banks.
+Rows exchange_rows(const Rows *rows, const Layout *to, const BitMap *order);
 
 #endif

@@ -5,6 +5,9 @@
 // problem, wherever it lives: the two of a pair are two registers, or two lanes, or are first fetched from
 // two warps. A combining function has no identity, so each prefix comes with a predicate that says whether
 // there is one.
+//
+// A long run of bits that select neighbouring lanes is done as a whole, by doubling the distance. The warps'
+// totals are handed to such a run if one is idle, so that no thread scans them all.
 #include "Emit/Memory/rows.h"
 
 typedef struct {
@@ -141,7 +144,7 @@ static Prefix scan_across_registers(const Rows *rows, int bit, uint32_t rest, Sc
 static Prefix scan_across_lanes(const Rows *rows, int bit, uint32_t rest, Scan *scan) {
   Emitter *e = rows->e;
   int count = layout_registers(&rows->layout);
-  Rows other = from_other_lane(rows, bit), totals = rows_like(rows, &rows->layout);
+  Rows other = from_lane(rows, "bfly", i32(e->b, 1 << bit)), totals = rows_like(rows, &rows->layout);
   Node *is_later = thread_bits_are(e, 1U << bit, scan->reverse ? 0 : 1U << bit);
   for (int reg = 0; reg < count; reg++) {
     Node **earlier = new_nodes(e, rows->width), **later = new_nodes(e, rows->width);
@@ -155,7 +158,98 @@ static Prefix scan_across_lanes(const Rows *rows, int bit, uint32_t rest, Scan *
   return prefix;
 }
 
+// Whether a lane has so many before it, among those that differ in the bits of `lanes`.
+static Node *has_lanes_before(Emitter *e, uint32_t lanes, uint32_t distance, bool reverse) {
+  Node *place = and_imm(e->b, e->thread, lanes);
+  return reverse ? compare(e->b, CMP_ULE, place, i32(e->b, lanes - distance))
+                 : compare(e->b, CMP_UGE, place, i32(e->b, distance));
+}
+
+// `lanes` are neighbouring bits of the lane's number, and `rest` is the axis without what they select.
+static Prefix scan_along_lanes(const Rows *rows, uint32_t lanes, uint32_t rest, Scan *scan) {
+  Emitter *e = rows->e;
+  const char *earlier = scan->reverse ? "down" : "up";
+  int count = layout_registers(&rows->layout);
+  uint32_t nearest = lanes & -lanes;
+  Rows sums = *rows;
+  for (uint32_t distance = nearest; distance & lanes; distance *= 2) {
+    Prefix before = {from_lane(&sums, earlier, i32(e->b, distance)), new_nodes(e, count)};
+    Rows longer = rows_like(rows, &rows->layout);
+    for (int reg = 0; reg < count; reg++) {
+      before.exists[reg] = has_lanes_before(e, lanes, distance, scan->reverse);
+      extend(&before, reg, always(e), row(&sums, reg), row(&longer, reg));
+    }
+    sums = longer;
+  }
+  Node *last =
+      add_imm(e->b, and_imm(e->b, e->thread, low_mask(LANE_BITS) & ~lanes), scan->reverse ? 0 : lanes);
+  Rows within = from_lane(&sums, earlier, i32(e->b, nearest)),
+       totals = rest ? from_lane(&sums, "idx", last) : sums;
+  Prefix of_run = exclusive_scan(&totals, rest, scan), prefix = empty_prefix(rows);
+  for (int reg = 0; reg < count; reg++)
+    hand_down(&of_run, reg, has_lanes_before(e, lanes, nearest, scan->reverse), row(&within, reg), &prefix,
+              reg);
+  return prefix;
+}
+
+// The lowest bits of the axis go from warps and registers to the idle lanes.
+static Layout spread_over_lanes(const Layout *totals, uint32_t axis) {
+  Layout spread = *totals;
+  uint32_t left = axis & (bitmap_span(&totals->reg) | warp_bits_in(totals, axis));
+  for (int lane = 0; lane < LANE_BITS && left; lane++) {
+    if (spread.thread.image[lane])
+      continue;
+    uint32_t basis = left & -left;
+    if (basis & bitmap_span(&spread.reg))
+      bitmap_remove(&spread.reg, bitmap_find(&spread.reg, basis));
+    else
+      spread.thread.image[bitmap_find(&spread.thread, basis)] = 0;
+    spread.thread.image[lane] = basis;
+    left ^= basis;
+  }
+  return spread;
+}
+
+// Each warp scans all the totals with its lanes, and each thread then fetches the prefixes of its own.
+static Prefix scan_totals_in_lanes(const Rows *rows, const Layout *totals, uint32_t axis, Scan *scan) {
+  Emitter *e = rows->e;
+  Layout spread = spread_over_lanes(totals, axis);
+  Rows held = *rows;
+  held.layout = *totals;
+  Rows all = exchange_rows(&held, &spread, NULL);
+  Prefix each = exclusive_scan(&all, axis, scan), own = empty_prefix(rows);
+
+  BitMap lanes = spread.thread;
+  lanes.bits = LANE_BITS;
+  BitMap lane_of = bitmap_invert(&lanes, MAX_BITS), register_of = bitmap_invert(&spread.reg, MAX_BITS);
+  BitMap source_lane = bitmap_compose(&lane_of, &totals->thread),
+         holder = bitmap_invert(&totals->thread, MAX_BITS);
+  uint32_t threads = bitmap_apply(&holder, axis), first = scan->reverse ? axis : 0;
+  Node *is_later_thread = bit_not(e->b, thread_bits_are(e, threads, bitmap_apply(&holder, first)));
+  for (int reg = 0; reg < layout_registers(totals); reg++) {
+    uint32_t index = bitmap_apply(&totals->reg, (uint32_t)reg);
+    Node *lane = add_imm(e->b, apply_bitmap(e->b, &source_lane, e->thread), bitmap_apply(&lane_of, index));
+    for (int i = 0; i < rows->width; i++)
+      row(&own.rows, reg)[i] =
+          shuffle(e, row(&each.rows, (int)bitmap_apply(&register_of, index))[i], "idx", lane);
+    bool is_later_register = (index ^ first) & axis & bitmap_span(&totals->reg);
+    own.exists[reg] = is_later_register ? always(e) : is_later_thread;
+  }
+  return own;
+}
+
+// The bits of the lane's number, from `first` on, that select the next bits of the axis in turn.
+static uint32_t run_of_lanes(const Layout *layout, int first, uint32_t axis) {
+  uint32_t lanes = 0;
+  for (int bit = first; bit < LANE_BITS && axis && layout->thread.image[bit] == (axis & -axis); bit++) {
+    lanes |= 1U << bit;
+    axis &= axis - 1;
+  }
+  return lanes;
+}
+
 static Prefix exclusive_scan(const Rows *rows, uint32_t axis, Scan *scan) {
+  enum { LONG_RUN_BITS = 3 }; // A whole run takes two shuffles more, and far less arithmetic.
   if (!axis) {
     Prefix none = {*rows, new_nodes(rows->e, layout_registers(&rows->layout))};
     for (int reg = 0; reg < layout_registers(&rows->layout); reg++)
@@ -167,8 +261,14 @@ static Prefix exclusive_scan(const Rows *rows, uint32_t axis, Scan *scan) {
       thread_bit = bitmap_find(&rows->layout.thread, lowest);
   if (reg_bit >= 0)
     return scan_across_registers(rows, reg_bit, axis ^ lowest, scan);
+  uint32_t lanes = run_of_lanes(&rows->layout, thread_bit, axis);
+  if (__builtin_popcount(lanes) >= LONG_RUN_BITS)
+    return scan_along_lanes(rows, lanes, axis ^ bitmap_apply(&rows->layout.thread, lanes), scan);
   if (thread_bit < LANE_BITS)
     return scan_across_lanes(rows, thread_bit, axis ^ lowest, scan);
+  Layout totals = scan_totals(rows->e->c, rows->op);
+  if (totals_fit_in_lanes(&totals, rows->op))
+    return scan_totals_in_lanes(rows, &totals, axis, scan);
   return scan_across_warps(rows, axis, scan);
 }
 

@@ -161,42 +161,6 @@ static void stage_tma_store(Compile *c, Op op) {
   mlirOperationDestroy(op);
 }
 
-static Value linear_buffer(Cursor at, Value contents) {
-  BitMap placement = shared_linear(index_bits_of(contents), ty_bytes(ty_of(contents)));
-  return written_to(at, contents, SPACE_SHARED, &placement);
-}
-
-static void stage_gather(Compile *c, Op op) {
-  Cursor at = before(c, op);
-  Shape source = shape_of(get_src(op)), shape = shape_of(result_of(op));
-  int axis = (int)int_attr(op, ATTR_AXIS, 0);
-  Value along = get_positions(op);
-  along = create_cast(at, ty_bits(ty_of(along)) > 32 ? OP_TRUNCI : OP_EXTUI, along, TY_I32);
-  // An index out of range gives some element, not a fault.
-  Value flat = create_with(at, OP_SHLI, create_with(at, OP_ANDI, along, low_mask(source.bits[axis])),
-                           shape_first_bit(&source, axis));
-  for (int dim = 0; dim < shape.rank; dim++)
-    if (dim != axis)
-      flat = create_binary(
-          at, OP_ADDI, flat,
-          create_with(at, OP_MULI, create_iota(at, &shape, dim), 1 << shape_first_bit(&source, dim)));
-  Value view = linear_buffer(at, get_src(op));
-  replace_op(op, create_value(at, OP_PICK, type_of(result_of(op)), VALUES(view, flat)));
-}
-
-static void stage_histogram(Compile *c, Op op) {
-  Cursor at = before(c, op);
-  Value view = linear_buffer(at, create_constant(at, type_of(result_of(op)), 0)), bins = get_src(op);
-  if (ty_bits(ty_of(bins)) < 32)
-    bins = create_cast(at, OP_EXTUI, bins, TY_I32);
-  Value counted =
-      create_compare(at, CMP_ULT, bins, create_constant(at, type_of(bins), 1 << index_bits_of(view)));
-  if (get_mask(op).ptr)
-    counted = create_binary(at, OP_ANDI, counted, get_mask(op));
-  create_effect(at, OP_COUNT, VALUES(view, create_int_resize(at, bins, TY_I32), counted));
-  replace_op(op, create_read(at, view));
-}
-
 // A loop that names its own number of stages asks for its data to be pipelined, dot or no dot.
 static bool is_asked_to_run_ahead(Op load) {
   Value value = result_of(load);

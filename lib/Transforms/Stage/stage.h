@@ -22,6 +22,8 @@ bool merge_alternative_loads(Compile *c, const AxisTable *axes, Op func, const M
 bool take_loads_out_of_branches(Compile *c, const AxisTable *axes, Op func, const Map *factor_sources);
 Reason why_in_branch(Compile *c, Op load); // Of one that this has left there.
 void delay_releases(Compile *c, Op func);
+void stage_gather(Compile *c, Op op);
+void stage_histogram(Compile *c, Op op);
 void find_restarts(Compile *c, StagedDots dots);
 void stage_dots(Compile *c, Op func, StagedDots dots);
 void leave_scales_to_mmas(Compile *c, const AxisTable *axes, Op func);

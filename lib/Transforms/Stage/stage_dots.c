@@ -119,12 +119,59 @@ static void note_if_only_turned(Compile *c, const StagedDot *dot, MmaOperand whi
                         arena_format(c->arena, "keep %c in memory with K contiguous", name)});
 }
 
+static int registers_taken(const MmaPlan *plan, MmaOperand which, Value value) {
+  Layout layout = plan->form->gen->layout(plan, which);
+  layout = layout_compact(&layout);
+  return layout_registers(&layout) * ty_bytes(ty_of(value)) / REGISTER_BYTES;
+}
+
+static int registers_for_sums(Compile *c, Op loop) {
+  int registers = 0;
+  FOR_EACH_IN (op, c, loop) {
+    if (!is_dot(op) && kind_of(op) != OP_MMA)
+      continue;
+    MmaPlan plan = get_plan(c, op);
+    if (plan.form->gen->home[MMA_ACC] == SPACE_REGISTERS && !defined_by(get_acc(op), kind_of(op)))
+      registers += registers_taken(&plan, MMA_ACC, get_acc(op));
+  }
+  return registers;
+}
+
+static int shared_bytes_taken(Compile *c, Op func) {
+  int bytes = 0;
+  FOR_EACH_OF_KIND (alloc, c, func, OP_ALLOC)
+    bytes += space_of(result_of(alloc)) == SPACE_SHARED ? slot_size_of(result_of(alloc)) : 0;
+  return bytes;
+}
+
+// A factor that no trip changes stays in registers, unless it would crowd the sums out of them. Then it is
+// kept in shared memory, if there is room, and each trip reads it a piece at a time.
+static Value keep_for_every_trip(Compile *c, const StagedDot *dot, MmaOperand which) {
+  enum { WIDE_REGISTERS = 128, WORKING_REGISTERS = 64, SCRATCH_BYTES = 16 * 1024 };
+  Value value = mma_operand(dot->op, which);
+  Op loop = ancestor_in(defining_block(value), dot->op);
+  int64_t bits;
+  if (!is_loop(loop) || constant_bits(value, &bits))
+    return value;
+  int registers = registers_taken(&dot->plan, which, value), bytes = ty_bytes(ty_of(value));
+  if (registers < WIDE_REGISTERS ||
+      registers + registers_for_sums(c, loop) + WORKING_REGISTERS <= most_registers(c))
+    return value;
+  int wanted = shared_bytes_taken(c, function_around(loop)) + (bytes << index_bits_of(value)) + SCRATCH_BYTES;
+  if (wanted > (int)c->options.target->shared_bytes)
+    return value;
+  Shape shape = shape_of(value);
+  BitMap placement =
+      shared_swizzled(&shape, dot->across_k[which] ? across_dim(value, which) : k_dim(value, which), bytes);
+  return create_read(before(c, dot->op), written_to(before(c, loop), value, SPACE_SHARED, &placement));
+}
+
 static Value stage_factor(Compile *c, const StagedDot *dot, MmaOperand which, bool tensor_memory_to_spare) {
   enum { SEARCH_DEPTH = 12 };
   const MmaGen *gen = dot->plan.form->gen;
   Value value = mma_operand(dot->op, which);
   if (gen->home[which] == SPACE_REGISTERS)
-    return value;
+    return keep_for_every_trip(c, dot, which);
   Value view = view_in_place(before(c, dot->op), dot, which);
   if (view.ptr)
     return view;
