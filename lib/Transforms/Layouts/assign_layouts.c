@@ -4,12 +4,26 @@
 #include "Transforms/Layouts/reswizzle.h"
 #include "Transforms/passes.h"
 
-// Each conversion stands right after its source, so that it runs least often and all users can share it.
+// A conversion waits for what it converts, and its barrier would keep the next loads from starting meanwhile.
+static Cursor place_to_convert(Compile *c, Value value) {
+  Op last = definer(value);
+  if (kind_of(last) != OP_LOAD)
+    return after_value(c, value);
+  Op user = first_user_in(block_of(last), value);
+  for (Op op = last; !same_op(op, user) && (is_pure(op) || kind_of(op) == OP_LOAD); op = next_op(op))
+    if (kind_of(op) == OP_LOAD)
+      last = op;
+  Cursor at = after(c, last);
+  at.loc = loc_of(definer(value));
+  return at;
+}
+
+// Each conversion stands near its source, so that it runs least often and all users can share it.
 static Value converted(Compile *c, Value value, MlirType type) {
   FOR_EACH_USE (use, value)
     if (kind_of(user_of(use)) == OP_CONVERT && mlirTypeEqual(type_of(result_of(user_of(use))), type))
       return result_of(user_of(use));
-  return create_value(after_value(c, value), OP_CONVERT, type, VALUES(value));
+  return create_value(place_to_convert(c, value), OP_CONVERT, type, VALUES(value));
 }
 
 static void rewrite(const LayoutGraph *graph, Offers chosen) {
