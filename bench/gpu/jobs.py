@@ -16,6 +16,8 @@ SHAPES: dict[str, list[Shape]] = {
     "decode": [(16, 160, 1552), (16, 4096, 4096), (16, 14336, 4096)],
     "attention-64": [(2, 384, 64), (128, 4096, 64)],
     "attention-128": [(2, 384, 128), (128, 4096, 128), (32, 16384, 128)],
+    "edited_attention": [(2, 384, 128), (128, 4096, 128)],
+    "edited_matmul": [(256, 256, 256), (8192, 8192, 4096)],
     **{f"backward-{head}": [(2, 256, head), (128, 1024, head), (32, 4096, head)] for head in (64, 128)},
     **{f"paged-{page}": [(3, 4 * page, page), (64, 8192, page), (512, 2048, page)] for page in (32, 128)},
     **{
@@ -60,6 +62,21 @@ def backward(dtype: str, heads: int, length: int, head: int) -> Problem:
     return Problem(tensors, scalars, 5 * heads * length**2 * head, lambda tile: (length // tile[1], heads))
 
 
+def edited_attention(dtype: str, heads: int, length: int, head: int) -> Problem:
+    """It is not causal."""
+    causal = attention(dtype, heads, length, head)
+    tensors = causal.tensors | dict.fromkeys(("q_rotary", "k_rotary"), Tensor((heads * length, 32), dtype))
+    return Problem(tensors, causal.scalars | {"window": length // 4}, 2 * causal.flops, causal.programs)
+
+
+def edited_matmul(dtype: str, m: int, n: int, k: int) -> Problem:
+    plain, tiles = matmul(dtype, m, n, k), m // 128
+    tensors = plain.tensors | {"b": Tensor((2 * n, k), dtype), "gate": plain.tensors["b"], "residual": plain.tensors["c"]}
+    tensors["numbers"] = Tensor((k // 32, m + 16), "fp32")
+    tensors["experts"] = Tensor((tiles,), "i32", [2 * tile // tiles for tile in range(tiles)])
+    return Problem(tensors, plain.scalars, plain.flops, plain.programs)
+
+
 def paged(dtype: str, sequences: int, length: int, page: int) -> Problem:
     pages = sequences * length // page
     tensors = dict.fromkeys(("q", "out"), Tensor((sequences, PAGED_HEADS, PAGED_HEAD), dtype))
@@ -78,6 +95,7 @@ def by_rows(dtype: str, rows: int, width: int) -> Problem:
 KINDS: dict[str, Callable[..., Problem]] = {
     "matmul": matmul, "decode": matmul, "attention": attention, "backward": backward, "paged": paged,
     "softmax": by_rows, "layernorm": by_rows, "rmsnorm": by_rows,
+    "edited_attention": edited_attention, "edited_matmul": edited_matmul,
 }  # fmt: skip
 
 
@@ -92,7 +110,8 @@ def problem_of(job: str, dtype: str, shape: Shape) -> Problem:
 def grid(entry: Entry, problem: Problem, multiprocessors: int) -> tuple[int, int]:
     """In programs, each of which is a cluster of entry["ctas"] blocks."""
     across, down = problem.programs(entry["tile"])
-    return min(across, multiprocessors // entry["ctas"]) if entry["style"] == "persistent" else across, down
+    is_persistent = entry["style"] == "persistent" or entry["job"] == "edited_matmul"
+    return min(across, multiprocessors // entry["ctas"]) if is_persistent else across, down
 
 
 def arguments(

@@ -20,7 +20,7 @@ sys.path[:0] = SEARCH_PATH
 
 import probes  # noqa: E402
 from jobs import Entry  # noqa: E402
-from workloads import WORKLOADS, Workload  # noqa: E402
+from workloads import EVERY_WORKLOAD, WORKLOADS, Workload  # noqa: E402
 
 from measure import (  # noqa: E402
     DOTPTX,
@@ -42,7 +42,7 @@ RUNNER = ("throughput.py", "cuda.py", "jobs.py", "references.py", "microbenchmar
 
 def build_with_triton(release: str, workloads: list[Workload], cc: int) -> Path:
     """Triton's output depends on the kernels' source alone, so it is kept between runs."""
-    kernels = "".join(sorted({f"{it.kernel.cache_key}{it.args}{it.constexprs}" for it in WORKLOADS}))
+    kernels = "".join(sorted({f"{it.kernel.cache_key}{it.args}{it.constexprs}" for it in EVERY_WORKLOAD.values()}))
     folder = PEER_CACHE / f"gpu-{release}-{cc}-{hashlib.sha256(kernels.encode()).hexdigest()[:12]}"
     folder.mkdir(parents=True, exist_ok=True)
     for workload in workloads:
@@ -61,7 +61,8 @@ def assemble(ptx: Path, cc: int) -> Path:
 
 
 def build_with_dotptx(workload: Workload, ttir: Path, cc: int, flags: list[str], ptx: Path) -> dict[str, Any]:
-    options = ["--arch", cc, "--num-warps", workload.warps, "--num-stages", workload.stages, "--num-ctas", workload.ctas, *flags]
+    options = ["--arch", cc, "--num-warps", workload.warps, "--num-ctas", workload.ctas, *flags]
+    options += ["--num-stages", workload.stages] if workload.stages else []
     made = json.loads(
         call(DOTPTX, "compile", ttir, *options, "--no-cache", "-o", ptx.with_suffix(".new"), "--metadata", "-").stdout
     )

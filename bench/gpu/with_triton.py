@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import triton
 from jobs import SHAPES, Problem, problem_of
-from workloads import WORKLOADS, Workload
+from workloads import EVERY_WORKLOAD, Workload
 
 from frontend import make_target, options, source, ttir
 from launch import DTYPES, Descriptor, Launch
@@ -29,7 +29,7 @@ def stand_in(problems: list[Problem], arg: Any) -> Any:
 def build(workload: Workload, cc: int, stem: Path) -> dict[str, Any]:
     problems = [problem_of(workload.job, workload.dtype, shape) for shape in SHAPES[workload.job]]
     args = [stand_in(problems, arg) for arg in workload.args]
-    launch = Launch(workload.kernel, args, workload.constexprs, warps=workload.warps, stages=workload.stages)
+    launch = Launch(workload.kernel, args, workload.constexprs, warps=workload.warps, stages=workload.stages or 3)
     Path(f"{stem}.ttir").write_text(ttir(launch))
     compiled = triton.compile(
         source(launch), make_target(cc), options(launch) | {"ptx_version": ptx_version(cc), "num_ctas": workload.ctas}
@@ -42,7 +42,7 @@ def build(workload: Workload, cc: int, stem: Path) -> dict[str, Any]:
 
 def main() -> None:
     folder, cc, *names = sys.argv[1:]
-    for workload in WORKLOADS:
+    for workload in EVERY_WORKLOAD.values():
         if workload.name in names:
             stem = Path(folder) / workload.name
             try:

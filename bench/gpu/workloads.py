@@ -12,6 +12,11 @@ from cases.attention import causal_kernel, paged_decode_kernel
 from cases.matmul import matmul_kernel
 from cases.reductions import layer_norm_kernel
 from cases.throughput import descriptor_attention, descriptor_matmul, persistent_matmul
+from cases.variants import ATTENTIONS as ATTENTION_EDITS
+from cases.variants import MATMULS as MATMUL_EDITS
+from cases.variants import ROTARY, attention_variant, matmul_variant
+
+CHOSEN = 0  # As a number of stages: none is named.
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class Workload:
     args: list[Any]
     tile: tuple[int, ...]
     warps: int
-    stages: int
+    stages: int  # Or CHOSEN.
     constexprs: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -68,6 +73,23 @@ def backward(head: int, tile: tuple[int, int], warps: int, stages: int) -> Workl
     args = ["q", "k", "v", "do", "lse", "delta", "dq", "dk", "dv", "scale", "length"]
     sizes = {"BM": tile[0], "BN": tile[1], "D": head}
     return Workload(f"backward-{head}", "pointers", "fp16", backward_of_heads, args, tile, warps, stages, sizes)
+
+
+def edited_attention(kind: str, tile: tuple[int, int], warps: int, stages: int) -> Workload:
+    (bm, bn), head = tile, 128
+    args: list[Any] = [["q", bm, head], ["k", bn, head], ["v", bn, head], ["q_rotary", bm, ROTARY], ["k_rotary", bn, ROTARY]]
+    args += [["out", bm, head], "scale", "length", "window"]
+    constexprs = {"BM": bm, "BN": bn, "KIND": kind}
+    return Workload("edited_attention", kind, "fp16", attention_variant, args, tile, warps, stages, constexprs)
+
+
+def edited_matmul(kind: str, tile: tuple[int, int, int], warps: int, stages: int) -> Workload:
+    bm, bn, bk = tile
+    dtype, bk = ("fp8e4nv", 2 * bk) if kind == "scaled" else ("fp16", bk)
+    args: list[Any] = [["a", bm, bk], ["b", bn, bk], ["gate", bn, bk], ["residual", bm, bn], ["c", bm, bn]]
+    args += ["numbers", "experts", "M", "N", "K"]
+    constexprs = {"BM": bm, "BN": bn, "BK": bk, "KIND": kind}
+    return Workload("edited_matmul", kind, dtype, matmul_variant, args, (bm, bn, bk), warps, stages, constexprs)
 
 
 def paged(page: int, warps: int, stages: int) -> Workload:
@@ -135,3 +157,24 @@ SWEEP = [
     *each(by_rows, ROW_KERNELS, ROW_WIDTHS, (4, 8, 16, 32)),
 ]
 WORKLOADS = list({workload.name: workload for workload in SWEEP}.values())
+
+# These are only estimated. Triton gets each number of stages, and dotptx may also choose its own.
+EDITS = [
+    *each(edited_attention, ATTENTION_EDITS, [((128, 128), 8), ((128, 64), 8), ((128, 64), 4)], (2, 3)),
+    *each(edited_matmul, MATMUL_EDITS, [(WIDE, 8), (SQUARE, 8), (SQUARE, 4)], (3, 4)),
+]
+FOR_SCHEDULES = [
+    *(it for it in IN_H200_TABLE if it.job != "decode"),
+    *each(
+        matmul,
+        ["matmul"],
+        (*LOADS, "persistent"),
+        ["fp16"],
+        [(WIDE, 8), (WIDE, 4), (SQUARE, 4), (PAIRED, 8), (PAIRED, 4)],
+        [CHOSEN],
+    ),
+    *each(matmul, ["matmul"], ["pointers"], ["bf16"], [(WIDE, 8), ((64, 128, 64), 4)], [4]),
+    *each(backward, HEADS, BACKWARD_TILES, (2, 3)),
+    *EDITS,
+]
+EVERY_WORKLOAD = {workload.name: workload for workload in (*WORKLOADS, *FOR_SCHEDULES)}
