@@ -47,7 +47,8 @@ ROOMS: dict[str, dict[str, list[str]]] = {
         "Memory": ["Order"],
         "Rings": ["Buffers", "Order"],
         "Roles": ["Rings"],
-        "Pipeline": ["Roles", "Memory"],
+        "Schedule": ["Roles"],
+        "Pipeline": ["Schedule", "Memory"],
     },
     "Emit": {
         "Graph": [],

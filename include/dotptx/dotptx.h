@@ -156,7 +156,7 @@ typedef struct {
   size_t size;             // sizeof(dotptx_options)
   const char *target;      // Such as "sm_120a". By default "native".
   uint32_t num_warps;      // 4 by default.
-  uint32_t num_stages;     // 3 by default.
+  uint32_t num_stages;     // By default 3, unless another number is priced clearly lower.
   const char *source_name; // For messages about the text itself.
   dotptx_emit emit;
   uint32_t forced_mma;    // With bit v set, every dot must use MMA version v. Version 0 is plain FMA.
@@ -411,6 +411,8 @@ const dotptx_finding *dotptx_report_finding(const dotptx_report *report, size_t 
 // the second says why.
 const dotptx_usage *dotptx_report_usage(const dotptx_report *report);
 const char *dotptx_report_assembler_problem(const dotptx_report *report);
+// The schedule of the kernel's loops and why it won, in words. NULL if no loop has loads to run ahead.
+const char *dotptx_report_schedule(const dotptx_report *report);
 // Exactly one of these two is NULL.
 const dotptx_kernel_info *dotptx_report_kernel(const dotptx_report *report);
 const dotptx_error *dotptx_report_refusal(const dotptx_report *report);

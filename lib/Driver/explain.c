@@ -12,7 +12,7 @@ struct dotptx_report {
   const dotptx_finding *findings;
   size_t finding_count;
   const dotptx_usage *usage;
-  const char *assembler_problem;
+  const char *schedule, *assembler_problem;
   dotptx_kernel_info kernel;
   dotptx_error *refusal;
 };
@@ -81,6 +81,7 @@ static void fill_report(dotptx_report *report, Pipeline *pipeline, dotptx_compil
     report->kernel = pipeline_kernel_info(pipeline);
   FOR_EACH_AT (dot, c->dots)
     PUSH(&report->arena, report->dots, describe_dot(&report->arena, dot));
+  report->schedule = c->schedule;
   report->notes = c->notes.at;
   report->note_count = c->notes.count;
   report->accesses = c->accesses.at;
@@ -123,6 +124,10 @@ const dotptx_access *dotptx_report_access(const dotptx_report *report, size_t in
 
 const dotptx_finding *dotptx_report_finding(const dotptx_report *report, size_t index) {
   return index < report->finding_count ? &report->findings[index] : NULL;
+}
+
+const char *dotptx_report_schedule(const dotptx_report *report) {
+  return report->refusal ? NULL : report->schedule;
 }
 
 const dotptx_usage *dotptx_report_usage(const dotptx_report *report) {

@@ -29,6 +29,7 @@ dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_optio
       (Options){.target = target_row(pipeline->target),
                 .num_warps = options->num_warps ? options->num_warps : DEFAULT_WARPS,
                 .num_stages = options->num_stages ? options->num_stages : DEFAULT_STAGES,
+                .chooses_stages = !options->num_stages,
                 .forced_mma = options->forced_mma,
                 .forbidden_mma = options->forbidden_mma,
                 .strict = options->strict || options->strict_all,

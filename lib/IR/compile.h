@@ -14,6 +14,7 @@ enum { MOST_WARPS = 32, MOST_STAGES = 64, MOST_CTAS = 16 };
 typedef struct {
   const Target *target;
   uint32_t num_warps, num_stages;
+  bool chooses_stages;          // Nobody named them, so num_stages is only the usual number.
   uint32_t forced_mma;          // Bit v: every dot must use MMA version v (0 is FMA), or be refused.
   uint32_t forbidden_mma;       // Bit v: no dot may use version v.
   bool strict;                  // Every fallback is an error.
@@ -97,7 +98,8 @@ typedef struct {
   VEC(DotReport) dots;
   VEC(Note) notes;         // Other decisions worth knowing, such as stages taken away.
   uint32_t noted_switches; // A bit for each transformation that has a note.
-  // These three are filled in only with `explains`.
+  // These four are filled in only with `explains`.
+  const char *schedule; // And why it won. NULL if no loop has loads to run ahead.
   VEC(AccessReport) accesses;
   VEC(Finding) findings;
   TensorReport largest_tensor;

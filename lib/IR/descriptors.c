@@ -2,7 +2,7 @@
 
 #include <mlir-c/BuiltinAttributes.h>
 
-static bool is_listed(Value descriptor, AttrName list) {
+static bool has_type_in(Value descriptor, AttrName list) {
   MlirAttribute types = get_attr(function_around(owner_of(descriptor)), list);
   for (intptr_t i = 0; types.ptr && i < mlirArrayAttrGetNumElements(types); i++)
     if (mlirAttributeEqual(mlirArrayAttrGetElement(types, i), mlirTypeAttrGet(type_of(descriptor))))
@@ -11,10 +11,10 @@ static bool is_listed(Value descriptor, AttrName list) {
 }
 
 bool is_tensor_map(Value descriptor) {
-  return has_attr(owner_of(without_box(descriptor)), MARK_POOLED) || is_listed(descriptor, MARK_TMA);
+  return has_attr(owner_of(without_box(descriptor)), MARK_POOLED) || has_type_in(descriptor, MARK_TMA);
 }
 
-bool is_tensor_map_for_rows(Value descriptor) { return is_listed(descriptor, MARK_TMA_ROWS); }
+bool is_tensor_map_for_rows(Value descriptor) { return has_type_in(descriptor, MARK_TMA_ROWS); }
 
 bool arrives_as_tensor_map(Value parameter) {
   MlirAttribute all = get_attr(owner_of(parameter), ATTR_ARG_ATTRS);

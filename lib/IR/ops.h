@@ -37,6 +37,12 @@ bool keeps_index_tensors(Op op);
 
 static inline bool is_null(Op op) { return !op.ptr; }
 static inline bool same_op(Op a, Op b) { return a.ptr == b.ptr; }
+static inline bool is_listed(OpList ops, Op op) {
+  FOR_EACH (other, ops)
+    if (same_op(other, op))
+      return true;
+  return false;
+}
 static inline bool same_value(Value a, Value b) { return a.ptr == b.ptr; }
 static inline bool same_block(MlirBlock a, MlirBlock b) { return a.ptr == b.ptr; }
 static inline MlirLocation loc_of(Op op) { return mlirOperationGetLocation(op); }

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-// What only a GPU can show to be a gain stays off until one has.
+// One that is not on by default is for the scheduler to choose, by its price.
 static const struct {
   const char *name;
   bool by_default;
@@ -15,12 +15,14 @@ static const struct {
     [SWITCH_TILE_EPILOGUE] = {"tile-epilogue", true, "a TMA store in a loop"},
     [SWITCH_WARP_SPECIALIZE] = {"warp-specialize", false, "a loop"},
     [SWITCH_OVERLAP_SOFTMAX] = {"overlap-softmax", false, "a loop with two dots and specialised warps"},
-    [SWITCH_DOUBLE_ACCUMULATOR] = {"double-accumulator", true,
+    [SWITCH_DOUBLE_ACCUMULATOR] = {"double-accumulator", false,
                                    "a tcgen05 dot in a persistent loop with specialised warps"},
     [SWITCH_MULTICAST] = {"multicast", false,
                           "specialised warps, and a TMA load that all blocks of a cluster need"},
     [SWITCH_TWO_CTA] = {"two-cta", false, "a tcgen05 dot that a specialised warp issues"},
     [SWITCH_PREFETCH_FRAGMENTS] = {"prefetch-fragments", false, "a loop with a dot whose loads run ahead"},
+    [SWITCH_TAKE_TURNS] = {"take-turns", false,
+                           "a loader for all of a loop's loads, and wgmma dots in 8 or 16 warps"},
     [SWITCH_PROMOTE_TMA] =
         {"promote-tma", true,
          "a target that builds tensor maps, and a dot's operand or a matrix that moves through pointers"},
@@ -43,7 +45,7 @@ static Switch switch_named(const char *name, size_t length) {
   return which;
 }
 
-static bool is_listed(const char *list, Switch which) {
+static bool is_named_in(const char *list, Switch which) {
   for (size_t length; (length = next_name(&list)); list += length)
     if (switch_named(list, length) == which)
       return true;
@@ -73,18 +75,18 @@ const char *options_problem(Arena *arena, const Options *options) {
     return arena_format(arena, "num_stages is %u; it must be at most %d, and at least 1", stages,
                         MOST_STAGES);
   for (Switch which = 0; which < SWITCH_COUNT; which++)
-    if (is_listed(options->enable, which) && is_listed(options->disable, which))
+    if (is_named_in(options->enable, which) && is_named_in(options->disable, which))
       return arena_format(arena, "%s is both enabled and disabled", switches[which].name);
   const char *problem = list_problem(arena, options->enable);
   return problem ? problem : list_problem(arena, options->disable);
 }
 
-bool is_forced(const Compile *c, Switch which) { return is_listed(c->options.enable, which); }
+bool is_disabled(const Compile *c, Switch which) { return is_named_in(c->options.disable, which); }
 
-bool is_disabled(const Compile *c, Switch which) { return is_listed(c->options.disable, which); }
+bool is_forced(const Compile *c, Switch which) { return is_named_in(c->options.enable, which); }
 
 bool is_on(const Compile *c, Switch which) {
-  return switches[which].by_default ? !is_disabled(c, which) : is_listed(c->options.enable, which);
+  return switches[which].by_default ? !is_disabled(c, which) : is_named_in(c->options.enable, which);
 }
 
 void note_switch(Compile *c, Switch which, MlirLocation loc, const char *format, ...) {
@@ -97,7 +99,7 @@ void note_switch(Compile *c, Switch which, MlirLocation loc, const char *format,
 }
 
 Weight weight_of_missing(const Compile *c, Switch which) {
-  return is_listed(c->options.enable, which) ? SLOW : HARMLESS;
+  return is_named_in(c->options.enable, which) ? SLOW : HARMLESS;
 }
 
 void note_not_done(Compile *c, Switch which, MlirLocation loc, Weight weight, Reason why) {
@@ -108,7 +110,7 @@ void note_not_done(Compile *c, Switch which, MlirLocation loc, Weight weight, Re
 
 void note_unused_switches(Compile *c, MlirLocation loc) {
   for (Switch which = 0; which < SWITCH_COUNT; which++)
-    if (is_listed(c->options.enable, which) && !(c->noted_switches >> which & 1))
+    if (is_named_in(c->options.enable, which) && !(c->noted_switches >> which & 1))
       note_not_done(c, which, loc, SLOW,
                     (Reason){arena_format(c->arena, "it needs %s", switches[which].candidate), NULL});
 }

@@ -1,6 +1,6 @@
 #include "Layout/tensor_memory.h"
 
-enum { ROW_BITS = 7, QUARTER_BITS = 5 };
+enum { ROW_BITS = 7, QUARTER_BITS = 5, PANEL_BITS = 6 };
 
 BitMap tensor_memory_matrix(int row_bits, int column_bits, int stride) {
   BitMap placement = {0};
@@ -51,6 +51,12 @@ static uint32_t index_at(const BitMap *placement, uint32_t address) {
   return bit < 0 ? 0 : 1U << bit;
 }
 
+// Such rows are stored a panel at a time, so every warpgroup should have a part of each panel.
+static bool has_long_rows(const BitMap *placement, uint32_t top) {
+  bool is_column = bitmap_apply(placement, 2 * top - 1) < TMEM_LANE;
+  return is_column && top >= 2U << PANEL_BITS;
+}
+
 Layout tensor_memory_layout(const BitMap *placement, int thread_bits) {
   Layout layout = {0};
   for (uint32_t byte = 1; byte < TMEM_LANE; byte *= 2)
@@ -66,6 +72,8 @@ Layout tensor_memory_layout(const BitMap *placement, int thread_bits) {
     int top = layout.reg.bits - 1;
     if (layout.thread.image[bit] || top < 0)
       continue;
+    if (bit >= LANE_BITS && has_long_rows(placement, layout.reg.image[top]))
+      top = PANEL_BITS - 1 - (thread_bits - 1 - bit);
     uint32_t least = bit < LANE_BITS ? TMEM_COLUMN_BYTES : 4 * TMEM_COLUMN_BYTES;
     if (bitmap_apply(placement, layout.reg.image[top]) >= least) {
       layout.thread.image[bit] = layout.reg.image[top];

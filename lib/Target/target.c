@@ -55,7 +55,7 @@ const Target targets[] = {
     {.name = "sm_90", .products = "H100, H200", .compute_capability = 90, .sm = &hopper,
      .features = HOPPER, .min_ptx = 78, .shared_bytes = 227 * KIB},
     {.name = "sm_90a", .products = "H100, H200", .compute_capability = 90, .suffix = 'a', .sm = &hopper,
-     .features = HOPPER_A, .min_ptx = 80, .shared_bytes = 227 * KIB, .roles_speed_up_attention = true},
+     .features = HOPPER_A, .min_ptx = 80, .shared_bytes = 227 * KIB},
     {.name = "sm_100", .products = "B200", .compute_capability = 100, .sm = &hopper,
      .features = BLACKWELL, .min_ptx = 86, .shared_bytes = 227 * KIB},
     {.name = "sm_100f", .products = "B200", .compute_capability = 100, .suffix = 'f', .sm = &hopper,

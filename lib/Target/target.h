@@ -60,7 +60,6 @@ typedef struct {
   int renamed_to;       // The compute capability that later releases give the same chip, or 0.
   const char *stand_in; // If LLVM does not know the name: a row that has all of this one's instructions.
   bool own_cubins_only; // A system on a chip: it shares no machine code with the rest of its family.
-  bool roles_speed_up_attention; // As timed on a GPU.
 } Target;
 
 extern const Target targets[];

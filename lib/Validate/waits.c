@@ -86,7 +86,8 @@ static bool names_token(Op op, Value token) {
 static void visit_effect(Flow *flow, InFlight state, Op op) {
   for (size_t i = 0; i < flow->writings.count; i++) {
     const Writing *writing = &flow->writings.at[i];
-    if (state[i] && needs_finished(op, writing->buffer))
+    bool gives_first_value = writing->is_ahead && (kind_of(op) == OP_WRITE || kind_of(op) == OP_RELEASE);
+    if (state[i] && !gives_first_value && needs_finished(op, writing->buffer))
       flow->culprit = op;
     if (names_token(op, writing->token))
       state[i] &= has_attr(op, ATTR_LAGS) ? ON_THIS_TRIP : 0;

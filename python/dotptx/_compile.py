@@ -36,7 +36,7 @@ class Options:
     """What `compile`, `explain` and `run` take as keywords."""
 
     num_warps: int = 4
-    num_stages: int = 3
+    num_stages: int | None = None  # 3, unless another number is priced clearly lower.
     num_ctas: int = 1
     max_registers: int | None = None
     force_mma: int | None = None  # Every dot must use this version. 0 is plain FMA.
@@ -150,7 +150,7 @@ def pack_options(options: Options, targets: str, source_name: str | None) -> Any
         size=ctypes.sizeof(c.Options),
         target=c.encode(targets),
         num_warps=c.count("num_warps", options.num_warps),
-        num_stages=c.count("num_stages", options.num_stages),
+        num_stages=0 if options.num_stages is None else c.count("num_stages", options.num_stages),
         source_name=c.encode(source_name),
         forced_mma=_versions("force_mma", [] if options.force_mma is None else [options.force_mma]),
         forbidden_mma=_versions("forbid_mma", options.forbid_mma),

@@ -143,6 +143,7 @@ class Report:
     findings: tuple[Finding, ...] = ()
     usage: Usage | None = None  # None unless it was assembled,
     assembler_problem: str | None = None  # and this says why it could not be.
+    schedule: str | None = None  # Of its loops, and why it won.
 
     @property
     def slow_paths(self) -> tuple[Finding, ...]:
@@ -171,6 +172,7 @@ class Report:
             lines += [f"    try: {fix}"] if fix else []
         if self.error:
             return "\n".join([*lines, f"  {self.error}"])
+        lines += [f"  schedule: {self.schedule}"] if self.schedule else []
         shared = f"shared memory: {self.shared_bytes} of {there.shared_bytes} bytes"
         tensor = f", tensor memory: {self.tmem_columns} of {there.tmem_columns} columns" if self.tmem_columns else ""
         lines.append(f"  warps: {self.num_warps}, stages: {self.num_stages}, {shared}{tensor}")
@@ -264,6 +266,7 @@ def report_on(text: bytes, name: str | None, there: Target, options: Options, as
         "dots": tuple(map(_read_dot, c.items(library.dotptx_report_dot, report))),
         "notes": tuple(c.to_record(Note, note) for note in c.items(library.dotptx_report_note, report)),
         "accesses": tuple(c.to_record(Access, access) for access in c.items(library.dotptx_report_access, report)),
+        "schedule": c.decode(library.dotptx_report_schedule(report) or b"") or None,
         "findings": tuple(c.to_record(Finding, finding) for finding in c.items(library.dotptx_report_finding, report)),
     }
     if refusal := library.dotptx_report_refusal(report):

@@ -332,6 +332,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "report_access": (POINTER(Access), _P, c_size_t),
     "report_finding": (POINTER(Finding), _P, c_size_t),
     "report_usage": (POINTER(Usage), _P),
+    "report_schedule": (c_char_p, _P),
     "report_assembler_problem": (c_char_p, _P),
     "report_kernel": (POINTER(KernelInfo), _P),
     "report_refusal": (_P, _P),

@@ -10,9 +10,10 @@ from .boxes import Boxes
 from .evaluate import Undefined, evaluate
 from .in_place import InPlace
 from .ir import Kernel
+from .scheduled import Scheduled
 
 SWITCHES = "overlap-mma overlap-tiles tile-epilogue warp-specialize overlap-softmax double-accumulator multicast two-cta".split()
-SWITCHES += ["promote-tma", "prefetch-fragments"]
+SWITCHES += ["promote-tma", "prefetch-fragments", "take-turns"]
 MIXED_SCHEDULE = 2
 PROMISED_SHARE = 0.5
 STEALING_SHARE = 0.2
@@ -46,10 +47,11 @@ KINDS = {
     "boxes": Kind(5, 0.5),
     "chain": Kind(2.5, 0.5),
     "long_chain": Kind(0.3),
+    "scheduled": Kind(10, 1),
 }
 
 
-class Generator(InPlace, Boxes):
+class Generator(InPlace, Scheduled, Boxes):
     def settings(self) -> dict[str, object]:
         settings = {"warps": self.warps, "stages": self.pick.randint(1 + self.is_tuned, 4), "grid": self.programs,
                     "schedule": MIXED_SCHEDULE * self.chance(0.2), "order": self.pick.choice([0, 1, 2])}  # fmt: skip
@@ -82,7 +84,10 @@ class Generator(InPlace, Boxes):
             self.store(x)
         if not any(op.must_stay() for op in self.body.ops):
             self.store(self.tensor())
-        settings = {name: str(value) for name, value in self.settings().items()}
+        drawn = self.settings()
+        if kind == "scheduled":
+            drawn = {name: value for name, value in drawn.items() if name != "disable"} | self.any_schedule()
+        settings = {name: str(value) for name, value in drawn.items()}
         if kind == "boxes":
             force_promotion(self.pick, settings)
         if kind == "long_chain":

@@ -27,7 +27,11 @@ APPLIES = [
     ("overlap-softmax", "attention_head-128-fp16-128x64-8", 90, ROLES, "pmevent"),
     *(("double-accumulator", name, 100, ROLES, None)
       for name in ("matmul_persistent", "persistent_descriptors-128-208-True", "persistent_descriptors-128-0-False")),
-    *(("multicast", "persistent_descriptors-256-208-False", cc, ROLES + PAIR, "multicast::cluster") for cc in (90, 100)),
+    ("multicast", "persistent_descriptors-256-208-False", 90, ROLES + PAIR, "multicast::cluster"),
+    ("multicast", "persistent_descriptors-256-208-False", 100, [*ROLES, *PAIR, "--disable", "two-cta"], "multicast::cluster"),
+    ("overlap-softmax", "attention_backward-32x128-8", 100, [*ROLES, "--distinct", "all"], None),
+    ("take-turns", "attention_variant_of-rotary", 90, ROLES, "bar.arrive"),
+    ("take-turns", "attention_backward-32x128-8", 90, [*ROLES, "--distinct", "all"], "bar.arrive"),
     ("multicast", "persistent_descriptors-256-208-False", 90, [*ROLES, "--num-ctas", 4], "multicast::cluster"),
     ("multicast", "attention_causal_descriptors", 90, ROLES + PAIR, "multicast::cluster"),
     ("two-cta", "persistent_descriptors-256-208-False", 100, ROLES + PAIR, "tcgen05.mma.cta_group::2"),
@@ -55,13 +59,19 @@ class Subject:
         harness.check(self.launch, self.ttir, self.cc, self.folder, *flags, assemble=assemble)
 
 
-def enabling(name, flags):
-    return ["--enable", f"{name},{flags[1]}", *flags[2:]] if flags[:1] == ["--enable"] else ["--enable", name, *flags]
+def adding(option, name, flags):
+    if option not in flags:
+        return [*flags, option, name]
+    return [f"{flag},{name}" if before == option else flag for before, flag in zip([None, *flags], flags)]
 
 
 @pytest.mark.parametrize(("transformation", "name", "cc", "flags", "mark"), APPLIES)
 def test_applies_and_turns_off(transformation, name, cc, flags, mark, tmp_path):
-    subject, on, off = Subject(name, cc, tmp_path), enabling(transformation, flags), [*flags, "--disable", transformation]
+    subject, on, off = (
+        Subject(name, cc, tmp_path),
+        adding("--enable", transformation, flags),
+        adding("--disable", transformation, flags),
+    )
     said = subject.explained(*on)
     assert f": {transformation}: " in said and f"{transformation}: not done" not in said
     assert "warp-specialize: not done" not in said
@@ -93,19 +103,6 @@ def test_the_record_knows_every_transformation(tmp_path):
 def test_the_source_can_ask_for_roles(cc, tmp_path):
     metadata = Subject("matmul_asks_for_roles", cc, tmp_path).command("compile", "-o", tmp_path / "k.ptx", "--metadata", "-")
     assert (json.loads(metadata.stdout)["num_warps"], json.loads(metadata.stdout)["block"]) == (8, [256, 1, 1])
-
-
-def test_attention_on_hopper_gets_roles_unasked(tmp_path):
-    subject = Subject("attention_head-128-fp16-128x64-8", 90, tmp_path)
-    assert "warp-specialize" in subject.explained() and "overlap-softmax" in subject.explained()
-    for name in ("warp-specialize", "overlap-softmax"):
-        assert "warp-specialize" not in subject.explained("--disable", name)
-
-
-@pytest.mark.parametrize("cc", [90, 100, 120])
-def test_what_has_shown_no_gain_is_off_by_default(cc, tmp_path):
-    said = Subject("persistent_descriptors-256-208-False", cc, tmp_path).explained(*PAIR)
-    assert not any(name in said for name in ("warp-specialize", "multicast", "two-cta", "prefetch-fragments"))
 
 
 @pytest.mark.parametrize(

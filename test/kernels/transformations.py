@@ -17,7 +17,7 @@ from launch import Case
 
 RECORD = Path(__file__).with_name("transformations.txt")
 NAMES = ("overlap-mma", "overlap-tiles", "tile-epilogue", "warp-specialize", "overlap-softmax", "double-accumulator",
-         "multicast", "two-cta", "prefetch-fragments", "promote-tma")  # fmt: skip
+         "multicast", "two-cta", "prefetch-fragments", "take-turns", "promote-tma")  # fmt: skip
 # Asked for by name, promote-tma would hide what the others make of copies.
 EVERYTHING = ["--enable", ",".join(NAMES[:-1]), "--distinct", "all"]
 # The targets and the options of each.

@@ -73,6 +73,7 @@ static json_t *report_json(const dotptx_report *report) {
                   {"num_stages", json_integer(kernel->num_stages)},
                   {"shared_bytes", json_integer(kernel->shared_bytes)},
                   {"tmem_columns", json_integer(kernel->tmem_columns)},
+                  {"schedule", json_text(dotptx_report_schedule(report))},
                   {"usage", usage_json(dotptx_report_usage(report))},
                   {"assembler_problem", json_text(dotptx_report_assembler_problem(report))});
 }
@@ -228,6 +229,8 @@ static void print_report(Arena *arena, const dotptx_report *report) {
   const dotptx_kernel_info *kernel = dotptx_report_kernel(report);
   if (!kernel)
     return;
+  if (dotptx_report_schedule(report))
+    printf("  schedule: %s\n", dotptx_report_schedule(report));
   printf("  warps: %u, stages: %u, shared memory: %u of %u bytes", kernel->num_warps, kernel->num_stages,
          kernel->shared_bytes, target->shared_bytes);
   if (kernel->tmem_columns)

@@ -29,6 +29,7 @@ struct Emitter {
   bool forked;                                   // Only some of the block's warps are here.
   bool in_role;                                  // Those are not the workers.
   bool roles_lag;                                // See meet_cluster.
+  bool has_turn;                                 // At the tensor cores.
   bool paired;                                   // Two blocks share each tcgen05 MMA.
   int registers_held;                            // By the blocks around the current one.
   int strings, tensor_maps;                      // Made so far.

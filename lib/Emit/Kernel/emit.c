@@ -226,6 +226,7 @@ bool emit(Compile *c, Op module) {
   emit_prologue(&e);
   emit_block(&e, body_of(e.func));
   e.b->loc = loc_of(terminator(body_of(e.func)));
+  close_turns(&e);
   wait_for_cluster(&e);
   if (e.pooled_maps.count)
     leave_berths(&e);

@@ -51,5 +51,6 @@ void emit_specialize(Emitter *e, Op op) {
   if (trade)
     set_registers(e, op, ATTR_WORKER_REGISTERS, "increase");
   start_lagging(e);
+  open_turns(e);
   e->forked = true;
 }

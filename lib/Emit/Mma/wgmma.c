@@ -206,9 +206,11 @@ void emit_wgmma(Emitter *e, Op op, const MmaPlan *plan) {
   Sequence s = {.text.arena = b->arena, .constraints.arena = b->arena, .outputs = registers.count};
   text_printf(&s.text, "wgmma.fence.sync.aligned;");
   write_steps(e, &s, &steps);
+  begin_turn(e, op);
   update_registers(e, text_chars(&s.text), registers, overwrite ? OVERWRITTEN : UPDATED,
                    text_chars(&s.constraints), (int)s.in.count, s.in.at);
   statement(b, "nvvm.wgmma.commit.group.sync.aligned");
+  end_turn(e, op);
   accumulator_values(b, registers, plan->dot.acc, count, acc);
   bind_nodes(e, result_of(op), renamed(e, acc, &layout, &own));
 }

@@ -5,18 +5,16 @@
 // three of them a counter goes 0, 1, 2, 4, 5, 6, 8.
 #include "Emit/Sync/sync.h"
 
-enum { WORKERS_BARRIER = 1, ROLES_BARRIER, LOADER_BARRIER };
-
-static void emit_named_barrier(Builder *b, int name, int warps) {
+void emit_named_barrier(Builder *b, Node *name, int warps) {
   effect(b, TY_NONE, "nvvm.barrier {operandSegmentSizes = array<i32: 1, 1, 0>}",
-         NODES(i32(b, name), i32(b, warps << LANE_BITS)));
+         NODES(name, i32(b, warps << LANE_BITS)));
 }
 
 void emit_barrier(Emitter *e) {
   if (e->in_role)
-    emit_named_barrier(e->b, LOADER_BARRIER, (int)int_attr(e->fork, ATTR_LOADER_WARPS, 1));
+    emit_named_barrier(e->b, i32(e->b, LOADER_BARRIER), (int)int_attr(e->fork, ATTR_LOADER_WARPS, 1));
   else if (e->forked)
-    emit_named_barrier(e->b, WORKERS_BARRIER, (int)e->c->options.num_warps);
+    emit_named_barrier(e->b, i32(e->b, WORKERS_BARRIER), (int)e->c->options.num_warps);
   else
     statement(e->b, "nvvm.barrier0");
 }
@@ -32,7 +30,7 @@ void emit_barrier_for_all(Emitter *e) {
 static void emit_barrier_for_roles(Emitter *e) {
   int warps = (int)e->c->options.num_warps + (int)int_attr(e->fork, ATTR_LOADER_WARPS, 0);
   bool has_issuer = region_of(e->fork, ROLE_ISSUER).ptr;
-  emit_named_barrier(e->b, ROLES_BARRIER, has_issuer ? warps + 1 : warps);
+  emit_named_barrier(e->b, i32(e->b, ROLES_BARRIER), has_issuer ? warps + 1 : warps);
 }
 
 void emit_proxy_fence(Emitter *e) {

@@ -18,6 +18,9 @@ void emit_next_program(Emitter *e, Op op);
 // signals.c
 enum { SIGNALS_PROMISED, SIGNALS_AWAITED, SIGNAL_COUNTERS }; // The nodes of a queue.
 
+enum { WORKERS_BARRIER = 1, ROLES_BARRIER, LOADER_BARRIER, FIRST_TURN_BARRIER };
+
+void emit_named_barrier(Builder *b, Node *name, int warps);
 void emit_barrier(Emitter *e);
 void emit_barrier_for_all(Emitter *e); // Of every role, in every block that signals this one.
 void emit_proxy_fence(Emitter *e);
@@ -34,5 +37,11 @@ void emit_wait_signal(Emitter *e, Op op);
 void emit_release(Emitter *e, Op op);
 void emit_commit_copies(Emitter *e, Op op);
 void emit_wait_copies(Emitter *e, Op op);
+
+// turns.c. Each does nothing where there are no turns.
+void open_turns(Emitter *e);
+void close_turns(Emitter *e);
+void begin_turn(Emitter *e, Op mma);
+void end_turn(Emitter *e, Op mma);
 
 #endif

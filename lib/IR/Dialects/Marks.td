@@ -59,7 +59,7 @@ def : Mark<"tile.width", "integer", ["tt.load", "tile.copy"]>; // A Width, as in
 def : Mark<"tile.programs", "flag", ["scf.while"]>;
 
 // pipeline
-def : Mark<"tile.stages", "integer", ["tt.func"]>;      // As many as fit.
+def : Mark<"tile.stages", "integer", ["tt.func", "scf.for"]>; // As scheduled. A loop has it only during the pass.
 def : Mark<"tile.paired", "flag", ["tt.func"]>;         // Its MMA is shared by two blocks.
 def : Mark<"tile.prologue", "flag", ["scf.for"]>;       // It fills the ring of the next loop.
 def : Mark<"tile.started_early", "flag", ["scf.for"]>;  // Its prologue has run on the outer loop's trip before.

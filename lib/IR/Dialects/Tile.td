@@ -127,7 +127,7 @@ def AllocOp : Tile_Op<"alloc", (ins
   OptionalAttr<Natural>:$offset, // From plan-memory.
   // From plan-memory, if MMAs take scales from it: the columns to which they copy them, a part for each slot.
   OptionalAttr<Natural>:$tensor_offset,
-  UnitAttr:$channel              // An accumulator that the issuer hands to the workers.
+  UnitAttr:$channel              // It passes between roles.
 ), (outs Res<Memory, "", [MemAlloc]>:$buffer)>;
 
 // One slot of a buffer, seen as a tile. Only a view can be read or written.
@@ -216,10 +216,11 @@ def WaitSignalOp : Open_Op<"wait_signal", 1, "$signals", ["buffers", "work", "to
 ), (outs Optional<I32>:$slot)>;
 
 // Each warp arrives on the next signal, to say that it has done with a slot.
-def ReleaseOp : Open_Op<"release", 1, "$signals", ["slot", "condition"], (ins
+def ReleaseOp : Open_Op<"release", 1, "$signals", ["slot", "condition", "views"], (ins
   Signals:$signals,
   Optional<I32>:$slot, // Only until the pipeline pass has found the slot's last reader.
   Optional<I1>:$condition,
+  Variadic<Memory>:$views, // Or to say that these are ready for the issuer.
   UnitAttr:$tensor_fence,
   UnitAttr:$proxy_fence,
   UnitAttr:$warp_sync
@@ -272,6 +273,7 @@ def MmaOp : Open_Op<"mma", 3, "$a `,` $b `,` $acc", ["a_scale", "b_scale", "accu
   UnitAttr:$overwrite,        // The accumulator always counts as zero.
   UnitAttr:$paired,           // Two blocks share it, and each has half of B.
   UnitAttr:$lags,             // It runs on into the next trip.
+  UnitAttr:$in_turn,          // The warpgroups issue it one after another: see Emit/Sync/turns.c.
   UnitAttr:$during_softmax,   // The work between it and its wait is meant to overlap with it.
   Role:$role
 ), (outs Optional<Tile>:$result)>;

@@ -193,9 +193,11 @@ static bool overflows(const Plan *plan, Space space) {
                                : plan->shared_top + plan->fixed_bytes > (int)target->shared_bytes;
 }
 
-bool memory_fits(Compile *c, Op func, int *shared_bytes) {
+bool memory_fits(Compile *c, Op func, int *shared_bytes, int *tmem_columns) {
   Plan plan = make_plan(c, func);
   *shared_bytes = plan.shared_top + plan.fixed_bytes;
+  *tmem_columns =
+      plan.tensor_top ? (int)target_tmem_allocation(c->options.target, (uint32_t)plan.tensor_top) : 0;
   return !overflows(&plan, SPACE_SHARED) && !overflows(&plan, SPACE_TENSOR);
 }
 

@@ -4,6 +4,6 @@
 
 #include "IR/ops.h"
 
-bool memory_fits(Compile *c, Op func, int *shared_bytes);
+bool memory_fits(Compile *c, Op func, int *shared_bytes, int *tmem_columns);
 
 #endif

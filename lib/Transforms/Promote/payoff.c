@@ -92,8 +92,8 @@ OpList loops_with_large_tiles(Compile *c, OpList loads) {
   OpList loops = {0};
   FOR_EACH (load, loads) {
     Op loop = parent_of(load);
-    bool is_listed = loops.count && same_op(loops.at[loops.count - 1], loop);
-    if (!is_listed && is_large_enough(c, loop))
+    bool is_known = loops.count && same_op(loops.at[loops.count - 1], loop);
+    if (!is_known && is_large_enough(c, loop))
       PUSH(c->arena, loops, loop);
   }
   return loops;

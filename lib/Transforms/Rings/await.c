@@ -83,7 +83,7 @@ static void await_tma_load(Compile *c, Op load) {
 static void delay_load(Compile *c, Op load) {
   Op view = definer(get_view(load)), alloc = definer(get_buffer(view));
   Op deadline = deadline_of(c, load), place = {0};
-  if (!same_block(block_of(alloc), block_of(load)))
+  if (!same_block(block_of(alloc), block_of(load)) || has_attr(alloc, ATTR_CHANNEL))
     return;
   for (Op op = next_op(load); !same_op(op, deadline); op = next_op(op)) {
     if (kind_of(op) == OP_VIEW && same_value(get_buffer(op), result_of(alloc)))

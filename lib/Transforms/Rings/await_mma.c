@@ -158,6 +158,9 @@ static int carried_accumulator(Op loop, Op mma) {
 Reason why_not_overlapped(Op loop, Op mma) {
   static const Reason used = {"each trip works on this dot's sum", NULL};
   if (completion_of(mma) == DONE_AT_GROUP_WAIT) {
+    for (Op op = next_op(mma); !is_null(op); op = next_op(op))
+      if (touches_buffers_of(op, mma))
+        return (Reason){"the trip goes on to overwrite an operand", NULL};
     switch (carried_accumulator(loop, mma)) {
     case NOT_CARRIED: return used;
     case A_IN_REGISTERS:
@@ -303,7 +306,8 @@ static void await_links(Compile *c, OpList links, Op place, bool ends_chain) {
   Flight flight = {.token = create_token(c, mma)};
   FOR_EACH (link, links)
     add_to_flight(c, &flight, link);
-  if (ends_chain && has_attr(mma, ATTR_DURING_SOFTMAX))
+  // The wait for a later MMA would take this one's place, before that work.
+  if (ends_chain && has_attr(mma, ATTR_DURING_SOFTMAX) && !groups_between(next_op(mma), place))
     flight.work = work_between(c, mma, place);
   if (completion_of(mma) == DONE_AT_GROUP_WAIT) {
     wait_for_groups(before(c, place), &flight, ends_chain ? result_of(mma) : (Value){0},

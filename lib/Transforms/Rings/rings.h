@@ -17,6 +17,18 @@ static inline Op wait_for_copies(Cursor at, int pending) {
 // Of a copy, a TMA load or an asynchronous MMA.
 static inline bool has_wait(Op op) { return get_token(op).ptr; }
 
+// In loops.c.
+typedef struct {
+  int stages;
+  bool tiles; // Those of a flattened loop overlap.
+  bool has_loader;
+} Overlap;
+
+void overlap_trips(Compile *c, Op loop, Overlap overlap); // Once that is done for the loops inside it.
+int stages_asked(Op loop, int unless_named);
+int spared_slots(Compile *c, Op loop, OpList producers); // So many fewer than stages do for their rings.
+void mark_trips_ahead(Compile *c, OpList loads, int trips);
+
 // In narrow_copies.c.
 // A copy that is wide only if some dividend is not negative needs narrow code beside it, which would slow the
 // loop down. So the loop goes inside another, which in that rare case runs it one trip at a time. Then all

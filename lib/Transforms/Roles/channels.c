@@ -10,10 +10,12 @@
 // The loads that one MMA reads, which share their signals.
 typedef struct {
   const Feed *feed;
-  Op mma, first_reader;
+  Op mma;
   OpList producers;
   ValueList buffers;
-  bool for_issuer, paired, multicast;
+  bool is_late, multicast;
+  Op first_reader;              // Among the workers. Null if they have no need of it.
+  Op first_issued, last_issued; // Null if the issuer has none.
 } Group;
 
 typedef struct {
@@ -27,33 +29,63 @@ typedef VEC(Channel) Channels;
 
 static bool copies(const Group *group) { return kind_of(group->producers.at[0]) == OP_COPY; }
 
+static bool is_issued(Op op) { return int_attr(op, ATTR_ROLE, ROLE_WORKERS) == ROLE_ISSUER; }
+
+static Op earlier(Op op, Op other) { return is_null(other) || comes_before(op, other) ? op : other; }
+
+// The workers wait for a load that an inner loop's issuer reads, since that loop may have no trips, and they
+// must not reuse the memory before it has arrived.
+static void add_readers(Group *group, Op producer) {
+  FOR_EACH_USE_OF_VIEWS (use, buffer_filled_by(producer)) {
+    Op user = user_of(use), place = ancestor_in(block_of(producer), user);
+    if (same_op(user, producer))
+      continue;
+    if (!is_issued(place))
+      group->first_reader = earlier(place, group->first_reader);
+    if (!is_issued(user))
+      continue;
+    group->first_issued = earlier(place, group->first_issued);
+    if (is_null(group->last_issued) || comes_before(group->last_issued, place))
+      group->last_issued = place;
+  }
+  if (is_null(group->first_reader) && is_null(group->first_issued))
+    group->first_reader = terminator(block_of(producer));
+}
+
 static Groups group_by_mma(Compile *c, const Feed *feed) {
   Groups groups = {0};
   FOR_EACH (producer, feed->producers) {
     Value buffer = buffer_filled_by(producer);
-    Op reader = next_to_touch(next_op(producer), buffer), mma = reader;
+    Op mma = next_to_touch(next_op(producer), buffer);
+    bool is_late = same_op(mma, feed->late);
     while (!is_null(mma) && kind_of(mma) != OP_MMA)
       mma = next_op(mma);
-    size_t number = 0;
-    while (number < groups.count &&
-           !(same_op(groups.at[number].mma, mma) && is_close(groups.at[number].producers.at[0], producer)))
-      number++;
-    if (number == groups.count)
-      PUSH(c->arena, groups, (Group){.feed = feed, .mma = mma, .first_reader = reader});
-    Group *group = &groups.at[number];
+    Group *group = NULL;
+    FOR_EACH_AT (other, groups)
+      if (same_op(other->mma, mma) && other->is_late == is_late && is_close(other->producers.at[0], producer))
+        group = other;
+    if (!group) {
+      PUSH(c->arena, groups, (Group){.feed = feed, .mma = mma, .is_late = is_late});
+      group = &groups.at[groups.count - 1];
+    }
     PUSH(c->arena, group->producers, producer);
     PUSH(c->arena, group->buffers, buffer);
-    if (comes_before(reader, group->first_reader))
-      group->first_reader = reader;
+    group->multicast |= feed->multicast && has_attr(producer, MARK_COMMON);
+    add_readers(group, producer);
   }
   return groups;
 }
 
+static int takers_of(const Compile *c, const Group *group) {
+  return (is_null(group->first_reader) ? 0 : (int)c->options.num_warps) +
+         (is_null(group->first_issued) ? 0 : 1);
+}
+
 // Loops that follow one another share a ring, so that the loader runs on from one into the next.
-static bool can_share(const Channel *channel, const Group *group) {
+static bool can_share(const Compile *c, const Channel *channel, const Group *group) {
   const Group *first = &channel->first;
   bool alike = first->feed->slots == group->feed->slots && first->buffers.count == group->buffers.count &&
-               first->for_issuer == group->for_issuer && first->paired == group->paired &&
+               takers_of(c, first) == takers_of(c, group) && first->feed->paired == group->feed->paired &&
                first->multicast == group->multicast;
   for (size_t i = 0; alike && i < group->buffers.count; i++)
     alike = mlirTypeEqual(type_of(first->buffers.at[i]), type_of(group->buffers.at[i]));
@@ -64,10 +96,9 @@ static bool can_share(const Channel *channel, const Group *group) {
 }
 
 static Channel new_channel(Compile *c, const Group *group) {
-  int takers = group->for_issuer ? 1 : (int)c->options.num_warps;
   int fillers = copies(group) ? WARPGROUP << LANE_BITS : (int)group->producers.count;
-  Queues queues = create_queues(c, group->feed->loop, group->feed->slots, fillers, takers);
-  if (group->paired) {
+  Queues queues = create_queues(c, group->feed->loop, group->feed->slots, fillers, takers_of(c, group));
+  if (group->feed->paired) {
     set_flag(definer(queues.vacant), ATTR_EVERYWHERE);
     set_flag(definer(queues.full), ATTR_IN_LEADER);
   } else if (group->multicast) {
@@ -76,13 +107,14 @@ static Channel new_channel(Compile *c, const Group *group) {
   FOR_EACH (buffer, group->buffers) {
     mlirOperationMoveAfter(definer(buffer), definer(queues.full));
     set_int(definer(buffer), ATTR_SLOTS, group->feed->slots);
+    set_flag(definer(buffer), ATTR_CHANNEL);
   }
   return (Channel){*group, {0}, queues};
 }
 
 static Queues join_channel(Compile *c, Channels *channels, Group *group) {
   size_t number = 0;
-  while (number < channels->count && !can_share(&channels->at[number], group))
+  while (number < channels->count && !can_share(c, &channels->at[number], group))
     number++;
   if (number == channels->count)
     PUSH(c->arena, *channels, new_channel(c, group));
@@ -98,18 +130,10 @@ static void signal_by_tma(Compile *c, const Group *group, Op load, Queues queues
   Op own_signals = definer(get_signals(load));
   set_signals(load, queues.full);
   mlirOperationDestroy(own_signals);
-  if (!is_on(c, SWITCH_MULTICAST) || !has_attr(load, MARK_COMMON))
+  if (!group->multicast || !has_attr(load, MARK_COMMON))
     return;
-  if (group->paired) {
-    note_not_done(c, SWITCH_MULTICAST, loc_of(load), HARMLESS,
-                  (Reason){"each block loads its own half", NULL});
-  } else if (!group->multicast) {
-    note_not_done(c, SWITCH_MULTICAST, loc_of(load), HARMLESS,
-                  (Reason){"this target's TMA serves only its own block", NULL});
-  } else {
-    set_flag(load, ATTR_MULTICAST);
-    note_switch(c, SWITCH_MULTICAST, loc_of(load), "one load serves all %u blocks", cluster_size(c));
-  }
+  set_flag(load, ATTR_MULTICAST);
+  note_switch(c, SWITCH_MULTICAST, loc_of(load), "one load serves all %u blocks", cluster_size(c));
 }
 
 static void fill(Compile *c, const Group *group, Queues queues) {
@@ -139,49 +163,61 @@ static bool is_read(Value slot, bool asynchronously) {
   return false;
 }
 
-static void take(Compile *c, const Group *group, Queues queues) {
+static void take_by_issuer(Compile *c, const Group *group, Queues queues) {
+  Value slot = wait_for_full_slot(before(c, group->first_issued), queues, group->buffers);
+  assign_role(definer(slot), ROLE_ISSUER);
+  if (copies(group))
+    set_flag(definer(slot), ATTR_PROXY_FENCE);
+  FOR_EACH_OF_KIND (mma, c, group->feed->loop, OP_MMA)
+    for (int i = 0; is_issued(mma) && i < operand_count(mma); i++)
+      FOR_EACH (buffer, group->buffers)
+        if (same_value(buffer_of(operand(mma, i)), buffer))
+          set_operand(mma, i, result_of(view_of_slot(before(c, mma), operand(mma, i), slot)));
+  Op last = group->last_issued;
+  if (kind_of(last) == OP_MMA && !get_signals(last).ptr)
+    set_signals(last, queues.vacant);
+  else
+    assign_role(create_effect(after(c, last), OP_COMMIT_MMA, VALUES(queues.vacant)), ROLE_ISSUER);
+}
+
+static void take_by_workers(Compile *c, const Group *group, Queues queues) {
   Cursor at = before(c, group->first_reader);
   Value slot = wait_for_full_slot(at, queues, group->buffers);
   FOR_EACH (buffer, group->buffers)
     give_slot(buffer, group->feed->loop, slot);
   if (copies(group) && is_read(slot, true))
     set_flag(definer(slot), ATTR_PROXY_FENCE);
-  if (group->for_issuer) {
-    assign_role(definer(slot), ROLE_ISSUER);
-    set_signals(group->mma, queues.vacant);
-    return;
-  }
   bool by_threads = is_read(slot, false);
   Op release = create_effect(at, OP_RELEASE, VALUES(queues.vacant, slot));
   if (by_threads)
     set_flag(release, copies(group) ? ATTR_WARP_SYNC : ATTR_PROXY_FENCE);
 }
 
-static bool has_common_load(const Group *group) {
-  FOR_EACH (producer, group->producers)
-    if (has_attr(producer, MARK_COMMON))
-      return true;
-  return false;
+static void open_feed(Compile *c, Channels *channels, const Feed *feed) {
+  if (feed->paired)
+    pair_blocks(c, feed->producers, feed->sums.at[0].mmas.at[0]);
+  Groups groups = group_by_mma(c, feed);
+  FOR_EACH_AT (group, groups) {
+    Queues queues = join_channel(c, channels, group);
+    fill(c, group, queues);
+    if (!is_null(group->first_issued))
+      take_by_issuer(c, group, queues);
+    if (!is_null(group->first_reader))
+      take_by_workers(c, group, queues);
+  }
 }
 
 void open_channels(Compile *c, Feeds feeds) {
+  FOR_EACH_AT (feed, feeds)
+    FOR_EACH_AT (sum, feed->sums)
+      FOR_EACH (mma, sum->mmas)
+        assign_role(mma, ROLE_ISSUER);
   Channels channels = {0};
-  FOR_EACH_AT (feed, feeds) {
-    Op issued = mma_for_issuer(c, feed);
-    bool paired = !is_null(issued) && pair_blocks(c, feed, issued);
-    Groups groups = group_by_mma(c, feed);
-    FOR_EACH_AT (group, groups) {
-      group->for_issuer = !is_null(issued);
-      group->paired = paired;
-      group->multicast = !paired && has_common_load(group) && is_on(c, SWITCH_MULTICAST) &&
-                         !target_has(c->options.target, FEAT_TMA_LOCAL_ONLY);
-      Queues queues = join_channel(c, &channels, group);
-      fill(c, group, queues);
-      take(c, group, queues);
-    }
-    if (!is_null(issued))
-      hand_to_issuer(c, feed, issued);
-  }
+  FOR_EACH_AT (feed, feeds)
+    open_feed(c, &channels, feed);
+  SumChannels accumulators = {0};
+  FOR_EACH_AT (feed, feeds)
+    hand_to_issuer(c, feed, &accumulators);
 }
 
 static bool finishes_with(Op op, Value buffer) {
@@ -250,5 +286,6 @@ static void sink_release(Compile *c, Op release) {
 
 void sink_releases(Compile *c, Op func) {
   FOR_EACH_OF_KIND (release, c, func, OP_RELEASE)
-    sink_release(c, release);
+    if (get_slot(release).ptr)
+      sink_release(c, release);
 }

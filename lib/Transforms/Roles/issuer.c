@@ -1,200 +1,174 @@
-// Gives a loop's tcgen05 MMA to a warp of its own. The accumulator becomes a channel to the workers, so with
-// two slots one tile is multiplied while the last is stored.
-#include "Layout/shared.h"
+// Gives a loop's sums to the issuer. Each accumulator becomes a channel to the workers:
+//
+//     issuer:   slot = wait(vacant);  MMAs into slot;  commit(full)
+//     workers:  slot = wait(full);    read slot;       release(vacant)
+//
+// So the next sum is multiplied while the workers deal with this one: as soon as they have read it, or with
+// two slots even sooner. What the workers prepare before the loop, such as attention's queries, is announced
+// by one more signal.
 #include "Transforms/Roles/roles.h"
 
-#include <assert.h>
-
-static bool is_fed(const Feed *feed, Value view) {
-  FOR_EACH (producer, feed->producers)
-    if (same_value(buffer_filled_by(producer), buffer_of(view)))
-      return true;
-  return false;
+Op after_commits(Op op) {
+  while (kind_of(next_op(op)) == OP_COMMIT_MMA)
+    op = next_op(op);
+  return op;
 }
 
-// The write that clears the accumulator before the loop, if the rest of its uses are `mma` and later reads.
-static Op only_clearing(Op loop, Op mma) {
-  Value buffer = buffer_of(get_acc(mma));
-  Op clearing = {0};
-  if (!same_block(defining_block(buffer), block_of(loop)))
-    return clearing;
-  FOR_EACH_USE (of_buffer, buffer)
-    FOR_EACH_USE (use, result_of(user_of(of_buffer))) {
-      Op user = user_of(use), place = ancestor_in(block_of(loop), user);
-      if (kind_of(place) == OP_WRITE && is_null(clearing) && comes_before(place, loop) &&
-          is_zero(get_value(place)))
-        clearing = place;
-      else if (!same_op(user, mma) && !(kind_of(user) == OP_READ && comes_before(loop, place)))
-        return (Op){0};
-    }
-  return clearing;
+static void share_with_roles(Value buffer, Value signals) {
+  mlirOperationMoveAfter(definer(buffer), definer(signals));
+  set_flag(definer(buffer), ATTR_CHANNEL);
 }
 
-static Reason why_not_issued(Compile *c, const Feed *feed, OpList mmas) {
-  Op mma = mmas.at[0];
-  if (mmas.count != 1)
-    return (Reason){"the loop has several dots", NULL};
-  if (has_scales(mma))
-    return (Reason){"the dot has scales", NULL};
-  if (!same_op(parent_of(mma), feed->loop))
-    return (Reason){"the dot is not done once on each trip", NULL};
-  if (!is_fed(feed, get_a(mma)) || !is_fed(feed, get_b(mma)) ||
-      same_value(buffer_of(get_a(mma)), buffer_of(get_b(mma))))
-    return (Reason){"its operands are not two loads as they arrive", NULL};
-  if (feed->producers.count != 2 || !is_close(feed->producers.at[0], feed->producers.at[1]))
-    return (Reason){"the loop needs exactly two loads, next to each other", NULL};
-  if (ops_of_kind(c->arena, feed->loop, OP_READ).count || get_accumulates(mma).ptr ||
-      has_attr(mma, ATTR_OVERWRITE))
-    return (Reason){"the loop itself reads an operand, or reads or restarts the sum", NULL};
-  if (is_null(only_clearing(feed->loop, mma)))
-    return (Reason){"the sum does not start at zero, or goes on in another dot",
-                    "start at zero, and add the rest after the loop"};
-  return NO_REASON;
-}
-
-Op mma_for_issuer(Compile *c, const Feed *feed) {
-  OpList mmas = ops_of_kind(c->arena, feed->loop, OP_MMA);
-  if (!mmas.count || completion_of(mmas.at[0]) != DONE_AT_SIGNAL)
-    return (Op){0};
-  Op mma = mmas.at[0];
-  Reason obstacle = why_not_issued(c, feed, mmas);
-  if (!obstacle.cause)
-    return mma;
-  if (loop_depth(feed->loop) && is_on(c, SWITCH_DOUBLE_ACCUMULATOR))
-    note_not_done(c, SWITCH_DOUBLE_ACCUMULATOR, loc_of(mma), weight_of_missing(c, SWITCH_DOUBLE_ACCUMULATOR),
-                  obstacle);
-  else
-    note_finding(c, loc_of(mma), ABOUT_TRANSFORMATION, HARMLESS, "this dot gets no warp of its own",
-                 obstacle);
-  return (Op){0};
-}
-
-// The dimension of the loaded tile along which the MMA's N runs, or -1 if TMA cannot load half of that.
-static int dim_to_halve(Op load, Value b) {
-  enum { LEAST_N_BITS = 5 };
-  Shape loaded = shape_of(get_view(load)), shape = shape_of(b);
-  BitMap stored = placement_of(get_view(load)), read = placement_of(b);
-  if (loaded.rank != 2 || get_indices(load).count != loaded.rank || shape.bits[1] < LEAST_N_BITS)
-    return -1;
-  FOR_EACH_USE (use, get_descriptor(load))
-    if (!same_op(user_of(use), load))
-      return -1;
-  if (!is_parameter(get_descriptor(load)) && !defined_by(get_descriptor(load), OP_MAKE_TENSOR_DESCRIPTOR))
-    return -1;
-  bool as_loaded = bitmap_equal(&stored, &read) && loaded.bits[1] == shape.bits[1];
-  if (as_loaded)
-    return ty_bytes(ty_of(b)) << loaded.bits[1] > BANK_ROW_BYTES ? 1 : -1;
-  BitMap transpose = bitmap_transpose(&loaded, (int[]){1, 0}),
-         transposed = bitmap_compose(&stored, &transpose);
-  return bitmap_equal(&transposed, &read) && loaded.bits[0] == shape.bits[1] ? 0 : -1;
-}
-
-static void load_half(Compile *c, Op load, Op mma, int dim) {
-  assert(dim >= 0);
-  Value old = buffer_of(get_view(load));
-  Shape shape = shape_of(old);
-  shape.bits[dim]--;
-  Cursor at = before(c, load);
-  BitMap stored = shared_swizzled(&shape, 1, ty_bytes(ty_of(old)));
-  Value view = create_buffer(at, tensor_type(&shape, element_type(type_of(old))), SPACE_SHARED, &stored);
-  set_view(load, view);
-
-  Value start =
-      create_with(at, OP_SHLI, create_with(at, OP_ANDI, create_block_number(at), 1), shape.bits[dim]);
-  Operands indices = get_indices(load);
-  set_operand_at(indices, dim, create_binary(at, OP_ADDI, operand_at(indices, dim), start));
-
-  int k = 1 - dim;
-  BitMap order = bitmap_transpose(&shape, (int[]){k, dim}), read = bitmap_compose(&stored, &order);
-  Shape half = {2, {shape.bits[k], shape.bits[dim]}};
-  set_b(mma, create_view(at, buffer_of(view), tensor_type(&half, element_type(type_of(old))), &read));
-  while (is_used(old))
-    mlirOperationDestroy(user_of(mlirValueGetFirstUse(old)));
-  mlirOperationDestroy(definer(old));
-}
-
-// Two blocks that have the two halves of A's rows can share one MMA, and then each loads only half of B.
-// All of a kernel's tcgen05 instructions must agree on this.
-static Reason why_not_paired(Compile *c, Op mma, Op load_of_b) {
-  enum { ROW_BITS = 7, WIDEST_N_BITS = 8 };
-  Dot dot = get_plan(c, mma).dot;
-  if (cluster_size(c) != 2)
-    return (Reason){"it needs a cluster of two blocks", "num_ctas=2"};
-  if (ops_of_kind(c->arena, function_around(mma), OP_MMA).count != 1)
-    return (Reason){"the kernel has several dots", NULL};
-  if (dot.bits[DIM_M] != ROW_BITS || dot.bits[DIM_N] > WIDEST_N_BITS)
-    return (Reason){"each block needs 128 rows, and at most 256 columns", "a tile of 256x256 or 256x128"};
-  if (!has_attr(load_of_b, MARK_COMMON))
-    return (Reason){"B is not a TMA load that both blocks need", "load B through a descriptor"};
-  if (dim_to_halve(load_of_b, get_b(mma)) < 0)
-    return (Reason){"TMA cannot load half of B", "a wider B, with a descriptor of two dimensions to itself"};
-  return NO_REASON;
-}
-
-bool pair_blocks(Compile *c, const Feed *feed, Op mma) {
-  if (!is_on(c, SWITCH_TWO_CTA))
-    return false;
-  Op func = function_around(mma), load = feed->producers.at[1];
-  if (!same_value(buffer_filled_by(load), buffer_of(get_b(mma))))
-    load = feed->producers.at[0];
-  Reason obstacle = why_not_paired(c, mma, load);
-  if (obstacle.cause) {
-    note_not_done(c, SWITCH_TWO_CTA, loc_of(mma), SLOW, obstacle);
-    return false;
-  }
-  load_half(c, load, mma, dim_to_halve(load, get_b(mma)));
-  set_flag(mma, ATTR_PAIRED);
-  set_flag(func, MARK_PAIRED);
-  note_switch(c, SWITCH_TWO_CTA, loc_of(mma), "both blocks share each MMA, and load half of B each");
-  return true;
-}
-
-static Queues open_accumulator(Compile *c, Op loop, Op mma) {
-  Op alloc = definer(buffer_of(get_acc(mma)));
-  bool wanted = loop_depth(loop) > 0 && is_on(c, SWITCH_DOUBLE_ACCUMULATOR);
-  bool doubled = wanted && 2 * int_attr(alloc, ATTR_SLOT_SIZE, 0) <= c->options.target->tmem_columns;
-  if (doubled)
-    note_switch(c, SWITCH_DOUBLE_ACCUMULATOR, loc_of(mma),
-                "each tile is stored while the next is multiplied");
-  else if (wanted)
-    note_not_done(c, SWITCH_DOUBLE_ACCUMULATOR, loc_of(mma), weight_of_missing(c, SWITCH_DOUBLE_ACCUMULATOR),
-                  (Reason){"tensor memory has no room for two such tiles", "halve the tile"});
-  bool paired = has_attr(mma, ATTR_PAIRED);
-  int slots = doubled ? 2 : 1, takers = (int)c->options.num_warps * (paired ? 2 : 1);
-  Queues queues = create_queues(c, loop, slots, 1, takers);
+static Queues open_accumulator(Compile *c, Op loop, const Sum *sum) {
+  bool paired = has_attr(sum->mmas.at[0], ATTR_PAIRED);
+  Queues queues = create_queues(c, loop, sum->slots, 1, (int)c->options.num_warps * (paired ? 2 : 1));
   if (paired) {
     set_flag(definer(queues.full), ATTR_EVERYWHERE);
     set_flag(definer(queues.vacant), ATTR_IN_LEADER);
   }
-  mlirOperationMoveAfter(alloc, definer(queues.full));
-  set_int(alloc, ATTR_SLOTS, slots);
-  set_flag(alloc, ATTR_CHANNEL);
+  share_with_roles(sum->buffer, queues.full);
+  set_int(definer(sum->buffer), ATTR_SLOTS, sum->slots);
   return queues;
 }
 
-void hand_to_issuer(Compile *c, const Feed *feed, Op mma) {
-  Op loop = feed->loop;
-  Value buffer = buffer_of(get_acc(mma));
-  set_accumulates(mma, create_is_later_trip(before(c, mma), loop));
-  Op clearing = only_clearing(loop, assign_role(mma, ROLE_ISSUER));
-  Queues queues = open_accumulator(c, loop, mma);
+// The sums of single trips are over when their loop is, so a later loop can use the same channel.
+static Queues join_accumulator(Compile *c, SumChannels *channels, Op loop, Sum *sum) {
+  FOR_EACH_AT (channel, *channels)
+    if (sum->per_trip && slot_count(channel->buffer) == sum->slots && !is_within(channel->loop, loop) &&
+        !is_within(loop, channel->loop) && mlirTypeEqual(type_of(channel->buffer), type_of(sum->buffer))) {
+      replace_op(definer(sum->buffer), channel->buffer);
+      sum->buffer = channel->buffer;
+      channel->loop = loop;
+      return channel->queues;
+    }
+  Queues queues = open_accumulator(c, loop, sum);
+  if (sum->per_trip)
+    PUSH(c->arena, *channels, (SumChannel){sum->buffer, queues, loop});
+  return queues;
+}
 
-  set_token(mma, queues.token);
-
-  Value slot = wait_for_vacant_slot(before(c, loop), queues);
+// The issuer's side, around the ops from `first` to `last`.
+static void fill_accumulator(Compile *c, const Sum *sum, Queues queues, Op first, Op last) {
+  Value slot = wait_for_vacant_slot(before(c, first), queues);
   set_flag(assign_role(definer(slot), ROLE_ISSUER), ATTR_TENSOR_FENCE);
-  set_acc(mma, result_of(view_of_slot(before(c, loop), get_acc(mma), slot)));
-  Cursor at = after(c, loop);
-  assign_role(create_effect(at, OP_COMMIT_MMA, VALUES(queues.full)), ROLE_ISSUER);
+  FOR_EACH (mma, sum->mmas) {
+    set_token(mma, queues.token);
+    set_acc(mma, result_of(view_of_slot(before(c, mma), get_acc(mma), slot)));
+  }
+  assign_role(create_effect(after(c, after_commits(last)), OP_COMMIT_MMA, VALUES(queues.full)), ROLE_ISSUER);
+}
 
-  // Naming the rings here keeps their memory from being reused while the issuer has it.
-  Value finished[] = {buffer, buffer_of(get_a(mma)), buffer_of(get_b(mma))};
-  slot = wait_for_full_slot(at, queues, (ValueList){finished, COUNT_OF(finished), 0});
+// The workers' side. Naming the operands keeps their memory from being reused while the issuer has it.
+static void take_accumulator(Cursor at, const Sum *sum, Queues queues) {
+  ValueList finished = {0};
+  FOR_EACH (mma, sum->mmas)
+    FOR_EACH_OPERAND (value, all_operands(mma))
+      if (is_in_memory(value))
+        PUSH(at.c->arena, finished, buffer_of(value));
+  Value slot = wait_for_full_slot(at, queues, finished);
   set_flag(definer(slot), ATTR_TENSOR_FENCE);
-  give_slot(buffer, parent_of(loop), slot);
+  give_slot(sum->buffer, parent_of(definer(slot)), slot);
   set_flag(create_effect(at, OP_RELEASE, VALUES(queues.vacant, slot)), ATTR_TENSOR_FENCE);
-  // Only the first trip's MMA overwrites the accumulator, so a loop of no trips leaves that to the workers.
-  Op unless_run = create_if(at, create_not(at, create_runs(at, loop)), 0, NULL);
-  mlirOperationMoveBefore(clearing,
+}
+
+static void hand_over_trips(Compile *c, const Sum *sum, Queues queues) {
+  Op last = sum->mmas.at[sum->mmas.count - 1];
+  fill_accumulator(c, sum, queues, sum->mmas.at[0], last);
+  take_accumulator(before(c, next_to_touch(next_op(last), sum->buffer)), sum, queues);
+  note_switch(c, SWITCH_OVERLAP_SOFTMAX, loc_of(last), "this dot runs during the work of the trip before");
+}
+
+// The sum starts at zero instead, and each read adds the first value. A negative zero changes no number.
+static void add_start_afterwards(Compile *c, const Sum *sum) {
+  Value start = get_value(sum->start);
+  bool is_float = ty_is_float(ty_of(start));
+  FOR_EACH_USE_OF_VIEWS (use, sum->buffer) {
+    if (kind_of(user_of(use)) != OP_READ)
+      continue;
+    Cursor at = after(c, user_of(use));
+    Value read = result_of(user_of(use)), addend = start;
+    if (!mlirTypeEqual(type_of(read), type_of(start)))
+      addend = create_value(at, OP_CONVERT, type_of(read), VALUES(start));
+    Value total = create_binary(at, is_float ? OP_ADDF : OP_ADDI, addend, addend);
+    replace_uses(read, total);
+    set_lhs(definer(total), read);
+  }
+  Cursor at = before(c, sum->start);
+  Shape shape = shape_of(start);
+  MlirType plain = tensor_type(&shape, element_type(type_of(start)));
+  Value zero = is_float ? create_float(at, plain, -0.0) : create_constant(at, plain, 0);
+  set_value(sum->start, create_value(at, OP_MATERIALIZE, type_of(start), VALUES(zero)));
+}
+
+// Only the first trip's MMA overwrites the accumulator, so a loop of no trips leaves that to the workers.
+static void start_at_zero(Cursor after_loop, Op loop, const Sum *sum) {
+  Compile *c = after_loop.c;
+  if (!is_zero(get_value(sum->start)))
+    add_start_afterwards(c, sum);
+  set_accumulates(sum->mmas.at[0], create_is_later_trip(before(c, sum->mmas.at[0]), loop));
+  Op unless_run = create_if(after_loop, create_not(after_loop, create_runs(after_loop, loop)), 0, NULL);
+  mlirOperationMoveBefore(sum->start,
                           create_effect(start_region(c, unless_run, REGION_THEN), OP_YIELD, 0, NULL));
+}
+
+// Adds to `prepared` if the workers write the first value.
+static void hand_over_loop(Compile *c, Op loop, const Sum *sum, Queues queues, ValueList *prepared) {
+  if (!sum->starts_at_zero) {
+    Cursor at = before(c, sum->start);
+    set_view(sum->start, result_of(view_of_slot(at, get_view(sum->start), create_i32(at, 0))));
+    PUSH(c->arena, *prepared, get_view(sum->start));
+  }
+  fill_accumulator(c, sum, queues, loop, loop);
+  Cursor at = after(c, after_commits(loop));
+  take_accumulator(at, sum, queues);
+  if (sum->starts_at_zero)
+    start_at_zero(at, loop, sum);
+}
+
+// The operands that no channel brings.
+static void list_prepared(Compile *c, Op loop, const Sum *sum, ValueList *prepared) {
+  FOR_EACH (mma, sum->mmas)
+    for (int i = 0; i < operand_count(mma); i++) {
+      Value view = operand(mma, i);
+      if (is_in_memory(view) && input_at(mma, i) != IN_ACC && !get_slot(definer(view)).ptr)
+        PUSH(c->arena, *prepared, result_of(copy_op(before(c, loop), definer(view))));
+    }
+}
+
+// Only for a loop that runs, since nothing else would keep the workers from signalling twice in a row.
+static void announce(Compile *c, Op loop, ValueList views) {
+  Value signals = create_signals(c, loop, 1);
+  set_int(definer(signals), ATTR_ARRIVALS, c->options.num_warps);
+  Cursor at = before(c, loop);
+  Value runs = create_runs(at, loop);
+  Op release = create_effect(at, OP_RELEASE, VALUES(signals, (Value){0}, runs));
+  set_flag(release, ATTR_PROXY_FENCE);
+  set_flag(release, ATTR_TENSOR_FENCE);
+  FOR_EACH (view, views) {
+    add_to_views(release, view);
+    if (!has_attr(definer(buffer_of(view)), ATTR_CHANNEL))
+      share_with_roles(buffer_of(view), signals);
+  }
+  Cursor inside = start_region(c, create_if(at, runs, 0, NULL), REGION_THEN);
+  Value slot = wait_for_vacant_slot(inside, (Queues){.vacant = signals});
+  set_flag(assign_role(definer(slot), ROLE_ISSUER), ATTR_TENSOR_FENCE);
+  create_effect(inside, OP_YIELD, 0, NULL);
+}
+
+void hand_to_issuer(Compile *c, const Feed *feed, SumChannels *channels) {
+  ValueList prepared = {0};
+  FOR_EACH_AT (sum, feed->sums) {
+    list_prepared(c, feed->loop, sum, &prepared);
+    Queues queues = join_accumulator(c, channels, feed->loop, sum);
+    if (sum->per_trip)
+      hand_over_trips(c, sum, queues);
+    else
+      hand_over_loop(c, feed->loop, sum, queues, &prepared);
+    if (sum->slots > 1)
+      note_switch(c, SWITCH_DOUBLE_ACCUMULATOR, loc_of(sum->mmas.at[0]),
+                  "each %s while the next is multiplied",
+                  sum->per_trip ? "trip's sum is read" : "tile is stored");
+  }
+  if (prepared.count)
+    announce(c, feed->loop, prepared);
 }

@@ -40,9 +40,10 @@ void give_slot(Value buffer, Op within, Value slot) {
   }
 }
 
-// Workers wait for a whole group at once, so the loader must not have an inner loop to get through first.
+// Workers wait for a whole group at once, so the loader must not have an inner loop or a barrier to get
+// through first.
 bool is_close(Op first, Op last) {
-  while (!same_op(first, last) && class_of(first) != CLASS_CONTROL)
+  while (!same_op(first, last) && class_of(first) != CLASS_CONTROL && kind_of(first) != OP_SYNC)
     first = next_op(first);
   return same_op(first, last);
 }

@@ -1,12 +1,7 @@
-// Moves each role's ops into its region, and shares out the registers.
+// Moves each role's ops into its region.
 #include "Transforms/Roles/roles.h"
 
-#include "Analysis/pressure.h"
 #include "IR/descriptors.h"
-#include "Layout/tensor_memory.h"
-#include "Target/occupancy.h"
-
-enum { MOST_WORKERS = 16 }; // The next power of two would leave a block no room for more warps.
 
 static bool belongs_to(Op op, Role role) {
   return int_attr(op, ATTR_ROLE, ROLE_WORKERS) == role || is_for_every_role(op);
@@ -108,18 +103,32 @@ static Reason move_out(Compile *c, Op func, Op fork, bool copies) {
 // What has been put at the top of the kernel for the channels.
 static bool is_shared_by_roles(Op op) {
   if (kind_of(op) == OP_ALLOC)
-    return slot_count(result_of(op)) > 1 || has_attr(op, ATTR_CHANNEL);
+    return has_attr(op, ATTR_CHANNEL);
   return kind_of(op) == OP_SIGNALS || kind_of(op) == OP_TOKEN;
 }
 
-Reason specialize(Compile *c, Op func, Feeds feeds) {
-  if (c->options.num_warps < WARPGROUP || c->options.num_warps > MOST_WORKERS)
-    return (Reason){"it needs 4, 8 or 16 warps",
-                    c->options.num_warps < WARPGROUP ? "num_warps=4" : "num_warps=16"};
-  bool copies = false; // Or gathers, which take a warpgroup too.
+int loader_warps(Feeds feeds) {
   FOR_EACH_AT (feed, feeds)
     FOR_EACH (producer, feed->producers)
-      copies |= kind_of(producer) == OP_COPY || moves_rows(producer);
+      if (kind_of(producer) == OP_COPY || moves_rows(producer))
+        return WARPGROUP;
+  return 1;
+}
+
+static void mark_turns(const Feed *feed) {
+  FOR_EACH_OP (op, body_of(feed->loop))
+    if (completion_of(op) == DONE_AT_GROUP_WAIT)
+      set_flag(op, ATTR_IN_TURN);
+}
+
+Reason specialize(Compile *c, Op func, Feeds feeds) {
+  int loaders = loader_warps(feeds);
+  FOR_EACH_AT (feed, feeds)
+    if (feed->takes_turns) {
+      mark_turns(feed);
+      note_switch(c, SWITCH_TAKE_TURNS, loc_of(feed->loop),
+                  "one warpgroup multiplies while the next does its other work");
+    }
   open_channels(c, feeds);
   Reason obstacle = order_roles(c, func);
   if (obstacle.cause)
@@ -129,78 +138,12 @@ Reason specialize(Compile *c, Op func, Feeds feeds) {
     start = next_op(start);
   Op fork = create_with_regions(before(c, start), OP_SPECIALIZE, 0, NULL, 0, NULL, ROLE_WORKERS);
   mlirOperationSetLocation(fork, loc_of(feeds.at[0].loop));
-  obstacle = move_out(c, func, fork, copies);
-  int loaders = copies ? WARPGROUP : 1, warps = region_of(fork, ROLE_ISSUER).ptr ? loaders + 1 : loaders;
+  obstacle = move_out(c, func, fork, loaders == WARPGROUP);
+  int warps = region_of(fork, ROLE_ISSUER).ptr ? loaders + 1 : loaders;
   set_int(fork, ATTR_LOADER_WARPS, loaders);
   set_int(fork, ATTR_WARPS, round_up(warps, WARPGROUP));
+  FOR_EACH_AT (feed, feeds)
+    if (!obstacle.cause && !is_null(feed->late))
+      issue_late(c, feed->late);
   return obstacle;
-}
-
-// ptxas keeps an address for each copy of a trip.
-static int loader_registers(Compile *c, Op fork) {
-  enum { COPY_BYTES = 16, ADDRESS_REGISTERS = 2 };
-  int most = 0;
-  FOR_EACH_OF_KIND (loop, c, fork, OP_FOR) {
-    int copies = 0;
-    FOR_EACH_OP (op, body_of(loop))
-      if (kind_of(op) == OP_COPY)
-        copies += (ty_bytes(ty_of(get_view(op))) << index_bits_of(get_view(op))) /
-                  (COPY_BYTES * WARPGROUP << LANE_BITS);
-    most = max_int(most, copies);
-  }
-  return most ? FEWEST_REGISTERS + REGISTER_STEP + round_up(ADDRESS_REGISTERS * most, REGISTER_STEP)
-              : FEWEST_REGISTERS;
-}
-
-// Of the widest instruction that an MMA brings with it.
-static int operand_registers(Compile *c, Op mma) {
-  enum { FRAGMENTS = 32 };
-  switch (completion_of(mma)) {
-  case DONE_AT_GROUP_WAIT: return (1 << get_plan(c, mma).n_bits) / 2;
-  case DONE_AT_SIGNAL: return TMEM_MOST_COLUMNS_AT_ONCE;
-  default: return FRAGMENTS;
-  }
-}
-
-// ptxas refuses an instruction that would not fit in the registers that the kernel starts with.
-static int least_at_launch(Compile *c, Op func) {
-  int most = 0;
-  FOR_EACH_OF_KIND (mma, c, func, OP_MMA)
-    most = max_int(most, operand_registers(c, mma));
-  return most + REGISTERS_BESIDE_OPERAND;
-}
-
-static int workers_need(Compile *c, Op func) {
-  return min_int(registers_needed(c->arena, body_of(func)), MOST_TRADED_REGISTERS - FEWEST_REGISTERS);
-}
-
-int blocks_without_roles(Compile *c, Op func, int shared_bytes) {
-  BlockDemand plain = {c->options.num_warps, (uint32_t)workers_need(c, func), (uint32_t)shared_bytes, 0};
-  return max_int((int)target_occupancy(c->options.target, plain).blocks, 1);
-}
-
-// As many blocks share an SM as still leave the workers what they need.
-Reason share_registers(Compile *c, Op func, int shared_bytes) {
-  Op fork = ops_of_kind(c->arena, func, OP_SPECIALIZE).at[0];
-  int workers = (int)c->options.num_warps, others = (int)int_attr(fork, ATTR_WARPS, 0);
-  int needed = workers_need(c, func);
-  int theirs = loader_registers(c, fork),
-      cap = c->options.max_registers ? (int)c->options.max_registers : MOST_REGISTERS;
-  for (int blocks = blocks_without_roles(c, func, shared_bytes); blocks; blocks--) {
-    int threads = blocks * (workers + others) << LANE_BITS;
-    int at_launch = round_down(min_int(SM_REGISTERS / threads, cap), REGISTER_STEP);
-    int ours = round_down(at_launch + (at_launch - theirs) * others / workers, REGISTER_STEP);
-    if (at_launch < max_int(theirs, least_at_launch(c, func)) || (ours < needed && blocks > 1))
-      continue;
-    set_int(fork, ATTR_LAUNCH_REGISTERS, at_launch);
-    set_int(fork, ATTR_REGISTERS, theirs);
-    set_int(fork, ATTR_WORKER_REGISTERS, min_int(ours, MOST_TRADED_REGISTERS));
-    note_switch(c, SWITCH_WARP_SPECIALIZE, loc_of(fork),
-                "%d more warps load%s, and keep %d registers each so that the others can have %d", others,
-                region_of(fork, ROLE_ISSUER).ptr ? " and issue MMAs" : "", theirs,
-                min_int(ours, MOST_TRADED_REGISTERS));
-    return NO_REASON;
-  }
-  return (Reason){"more warps would leave too few registers",
-                  c->options.max_registers ? "allow more registers" : "fewer warps, or a narrower tile"};
 }

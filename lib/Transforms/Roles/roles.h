@@ -7,13 +7,31 @@
 #ifndef DOTPTX_TRANSFORMS_ROLES_ROLES_H
 #define DOTPTX_TRANSFORMS_ROLES_ROLES_H
 
+#include "Target/occupancy.h"
 #include "Transforms/Rings/rings.h"
 
-// The loads of one loop.
+// An accumulator in tensor memory, and the MMAs of one loop that add to it: see sums.c.
+typedef struct {
+  Value buffer;
+  OpList mmas;
+  bool per_trip;
+  Op start;        // Otherwise, the write before the loop.
+  Reason obstacle; // To the issuer's taking it.
+  // These are for a schedule to choose.
+  int slots;
+  bool starts_at_zero; // Its first value is added afterwards. If not, it has one slot.
+} Sum;
+
+typedef VEC(Sum) Sums;
+
+// What the other roles do for one loop.
 typedef struct {
   Op loop;
-  OpList producers;
+  OpList producers; // The loader's.
   int slots;
+  Sums sums; // The issuer's.
+  Op late;   // An MMA that the workers issue on the next trip, or null.
+  bool takes_turns, paired, multicast;
 } Feed;
 
 typedef VEC(Feed) Feeds;
@@ -23,11 +41,22 @@ static inline Op assign_role(Op op, Role role) {
   return op;
 }
 
-// In roles.c. Both say why the kernel cannot be specialised, if it cannot; it is then ruined.
+// In roles.c and registers.c. Both say why the kernel cannot be specialised, if it cannot; it is then ruined.
 Reason specialize(Compile *c, Op func, Feeds feeds);
-Reason share_registers(Compile *c, Op func, int shared_bytes); // Once the memory is known.
+Reason share_registers(Compile *c, Op func, int shared_bytes, int tmem_columns);
+int loader_warps(Feeds feeds);
+Reason too_few_registers(const Compile *c);
 
-int blocks_without_roles(Compile *c, Op func, int shared_bytes); // On one SM.
+// The blocks that share an SM, with so many warps that load and issue, which keep `theirs` registers each.
+typedef struct {
+  int blocks, at_launch, for_workers;
+} RegisterShare;
+
+RegisterShare plan_registers(const Compile *c, BlockDemand workers, int others, int theirs,
+                             int least_at_launch);
+int loader_registers(OpList producers);
+int least_at_launch(Compile *c, Op func);
+int workers_need(Compile *c, Op func);
 
 // In queues.c.
 typedef struct {
@@ -50,12 +79,37 @@ void sink_releases(Compile *c, Op func); // Once every MMA has its wait.
 bool is_for_every_role(Op op);
 Reason order_roles(Compile *c, Op func); // Says why they cannot be kept in order, if they cannot.
 
-// In issuer.c.
-Op mma_for_issuer(Compile *c, const Feed *feed); // Null if the workers must keep it.
-bool pair_blocks(Compile *c, const Feed *feed, Op mma);
-void hand_to_issuer(Compile *c, const Feed *feed, Op mma);
+// In sums.c.
+Sums sums_of(Compile *c, Op loop, OpList producers);
+Reason why_workers_must_wait(Compile *c, Op loop); // For each load, on its own trip.
+bool is_fed(OpList producers, Value buffer);
+bool can_start_at_zero(const Sum *sum);
 
-// In overlap_softmax.c.
-Reason overlap_softmax(Compile *c, Op loop); // Or says why not, and leaves the loop alone.
+// In issuer.c.
+typedef struct {
+  Value buffer;
+  Queues queues;
+  Op loop; // The last to use it.
+} SumChannel;
+
+typedef VEC(SumChannel) SumChannels;
+
+void hand_to_issuer(Compile *c, const Feed *feed, SumChannels *channels); // Once its loads are channels.
+Op after_commits(Op op); // The last of those that directly follow it; else `op` itself.
+
+// In pairs.c.
+bool is_only_for(Op mma, Op load); // Which may be null.
+Reason why_not_paired(Compile *c, OpList producers, const Sum *sum);
+void pair_blocks(Compile *c, OpList producers, Op mma);
+
+// In rotate.c.
+typedef struct {
+  Op mma;   // Of the trip before,
+  Op after; // and the one of this trip that it follows.
+  Reason obstacle;
+} Lateness;
+
+Lateness late_mma_of(Compile *c, Op loop, OpList producers);
+void issue_late(Compile *c, Op mma); // Once the other roles have moved out.
 
 #endif

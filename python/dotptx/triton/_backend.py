@@ -25,7 +25,7 @@ from ._descriptors import as_fields, as_tensor_maps, can_be_tensor_maps, without
 from ._errors import for_triton, from_assembler
 from ._settings import FallbackWarning, Settings
 
-PROMISE, PLAIN = "dotptx_distinct", "dotptx_plain"
+PROMISE, PLAIN, CHOOSES = "dotptx_distinct", "dotptx_plain", "dotptx_chooses_stages"
 WARP_SIZE = 32
 MOST_THREADS = 1024
 _LEAST_REGISTERS, _MOST_REGISTERS = 24, 255
@@ -54,6 +54,7 @@ class _OptionsWithPromise(CUDAOptions):
 
     dotptx_distinct: tuple[bool, ...] = ()  # For each pointer or descriptor, whether its allocation overlaps no other's.
     dotptx_plain: bool = False  # Whether every descriptor pads with zeros, and does not round.
+    dotptx_chooses_stages: bool = False  # The launch named none, so num_stages is only Triton's default.
 
 
 def distinct_parameters(module: Any, options: Any) -> list[int]:
@@ -154,8 +155,11 @@ class Backend(CUDABackend):
             options = dataclasses.replace(super().parse_options(opts | {"clc": False}), clc=True)
         else:
             options = super().parse_options(opts)
-        if PROMISE in opts:
-            options = _OptionsWithPromise(**vars(options) | {PROMISE: tuple(opts[PROMISE]), PLAIN: opts.get(PLAIN, False)})
+        stages = opts.get("num_stages")
+        chooses = stages is None or (opts.get(CHOOSES, False) and stages == CUDAOptions.num_stages)
+        if PROMISE in opts or (chooses and self.settings.compiler == "dotptx"):
+            ours = {PROMISE: tuple(opts.get(PROMISE, ())), PLAIN: opts.get(PLAIN, False), CHOOSES: chooses}
+            options = _OptionsWithPromise(**vars(options) | ours)
         if self.settings.compiler == "dotptx" and "supported_fp8_dtypes" not in opts:
             # dotptx widens e4m3 on GPUs that lack it.
             return dataclasses.replace(options, supported_fp8_dtypes=tuple(sorted({*options.supported_fp8_dtypes, "fp8e4nv"})))
@@ -183,7 +187,7 @@ class Backend(CUDABackend):
             raise DoesNotFit(f"the kernel needs {threads} threads, and a block has {MOST_THREADS}")
         return Options(
             num_warps=options.num_warps,
-            num_stages=max(options.num_stages, 1),
+            num_stages=None if getattr(options, CHOOSES, False) else max(options.num_stages, 1),
             num_ctas=options.num_ctas,
             max_registers=options.maxnreg and min(max(options.maxnreg, _LEAST_REGISTERS), _MOST_REGISTERS),
             distinct=distinct_parameters(module, options),
