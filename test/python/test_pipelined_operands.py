@@ -200,3 +200,28 @@ def test_fragments_are_prefetched_however_wide_the_loads_turn_out(emulate, arch,
     assert (c == (a[:trips].astype(np.float32) @ b[:trips, :, columns]).sum(0)).all()
     report = dotptx.explain(ttir, arch=arch, enable="prefetch-fragments", assemble=False)[arch]
     assert "reads the first operands of the next" in str(report)
+
+
+@triton.jit
+def ragged_end(a, b, c, size):
+    i = tl.arange(0, 64)
+    acc = tl.zeros((64, 64), tl.float32)
+    for k in range(0, size, 64):
+        if k + 64 > size:
+            x = tl.load(a + i[:, None] * 320 + k + i, k + i[None, :] < size, 0.0)
+        else:
+            x = tl.load(a + i[:, None] * 320 + k + i)
+        acc = tl.dot(x, tl.load(b + (k + i[:, None]) * 64 + i), acc)
+    tl.store(c + i[:, None] * 64 + i, acc)
+
+
+@pytest.mark.parametrize("arch", [75, 80, 90, 100])
+@pytest.mark.parametrize("stages", [1, 3])
+def test_a_narrow_last_tile_leaves_the_others_wide(emulate, arch, stages):
+    a, b, c = whole_numbers(SIDE, 320, dtype=np.float16), whole_numbers(320, SIDE, dtype=np.float16), np.zeros((SIDE, SIDE), "f")
+    emulate(arch)
+    ragged_end[(1,)](a, b, c, 301, num_stages=stages)
+    assert (c == a[:, :301].astype(np.float32) @ b[:301]).all()
+    report = dotptx.explain(ragged_end, a, b, c, 301, arch=arch, assemble=False, num_stages=stages)[arch]
+    narrow, wide = sorted((access for access in report.accesses if access.parameter == "a"), key=lambda access: access.bytes)
+    assert narrow.bytes == 2 and wide.bytes >= 16 and bool(wide.trips_ahead) == (stages > 1)

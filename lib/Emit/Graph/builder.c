@@ -233,7 +233,7 @@ static MlirValue place(Builder *b, Node *node, Scope *scope) {
   if (node->placed && !node->placed->closed && node->placed->depth <= scope->depth)
     return node->value;
   assert(node->recipe);
-  for (const Scope *outer = scope; outer->depth > node->depth; outer = outer->parent)
+  for (const Scope *outer = scope; outer->depth > node->depth && !b->hoists_nothing; outer = outer->parent)
     if (outer->is_loop || outer->parent == node->born)
       scope = outer->parent;
   MlirOperationState state = state_for(b, node->recipe, node->loc, node->type);

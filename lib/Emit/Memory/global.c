@@ -188,12 +188,21 @@ static Node **load_words(Emitter *e, Op op, const GlobalAccess *access) {
   return end_if(e->b, &branch, (int)words.count, words.at);
 }
 
+// Hoisted out of a loop, these would take registers on every trip, for a branch that only some trips take.
+static bool has_too_many_addresses(Op load, const GlobalAccess *access) {
+  enum { MOST_ADDRESSES = 16 };
+  return kind_of(parent_of(load)) == OP_IF && loop_depth(load) &&
+         layout_registers(&access->layout) / access->vector > MOST_ADDRESSES;
+}
+
 void emit_load(Emitter *e, Op op) {
   GlobalAccess access = plan_global_access(e, op);
   Ty ty = ty_of(result_of(op));
   Node **values = new_nodes(e, layout_registers(&access.layout));
   Words words = words_for(e->b, ty, access.vector);
+  e->b->hoists_nothing = has_too_many_addresses(op, &access);
   words.at = load_words(e, op, &access);
+  e->b->hoists_nothing = false;
   for (int reg = 0; reg < layout_registers(&access.layout); reg += access.vector) {
     if ((uint32_t)reg & access.sure_repeats) {
       for (int i = reg; i < reg + access.vector; i++)

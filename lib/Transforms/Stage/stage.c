@@ -8,6 +8,7 @@
 #include "Transforms/Stage/stage.h"
 
 #include "Analysis/access.h"
+#include "Analysis/divergence.h"
 #include "Analysis/origins.h"
 #include "Analysis/ranges.h"
 #include "IR/descriptors.h"
@@ -17,6 +18,7 @@
 
 // What the dots would like of one load.
 typedef struct {
+  bool is_whole;        // All of it goes into a factor, element by element.
   bool read_in_place;   // An MMA can read it from shared memory as it is.
   bool read_by_threads; // All of it goes to the registers of an MMA.
   uint32_t k_bit;       // If not 0, it must lie along this index bit.
@@ -30,6 +32,7 @@ typedef struct {
   int vector;            // The most elements that one instruction can load.
   uint32_t inner_bit;
   bool steers; // Another load of its loop takes its address or mask from it.
+  bool is_staged;
 } Load;
 
 static void add_wishes(Compile *c, const AxisTable *axes, StagedDot *dot, MmaOperand which, Map *wishes) {
@@ -46,6 +49,7 @@ static void add_wishes(Compile *c, const AxisTable *axes, StagedDot *dot, MmaOpe
     }
     if (is_scale(which) || !origin->whole)
       continue;
+    wish->is_whole = true;
     dot->across_k[which] |= origin_runs_along(c, axes, origin, value, across_dim(value, which));
     wish->read_by_threads |= gen->home[which] == SPACE_REGISTERS;
     if (gen->home[which] != SPACE_SHARED || !origin->direct)
@@ -87,14 +91,18 @@ static Value swizzled_buffer(Cursor at, Value like, uint32_t inner_bit) {
   return create_buffer(at, type_of(like), SPACE_SHARED, &placement);
 }
 
+static void create_copy(Cursor at, const Load *load, Value view) {
+  Op copy = create_effect(at, OP_COPY, VALUES(view, get_ptr(load->op), get_mask(load->op)));
+  copy_attr(load->op, copy, ATTR_CACHE);
+  if (load->hopeful)
+    set_flag(copy, ATTR_HOPEFUL);
+}
+
 static void replace_by_copy(Compile *c, const Load *load) {
   Op op = load->op;
   Cursor at = after(c, op);
   Value view = swizzled_buffer(at, result_of(op), load->wish.k_bit ? load->wish.k_bit : load->inner_bit);
-  Op copy = create_effect(at, OP_COPY, VALUES(view, get_ptr(op), get_mask(op)));
-  copy_attr(op, copy, ATTR_CACHE);
-  if (load->hopeful)
-    set_flag(copy, ATTR_HOPEFUL);
+  create_copy(at, load, view);
   read_at_each_use(c, result_of(op), view);
   mlirOperationDestroy(op);
 }
@@ -125,6 +133,52 @@ static void stage_load(Compile *c, const Load *load) {
   }
   if (gives_fragments_in_loop && !stays_in_registers && is_plain_data(result_of(op)))
     pass_through_buffer(c, load);
+}
+
+// The number of the result that the load gives to its branch, if it does nothing else; or -1.
+static int result_given_by(const Load *load) {
+  Value value = result_of(load->op);
+  bool gives =
+      kind_of(parent_of(load->op)) == OP_IF && same_op(only_user(value), terminator(block_of(load->op)));
+  return gives && load->wish.is_whole && is_plain_data(value) ? use_index(mlirValueGetFirstUse(value)) : -1;
+}
+
+static bool are_alternatives(Compile *c, const Load *a, const Load *b) {
+  return result_given_by(a) >= 0 && result_given_by(a) == result_given_by(b) &&
+         same_op(parent_of(a->op), parent_of(b->op)) && a->inner_bit == b->inner_bit &&
+         a->vector != b->vector && !may_diverge(c->arena, parent_of(a->op));
+}
+
+// Repeats the last steps towards a tensor, back to the broadcasts, so that they can take another layout.
+static Value computed_again(Cursor at, Value value, int depth) {
+  Op op = definer(value);
+  if (!depth || !is_tensor(value) || (class_of(op) != CLASS_ELEMENTWISE && kind_of(op) != OP_BROADCAST))
+    return value;
+  Op again = copy_op(at, op);
+  for (int i = 0; kind_of(op) != OP_BROADCAST && i < operand_count(op); i++)
+    set_operand(again, i, computed_again(before(at.c, again), operand(op, i), depth - 1));
+  return result_of(again);
+}
+
+// A branch that chooses between a wide load and a narrow one would give both one layout. Each fills the same
+// buffer instead, in its own way.
+static void stage_alternatives(Compile *c, const Load *const sides[2]) {
+  enum { ADDRESS_STEPS = 6 };
+  Op branch = parent_of(sides[0]->op);
+  int index = result_given_by(sides[0]);
+  Value chosen = result(branch, index),
+        view = swizzled_buffer(before(c, branch), chosen, sides[0]->inner_bit);
+  Value zeros = create_constant(before(c, branch), type_of(chosen), 0);
+  read_at_each_use(c, chosen, view);
+  for (int i = 0; i < 2; i++) {
+    Op op = sides[i]->op;
+    set_yielded(block_of(op), index, zeros);
+    set_ptr(op, computed_again(before(c, op), get_ptr(op), ADDRESS_STEPS));
+    if (sides[i]->obstacle)
+      create_effect(after(c, op), OP_WRITE, VALUES(view, result_of(op)));
+    else
+      create_copy(after(c, op), sides[i], view);
+  }
 }
 
 static void copy_indices(Compile *c, Op from, Op to) {
@@ -237,7 +291,14 @@ static void stage_loads(Compile *c, const AxisTable *axes, Op func, const Map *w
     PUSH(c->arena, loads, load);
   }
   FOR_EACH_AT (load, loads)
-    stage_load(c, load);
+    for (Load *other = load + 1; other < loads.at + loads.count && !load->is_staged; other++)
+      if (are_alternatives(c, load, other)) {
+        stage_alternatives(c, (const Load *[]){load, other});
+        load->is_staged = other->is_staged = true;
+      }
+  FOR_EACH_AT (load, loads)
+    if (!load->is_staged)
+      stage_load(c, load);
 }
 
 typedef struct {
