@@ -4,6 +4,7 @@
 // bits pick the mbarrier, and the next bit is its phase. Numbers past the last mbarrier are skipped, so with
 // three of them a counter goes 0, 1, 2, 4, 5, 6, 8.
 #include "Emit/Sync/sync.h"
+#include "IR/descriptors.h"
 
 void emit_named_barrier(Builder *b, Node *name, int warps) {
   effect(b, TY_NONE, "nvvm.barrier {operandSegmentSizes = array<i32: 1, 1, 0>}",
@@ -91,8 +92,17 @@ static Node *take(Emitter *e, Value signals, int which, Node *condition) {
   return taken;
 }
 
+bool each_block_arrives(Value signals) {
+  FOR_EACH_USE (use, signals)
+    if (kind_of(user_of(use)) == OP_TMA_LOAD && is_promoted(user_of(use)))
+      return has_attr(definer(signals), ATTR_IN_LEADER);
+  return false;
+}
+
 static Node *arrivals(Emitter *e, Op queue) {
   Node *own = i32(e->b, int_attr(queue, ATTR_ARRIVALS, 1));
+  if (each_block_arrives(result_of(queue)))
+    return multiply_imm(e->b, own, cluster_size(e->c));
   return has_attr(queue, ATTR_ALSO_IN_LEADER)
              ? choose(e->b, leads_cluster(e), multiply_imm(e->b, own, cluster_size(e->c)), own)
              : own;

@@ -25,6 +25,9 @@ void emit_barrier(Emitter *e);
 void emit_barrier_for_all(Emitter *e); // Of every role, in every block that signals this one.
 void emit_proxy_fence(Emitter *e);
 void emit_sync(Emitter *e, Op op);
+// Whether both blocks of a pair announce their own loads to the leader. They must if a load was promoted:
+// only an arrival can tell of a tile that threads have moved.
+bool each_block_arrives(Value signals);
 void start_signals(Emitter *e);
 // For code that another branch or role must not see.
 Node ***save_counters(const Emitter *e);

@@ -63,9 +63,15 @@ static int bytes_moved(Op load) {
   return ty_bytes(ty_of(get_view(load))) << shape_bits(&shape);
 }
 
-// In a pair, the first block expects the bytes of both.
+// In a pair, the first block usually expects the bytes of both.
 static void expect_bytes(Emitter *e, Op op, Node *signal) {
   Builder *b = e->b;
+  if (each_block_arrives(get_signals(op))) {
+    const char *remote = "mbarrier.arrive.expect_tx.shared::cluster.b64 _, [$0], $1;";
+    effect(b, TY_NONE, assembly(b, remote, "r,n,~{memory}", true),
+           NODES(in_block(e, signal, i32(b, 0)), i32(b, bytes_moved(op))));
+    return;
+  }
   Guard expects = begin_guard(e, signals_leader(op) ? leads_cluster(e) : always(e));
   effect(b, TY_I64, "nvvm.mbarrier.arrive.expect_tx",
          NODES(pointer_to(b, signal, SPACE_SHARED),
@@ -108,19 +114,13 @@ static void start_loads(Emitter *e, OpList group, Node *signal) {
   end_guard(e, lane);
 }
 
-// The leader of a pair cannot know of the other block's misfit, so it is told of the bytes as TMA would tell
-// it.
 static void signal_misfit(Emitter *e, Op op, Node *signal) {
   Builder *b = e->b;
-  if (!signals_leader(op)) {
+  const char *remote = "mbarrier.arrive.release.cluster.shared::cluster.b64 _, [$0];";
+  if (signals_leader(op))
+    effect(b, TY_NONE, assembly(b, remote, "r,~{memory}", true), NODES(in_block(e, signal, i32(b, 0))));
+  else
     effect(b, TY_I64, "nvvm.mbarrier.arrive", NODES(pointer_to(b, signal, SPACE_SHARED)));
-    return;
-  }
-  expect_bytes(e, op, signal);
-  const char *text =
-      "fence.acq_rel.cluster;\n\tmbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 [$0], $1;";
-  effect(b, TY_NONE, assembly(b, text, "r,n,~{memory}", true),
-         NODES(in_block(e, signal, i32(b, 0)), i32(b, bytes_moved(op))));
 }
 
 // One test serves the whole group, so all its promoted loads go the slow way if one does.
