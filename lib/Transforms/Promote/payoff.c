@@ -9,18 +9,20 @@
 #include "Analysis/origins.h"
 #include "Mma/mma.h"
 
-enum { FEWEST_TRIPS = 8 };
+enum { FEWEST_TRIPS = 8, LEAST_BYTES_A_TRIP = 32 * 1024, NEVER = 62 };
 
-// The least that pays. Counts of bits are logarithms.
+// The least that pays, as logarithms.
 typedef struct {
-  int sum_bits, operand_bytes; // Of the accumulator's elements and a trip's factors, in a loop with one dot.
-  int product_bits;            // Of a trip's multiplications, in a loop with several.
+  int sum_bits;      // The accumulator's elements, in a loop with one dot;
+  int byte_sum_bits; // and if its factors are bytes, which get through K in half the time.
+  int product_bits;  // A trip's multiplications, in a loop with several dots.
 } Limits;
 
-// By the way in which an MMA ends. Threads that feed MMAs from their registers gain nothing.
+// By the way in which an MMA ends. Threads that feed MMAs from their registers gain nothing, and attention
+// with tcgen05 loses as often as it gains.
 static const Limits limits[] = {
-    [DONE_AT_GROUP_WAIT] = {15, 32 * 1024, 20},
-    [DONE_AT_SIGNAL] = {14, 32 * 1024, 20},
+    [DONE_AT_GROUP_WAIT] = {15, 15, 20},
+    [DONE_AT_SIGNAL] = {14, 15, NEVER},
 };
 
 Reason why_not_read_in_place(Compile *c, const Candidate *load) {
@@ -51,23 +53,33 @@ static bool has_few_trips(Op loop) {
 
 static int bytes_of(Value tile) { return ty_bytes(ty_of(tile)) << index_bits_of(tile); }
 
-// A persistent kernel builds its maps once for many tiles, so those may be half as large.
+// A persistent kernel builds its maps once for many tiles, so those may be half as large. Scales leave the
+// threads copying anyway.
+static bool is_large_product(Op loop, Op dot, const Limits *least) {
+  int wanted = ty_bytes(ty_of(get_a(dot))) == 1 ? least->byte_sum_bits : least->sum_bits;
+  return !has_scales(dot) && index_bits_of(result_of(dot)) + (loop_depth(loop) > 0) >= wanted &&
+         bytes_of(get_a(dot)) + bytes_of(get_b(dot)) >= LEAST_BYTES_A_TRIP;
+}
+
+// There, it is B that each trip loads. A block of several warpgroups gains even by smaller tiles.
+static bool is_large_chain(const Compile *c, OpList dots, const Limits *least) {
+  int64_t products = 0, bytes = 0;
+  FOR_EACH (dot, dots) {
+    products += (int64_t)1 << (index_bits_of(result_of(dot)) + get_plan(c, dot).dot.bits[DIM_K]);
+    bytes += bytes_of(get_b(dot));
+  }
+  return products >> least->product_bits && (bytes >= LEAST_BYTES_A_TRIP || c->options.num_warps > WARPGROUP);
+}
+
 static bool is_large_enough(Compile *c, Op loop) {
   OpList dots = {0};
-  int64_t products = 0;
   FOR_EACH_IN (op, c, loop)
-    if (is_dot(op) && form_of(op)->gen->completion != DONE_AT_ISSUE) {
+    if (is_dot(op) && form_of(op)->gen->completion != DONE_AT_ISSUE)
       PUSH(c->arena, dots, op);
-      products += (int64_t)1 << (index_bits_of(result_of(op)) + get_plan(c, op).dot.bits[DIM_K]);
-    }
   if (!dots.count)
     return false;
-  Op dot = dots.at[0];
-  const Limits *least = &limits[form_of(dot)->gen->completion];
-  if (dots.count > 1)
-    return products >> least->product_bits;
-  return index_bits_of(result_of(dot)) + (loop_depth(loop) > 0) >= least->sum_bits &&
-         bytes_of(get_a(dot)) + bytes_of(get_b(dot)) >= least->operand_bytes;
+  const Limits *least = &limits[form_of(dots.at[0])->gen->completion];
+  return dots.count > 1 ? is_large_chain(c, dots, least) : is_large_product(loop, dots.at[0], least);
 }
 
 // Such a loop waits on something else, and its loads may not even run ahead.
