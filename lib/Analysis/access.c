@@ -32,7 +32,8 @@ Access describe_access(const Compile *c, const AxisTable *axes, Op op) {
   AxisTable sure = without_hopes(axes);
   if (is_volatile(op))
     axes = &sure;
-  Access access = {.pointer = accessed_pointer(op), .mask = access_mask(op), .steady = ~0U};
+  Access access = {
+      .is_atomic = is_atomic(op), .pointer = accessed_pointer(op), .mask = access_mask(op), .steady = ~0U};
   access.element_bytes = pointee_bytes(access.pointer);
   access.least_bytes = kind_of(op) == OP_COPY ? LEAST_COPY_BYTES : 1;
   access.most_bytes = most_bytes(c, op, access.element_bytes);
@@ -134,23 +135,26 @@ static bool shares_sectors_between_warps(const Access *access, const Layout *lay
 }
 
 int access_cost(const Access *access, const Layout *layout) {
-  enum { INSTRUCTION_COST = 4, SECTOR_COST = 2 };
+  enum { INSTRUCTION_COST = 4, SECTOR_COST = 2, ATOMIC_LINE_COST = 4 };
   Layout reordered = *layout;
   int vector_bits = access_vector_bits(access, &reordered);
   if (access->element_bytes << vector_bits < access->least_bytes)
     return -1;
-  int sectors = 1;
+  int sectors = 1, lines = 1;
   for (int lane = 0; lane < LANE_BITS; lane++) {
     uint32_t basis = layout->thread.image[lane];
     bool moves = basis && !(basis & axis_constant_bits(access->address));
     if (moves && distance(access, basis) >= SECTOR_BYTES)
       sectors *= 2;
+    if (moves && distance(access, basis) >= LINE_BYTES)
+      lines *= 2;
   }
   // Each warp that has a piece of a sector moves all of it, between L2 and the SM too.
   if (shares_sectors_between_warps(access, layout))
     sectors *= 2;
   int instructions = layout_registers(layout) >> vector_bits;
-  return instructions * (INSTRUCTION_COST + sectors * SECTOR_COST);
+  return instructions *
+         (INSTRUCTION_COST + sectors * SECTOR_COST + (access->is_atomic ? lines * ATOMIC_LINE_COST : 0));
 }
 
 CopyObstacle copy_obstacle(const Compile *c, Op load, int widest_bytes) {

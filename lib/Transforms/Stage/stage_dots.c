@@ -101,6 +101,8 @@ static bool comes_from_a_dot(Value value, int depth) {
   Op op = definer(value);
   if (kind_of(op) == OP_READ)
     return space_of(get_view(op)) == SPACE_TENSOR;
+  if (kind_of(op) == OP_MMA)
+    return true;
   for (int i = 0; depth && class_of(op) == CLASS_ELEMENTWISE && i < operand_count(op); i++)
     if (comes_from_a_dot(operand(op, i), depth - 1))
       return true;
@@ -166,6 +168,13 @@ static Value keep_for_every_trip(Compile *c, const StagedDot *dot, MmaOperand wh
   return create_read(before(c, dot->op), written_to(before(c, loop), value, SPACE_SHARED, &placement));
 }
 
+// Its threads hold it the other way round, so it must pass through shared memory in any case. There the MMA
+// can read it as they write it.
+static bool is_turned_result(Value value) {
+  enum { SEARCH_DEPTH = 12 };
+  return defined_by(value, OP_TRANS) && comes_from_a_dot(get_src(definer(value)), SEARCH_DEPTH);
+}
+
 static Value stage_factor(Compile *c, const StagedDot *dot, MmaOperand which, bool tensor_memory_to_spare) {
   enum { SEARCH_DEPTH = 12 };
   const MmaGen *gen = dot->plan.form->gen;
@@ -177,7 +186,9 @@ static Value stage_factor(Compile *c, const StagedDot *dot, MmaOperand which, bo
     return view;
   bool across = dot->across_k[which] && gen->takes_transposed(&dot->plan, which);
   bool loaded = defined_by(view_source(value), OP_LOAD) && across == dot->across_k[which];
-  if (which == MMA_A && !loaded && same_block(defining_block(value), block_of(dot->op))) {
+  if (is_turned_result(value) && gen->takes_transposed(&dot->plan, which))
+    across = across_dim(value, which) == 0;
+  else if (which == MMA_A && !loaded && same_block(defining_block(value), block_of(dot->op))) {
     if (gen->computed_a == SPACE_REGISTERS)
       return value;
     if (gen->computed_a == SPACE_TENSOR && tensor_memory_to_spare && gen->takes_computed_a(&dot->plan) &&
