@@ -5,8 +5,6 @@
 #include "IR/findings.h"
 #include "Support/map.h"
 
-enum { OTHER_REGISTERS = 32 }; // For scalars and addresses.
-
 // Index tensors are recomputed where they are used, and shared memory is read a piece at a time.
 int registers_of(Value value) {
   Layout layout;

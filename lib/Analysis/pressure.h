@@ -4,6 +4,8 @@
 
 #include "IR/ops.h"
 
+enum { OTHER_REGISTERS = 32 }; // For scalars and addresses.
+
 int registers_of(Value value); // 0 unless it is a tensor with a layout.
 // An estimate: the most that live tensors take at any op of `block`, and some for scalars and addresses.
 int registers_needed(Arena *arena, MlirBlock block);

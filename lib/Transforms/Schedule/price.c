@@ -121,8 +121,7 @@ static void play_task(Play *play, int trip, int number) {
     return;
   }
   if (play->runs_ahead[number]) { // Its ring is priced apart.
-    play->workers +=
-        is_listed(play->feed->producers, task->op) ? HANDSHAKE : MEETING + cost->busy[ISSUE_SLOTS];
+    play->workers += is_listed(play->feed->producers, task->op) ? HANDSHAKE : cost->busy[ISSUE_SLOTS];
     return;
   }
   double needed =
@@ -153,6 +152,8 @@ static int number_of_task(const Graph *graph, Op op) {
 static void play_trip(Play *play, int trip) {
   const Graph *graph = play->graph;
   int late = is_null(play->feed->late) ? -1 : number_of_task(graph, play->feed->late);
+  if (play->feed->slots && play->feed->producers.count < graph->loads.count)
+    play->workers += MEETING;
   for (int number = 0; number < (int)graph->tasks.count; number++) {
     if (number != late)
       play_task(play, trip, number);
@@ -318,6 +319,8 @@ static RegisterShare share_of_sm(const Pricer *pricer, const Schedule *schedule,
 }
 
 static int registers_for(const Pricer *pricer, const Schedule *schedule) {
+  if (!has(schedule, SWITCH_WARP_SPECIALIZE))
+    return pricer->registers_without_roles;
   int more = 0;
   FOR_EACH (graph, pricer->graphs->all)
     if (!is_null(schedule->feeds[graph->number].late))
@@ -325,8 +328,19 @@ static int registers_for(const Pricer *pricer, const Schedule *schedule) {
   return pricer->registers + more;
 }
 
+// Outside its loops, ptxas works through a kernel's tiles piece by piece, and needs room only for the
+// largest.
+static int registers_without_roles(Compile *c, const Graphs *graphs, int at_most) {
+  int most = largest_tensor(c, graphs->func).registers + OTHER_REGISTERS;
+  FOR_EACH (graph, graphs->all)
+    if (graph->loads.count)
+      most = max_int(most, registers_needed(c->arena, body_of(graph->loop)));
+  return min_int(most, at_most);
+}
+
 Pricer pricer_for(Compile *c, const Graphs *graphs) {
-  return (Pricer){c, graphs, registers_needed(c->arena, body_of(graphs->func)),
+  int registers = registers_needed(c->arena, body_of(graphs->func));
+  return (Pricer){c, graphs, registers, registers_without_roles(c, graphs, registers),
                   least_at_launch(c, graphs->func)};
 }
 
@@ -342,5 +356,7 @@ Price price_of(const Pricer *pricer, const Schedule *schedule) {
   double cycles = time_among(blocks, time.cycles, time.busy[busiest]);
   if (has(schedule, SWITCH_WARP_SPECIALIZE) && needed > share.for_workers)
     cycles *= 1 + cost_of_spills;
+  if (needed > MOST_REGISTERS) // Spills need the L1 that rings take.
+    cycles *= 1 + (double)schedule->shared_bytes / pricer->graphs->card->core->l1_bytes;
   return (Price){cycles, blocks, busiest, time.busy[busiest] / cycles};
 }

@@ -55,7 +55,7 @@ Reason why_no_roles(const Compile *c, const Graphs *graphs);
 typedef struct {
   Compile *c;
   const Graphs *graphs;
-  int registers, least_at_launch; // That the workers need.
+  int registers, registers_without_roles, least_at_launch; // That the workers need.
 } Pricer;
 
 Pricer pricer_for(Compile *c, const Graphs *graphs);
