@@ -15,9 +15,9 @@ import dotptx
 from measure import installed_peers
 
 ROOT = Path(__file__).parents[2]
-VARIANTS = {
-    "no-roles": ["--disable", "warp-specialize"],
-    "specialised": ["--enable", "warp-specialize,overlap-softmax,multicast"],
+VARIANTS = {  # The timed code did not promote its pointers.
+    "no-roles": ["--disable", "warp-specialize,promote-tma"],
+    "specialised": ["--enable", "warp-specialize,overlap-softmax,multicast", "--disable", "promote-tma"],
 }
 COLUMNS = (*VARIANTS, "Triton 3.6", "Triton 3.9")
 HEADS = {4096: 128, 16384: 32}  # By the length.

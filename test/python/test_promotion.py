@@ -56,6 +56,13 @@ def test_a_negative_stride_goes_element_by_element(emulate_each_schedule, arch):
     assert notes_of(multiply(k=80, upwards=True)) == ["this load goes by TMA"] * 2
 
 
+@pytest.mark.parametrize("transposed, upwards", [(False, False), (True, True)])
+def test_a_pair_of_blocks_loads_half_of_b_each(emulate_each_schedule, transposed, upwards):
+    emulate_each_schedule(100)
+    compiled = multiply(transposed=transposed, upwards=upwards, tile=WIDE | {"BM": 256, "num_ctas": 2})
+    assert "tcgen05.mma.cta_group::2" in compiled.asm["ptx"] and "cp.async.cg" not in compiled.asm["ptx"]
+
+
 def test_rows_that_wrap_round_and_are_stored_keep_their_pointers(emulate):
     emulate(90)
     (note,) = notes_of(multiply(stored_rows=128))

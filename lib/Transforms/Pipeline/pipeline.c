@@ -6,6 +6,8 @@
 #include "Transforms/Pipeline/expand.h"
 #include "Transforms/passes.h"
 
+#include <assert.h>
+
 typedef enum { UNTRIED, FITS, REFUSED } Standing;
 
 typedef struct {
@@ -162,23 +164,23 @@ bool pipeline(Compile *c, Op module) {
   contest.asked = outcomes_asked_for(c, &contest.graphs);
   contest.no_roles = why_no_roles(c, &contest.graphs);
   Candidate *winner = hold_contest(&contest);
+  assert(contest.candidates.count);
   // If nothing fits, the next pass says what is too large even in the smallest.
-  const Schedule *schedule =
-      &(winner ? winner : &contest.candidates.at[contest.candidates.count - 1])->schedule;
+  Schedule chosen = winner ? winner->schedule : contest.candidates.at[contest.candidates.count - 1].schedule;
   int asked = deepest_asked(c, &contest.graphs);
-  bool is_lowered = schedule->limit < asked;
+  bool is_lowered = chosen.limit < asked;
   if (is_lowered && c->options.strict)
     return fail(c, FAIL_DOES_NOT_FIT, loc_of(func),
                 "%d stages need %d bytes of shared memory and %s has %u; strict mode refuses to use fewer",
                 asked, contest.wanted_bytes, c->options.target->name, c->options.target->shared_bytes);
   if (winner && is_lowered)
-    note_lowered(&contest, asked, schedule->limit);
+    note_lowered(&contest, asked, chosen.limit);
   if (winner && c->options.explains && asked > 1)
     explain_choice(&contest, winner);
   if (winner)
-    note_what_is_missing(c, &contest.graphs, schedule, contest.no_roles);
-  expand(c, &contest.graphs, schedule);
+    note_what_is_missing(c, &contest.graphs, &chosen, contest.no_roles);
+  expand(c, &contest.graphs, &chosen);
   note_unused_switches(c, loc_of(func));
-  set_int(func, MARK_STAGES, is_lowered ? schedule->limit : schedule->stages);
+  set_int(func, MARK_STAGES, is_lowered ? chosen.limit : chosen.stages);
   return true;
 }

@@ -1,4 +1,5 @@
 // Two blocks of a cluster that share each tcgen05 MMA.
+#include "IR/descriptors.h"
 #include "Layout/shared.h"
 #include "Transforms/Roles/roles.h"
 
@@ -26,12 +27,14 @@ static int dim_to_halve(Op load, Value b) {
   enum { LEAST_N_BITS = 5 };
   Shape loaded = shape_of(get_view(load)), shape = shape_of(b);
   BitMap stored = placement_of(get_view(load)), read = placement_of(b);
-  if (loaded.rank != 2 || get_indices(load).count != loaded.rank || shape.bits[1] < LEAST_N_BITS)
+  Value descriptor = without_box(get_descriptor(load));
+  if (loaded.rank != 2 || (get_indices(load).count != loaded.rank && !is_promoted(load)) ||
+      shape.bits[1] < LEAST_N_BITS)
     return -1;
   FOR_EACH_USE (use, get_descriptor(load))
     if (!same_op(user_of(use), load))
       return -1;
-  if (!is_parameter(get_descriptor(load)) && !defined_by(get_descriptor(load), OP_MAKE_TENSOR_DESCRIPTOR))
+  if (!is_parameter(descriptor) && !defined_by(descriptor, OP_MAKE_TENSOR_DESCRIPTOR))
     return -1;
   bool as_loaded = bitmap_equal(&stored, &read) && loaded.bits[1] == shape.bits[1];
   if (as_loaded)
@@ -54,7 +57,8 @@ static void load_half(Compile *c, Op load, Op mma, int dim) {
   Value start =
       create_with(at, OP_SHLI, create_with(at, OP_ANDI, create_block_number(at), 1), shape.bits[dim]);
   Operands indices = get_indices(load);
-  set_operand_at(indices, dim, create_binary(at, OP_ADDI, operand_at(indices, dim), start));
+  int along = indices.count - shape.rank + dim;
+  set_operand_at(indices, along, create_binary(at, OP_ADDI, operand_at(indices, along), start));
 
   int k = 1 - dim;
   BitMap order = bitmap_transpose(&shape, (int[]){k, dim}), read = bitmap_compose(&stored, &order);
@@ -63,6 +67,11 @@ static void load_half(Compile *c, Op load, Op mma, int dim) {
   while (is_used(old))
     mlirOperationDestroy(user_of(mlirValueGetFirstUse(old)));
   mlirOperationDestroy(definer(old));
+}
+
+static bool is_for_both_blocks(Op load) {
+  bool has_box = kind_of(load) == OP_TMA_LOAD && is_promoted(load);
+  return has_attr(has_box ? definer(get_descriptor(load)) : load, MARK_COMMON);
 }
 
 // Two blocks that have the two halves of A's rows can share one MMA, and then each loads only half of B.
@@ -82,7 +91,7 @@ Reason why_not_paired(Compile *c, OpList producers, const Sum *sum) {
   if (producers.count != 2 || !is_only_for(mma, load_for(producers, get_a(mma))) ||
       !is_only_for(mma, load_of_b) || !is_close(producers.at[0], producers.at[1]))
     return (Reason){"the loop must load just A and B, next to each other and for the dot alone", NULL};
-  if (same_op(load_of_b, load_for(producers, get_a(mma))) || !has_attr(load_of_b, MARK_COMMON))
+  if (same_op(load_of_b, load_for(producers, get_a(mma))) || !is_for_both_blocks(load_of_b))
     return (Reason){"B is not a TMA load that both blocks need", "load B through a descriptor"};
   if (dim_to_halve(load_of_b, get_b(mma)) < 0)
     return (Reason){"TMA cannot load half of B", "a wider B, with a descriptor of two dimensions to itself"};
