@@ -156,7 +156,7 @@ typedef struct {
   size_t size;             // sizeof(dotptx_options)
   const char *target;      // Such as "sm_120a". By default "native".
   uint32_t num_warps;      // 4 by default.
-  uint32_t num_stages;     // By default 3, unless another number is priced clearly lower.
+  uint32_t num_stages;     // By default 3, unless more are priced clearly lower.
   const char *source_name; // For messages about the text itself.
   dotptx_emit emit;
   uint32_t forced_mma;    // With bit v set, every dot must use MMA version v. Version 0 is plain FMA.

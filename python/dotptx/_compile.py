@@ -36,7 +36,7 @@ class Options:
     """What `compile`, `explain` and `run` take as keywords."""
 
     num_warps: int = 4
-    num_stages: int | None = None  # 3, unless another number is priced clearly lower.
+    num_stages: int | None = None  # 3, unless more are priced clearly lower.
     num_ctas: int = 1
     max_registers: int | None = None
     force_mma: int | None = None  # Every dot must use this version. 0 is plain FMA.

@@ -78,7 +78,8 @@ class Subject:
     def __init__(self, name, cc, folder):
         self.launch, self.folder = CASES[name].build(), folder
         (source := folder / "kernel.ttir").write_text(fixtures.ttir(CASES[name], self.launch, CASES[name].releases[0]))
-        options = harness.compile_options(self.launch, cc)
+        # The last releases of a channel are never waited for, so mutants of those would survive.
+        options = [*harness.compile_options(self.launch, cc), "--disable", "warp-specialize"]
         done = harness.dotptx("compile", source, *options, "--no-cache", "-o", folder / "sound.ptx", "--metadata", "-")
         metadata = json.loads(done.stdout)
         self.shared_bytes, self.awkward = metadata["shared_bytes"], AWKWARD.get(name)

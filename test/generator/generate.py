@@ -47,7 +47,7 @@ KINDS = {
     "boxes": Kind(5, 0.5),
     "chain": Kind(2.5, 0.5),
     "long_chain": Kind(0.3),
-    "scheduled": Kind(10, 1),
+    "scheduled": Kind(6, 1),
 }
 
 

@@ -152,7 +152,8 @@ def test_a_loader_waits_for_the_tile_before(emulate, arch, specialise, ctas):
     emulate(arch)
     h, w, want = states(128, 5)
     source, target, weights = (TensorDescriptor.from_tensor(x.reshape(-1, 128), [128, 128]) for x in (h, h, w))
-    kernel = recur_by_descriptors[(1,)](source, target, weights, 5, 128, specialise, num_ctas=ctas, num_stages=2)
+    options = {"num_ctas": ctas, "num_stages": 2, "dotptx_disable": "" if specialise else "warp-specialize"}
+    kernel = recur_by_descriptors[(1,)](source, target, weights, 5, 128, specialise, **options)
     assert (h == want).all()
     assert ("more warps load" in notes_of(kernel)) == specialise
     assert "does all the work" not in notes_of(kernel)
@@ -321,7 +322,8 @@ def test_distinct_tensors_keep_their_overlaps(emulate, specialise):
     want = a @ b.T
     for c in np.zeros_like(a), a:
         inputs = [TensorDescriptor.from_tensor(x, [128, 64]) for x in (a, b)]
-        kernel = persistent[(2,)](*inputs, TensorDescriptor.from_tensor(c, [128, 128]), 4, 128, 128, specialise)
+        output, forbidden = TensorDescriptor.from_tensor(c, [128, 128]), "" if specialise else "warp-specialize"
+        kernel = persistent[(2,)](*inputs, output, 4, 128, 128, specialise, dotptx_disable=forbidden)
         assert (c == want).all()
         if specialise:
             assert ("the loader waits here" in notes_of(kernel)) == (c is a)

@@ -146,3 +146,31 @@ def test_an_estimate_finds_each_tile_in_its_own_buffer(emulate):
         return made.gb_per_s * made.microseconds
 
     assert dram_bytes() == pytest.approx(dram_bytes(disable=["promote-tma"]), rel=0.05)
+
+
+@triton.jit
+def moving_window(a, b, c, K, stride, HOW: tl.constexpr):
+    rows, columns, depth = tl.arange(0, 128)[:, None], tl.arange(0, 256)[None, :], tl.arange(0, 64)
+    left = a + (127 - rows if HOW == "backwards" else rows) * stride + depth[None, :]
+    acc = tl.zeros((128, 256), tl.float32)
+    for k in range(0, K, 64):
+        acc = tl.dot(tl.load(left), tl.load(b + (k + depth[:, None]) * 256 + columns), acc)
+        left += 1 if HOW == "creeps" else 64
+    tl.store(c + rows * 256 + columns, acc)
+
+
+@pytest.mark.parametrize(
+    ("how", "stride", "said"),
+    [
+        ("steady", 1024, "goes by TMA"),
+        ("steady", 1032, "goes by TMA"),
+        ("creeps", 1024, "aligned on some trips and not on others"),
+        ("backwards", 1024, "its rows run backwards"),
+    ],
+)
+def test_tiles_that_would_fail_their_test_are_not_promoted(how, stride, said):
+    x = np.zeros(16, np.float16)
+    report = dotptx.explain(moving_window, x, x, x, 1024, stride, how, arch=90, num_warps=8, assemble=False)[90]
+    notes = [note.text for note in report.notes if note.text.startswith("promote-tma")]
+    assert any(said in note for note in notes)
+    assert any("goes by TMA" in note for note in notes) == (how == "steady")

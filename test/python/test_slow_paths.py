@@ -83,7 +83,7 @@ def test_a_healthy_kernel_lists_its_accesses_and_nothing_else(arch, transport, t
     assert (load.kind, load.description) == ("load", "64x64 f16")
     assert (load.transport, load.bytes, load.trips_ahead) == (transport, 16, trips)
     assert f":{line_of(product, 'the load of a')}:" in load.location and load.limit is None
-    assert len(report.accesses) == 3 and not report.findings and len(str(report).splitlines()) <= 9
+    assert len(report.accesses) == 3 and not report.findings and len(str(report).splitlines()) <= 9 + bool(report.schedule)
     assert report.usage.registers > 16 and 0 < report.usage.warps_per_sm <= report.usage.max_warps_per_sm
 
 

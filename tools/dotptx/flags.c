@@ -92,7 +92,7 @@ static const Flag flags[] = {
     {"--num-warps", "N", POSITIVE, ON_FILE | NOT_BINARY, AT(options.num_warps),
      "warps in a block (default 4)"},
     {"--num-stages", "N", STAGES, ON_FILE | NOT_BINARY, AT(options.num_stages),
-     "depth of the pipeline (default 3, unless another clearly pays)"},
+     "depth of the pipeline (default 3, unless more clearly pay)"},
     {"--num-ctas", "N", POSITIVE, ON_FILE | NOT_BINARY, AT(options.num_ctas),
      "blocks that share a program, as a cluster (default 1)"},
     {"--max-registers", "N", POSITIVE, ON_FILE | NOT_BINARY, AT(options.max_registers),

@@ -44,12 +44,9 @@ static const Price *price(Contest *contest, Candidate *candidate) {
   return &candidate->schedule.price;
 }
 
-// Prices are rough, so whatever departs from the plainest schedule must gain enough to be sure of. Fewer
-// stages gain only by a further block on each SM, which a small grid does not have.
+// Prices are rough, so whatever departs from the plainest schedule must gain enough to be sure of.
 static double margin_for_stages(int stages, int usual) {
-  const double for_fewer = 0.1, for_more = 0.02, for_each = 0.003;
-  if (stages < usual)
-    return for_fewer;
+  const double for_more = 0.02, for_each = 0.003;
   return stages > usual ? for_more + for_each * (stages - usual) : 0;
 }
 
@@ -98,7 +95,8 @@ static Candidate *leader_of(Contest *contest, const Candidate *excepted) {
 static void learn(Contest *contest, const Schedule tried, Expansion made) {
   if (made.obstacle.cause)
     contest->no_roles = made.obstacle;
-  if (tried.limit == MOST_STAGES && !made.obstacle.cause)
+  if (tried.limit == MOST_STAGES && tried.stages == (int)contest->c->options.num_stages &&
+      !made.obstacle.cause)
     contest->wanted_bytes = made.shared_bytes;
   FOR_EACH_AT (other, contest->candidates) {
     Schedule *schedule = &other->schedule;

@@ -90,11 +90,9 @@ static bool writes_or_waits(Compile *c, Op loop) {
   return false;
 }
 
-static Reason why_loop_gains_nothing(Compile *c, Op loop) {
+static Reason why_loop_gains_nothing(const Compile *c, Op loop) {
   if (kind_of(loop) != OP_FOR || int_attr(loop, HINT_NUM_STAGES, c->options.num_stages) == 1)
     return (Reason){"the loads are not pipelined", NULL};
-  if (writes_or_waits(c, loop))
-    return (Reason){"the loop also writes to memory, or waits", NULL};
   if (has_few_trips(loop))
     return (Reason){"the loop has too few trips to pay for tensor maps", NULL};
   return NO_REASON;
@@ -105,7 +103,7 @@ OpList loops_with_large_tiles(Compile *c, OpList loads) {
   FOR_EACH (load, loads) {
     Op loop = parent_of(load);
     bool is_known = loops.count && same_op(loops.at[loops.count - 1], loop);
-    if (!is_known && is_large_enough(c, loop))
+    if (!is_known && is_large_enough(c, loop) && !writes_or_waits(c, loop))
       PUSH(c->arena, loops, loop);
   }
   return loops;

@@ -33,6 +33,9 @@ OpList loops_with_large_tiles(Compile *c, OpList loads);         // Of those tha
 Reason why_no_payoff(Compile *c, OpList loops);                  // In any of them.
 Reason why_not_read_in_place(Compile *c, const Candidate *load); // By an MMA, from the buffer that TMA fills.
 
+// In drift.c.
+Reason why_tiles_may_misfit(const Candidate *load);
+
 // In versions.c.
 Value create_starts_aligned(Compile *c, const Candidate *it);
 void keep_unpromoted_version(Compile *c, Op loop, Value is_aligned);

@@ -76,10 +76,8 @@ static Reason why_not_unasked(Compile *c, Ranges *ranges, Candidate *load) {
   if (kind_of(parent_of(load->access)) != OP_FOR)
     return (Reason){"it is in a branch or a while loop", NULL};
   Reason obstacle = prepare_promotion(c, ranges, load);
-  if (obstacle.cause)
+  if (obstacle.cause || (obstacle = why_tiles_may_misfit(load)).cause)
     return obstacle;
-  if (load->alignment == ALIGNED_PERHAPS && !load->starts_aligned.ptr)
-    return (Reason){"whether it is aligned cannot be told before the loop", "tl.multiple_of"};
   return why_not_read_in_place(c, load);
 }
 

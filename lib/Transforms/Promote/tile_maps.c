@@ -88,7 +88,7 @@ static Reason find_box(Compile *c, Ranges *ranges, Candidate *it) {
   if (shape.bits[0] < LEAST_ROW_BITS || pointee_bytes(get_ptr(it->access)) << shape.bits[1] < VECTOR_BYTES)
     return (Reason){"its tile has fewer than 8 rows, or rows of less than 16 bytes", NULL};
   if (!is_known_before(function_around(it->access), it->box.strides[it->rows], MOST_DEPTH))
-    return (Reason){"its stride does not follow from the kernel's parameters alone", NULL};
+    return (Reason){"its stride takes more than sums and products of the kernel's parameters", NULL};
   FOR_EACH_AT (overhang, it->box.overhangs)
     if (writes_memory(it->access) || !is_overhang_unseen(c, result_of(it->access), overhang))
       return (Reason){"its indices wrap round, and no mask of a store is seen to drop those that do",

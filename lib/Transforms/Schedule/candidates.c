@@ -3,7 +3,7 @@
 #include "Transforms/Schedule/schedule.h"
 
 enum { MOST_WORKERS = 16 }; // The next power of two would leave a block no room for more warps.
-enum { SHALLOWEST_CHOSEN = 2, DEEPEST_CHOSEN = 8 };
+enum { DEEPEST_CHOSEN = 8 };
 enum { OUTER_STAGES = 2 }; // A whole inner loop is time enough for any load.
 enum {
   FEW_TRIPS = 4
@@ -227,8 +227,9 @@ static void add_depth(Compile *c, const Graphs *graphs, Schedules shapes, int st
 Schedules candidates_for(Compile *c, const Graphs *graphs) {
   Schedules shapes = shapes_for(c, graphs), all = {0};
   int usual = (int)c->options.num_stages;
+  // Fewer than usual would gain only by a further block on each SM, which a small grid does not have.
   if (has_depth_to_choose(c, graphs))
-    for (int stages = SHALLOWEST_CHOSEN; stages <= DEEPEST_CHOSEN; stages++)
+    for (int stages = usual; stages <= DEEPEST_CHOSEN; stages++)
       add_depth(c, graphs, shapes, stages, MOST_STAGES, &all);
   else
     add_depth(c, graphs, shapes, usual, MOST_STAGES, &all);

@@ -259,7 +259,7 @@ static Time time_of(const Pricer *pricer, const Schedule *schedule, const Graph 
                .costs = NEW(arena, Cost, count),
                .sum_slots = NEW(arena, int, count),
                .runs_ahead = NEW(arena, bool, count),
-               .spans = NEW(arena, Span, count * PLAYED_TRIPS)};
+               .spans = NEW(arena, Span, count * (kind_of(graph->loop) == OP_FOR ? PLAYED_TRIPS : 1))};
   Time time = {0};
   for (int number = 0; number < (int)count; number++) {
     settle_task(&play, number);

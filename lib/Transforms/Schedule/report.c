@@ -132,8 +132,11 @@ void report_choice(Compile *c, const Graphs *graphs, const Schedule *chosen, con
     double excess = 100 * (runner_up->price.cycles / chosen->price.cycles - 1);
     text_printf(&text, "; the next best (");
     describe(&text, graphs, runner_up);
-    text_printf(&text, ") is priced %.0f%% %s", fabs(excess),
-                excess >= 0 ? "higher" : "lower, too little to be sure of");
+    if (fabs(excess) < 1)
+      text_printf(&text, ") is priced the same");
+    else
+      text_printf(&text, ") is priced %.0f%% %s", fabs(excess),
+                  excess > 0 ? "higher" : "lower, too little to be sure of");
   }
   c->schedule = text_chars(&text);
 }

@@ -26,6 +26,7 @@ from ._errors import for_triton, from_assembler
 from ._settings import FallbackWarning, Settings
 
 PROMISE, PLAIN, CHOOSES = "dotptx_distinct", "dotptx_plain", "dotptx_chooses_stages"
+SWITCHES = ("dotptx_enable", "dotptx_disable")
 WARP_SIZE = 32
 MOST_THREADS = 1024
 _LEAST_REGISTERS, _MOST_REGISTERS = 24, 255
@@ -55,6 +56,12 @@ class _OptionsWithPromise(CUDAOptions):
     dotptx_distinct: tuple[bool, ...] = ()  # For each pointer or descriptor, whether its allocation overlaps no other's.
     dotptx_plain: bool = False  # Whether every descriptor pads with zeros, and does not round.
     dotptx_chooses_stages: bool = False  # The launch named none, so num_stages is only Triton's default.
+    dotptx_enable: str = ""  # Names of transformations, with commas between.
+    dotptx_disable: str = ""
+
+
+def _names(text: str) -> list[str]:
+    return text.replace(",", " ").split()
 
 
 def distinct_parameters(module: Any, options: Any) -> list[int]:
@@ -157,9 +164,9 @@ class Backend(CUDABackend):
             options = super().parse_options(opts)
         stages = opts.get("num_stages")
         chooses = stages is None or (opts.get(CHOOSES, False) and stages == CUDAOptions.num_stages)
-        if PROMISE in opts or (chooses and self.settings.compiler == "dotptx"):
+        if PROMISE in opts or self.settings.compiler == "dotptx":
             ours = {PROMISE: tuple(opts.get(PROMISE, ())), PLAIN: opts.get(PLAIN, False), CHOOSES: chooses}
-            options = _OptionsWithPromise(**vars(options) | ours)
+            options = _OptionsWithPromise(**vars(options) | ours | {name: opts.get(name, "") for name in SWITCHES})
         if self.settings.compiler == "dotptx" and "supported_fp8_dtypes" not in opts:
             # dotptx widens e4m3 on GPUs that lack it.
             return dataclasses.replace(options, supported_fp8_dtypes=tuple(sorted({*options.supported_fp8_dtypes, "fp8e4nv"})))
@@ -191,7 +198,8 @@ class Backend(CUDABackend):
             num_ctas=options.num_ctas,
             max_registers=options.maxnreg and min(max(options.maxnreg, _LEAST_REGISTERS), _MOST_REGISTERS),
             distinct=distinct_parameters(module, options),
-            enable=["steal-work"] if _releases.steals_work(options) else [],
+            enable=_names(options.dotptx_enable) + (["steal-work"] if _releases.steals_work(options) else []),
+            disable=_names(options.dotptx_disable),
             strict=self.settings.strict,
             line_info=not knobs.compilation.disable_line_info,
             fp_fusion=options.enable_fp_fusion,

@@ -15,7 +15,7 @@ from .._targets import Target
 from . import _releases
 from ._allocations import all_are_plain, which_are_distinct
 from ._arrays import as_tensor
-from ._backend import CHOOSES, PLAIN, PROMISE, Backend, backend_with
+from ._backend import CHOOSES, PLAIN, PROMISE, SWITCHES, Backend, backend_with
 from ._caches import caches_of
 from ._driver import Emulator
 from ._patching import replaced
@@ -47,6 +47,7 @@ def _requested_options(compiled: Any) -> dict[str, Any]:
     metadata = compiled.metadata
     options = {name: getattr(metadata, name) for name in _PORTABLE_OPTIONS}
     options |= {PROMISE: getattr(metadata, PROMISE, ()), PLAIN: getattr(metadata, PLAIN, False)}
+    options |= {name: getattr(metadata, name, "") for name in SWITCHES}
     options[CHOOSES] = getattr(metadata, CHOOSES, False)
     if _releases.steals_work(metadata):
         options["clc"] = True
