@@ -135,9 +135,17 @@ static void copy_scales(Emitter *e, Value view) {
     }
 }
 
+static bool follows_tensor_fence(Op mma) {
+  bool is_fenced = false;
+  for (Op op = first_op(block_of(mma)); !same_op(op, mma); op = next_op(op))
+    if (!is_pure(op))
+      is_fenced = kind_of(op) == OP_SYNC && has_attr(op, ATTR_TENSOR_FENCE);
+  return is_fenced;
+}
+
 // The fence puts the copies after the last MMA that read their columns, which is known to have ended.
 static void copy_all_scales(Emitter *e, Op op) {
-  bool is_fenced = false;
+  bool is_fenced = follows_tensor_fence(op);
   for (MmaOperand which = MMA_A_SCALE; which <= last_mma_operand(op); which++) {
     if (space_of(mma_operand(op, which)) != SPACE_SHARED)
       continue;

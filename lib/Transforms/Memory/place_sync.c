@@ -272,6 +272,26 @@ static State run_to_fixed_point(Sync *s, const State *entry, Op loop) {
   return exit;
 }
 
+static bool needs_nothing(const Sync *s, const State *entry, Op loop) {
+  Sync probe = *s;
+  probe.probing = true;
+  probe.changed = false;
+  run_to_fixed_point(&probe, entry, loop);
+  return !probe.changed;
+}
+
+// A fence for tensor memory costs nothing, so a barrier that the loop has anyway takes it if that is enough.
+static void fence_own_barrier(const Sync *s, const State *entry, Op loop) {
+  Op own = first_op(body_of(loop));
+  while (!is_null(own) && kind_of(own) != OP_SYNC)
+    own = next_op(own);
+  if (is_null(own) || has_attr(own, ATTR_TENSOR_FENCE) || needs_nothing(s, entry, loop))
+    return;
+  set_flag(own, ATTR_TENSOR_FENCE);
+  if (!needs_nothing(s, entry, loop))
+    remove_attr(own, ATTR_TENSOR_FENCE);
+}
+
 // What the loop needs for its own sake goes inside it; what it needs only on entry goes before it.
 static void visit_loop(Sync *s, State *state, Op loop) {
   if (!s->probing && !map_get(&s->numbers, loop.ptr)) {
@@ -279,6 +299,8 @@ static void visit_loop(Sync *s, State *state, Op loop) {
     State clean = {NEW(s->c->arena, uint8_t, s->resources.count), {0}};
     run_to_fixed_point(s, &clean, loop);
   }
+  if (!s->probing && int_attr(function_around(loop), MARK_TENSOR_COLUMNS, 0))
+    fence_own_barrier(s, state, loop);
   // The weakest of these that leaves the loop content.
   const Need options[] = {
       {.barrier = false},
@@ -291,11 +313,7 @@ static void visit_loop(Sync *s, State *state, Op loop) {
     State trial = copy_state(s, state);
     if (options[i].barrier)
       forget(s, &trial, options[i].proxy_fence, options[i].tensor_fence);
-    Sync probe = *s;
-    probe.probing = true;
-    probe.changed = false;
-    run_to_fixed_point(&probe, &trial, loop);
-    if (!probe.changed) {
+    if (needs_nothing(s, &trial, loop)) {
       satisfy(s, state, loop, options[i]);
       break;
     }
