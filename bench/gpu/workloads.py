@@ -174,6 +174,7 @@ FOR_SCHEDULES = [
         [CHOSEN],
     ),
     *each(matmul, ["matmul"], ["pointers"], ["bf16"], [(WIDE, 8), ((64, 128, 64), 4)], [4]),
+    *each(attention, HEADS, LOADS, [((128, 64), 4)], [2]),
     *each(backward, HEADS, BACKWARD_TILES, (2, 3)),
     *EDITS,
 ]

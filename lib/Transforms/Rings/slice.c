@@ -77,7 +77,10 @@ Slice slice_for(Compile *c, Op loop, OpList producers) {
 static Reason why_not_earlier(const Slice *slice) {
   Compile *c = slice->c;
   VEC(Footprint) moved = {0}, writes = {0};
+  // Addresses are those of this block's slice, and say nothing of the other blocks' stores.
+  bool meets_other_blocks = false;
   FOR_EACH_IN (op, c, slice->loop) {
+    meets_other_blocks |= kind_of(op) == OP_SYNC && has_attr(op, ATTR_CLUSTER) && has_attr(op, ATTR_ROLES);
     if (acquires(op))
       return why_not_passed(c->arena, op);
     if (writes_memory(op))
@@ -90,7 +93,7 @@ static Reason why_not_earlier(const Slice *slice) {
       PUSH(c->arena, moved, footprint_of(c, op));
   FOR_EACH_AT (load, moved)
     FOR_EACH_AT (write, writes)
-      if (must_follow(c, write, load, slice->loop))
+      if (must_follow(c, write, load, slice->loop) || (meets_other_blocks && !take_promise(c, write, load)))
         return why_ordered(c->arena, write, load);
   return NO_REASON;
 }

@@ -327,6 +327,32 @@ static Op keep_resident(Compile *c, Op loop, int index, const Map *resident, boo
   return remove_carried(c, loop, index);
 }
 
+static bool is_read_in_loop(Value buffer, Op start) {
+  FOR_EACH_USE_OF_VIEWS (use, buffer)
+    if (kind_of(user_of(use)) == OP_READ && kind_of(ancestor_in(block_of(start), user_of(use))) == OP_FOR)
+      return true;
+  return false;
+}
+
+// A sum that goes on from one loop into the next stays in its columns, which may leave room for another
+// block. One that its loop never reads keeps a buffer of its own, so that an issuer can take it.
+static bool stay_in_place(Op write) {
+  Op read = definer(get_value(write));
+  if (!is_read_from(read, SPACE_TENSOR) || !same_op(only_user(result_of(read)), write) ||
+      !same_block(block_of(read), block_of(write)))
+    return false;
+  Value from = buffer_of(get_view(read)), to = buffer_of(get_view(write));
+  MlirBlock block = block_of(write);
+  if (same_value(from, to) || !mlirTypeEqual(type_of(from), type_of(to)) ||
+      !same_block(defining_block(from), block) || !same_block(defining_block(to), block) ||
+      !is_read_in_loop(to, write) || !same_op(next_to_touch(definer(to), to), write) ||
+      touches(next_to_touch(next_op(read), from), from))
+    return false;
+  mlirOperationDestroy(write);
+  replace_op(definer(to), from);
+  return true;
+}
+
 static Room room_for(Compile *c, StagedDots dots, Op op) {
   int columns = (int)c->options.target->tmem_columns;
   MlirBlock block = block_of(op);
@@ -352,4 +378,9 @@ void stage_dots(Compile *c, Op func, StagedDots dots) {
     for (int index = carried_count(loops.at[i]); index--;)
       loops.at[i] = keep_resident(c, loops.at[i], index, &s.resident, crowded);
   remove_dead_code(c, func);
+  bool has_moved = false;
+  FOR_EACH_OF_KIND (write, c, func, OP_WRITE)
+    has_moved |= stay_in_place(write);
+  if (has_moved)
+    remove_dead_code(c, func);
 }
