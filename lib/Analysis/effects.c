@@ -3,24 +3,23 @@
 static const struct {
   enum { NO_ACCESS, READS, WRITES } effect;
   enum { BY_POINTERS = 1, BY_DESCRIPTOR, BY_TMA } route;
-
   bool atomic;
 } accesses[OP_KINDS] = {
-    [OP_LOAD] = {READS, BY_POINTERS},
-    [OP_COPY] = {READS, BY_POINTERS},
-    [OP_STORE] = {WRITES, BY_POINTERS},
-    [OP_ATOMIC_CAS] = {WRITES, BY_POINTERS, .atomic = true},
-    [OP_ATOMIC_LOAD] = {READS, BY_POINTERS, .atomic = true},
-    [OP_ATOMIC_POLL] = {READS, BY_POINTERS, .atomic = true},
-    [OP_ATOMIC_RMW] = {WRITES, BY_POINTERS, .atomic = true},
-    [OP_ATOMIC_STORE] = {WRITES, BY_POINTERS, .atomic = true},
-    [OP_DESCRIPTOR_LOAD] = {READS, BY_DESCRIPTOR},
-    [OP_DESCRIPTOR_GATHER] = {READS, BY_DESCRIPTOR},
-    [OP_DESCRIPTOR_STORE] = {WRITES, BY_DESCRIPTOR},
-    [OP_DESCRIPTOR_SCATTER] = {WRITES, BY_DESCRIPTOR},
-    [OP_DESCRIPTOR_REDUCE] = {WRITES, BY_DESCRIPTOR},
-    [OP_TMA_LOAD] = {READS, BY_TMA},
-    [OP_TMA_STORE] = {WRITES, BY_TMA},
+    [OP_LOAD] = {.effect = READS, .route = BY_POINTERS},
+    [OP_COPY] = {.effect = READS, .route = BY_POINTERS},
+    [OP_STORE] = {.effect = WRITES, .route = BY_POINTERS},
+    [OP_ATOMIC_CAS] = {.effect = WRITES, .route = BY_POINTERS, .atomic = true},
+    [OP_ATOMIC_LOAD] = {.effect = READS, .route = BY_POINTERS, .atomic = true},
+    [OP_ATOMIC_POLL] = {.effect = READS, .route = BY_POINTERS, .atomic = true},
+    [OP_ATOMIC_RMW] = {.effect = WRITES, .route = BY_POINTERS, .atomic = true},
+    [OP_ATOMIC_STORE] = {.effect = WRITES, .route = BY_POINTERS, .atomic = true},
+    [OP_DESCRIPTOR_LOAD] = {.effect = READS, .route = BY_DESCRIPTOR},
+    [OP_DESCRIPTOR_GATHER] = {.effect = READS, .route = BY_DESCRIPTOR},
+    [OP_DESCRIPTOR_STORE] = {.effect = WRITES, .route = BY_DESCRIPTOR},
+    [OP_DESCRIPTOR_SCATTER] = {.effect = WRITES, .route = BY_DESCRIPTOR},
+    [OP_DESCRIPTOR_REDUCE] = {.effect = WRITES, .route = BY_DESCRIPTOR},
+    [OP_TMA_LOAD] = {.effect = READS, .route = BY_TMA},
+    [OP_TMA_STORE] = {.effect = WRITES, .route = BY_TMA},
 };
 
 bool is_global_access(Op op) { return accesses[kind_of(op)].route == BY_POINTERS; }

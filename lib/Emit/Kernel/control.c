@@ -3,6 +3,8 @@
 // loop uses. `gather` makes such a list, and `scatter` takes one apart.
 #include "Emit/Kernel/kernel.h"
 
+#include <assert.h>
+
 static bool is_packed(const Emitter *e, Value value) {
   int bits = ty_bits(ty_of(value));
   return (bits == 8 || bits == 16) && node_count(e, value) * bits >= 32;
@@ -53,7 +55,8 @@ static Node **scatter_value(Emitter *e, Value value, Node **nodes) {
     unpack(e->b, (Words){used, TY_I32, nodes}, ty_of(value), count, values);
   }
   bind_nodes(e, value, values);
-  return nodes + used;
+  assert(nodes || !used);
+  return used ? nodes + used : nodes;
 }
 
 static void scatter_counters(Emitter *e, Op control, Node **nodes) {

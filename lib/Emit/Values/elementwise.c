@@ -104,7 +104,7 @@ static Node *from_table(Emitter *e, OpKind kind, int count, Node **in) {
 
 static Node *one_element(Emitter *e, Op op, OpKind kind, Ty to, int count, Node **in) {
   Builder *b = e->b;
-  Node *x = in[0], *y = count > 1 ? in[1] : NULL;
+  Node *x = in[0], *y = in[count > 1 ? 1 : 0];
   switch (kind) {
   case OP_NATURAL: return x;
   case OP_ADDI: return add(b, x, y);

@@ -3,6 +3,7 @@
 #include "Emulator/Copy/tensor_map.h"
 #include "Emulator/Scalar/scalar.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -158,6 +159,7 @@ static void find_pixel(const Warp *warp, unsigned lane, const TensorMap *map, ui
                        int64_t *position) {
   const Form *form = warp->in->detail;
   int64_t steps = row;
+  assert(map->last_dimension < MAX_RANK); // As emu_read_tensor_map has checked.
   for (unsigned i = 1; i < map->last_dimension; i++) {
     int64_t stride = map->element_strides[i], start = coordinate(warp, lane, i),
             lower = map->lower_corner[i - 1];

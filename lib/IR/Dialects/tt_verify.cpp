@@ -382,7 +382,7 @@ LogicalResult AtomicRMWOp::verify() {
   Update update = getAtomicRmwOp();
   Type type = element(getVal());
   bool takes_floats = update == Update::K_fadd || (*this)->hasAttr("tile.of_floats");
- if (update == Update::K_exch || (takes_floats ? isa<FloatType>(type) : isa<IntegerType>(type)))
+  if (update == Update::K_exch || (takes_floats ? isa<FloatType>(type) : isa<IntegerType>(type)))
     return success();
   return emitOpError("cannot apply ") << stringifyUpdate(update) << " to " << type;
 }

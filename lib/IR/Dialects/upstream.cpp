@@ -1,6 +1,6 @@
 // MLIR's own transformations, which its C API offers only as whole passes, or not at all.
-#include "IR/glue.h"
 #include "IR/Dialects/tt_dialect.h"
+#include "IR/glue.h"
 
 #include <mlir/CAPI/IR.h>
 #include <mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h>
