@@ -124,6 +124,8 @@ def runnable(command):
 def environment(home):
     env = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS"))}
     paths = {"PATH": f"{ROOT}/build/bin:{env['PATH']}", "HOME": str(home), "PYTHONPATH": str(home / "site")}
+    # A cached kernel names the source file of the run that compiled it, which may be gone by now.
+    paths["TRITON_CACHE_DIR"] = str(home / "triton-cache")
     return env | paths | {"CUDA_VISIBLE_DEVICES": ""}
 
 
