@@ -10,7 +10,7 @@ enum { CALENDAR_SLOTS = 1024 };
 
 // Shared memory also serves work that was started earlier and has not begun, so it needs a calendar.
 typedef struct {
-  int64_t slots[CALENDAR_SLOTS]; // Which slot of time each entry is for now,
+  int64_t slots[CALENDAR_SLOTS]; // The slot of time that each entry holds,
   float used[CALENDAR_SLOTS];    // and how many of its cycles are taken.
 } Calendar;
 

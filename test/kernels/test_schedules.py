@@ -66,3 +66,9 @@ def test_explain_names_the_runner_up(tmp_path):
 
 def test_a_kernel_with_no_loads_to_run_ahead_has_no_schedule(tmp_path):
     assert report(Subject("layer_norm", 90, tmp_path))["schedule"] is None
+
+
+def test_a_sum_stays_in_its_columns_from_one_loop_to_the_next(tmp_path):
+    """128 columns of output, 32 of weights and the issuer's 64 of scores. With a second output, it would take 512."""
+    said = report(Subject("attention_head-128-fp16-128x64-8", 100, tmp_path))
+    assert "an issuer" in said["schedule"].partition(";")[0] and said["tmem_columns"] == 256

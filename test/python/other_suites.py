@@ -118,7 +118,7 @@ class Sample:
             self.record(case=item.nodeid, outcome="failed", why="it ended the process, or went over the time limit")
             self.reports, self.text_assertions, start = [], [], time.process_time()
             signal.setitimer(signal.ITIMER_PROF, self.options.limit)
-            item.ihook.pytest_runtest_protocol(item=item, nextitem=item.session)  # The session's fixtures stay.
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=item.session)  # So fixtures outlive the test.
             signal.setitimer(signal.ITIMER_PROF, 0)
             report = next((report for report in self.reports if not report.passed), self.reports[0])
             crash = getattr(report.longrepr, "reprcrash", None)

@@ -45,7 +45,7 @@ typedef struct {
   Map recipes, nodes, type_numbers;
   VEC(MlirType) types;
   VEC(Node *) deferred;
-  bool hoists_nothing; // For now, nodes become ops where they are needed.
+  bool hoists_nothing; // While set, nodes become ops where they are needed.
 } Builder;
 
 void builder_start(Builder *b, Compile *c, MlirBlock entry);
