@@ -190,6 +190,7 @@ def _changes(emulator: Emulator) -> Iterator[Change]:
     yield from each_replaced(torch.Tensor, _tensor_members())
     yield from standing_in(torch.cuda, _cuda_functions(properties))
     yield from each_replaced(torch.cuda, {"Stream": _Stream, "Event": Event, "device": _Scope})
+    yield replaced(torch.accelerator, "device_index", _Scope)
 
 
 def cuda_on_cpu(emulator: Emulator) -> Change:

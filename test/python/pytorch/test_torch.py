@@ -64,7 +64,7 @@ def test_fake_cuda(emulate):
     before = torch.cuda.is_available()
     emulate(120, fake_cuda=True)
     x, y, out = torch.ones(16, device="cuda"), torch.ones(16).cuda(), torch.zeros(16).to("cuda:0")
-    with torch.cuda.device(x.device):
+    with torch.cuda.device(x.device), torch.accelerator.device_index(x.device.index):
         add[(1,)](x, y, out, 16, 16)
     assert out.is_cuda and out.sum() == 32 and torch.cuda.get_device_capability() == (12, 0)
     assert torch.cuda.get_device_properties(0).max_threads_per_multi_processor == 1536
