@@ -1,6 +1,7 @@
 #include "Toolchain/process.h"
 
 #include "Support/clock.h"
+#include "Support/heap.h"
 #include "Support/text.h"
 
 #include <dotptx/dotptx.h>
@@ -50,7 +51,8 @@ static int start(Arena *arena, const Process *process, const char *folder, int l
                            POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
   char **words = NEW(arena, char *, process->words.count + 1);
   memcpy((void *)words, (const void *)process->words.at, process->words.count * sizeof *words);
-  int error = posix_spawn(child, process->words.at[0], &actions, &attributes, words, environ);
+  int error = posix_spawn(child, process->words.at[0], &actions, &attributes, words,
+                          heap_environment_for_child(arena));
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   return error;

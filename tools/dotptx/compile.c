@@ -1,4 +1,5 @@
 // The commands that write code: compile and link.
+#include "Support/heap.h"
 #include "cli.h"
 
 #include <stdio.h>
@@ -105,6 +106,7 @@ static Status check_outputs(Cli *cli) {
 }
 
 Status command_compile(Cli *cli) {
+  heap_use_huge_pages();
   static const dotptx_emit emits[OUTPUT_BY_NAME] = {
       [OUTPUT_TILE] = DOTPTX_EMIT_TILE, [OUTPUT_NVVM] = DOTPTX_EMIT_NVVM, [OUTPUT_LLVM] = DOTPTX_EMIT_LLVM};
   if (cli->output == OUTPUT_BY_NAME)
