@@ -1,5 +1,8 @@
 #include "IR/kinds.h"
 
+#include "Support/arena.h"
+
+#include <stdatomic.h>
 #include <string.h>
 
 static const struct {
@@ -13,36 +16,36 @@ static const struct {
 #undef OP
 };
 
-// Every pass asks for every op's kind many times, so names are found by hashing. An empty slot is OP_UNKNOWN.
-enum { SLOTS = 1024 };
-static OpKind slots[SLOTS];
-
-static size_t first_slot(const char *name, size_t length) {
-  size_t hash = 0;
-  for (size_t i = 0; i < length; i++)
-    hash = hash * 31 + (unsigned char)name[i];
-  return hash % SLOTS;
+static OpKind kind_by_name(Op op) {
+  MlirStringRef name = mlirIdentifierStr(mlirOperationGetName(op));
+  for (int kind = OP_UNKNOWN + 1; kind < OP_KINDS; kind++)
+    if (table[kind].length == name.length && !memcmp(name.data, table[kind].name, name.length))
+      return (OpKind)kind;
+  return OP_UNKNOWN;
 }
 
-__attribute__((constructor)) static void fill_slots(void) {
-  for (int kind = OP_UNKNOWN + 1; kind < OP_KINDS; kind++) {
-    size_t slot = first_slot(table[kind].name, table[kind].length);
-    while (slots[slot])
-      slot = (slot + 1) % SLOTS;
-    slots[slot] = (OpKind)kind;
-  }
-}
+// Every pass asks for every op's kind many times. The address that identifies an op's C++ class is the same
+// in all contexts, so all threads share one hash table. A slot holds such an address above its kind, or 0.
+enum { KIND_BITS = 8, SLOT_BITS = 11 };
+_Static_assert(OP_KINDS <= 1 << KIND_BITS, "a kind fits in its slot");
+static _Atomic uint64_t slots[1 << SLOT_BITS];
 
 OpKind kind_of(Op op) {
   if (!op.ptr)
     return OP_UNKNOWN;
-  MlirStringRef name = mlirIdentifierStr(mlirOperationGetName(op));
-  for (size_t slot = first_slot(name.data, name.length); slots[slot]; slot = (slot + 1) % SLOTS) {
-    OpKind kind = slots[slot];
-    if (table[kind].length == name.length && !memcmp(name.data, table[kind].name, name.length))
+  uint64_t class = (uintptr_t)mlirOperationGetTypeID(op).ptr;
+  if (!class)
+    return kind_by_name(op);
+  for (size_t at = class * 0x9e3779b97f4a7c15U >> (64 - SLOT_BITS);; at = (at + 1) % COUNT_OF(slots)) {
+    uint64_t slot = atomic_load_explicit(&slots[at], memory_order_relaxed);
+    if (slot >> KIND_BITS == class)
+      return (OpKind)(slot % (1 << KIND_BITS));
+    if (!slot) {
+      OpKind kind = kind_by_name(op);
+      atomic_compare_exchange_strong(&slots[at], &slot, class << KIND_BITS | kind);
       return kind;
+    }
   }
-  return OP_UNKNOWN;
 }
 
 const char *op_name(OpKind kind) { return table[kind].name; }

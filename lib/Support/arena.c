@@ -52,10 +52,13 @@ char *arena_string(Arena *arena, const char *text, size_t length) {
 }
 
 char *arena_vformat(Arena *arena, const char *format, va_list args) {
+  char brief[512]; // Formatting is slow, and most texts need it only once.
   va_list again;
   va_copy(again, args);
-  size_t size = (size_t)vsnprintf(NULL, 0, format, again) + 1;
+  size_t size = (size_t)vsnprintf(brief, sizeof brief, format, again) + 1;
   va_end(again);
+  if (size <= sizeof brief)
+    return arena_copy(arena, brief, size);
   char *text = arena_alloc(arena, size);
   (void)vsnprintf(text, size, format, args);
   return text;

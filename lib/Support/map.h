@@ -17,11 +17,7 @@ void **map_slot(Map *map, const void *key, size_t key_bytes);
 void *map_find(const Map *map, const void *key, size_t key_bytes); // NULL if absent.
 
 // The same, for maps whose keys are addresses.
-static inline void *map_get(const Map *map, const void *key) {
-  return map_find(map, (const void *)&key, sizeof key);
-}
-static inline void map_set(Map *map, const void *key, void *value) {
-  *map_slot(map, (const void *)&key, sizeof key) = value;
-}
+void *map_get(const Map *map, const void *key);
+void map_set(Map *map, const void *key, void *value);
 
 #endif

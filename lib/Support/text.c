@@ -22,8 +22,13 @@ void text_append(Text *text, const char *chars, size_t length) {
 void text_printf(Text *text, const char *format, ...) {
   va_list args;
   va_start(args, format);
-  size_t length = (size_t)vsnprintf(NULL, 0, format, args);
+  size_t room = text->capacity - text->length;
+  size_t length = (size_t)vsnprintf(room ? text->chars + text->length : NULL, room, format, args);
   va_end(args);
+  if (length < room) {
+    text->length += length;
+    return;
+  }
   va_start(args, format);
   (void)vsnprintf(extend(text, length), length + 1, format, args);
   va_end(args);
