@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from dotptx._stand_ins import untouched_bytes
+from dotptx.triton._arrays import as_tensor
 
 ROOT = Path(__file__).resolve().parents[2]
 FOLDER = ROOT / "build/production"
@@ -87,7 +88,7 @@ class Launch:
             if isinstance(value, Tensor):
                 return memories[value.storage][value.offset :]
             if isinstance(value, SimpleNamespace):
-                return SimpleNamespace(**vars(value) | {"base": make(value.base)})
+                return SimpleNamespace(**vars(value) | {"base": as_tensor(make(value.base))})
             return tuple(map(make, value)) if isinstance(value, tuple) else value
 
         return make(self.args), memories

@@ -52,7 +52,7 @@ class Recorder:
             if kind == "constexpr" or value is None:
                 return None
             if kind.startswith("tensordesc"):
-                return SimpleNamespace(**vars(value) | {"base": describe("*", value.base)})
+                return SimpleNamespace(**vars(value) | {"base": describe("*", value.base), "shape": list(value.shape)})
             if not kind.startswith("*"):
                 return value
             tensor = value.base if isinstance(value, TensorWrapper) else value.data
