@@ -36,10 +36,18 @@ typedef struct {
   BitMap copiers; // For a buffer that cp.async fills: from a thread and a register to an offset in a slot.
 } Resource;
 
+// What came of a walk through an inner loop that left it as it was. Without these, the walks to a fixed point
+// would multiply with each level of loops.
+typedef struct {
+  const uint8_t *flags; // After the loop.
+  Op needy;             // Null if no op needed a barrier.
+} Walk;
+
 typedef struct {
   Compile *c;
   VEC(Resource) resources;
   Map numbers;  // From an op to its resource.
+  Map *walks;   // From a loop to a Map, from the flags before it and `probing`, to a Walk.
   bool probing; // Only say whether a barrier would be needed.
   bool changed;
   Op needy; // The last op that needed one.
@@ -169,6 +177,11 @@ static void check(const Sync *s, const State *state, size_t number, int access, 
   }
 }
 
+static void forget_walks_around(const Sync *s, Op barrier) {
+  for (Op outer = parent_of(barrier); kind_of(outer) != OP_FUNC; outer = parent_of(outer))
+    map_set(s->walks, outer.ptr, NULL);
+}
+
 static void satisfy(Sync *s, State *state, Op op, Need need) {
   if (!need.barrier && !need.proxy_fence && !need.tensor_fence)
     return;
@@ -183,6 +196,7 @@ static void satisfy(Sync *s, State *state, Op op, Need need) {
     set_flag(barrier, ATTR_PROXY_FENCE);
   if (need.tensor_fence)
     set_flag(barrier, ATTR_TENSOR_FENCE);
+  forget_walks_around(s, barrier);
   // A fence added to an earlier barrier does nothing for the accesses since.
   State since = copy_state(s, state);
   bool earlier = same_op(barrier, state->last_barrier);
@@ -288,7 +302,9 @@ static void fence_own_barrier(const Sync *s, const State *entry, Op loop) {
   if (is_null(own) || has_attr(own, ATTR_TENSOR_FENCE) || needs_nothing(s, entry, loop))
     return;
   set_flag(own, ATTR_TENSOR_FENCE);
-  if (!needs_nothing(s, entry, loop))
+  if (needs_nothing(s, entry, loop))
+    forget_walks_around(s, own);
+  else
     remove_attr(own, ATTR_TENSOR_FENCE);
 }
 
@@ -324,6 +340,33 @@ static void visit_loop(Sync *s, State *state, Op loop) {
   join_into(s, state, &exit);
 }
 
+static void visit_inner_loop(Sync *s, State *state, Op loop) {
+  Arena *arena = s->c->arena;
+  size_t count = s->resources.count;
+  Map *walks = map_get(s->walks, loop.ptr);
+  if (!walks)
+    map_set(s->walks, loop.ptr, walks = arena_copy(arena, &(Map){.arena = arena}, sizeof(Map)));
+  uint8_t *key = memcpy(NEW(arena, uint8_t, count + 1), state->flags, count);
+  key[count] = s->probing;
+  const Walk *known = map_find(walks, key, count + 1);
+  if (known) {
+    *state = (State){memcpy(state->flags, known->flags, count), {0}};
+    if (!is_null(known->needy)) {
+      s->changed = true;
+      s->needy = known->needy;
+    }
+    return;
+  }
+  bool changed_before = s->changed;
+  s->changed = false;
+  visit_loop(s, state, loop);
+  if (s->probing || !s->changed) {
+    Walk walk = {copy_state(s, state).flags, s->changed ? s->needy : (Op){0}};
+    *map_slot(walks, key, count + 1) = arena_copy(arena, &walk, sizeof walk);
+  }
+  s->changed |= changed_before;
+}
+
 static void visit_if(Sync *s, State *state, Op op) {
   State other = copy_state(s, state);
   state->last_barrier = (Op){0};
@@ -336,7 +379,7 @@ static void visit_op(Sync *s, State *state, Op op) {
   Need need = {0};
   switch (kind_of(op)) {
   case OP_FOR:
-  case OP_WHILE: visit_loop(s, state, op); break;
+  case OP_WHILE: (loop_depth(op) ? visit_inner_loop : visit_loop)(s, state, op); break;
   case OP_IF: visit_if(s, state, op); break;
   case OP_SYNC: pass_barrier(s, state, op); break;
   case OP_SPECIALIZE: // It begins with a barrier, and channels order all that its regions do.
@@ -394,6 +437,7 @@ static void visit_kernel(Sync *s, Op func) {
     add_resource(s, op);
     add_scratch(s, op);
   }
+  s->walks = arena_copy(s->c->arena, &(Map){.arena = s->c->arena}, sizeof(Map));
   State state = {NEW(s->c->arena, uint8_t, s->resources.count), {0}};
   visit_block(s, &state, body_of(func));
 }
