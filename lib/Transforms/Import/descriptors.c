@@ -140,8 +140,8 @@ typedef struct {
 } Span;
 
 static Value hoped_to_be_aligned(Cursor at, Value scalar, const Shape *shape, int bits) {
-  Value holds =
-      create_compare(at, CMP_EQ, create_with(at, OP_ANDI, scalar, low_mask(bits)), create_i32(at, 0));
+  Value zero = create_i32(at, 0);
+  Value holds = create_compare(at, CMP_EQ, create_with(at, OP_ANDI, scalar, low_mask(bits)), zero);
   Value splat = create_splat(at, scalar, shape);
   Value hoped = create_value(at, OP_NATURAL, type_of(splat), VALUES(splat, holds));
   set_int(definer(hoped), ATTR_MULTIPLE, 1 << bits);
@@ -177,8 +177,8 @@ static void pick_rows(Cursor at, Op access, Value stride, const Shape *shape, Bl
   Value rows = create_int_resize(at, get_x_offsets(access), TY_I32);
   Shape line = shape_of(rows);
   Value end = field(at, get_descriptor(access), extent_field(0), element_type(type_of(rows)), 0);
-  Value offsets =
-      create_binary(at, OP_MULI, create_int_resize(at, rows, TY_I64), create_splat(at, stride, &line));
+  Value strides = create_splat(at, stride, &line);
+  Value offsets = create_binary(at, OP_MULI, create_int_resize(at, rows, TY_I64), strides);
   block->mask = create_along(at, create_compare(at, CMP_ULT, rows, create_splat(at, end, &line)), shape, 0);
   block->pointers = create_binary(at, OP_ADDPTR, block->pointers, create_along(at, offsets, shape, 0));
 }
@@ -204,9 +204,10 @@ static Block address_block(Cursor at, const AxisTable *axes, Op access, Shape sh
     Span span = span_of(at, axes, access, &shape, dim);
     Value offsets = create_binary(at, OP_ADDI, span.first, create_iota(at, &shape, dim));
     block.mask = create_both(at, block.mask, create_compare(at, CMP_ULT, offsets, span.end));
-    if (stride.ptr)
-      offsets = create_binary(at, OP_MULI, create_int_resize(at, offsets, TY_I64),
-                              create_splat(at, stride, &shape));
+    if (stride.ptr) {
+      Value strides = create_splat(at, stride, &shape);
+      offsets = create_binary(at, OP_MULI, create_int_resize(at, offsets, TY_I64), strides);
+    }
     block.pointers = create_binary(at, OP_ADDPTR, block.pointers, offsets);
   }
   return block;

@@ -73,14 +73,16 @@ static Extent sum(Prover *p, Extent x, Extent y) {
 }
 
 static Extent negated(const Prover *p, Extent x) {
-  return (Extent){create_binary(p->at, OP_SUBI, number_like(p, x.first, 0), plus(p, x.first, x.span)),
-                  x.span};
+  Value last = plus(p, x.first, x.span);
+  return (Extent){create_binary(p->at, OP_SUBI, number_like(p, x.first, 0), last), x.span};
 }
 
 static Extent scaled(Prover *p, Extent x, Value factor) {
   int64_t number, span;
-  if (constant_bits(factor, &number) && number < 0 && number > INT32_MIN)
-    return scaled(p, negated(p, x), number_like(p, factor, -number));
+  if (constant_bits(factor, &number) && number < 0 && number > INT32_MIN) {
+    Value magnitude = number_like(p, factor, -number);
+    return scaled(p, negated(p, x), magnitude);
+  }
   Extent extent = {times(p, x.first, factor), times(p, x.span, factor)};
   if (is_zero(x.span))
     return extent;
@@ -95,8 +97,8 @@ static Extent scaled(Prover *p, Extent x, Value factor) {
 
 // For an op whose result never falls as `x` rises.
 static Extent monotone(Prover *p, OpKind kind, Extent x, Value scalar) {
-  Value last = natural_last(p, x);
-  return between(p, create_binary(p->at, kind, x.first, scalar), create_binary(p->at, kind, last, scalar));
+  Value last = create_binary(p->at, kind, natural_last(p, x), scalar);
+  return between(p, create_binary(p->at, kind, x.first, scalar), last);
 }
 
 static Extent of_binary(Prover *p, OpKind kind, Extent x, Extent y) {

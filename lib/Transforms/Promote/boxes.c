@@ -322,11 +322,11 @@ static bool add_mask(Survey *s, Value mask, const BitMap *index) {
   switch (kind_of(op)) {
   case OP_ANDI: return add_mask(s, get_lhs(op), index) && add_mask(s, get_rhs(op), index);
   case OP_CMPI: return add_comparison(s, op, index);
-  case OP_SPLAT:
-    tighten(
-        s, &s->box->end[0], OP_MINUI,
-        create_select(s->at, get_src(op), create_i32(s->at, 1 << s->shape.bits[0]), create_i32(s->at, 0)));
+  case OP_SPLAT: {
+    Value none = create_i32(s->at, 0), all = create_i32(s->at, 1 << s->shape.bits[0]);
+    tighten(s, &s->box->end[0], OP_MINUI, create_select(s->at, get_src(op), all, none));
     return true;
+  }
   default: return false;
   }
 }

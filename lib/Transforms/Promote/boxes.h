@@ -40,8 +40,8 @@ typedef struct {
 Reason create_box(Compile *c, Ranges *ranges, Op access, Box *box);
 
 static inline Value create_is_multiple(Cursor at, Value x, int power_of_two) {
-  return create_compare(at, CMP_EQ, create_with(at, OP_ANDI, x, power_of_two - 1),
-                        create_constant(at, type_of(x), 0));
+  Value zero = create_constant(at, type_of(x), 0);
+  return create_compare(at, CMP_EQ, create_with(at, OP_ANDI, x, power_of_two - 1), zero);
 }
 bool may_divide_by_zero(Op op);
 

@@ -176,11 +176,11 @@ static void create_coordinates(Compile *c, Candidate *it) {
   int bytes = pointee_bytes(it->box.corner), unit = VECTOR_BYTES / bytes;
   coordinates[ROWS] = create_coordinate(at, it, it->rows);
   coordinates[COLUMNS] = create_coordinate(at, it, it->columns);
-  Value skipped = create_binary(
-      at, OP_ADDI, create_binary(at, OP_MULI, create_int_resize(at, coordinates[ROWS], TY_I64), stride),
-      create_int_resize(at, coordinates[COLUMNS], TY_I64));
-  Value corner = create_binary(at, OP_ADDI, create_address(at, it->box.corner),
-                               create_with(at, OP_MULI, create_base(at, it), -1));
+  Value column = create_int_resize(at, coordinates[COLUMNS], TY_I64);
+  Value row_start = create_binary(at, OP_MULI, create_int_resize(at, coordinates[ROWS], TY_I64), stride);
+  Value skipped = create_binary(at, OP_ADDI, row_start, column);
+  Value minus_base = create_with(at, OP_MULI, create_base(at, it), -1);
+  Value corner = create_binary(at, OP_ADDI, create_address(at, it->box.corner), minus_base);
   Value place = create_binary(at, OP_ADDI, corner, create_with(at, OP_MULI, skipped, -bytes));
   coordinates[FAR] = create_int_resize(at, create_with(at, OP_SHRUI, place, FAR_BITS), TY_I32);
   coordinates[NEAR] =

@@ -34,7 +34,8 @@ void keep_narrow_copies_out(Compile *c, Op loop, OpList producers) {
     return;
   Slice slice = slice_for(c, loop, producers);
   Value lower = get_lower_bound(loop), upper = get_upper_bound(loop);
-  Value one_trip = create_select(at, create_runs(at, loop), create_with(at, OP_ADDI, lower, 1), lower);
+  Value second = create_with(at, OP_ADDI, lower, 1);
+  Value one_trip = create_select(at, create_runs(at, loop), second, lower);
   ValueList inits = list_operands(c, get_inits(loop));
   Op outer = create_for(at, lower, create_select(at, holds, one_trip, upper), get_step(loop));
   outer = add_carried(c, outer, (int)inits.count, inits.at);

@@ -247,7 +247,7 @@ static bool merge_loads(Compile *c, Op branch, int index) {
   Cursor at = before(c, branch);
   at.loc = loc_of(a);
   Value pointer = either(at, branch, get_ptr(a), get_ptr(b)), other = merged_other(at, branch, a, b);
-  Value mask = either(at, branch, mask_of(at, a), mask_of(at, b));
+  Value mask_b = mask_of(at, b), mask = either(at, branch, mask_of(at, a), mask_b);
   Op merged = copy_op(at, a);
   set_ptr(merged, pointer);
   set_mask(merged, mask);
