@@ -275,6 +275,25 @@ def test_known_values(shell, instruction, rows):
     assert_same(values(got, "f32"), list(map(float, expected)), inputs)
 
 
+CUDA_NAN, QUIET, ONE, F64_INF = 0xFFF8 << 48, 1 << 51, 0x3FF << 52, 0x7FF << 52
+QUIET_5, SIGNALLING_7 = F64_INF | QUIET | 5, F64_INF | 7
+F64_NANS = [
+    ("sub.f64 D, A, B", [(F64_INF, F64_INF, CUDA_NAN), (QUIET_5, SIGNALLING_7, QUIET_5), (ONE, QUIET_5, QUIET_5)]),
+    ("mul.f64 D, A, B", [(F64_INF, 0, CUDA_NAN), (SIGNALLING_7, QUIET_5, SIGNALLING_7 | QUIET)]),
+    ("fma.rn.f64 D, A, B, C", [(F64_INF, 0, QUIET_5, QUIET_5), (ONE, QUIET_5, SIGNALLING_7, QUIET_5), (0, F64_INF, 0, CUDA_NAN)]),
+    ("div.rz.f64 D, A, B", [(0, 0, CUDA_NAN), (ONE, ONE, ONE)]),
+    ("sqrt.rn.f64 D, A", [(ONE | 1 << 63, CUDA_NAN), (SIGNALLING_7, SIGNALLING_7 | QUIET)]),
+    ("st.global.b64 [%row], A; red.global.add.f64 [%row], B; ld.global.b64 D, [%row]",
+     [(F64_INF, F64_INF | 1 << 63, CUDA_NAN), (QUIET_5, SIGNALLING_7, QUIET_5)]),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("instruction", "rows"), F64_NANS, ids=[row[0] for row in F64_NANS])
+def test_f64_nans_are_not_the_hosts(shell, instruction, rows):
+    *inputs, expected = np.array(rows, np.uint64).T.copy()
+    assert list(map(hex, evaluate(shell, instruction, 64, *inputs))) == list(map(hex, expected))
+
+
 APPROXIMATE = {"ex2": np.exp2, "lg2": np.log2, "sin": np.sin, "cos": np.cos, "tanh": np.tanh, "rsqrt": lambda x: x**-0.5,
                "sqrt": np.sqrt, "rcp": lambda x: 1 / x}  # fmt: skip
 

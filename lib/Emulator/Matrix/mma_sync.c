@@ -91,9 +91,11 @@ static void multiply_f64(Warp *warp, const Instr *in) {
     for (unsigned lane = 0; lane < LANES; lane++) {
       unsigned column = lane % 4 * 2 + i % 2;
       double sum = as_double(source(warp, in, form->c_start + i)[lane]);
-      for (unsigned k = 0; k < form->k; k++)
-        sum = fma(as_double(source(warp, in, k / 4 * (form->m / 8) + i / 2)[lane / 4 * 4 + k % 4]),
-                  as_double(source(warp, in, form->b_start + k / 4)[column * 4 + k % 4]), sum);
+      for (unsigned k = 0; k < form->k; k++) {
+        double a = as_double(source(warp, in, k / 4 * (form->m / 8) + i / 2)[lane / 4 * 4 + k % 4]);
+        double b = as_double(source(warp, in, form->b_start + k / 4)[column * 4 + k % 4]);
+        sum = with_f64_nan(fma(a, b, sum), a, b, sum);
+      }
       results[i][lane] = double_bits(sum);
     }
   }

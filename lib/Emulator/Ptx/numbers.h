@@ -91,5 +91,12 @@ static inline uint64_t float_bits(float value) {
   uint32_t bits = (FloatBits){.value = value}.bits;
   return value == value ? bits : INT32_MAX;
 }
+// Hosts differ in which NaN an operation gives. An f64 one keeps the payload of its first NaN operand, and
+// otherwise gives CUDA's own NaN.
+static inline double with_f64_nan(double result, double a, double b, double c) {
+  const uint64_t quiet = UINT64_C(1) << 51, cuda_nan = UINT64_C(0xFFF8) << 48;
+  double first = a != a ? a : b != b ? b : c;
+  return result == result ? result : as_double(first != first ? double_bits(first) | quiet : cuda_nan);
+}
 
 #endif

@@ -11,7 +11,7 @@ static uint64_t combine_floats(AtomicOp op, const Type *type, uint64_t old, uint
   double result = op == ATOMIC_ADD                                             ? a + b
                   : isnan(b) || (!isnan(a) && a_is_less == (op == ATOMIC_MIN)) ? a
                                                                                : b;
-  return emu_encode_float(type, result, ROUND_NEAREST, false);
+  return emu_encode_float(type, with_f64_nan(result, a, b, 0), ROUND_NEAREST, false);
 }
 
 uint64_t emu_combine(AtomicOp op, const Type *type, uint64_t old, uint64_t operand) {

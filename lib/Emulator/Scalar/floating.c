@@ -115,6 +115,9 @@ VECTORIZED static void compute(Warp *warp, const Instr *in) {
     evaluate_apart(warp, in, x, numbers);
     if (in->rounding != ROUND_NEAREST)
       emu_set_host_rounding(ROUND_NEAREST);
+    if (in->type->bits == 64)
+      for (unsigned lane = 0; lane < LANES; lane++)
+        numbers[lane] = with_f64_nan(numbers[lane], x[0][lane], x[1][lane], x[2][lane]);
     emu_encode_row(in, numbers, shift, flushes, results);
   }
   emu_write(warp, in->dst[0], results);
