@@ -31,6 +31,20 @@ void process_add_words(Arena *arena, Process *process, const char *const *words,
     PUSH(arena, process->words, words[i]);
 }
 
+// glibc has this from 2.29. Before that, a shell must enter the folder.
+extern int spawn_in_folder(posix_spawn_file_actions_t *actions,
+                           const char *folder) __asm__("posix_spawn_file_actions_addchdir_np")
+    __attribute__((weak));
+
+static char **command_line(Arena *arena, const Process *process, const char *folder) {
+  Process whole = {0};
+  if (!spawn_in_folder && access(process->words.at[0], X_OK) == 0)
+    ADD_WORDS(arena, &whole, "/bin/sh", "-c", "cd -- \"$0\" >/dev/null && exec \"$@\"", folder);
+  process_add_words(arena, &whole, process->words.at, process->words.count);
+  PUSH(arena, whole.words, NULL);
+  return (char **)whole.words.at;
+}
+
 // The child leads a process group, so that what it starts can be stopped with it. It inherits no ignored or
 // blocked signal.
 static int start(Arena *arena, const Process *process, const char *folder, int log, pid_t *child) {
@@ -39,7 +53,8 @@ static int start(Arena *arena, const Process *process, const char *folder, int l
   posix_spawn_file_actions_adddup2(&actions, log, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addchdir_np(&actions, folder);
+  if (spawn_in_folder)
+    spawn_in_folder(&actions, folder);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t all, none;
@@ -49,10 +64,8 @@ static int start(Arena *arena, const Process *process, const char *folder, int l
   posix_spawnattr_setsigmask(&attributes, &none);
   posix_spawnattr_setflags(&attributes,
                            POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-  char **words = NEW(arena, char *, process->words.count + 1);
-  memcpy((void *)words, (const void *)process->words.at, process->words.count * sizeof *words);
-  int error = posix_spawn(child, process->words.at[0], &actions, &attributes, words,
-                          heap_environment_for_child(arena));
+  char **words = command_line(arena, process, folder);
+  int error = posix_spawn(child, words[0], &actions, &attributes, words, heap_environment_for_child(arena));
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   return error;

@@ -1,4 +1,4 @@
-// Runs a program with no shell, within limits, and leaves nothing of it behind.
+// Runs a program with its words as they are, within limits, and leaves nothing of it behind.
 #ifndef DOTPTX_TOOLCHAIN_PROCESS_H
 #define DOTPTX_TOOLCHAIN_PROCESS_H
 
