@@ -1,7 +1,7 @@
 # A few lines over CMake. Each target first fetches what it lacks: see docs/setup.md.
 PREFIX ?= /usr/local
 WITH_DEPS = third_party/with-deps
-.PHONY: all demo test test-tritons test-torch generate sanitize fuzz lint bench gpu-bench gpu-kit wheel test-wheel install clean
+.PHONY: all demo test test-tritons test-torch generate sanitize fuzz lint bench gpu-bench gpu-kit wheel test-wheel test-arm test-arm-runtime install clean
 .NOTPARALLEL:
 
 all:
@@ -67,13 +67,20 @@ gpu-kit: all
 	@third_party/setup.sh demo
 	@$(WITH_DEPS) python test/gpu/make_kit.py build/dotptx-gpu-kit.tar.gz
 
-wheel:
-	@third_party/setup.sh demo
-	@rm -rf build/dist
-	@$(WITH_DEPS) python -m pip wheel --quiet --disable-pip-version-check --no-deps -w build/dist -Cbuild-dir=build/wheel .
+wheel: $(if $(REUSE),all)
+	@third_party/setup.sh wheel
+	@$(WITH_DEPS) .ci/wheel
 
 test-wheel: wheel
-	@$(WITH_DEPS) python test/python/check_wheel.py build/dist/*.whl
+	@$(WITH_DEPS) python test/python/check_wheel.py build/dist/*.whl $(CHECKS)
+
+test-arm-runtime: all
+	@third_party/setup.sh cross
+	@$(WITH_DEPS) .ci/arm-runtime
+
+test-arm: all
+	@third_party/setup.sh test arm
+	@.ci/arm
 
 install: all
 	@$(WITH_DEPS) cmake --install build --strip --prefix "$(PREFIX)"

@@ -23,6 +23,17 @@ foreach(pair "ZLIB::ZLIB;z" "zstd::libzstd_shared;zstd")
   endif()
 endforeach()
 
+# What glibc a program needs is settled when it is linked.
+set(DOTPTX_OLD_GLIBC "" CACHE PATH "The root of an older system, whose C library the wheel is linked against")
+if(DOTPTX_OLD_GLIBC)
+  set(old ${DOTPTX_OLD_GLIBC})
+  add_library(dotptx_newer_glibc OBJECT ${CMAKE_CURRENT_LIST_DIR}/newer_glibc.c)
+  foreach(target dotptx_shared dotptx_wheel dotptx-opt)
+    target_link_options(${target} PRIVATE --sysroot=${old} -B${old}/usr/lib64 -L${old}/usr/lib64 -L${old}/lib64 -static-libgcc)
+    target_link_libraries(${target} PRIVATE dotptx_newer_glibc pthread rt dl)
+  endforeach()
+endif()
+
 install(TARGETS dotptx_wheel dotptx-opt DESTINATION dotptx/bin COMPONENT wheel)
 install(TARGETS dotptx_shared DESTINATION dotptx/lib COMPONENT wheel)
 install(DIRECTORY include/dotptx DESTINATION dotptx/include COMPONENT wheel)

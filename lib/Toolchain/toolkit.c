@@ -31,7 +31,7 @@ static const struct {
 
 // Where each kind lies under a root. The root may also be the folder itself.
 static const char *const folders[] = {[PROGRAM] = "{bin/,}",
-                                      [LIBRARY] = "{lib64/,lib/,lib/x86_64-linux-gnu/,}",
+                                      [LIBRARY] = "{lib64/,lib/,lib/{x86_64,aarch64}-linux-gnu/,}",
                                       [DATA] = "{nvvm/libdevice/,lib/}"};
 
 static Strings list_variable(Arena *arena, const char *name) {
