@@ -10,7 +10,9 @@
 typedef struct {
   Arena arena;
   const Target *target;
-  bool is_fallback; // It gives only PTX.
+  bool is_fallback;       // It gives only PTX.
+  bool is_unnamed;        // It comes of "portable".
+  const Target *replaced; // What was wanted, if `target` stands in for it.
   const dotptx_kernel *kernel;
   dotptx_kernel *compiled; // The same, if it is the task's to free.
   Assembled cubin;
@@ -25,9 +27,7 @@ typedef struct {
   dotptx_options options;
 } Build;
 
-static void do_task(void *context, size_t index) {
-  const Build *build = context;
-  Task *task = &build->tasks.at[index];
+static void build_image(const Build *build, Task *task) {
   if (!task->kernel) {
     dotptx_options options = build->options;
     options.target = task->target->name;
@@ -43,6 +43,23 @@ static void do_task(void *context, size_t index) {
     task->error = error_new(DOTPTX_BAD_INPUT, "a fat binary cannot be relocatable");
   if (!task->error && !task->is_fallback)
     task->error = kernel_assemble(&task->arena, build->compiler, task->kernel, NULL, &task->cubin);
+}
+
+// A portable build does not fail for a chip that is newer than the assemblers, if older code runs on it.
+static void do_task(void *context, size_t index) {
+  const Build *build = context;
+  Task *task = &build->tasks.at[index];
+  build_image(build, task);
+  if (!task->is_unnamed || !task->target->stand_in || !task->error ||
+      dotptx_error_get_kind(task->error) != DOTPTX_ASSEMBLER_MISMATCH)
+    return;
+  const Target *wanted = task->target, *older = target_parse(wanted->stand_in);
+  if (cubin_refusal(target_arch(older), target_arch(wanted)))
+    return;
+  dotptx_error_free(task->error);
+  dotptx_kernel_free(task->compiled);
+  *task = (Task){.arena = task->arena, .target = older, .replaced = wanted};
+  build_image(build, task);
 }
 
 // The first target's, unless only some fail: those are then named, because leaving them out is the user's
@@ -75,6 +92,10 @@ static dotptx_error *bundle_tasks(Build *build, dotptx_binary **out) {
   size_t count = 0;
   bool no_cache = false, keep_log = false;
   FOR_EACH_AT (task, build->tasks) {
+    if (task->replaced)
+      toolchain_warn(toolchain, arena_format(arena, "nothing here assembles %s, so %s gets code for %s; %s",
+                                             task->replaced->name, task->replaced->products,
+                                             task->target->name, target_advice(task->replaced)));
     if (task->error) {
       toolchain_warn(toolchain,
                      arena_format(arena,
@@ -133,24 +154,26 @@ dotptx_error *dotptx_bundle(dotptx_compiler *compiler, const dotptx_kernel *cons
 
 static int rank_of(const Target *target) { return target ? arch_rank(target_arch(target)) : 0; }
 
-static void add_task(Build *build, const Target *target, bool is_fallback) {
+static void add_task(Build *build, Task added) {
   FOR_EACH_AT (task, build->tasks)
-    if (rank_of(task->target) == rank_of(target))
+    if (rank_of(task->target) == rank_of(added.target)) {
+      task->is_unnamed &= added.is_unnamed;
       return;
-  PUSH(&build->arena, build->tasks, (Task){.target = target, .is_fallback = is_fallback});
+    }
+  PUSH(&build->arena, build->tasks, added);
 }
 
 static dotptx_error *add_tasks(Build *build, const char *spelling) {
   if (spelling && strcasecmp(spelling, "portable") == 0) {
     for (const Target *target = targets; target < targets + target_count; target++)
       if (target_in_portable_fatbin(target))
-        add_task(build, target, false);
+        add_task(build, (Task){.target = target, .is_unnamed = true});
     return NULL;
   }
   const dotptx_target *target;
   dotptx_error *error = dotptx_target_find(spelling, &target);
   if (!error)
-    add_task(build, target_row(target), false);
+    add_task(build, (Task){.target = target_row(target)});
   return error;
 }
 
@@ -164,7 +187,7 @@ static void add_fallback(Build *build) {
       newest_plain = task->target;
   }
   if (newest && (!newest_plain || cubin_refusal(target_arch(newest_plain), target_arch(newest))))
-    add_task(build, target_plain_variant(newest), true);
+    add_task(build, (Task){.target = target_plain_variant(newest), .is_fallback = true});
 }
 
 dotptx_error *dotptx_compile_fatbin(dotptx_compiler *compiler, const char *ttir, size_t length,

@@ -64,12 +64,12 @@ typedef struct {
   uint32_t line;
   const uint32_t *reads, *writes; // Registers. Constants are left out, and those of addresses come first.
   uint32_t read_count, write_count, address_reads;
-  uint32_t segment_end; // The first instruction of the next.
-  EmuGroupKind group;   // Of a commit or a wait,
-  uint32_t groups_left; // and how many that wait lets remain.
-  bool reads_shared_a;  // An MMA whose A is in shared memory.
-  uint32_t m, n;        // Of a tcgen05.mma.
-  double runs, acts;    // By all warps: how often it is reached, and how often its guard then holds.
+  uint32_t segment_end;   // The first instruction of the next.
+  EmuGroupKind group;     // Of a commit or a wait,
+  uint32_t groups_left;   // and how many that wait lets remain.
+  bool reads_shared_a;    // An MMA whose A is in shared memory.
+  uint32_t m, n, k_steps; // Of a tcgen05.mma. A step is 32 bytes.
+  double runs, acts;      // By all warps: how often it is reached, and how often its guard then holds.
   EmuTraffic traffic;
 } EmuOp;
 

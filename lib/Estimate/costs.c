@@ -14,7 +14,7 @@ enum {
   SPECIAL_LATENCY = 20,
   BRANCH_CYCLES = 10,
   FENCE_CYCLES = 40,               // For the warp's accesses to shared memory to be over.
-  MMA_K_BITS = 256,                // Of every wgmma and tcgen05.mma, along K.
+  MMA_K_BITS = 256,                // Of a wgmma, and of each step of a tcgen05.mma, along K.
   TENSOR_READ_BYTES_A_CYCLE = 466, // Of tensor memory, from TileSight.
   TENSOR_WRITE_BYTES_A_CYCLE = 1024,
   TENSOR_MEMORY_LATENCY = 40,
@@ -172,9 +172,9 @@ static Cost cost_of_tensor_mma(const Core *core, const EmuOp *op) {
   Operands operands = operands_of(&core->tensor, op->opcode);
   double blocks = strstr(op->opcode, "cta_group::2") ? 2 : 1, k = (double)MMA_K_BITS / operands.bits;
   double rows = blocks > 1 ? op->m / blocks : FULL_ROWS;
-  double read_rows = (op->n + (op->reads_shared_a ? op->m : 0)) / blocks;
+  double read_rows = (op->n + (op->reads_shared_a ? op->m : 0)) / blocks * op->k_steps;
   return (Cost){.cycles = {[UNIT_ISSUE] = 1},
-                .operations = 2.0 * op->m * op->n * k,
+                .operations = 2.0 * op->m * op->n * k * op->k_steps,
                 .later_tensor = (float)(rows * op->n * k / operands.rate),
                 .later_shared = (float)(read_rows * MMA_K_BITS / 8 / core->shared_bytes_a_cycle)};
 }

@@ -24,6 +24,7 @@ const TypeInfo type_info[TY_COUNT] = {
     [TY_E2M1] = {"e2m1", "i8", 8, 1},
     [TY_UE8M0] = {"ue8m0", "i8", 8, 0},
     [TY_UE4M3] = {"ue4m3", "f8E4M3FN", 8, 3},
+    [TY_UE5M3] = {"ue5m3", "i8", 8, 3},
 };
 
 static const struct {

@@ -25,6 +25,7 @@ typedef enum {
   TY_E2M1,
   TY_UE8M0,
   TY_UE4M3,
+  TY_UE5M3,
   TY_COUNT
 } Ty;
 

@@ -48,6 +48,9 @@ static const Fragment
 #define V5(word, suffix, features, ptx, in, out, depth) \
   .instruction = "tcgen05.mma.cta_group::%G.kind::" word suffix, .kind = (word), .gen = &mma_v5, \
   .needs = FEAT_TCGEN05 | (features), .min_ptx = (ptx), .inputs = (in), .accumulators = (out), .k = (depth)
+#define MORE_SCALES FEAT_TCGEN05_MORE_SCALES
+#define V5_DOUBLE(word, suffix, features, in, out) \
+  V5(word, suffix, FEAT_TCGEN05_DOUBLE_K | (features), 88, in, out, 64), .doubles_k = true
 #define V3(in, out, depth, frags) \
   .instruction = "wgmma.mma_async.sync.aligned.m64n%Nk" #depth ".%D.%A.%B", .gen = &mma_v3, .needs = FEAT_WGMMA, \
   .min_ptx = 80, .inputs = (in), .accumulators = (out), .k = (depth), .fragments = (frags)
@@ -63,6 +66,13 @@ static const Fragment
   .min_ptx = 64, .inputs = F16, .accumulators = (out), .m = 16, .n = 16, .k = 4, .fragments = (frags)
 
 const MmaForm mma_forms[] = {
+  {"v5.fp8.k64",            V5_DOUBLE("f8f6f4",   "",                     0,           FP8, F16 | F32)},
+  {"v5.mxfp8.k64",          V5_DOUBLE("mxf8f6f4", ".block_scale.block32", 0,           FP8, F32), SCALED(TY_UE8M0, 32)},
+  {"v5.mxfp4.k128",         V5_DOUBLE("mxf4",     ".block_scale.block32", 0,           FP4, F32), SCALED(TY_UE8M0, 32)},
+  {"v5.nvfp4.k128",         V5_DOUBLE("mxf4nvf4", ".block_scale.block16", 0,           FP4, F32), SCALED(TY_UE4M3, 16)},
+  {"v5.nvfp4.block32.k128", V5_DOUBLE("mxf4nvf4", ".block_scale.block32", MORE_SCALES, FP4, F32), SCALED(TY_UE4M3, 32)},
+  {"v5.fp4.ue5m3.k128",     V5_DOUBLE("mxf4nvf4", ".block_scale.block16", MORE_SCALES, FP4, F32), SCALED(TY_UE5M3, 16)},
+
   {"v5.f16",           V5("f16",      "", 0,               86, F16,  F16 | F32, 16)},
   {"v5.bf16",          V5("f16",      "", 0,               86, BF16, F32,       16)},
   {"v5.tf32",          V5("tf32",     "", 0,               86, TF32, F32,       8)},
@@ -72,6 +82,8 @@ const MmaForm mma_forms[] = {
   {"v5.mxfp4",         V5("mxf4",     ".block_scale.block32", 0, 88, FP4, F32, 32), SCALED(TY_UE8M0, 32)},
   {"v5.nvfp4",         V5("mxf4nvf4", ".block_scale.block16", 0, 88, FP4, F32, 32), SCALED(TY_UE4M3, 16)},
   {"v5.mxfp4.block16", V5("mxf4nvf4", ".block_scale.block16", 0, 88, FP4, F32, 32), SCALED(TY_UE8M0, 16)},
+  {"v5.nvfp4.block32", V5("mxf4nvf4", ".block_scale.block32", MORE_SCALES, 88, FP4, F32, 32), SCALED(TY_UE4M3, 32)},
+  {"v5.fp4.ue5m3",     V5("mxf4nvf4", ".block_scale.block16", MORE_SCALES, 88, FP4, F32, 32), SCALED(TY_UE5M3, 16)},
 
   {"v3.f16",           V3(F16,  F16 | F32, 16, b16_m16k16)},
   {"v3.bf16",          V3(BF16, F32,       16, b16_m16k16)},

@@ -85,6 +85,7 @@ struct MmaForm {
   int m, n, k;                   // m and n are 0 if the plan chooses them.
   Ty scale;
   int scale_block;
+  bool doubles_k;            // It takes no longer than the form with half its K.
   bool serves_unscaled;      // With scales of one, it beats the plain form.
   bool b_rows_contiguous;    // It is only for dots of which that is true.
   const Fragment *fragments; // Of A, B and the accumulator.

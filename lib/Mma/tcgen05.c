@@ -22,6 +22,28 @@ static bool takes_computed_a(const MmaPlan *plan) {
   return !plan->form->scale && (plan->m_bits < TALLEST_M_BITS || 1 << plan->n_bits >= 16);
 }
 
+// By CuTe's atoms. Scales that fill more than a column continue right after those of the instruction's own
+// rows, which is where they are kept only if it covers the whole tile.
+static bool suits_double_k(const MmaPlan *plan) {
+  enum { LEAST_N_BITS = 4 };
+  const int *bits = plan->dot.bits;
+  if (plan->m_bits < TALLEST_M_BITS || plan->n_bits < LEAST_N_BITS)
+    return false;
+  return !plan->form->scale || form_scale_count(plan->form) <= TMEM_COLUMN_BYTES ||
+         (bits[DIM_M] == plan->m_bits && bits[DIM_N] == plan->n_bits && plan->n_bits >= TALLEST_M_BITS);
+}
+
+static int columns_of_scales(const Dot *dot, int dim) {
+  BitMap placement = tensor_memory_scales(dot->bits[dim], dot->bits[DIM_K] + packing_bits(dot->a) -
+                                                              log2_of(dot->scale_block));
+  return tensor_memory_columns(&placement);
+}
+
+static int room_for_accumulator(const Dot *dot) {
+  int taken = dot->scale ? columns_of_scales(dot, DIM_M) + columns_of_scales(dot, DIM_N) : 0;
+  return taken < dot->tmem_columns ? (int)highest_bit((uint32_t)(dot->tmem_columns - taken)) : 0;
+}
+
 static const char *fit(Arena *arena, MmaPlan *plan) {
   const Dot *dot = &plan->dot;
   const char *refusal = refuse_for_warpgroups(arena, plan, dot->scale ? LEAST_SCALED_M : LEAST_M, LEAST_N);
@@ -29,8 +51,10 @@ static const char *fit(Arena *arena, MmaPlan *plan) {
     return refusal;
   plan->m_bits = min_int(dot->bits[DIM_M], TALLEST_M_BITS);
   plan->n_bits = min_int(dot->bits[DIM_N], WIDEST_N_BITS);
+  if (plan->form->doubles_k && !suits_double_k(plan))
+    return "the tile does not suit the form with K doubled";
   int columns = 1 << (dot->bits[DIM_M] - plan->m_bits + dot->bits[DIM_N]);
-  int room = dot->scale ? dot->tmem_columns / 2 : dot->tmem_columns;
+  int room = room_for_accumulator(dot);
   if (columns > room)
     return arena_format(arena, "the accumulator needs %d columns of tensor memory; tcgen05 has %d%s", columns,
                         room, dot->scale ? " beside the scales" : "");

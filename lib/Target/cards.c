@@ -109,6 +109,10 @@ const Card cards[] = {
      .l2_mib = 126, .l2_gb_per_s = 20200, .dram_gb_per_s = 7200, .l2_latency = 400, .dram_latency = 795,
      .sources = "The B200's figures, so its faster fp4 and exponentials and its slower f64 are not seen",
      .trust = UNCHECKED},
+    {"Rubin", "107", &blackwell, 224, .mhz = 2380, .loaded_mhz = 1800, .launch_microseconds = 4,
+     .l2_mib = 126, .l2_gb_per_s = 37000, .dram_gb_per_s = 19800, .l2_latency = 480, .dram_latency = 960,
+     .sources = "SMs from NVIDIA's announcement, and the clock from its rate for fp4; " NOMINAL_DRAM
+                "the SM, L2 and latencies are scaled from the B200's" GUESSED_LOAD, .trust = UNCHECKED},
     {"Thor", "110", &blackwell, 20, .mhz = 1575, .loaded_mhz = 1300, .launch_microseconds = 6,
      .l2_mib = 32, .l2_gb_per_s = 1500, .dram_gb_per_s = 246, .l2_latency = 400, .dram_latency = 900,
      .sources = SHEET NOMINAL_DRAM "L2 and latencies are assumed" GUESSED_LOAD, .trust = UNCHECKED},

@@ -4,7 +4,8 @@
 
 #include "Target/target.h"
 
-// Products a cycle on one SM. Zero where there are no such tensor cores.
+// Products a cycle on one SM. Zero where there are no such tensor cores. An instruction with K doubled takes
+// as long as the plain one, and so has twice these rates.
 typedef struct {
   double f16, f16_into_f16, tf32, f64, int8, fp8, scaled_fp8, fp4;
 } TensorRates;

@@ -75,6 +75,7 @@ const char *target_losses(Arena *arena, const Target *code, const Target *gpu) {
   } feature_names[] = {
       {FEAT_TCGEN05, "tcgen05 (MMA v5)"},
       {FEAT_TCGEN05_I8, "int8 on tcgen05"},
+      {FEAT_TCGEN05_DOUBLE_K, "fp8 and fp4 at their full rate"},
       {FEAT_WGMMA, "wgmma (MMA v3)"},
       {FEAT_MMA_SCALED, "block-scaled MMA"},
       {FEAT_MMA_FP8, "fp8 MMA"},
@@ -126,7 +127,8 @@ const char *target_toolkits(const Target *target) {
   } toolkits[] = {{80, "CUDA 12 or later", "CUDA 12"},
                   {87, "CUDA 12.8 or later", "CUDA 12.8 or 12.9"},
                   {88, "CUDA 12.9 or later", "CUDA 12.9"},
-                  {UINT32_MAX, "CUDA 13 or later", "CUDA 13"}};
+                  {90, "CUDA 13 or later", "CUDA 13"},
+                  {UINT32_MAX, "CUDA 13.4 or later", "CUDA 13.4"}};
   size_t row = 0;
   while (target->min_ptx > toolkits[row].up_to_ptx)
     row++;
@@ -134,10 +136,12 @@ const char *target_toolkits(const Target *target) {
 }
 
 const char *target_advice(const Target *target) {
-  enum { LAST_OF_CUDA_12 = 12090 };
-  return release_knows(LAST_OF_CUDA_12, target) && target->last_cuda
-             ? "install CUDA 12.9, or `pip install nvidia-cuda-nvcc-cu12`"
-             : "install CUDA 13, or `pip install nvidia-cuda-nvcc`";
+  enum { LAST_OF_CUDA_12 = 12090, FIRST_OF_CUDA_13 = 13000 };
+  if (release_knows(LAST_OF_CUDA_12, target) && target->last_cuda)
+    return "install CUDA 12.9, or `pip install nvidia-cuda-nvcc-cu12`";
+  return release_knows(FIRST_OF_CUDA_13, target)
+             ? "install CUDA 13, or `pip install nvidia-cuda-nvcc`"
+             : "install the newest CUDA, or `pip install --upgrade nvidia-cuda-nvcc`";
 }
 
 // Blackwell, by NVIDIA's notes on driver 595.71.05. No note says which driver is the first without the fault.

@@ -52,8 +52,9 @@ enum {
 
 // Tensor memory.
 enum {
-  TMEM_LEAST_COLUMNS = 32, // Of an allocation.
-  TMEM_ADDRESS_BYTES = 4,  // tcgen05.alloc writes its result to shared memory.
+  TMEM_LEAST_COLUMNS = 32,        // Of an allocation.
+  TMEM_MOST_SHARED_COLUMNS = 512, // A larger allocation is exclusive: the only one on its SM.
+  TMEM_ADDRESS_BYTES = 4,         // tcgen05.alloc writes its result to shared memory.
 };
 
 // The first PTX version that has each thing, times ten. An MMA's is in its row of Mma/forms.c.

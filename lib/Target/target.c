@@ -17,6 +17,7 @@ enum {
   BLACKWELL = SINCE_HOPPER | FEAT_TMA_GATHER | FEAT_LAUNCH_CONTROL,
   BLACKWELL_F = BLACKWELL | FEAT_TCGEN05 | FEAT_TENSORMAP_EDIT | FEAT_TRADE_REGISTERS | FEAT_TMA_SCATTER |
                 FEAT_LAUNCH_CONTROL_FOR_CLUSTER,
+  RUBIN_F = BLACKWELL_F | FEAT_TCGEN05_DOUBLE_K | FEAT_TCGEN05_MORE_SCALES | FEAT_TCGEN05_SPARSITY_V1,
   RTX_BLACKWELL = BLACKWELL | FEAT_MMA_FP8 | FEAT_TMA_LOCAL_ONLY,
   RTX_BLACKWELL_F = RTX_BLACKWELL | FEAT_MMA_SCALED | FEAT_TENSORMAP_EDIT | FEAT_TRADE_REGISTERS |
                     FEAT_LAUNCH_CONTROL_FOR_CLUSTER,
@@ -32,7 +33,9 @@ static const Multiprocessor
     orin   = {.warps = 48, .blocks = 16, .shared_bytes = 164 * KIB, .shared_unit = 128},
     ada    = {.warps = 48, .blocks = 24, .shared_bytes = 100 * KIB, .shared_unit = 128},
     hopper = {.warps = 64, .blocks = 32, .shared_bytes = 228 * KIB, .shared_unit = 128},
-    thor   = {.warps = 48, .blocks = 24, .shared_bytes = 228 * KIB, .shared_unit = 128};
+    thor   = {.warps = 48, .blocks = 24, .shared_bytes = 228 * KIB, .shared_unit = 128},
+    // It has 100 KiB more for a launch that asks for "oversized" shared memory, which ours do not.
+    rubin  = {.warps = 32, .blocks = 16, .shared_bytes = 228 * KIB, .shared_unit = 128};
 
 // The variants of a chip are listed in order of growing features.
 const Target targets[] = {
@@ -77,6 +80,12 @@ const Target targets[] = {
      .features = BLACKWELL_F, .min_ptx = 88, .shared_bytes = 227 * KIB, .tmem_columns = 512},
     {.name = "sm_103a", .products = "B300", .compute_capability = 103, .suffix = 'a', .sm = &hopper,
      .features = BLACKWELL_F, .min_ptx = 88, .shared_bytes = 227 * KIB, .tmem_columns = 512},
+    {.name = "sm_107", .products = "Rubin", .compute_capability = 107, .sm = &rubin, .stand_in = "sm_100",
+     .features = BLACKWELL, .min_ptx = 94, .shared_bytes = 227 * KIB},
+    {.name = "sm_107f", .products = "Rubin", .compute_capability = 107, .suffix = 'f', .sm = &rubin, .stand_in = "sm_100f",
+     .features = RUBIN_F, .min_ptx = 94, .shared_bytes = 227 * KIB, .tmem_columns = 576},
+    {.name = "sm_107a", .products = "Rubin", .compute_capability = 107, .suffix = 'a', .sm = &rubin, .stand_in = "sm_100f",
+     .features = RUBIN_F, .min_ptx = 94, .shared_bytes = 227 * KIB, .tmem_columns = 576},
     {.name = "sm_110", .products = "Jetson Thor", .compute_capability = 110, .sm = &thor,
      .features = BLACKWELL, .min_ptx = 90, .shared_bytes = 227 * KIB},
     {.name = "sm_110f", .products = "Jetson Thor", .compute_capability = 110, .suffix = 'f', .sm = &thor,

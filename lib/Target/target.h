@@ -37,6 +37,10 @@ typedef enum {
   FEAT_TMA_SCATTER = 1 << 24,     // tile::scatter4: 10.x and 11.0 with a or f
   FEAT_LAUNCH_CONTROL = 1 << 25,  // clusterlaunchcontrol: 10.0 on
   FEAT_LAUNCH_CONTROL_FOR_CLUSTER = 1 << 26, // Its answer is multicast: 10.0 on with a or f
+  // These three are 10.7's, with a or f.
+  FEAT_TCGEN05_DOUBLE_K = 1 << 27,    // fp8 and fp4 with 64 bytes along K.
+  FEAT_TCGEN05_MORE_SCALES = 1 << 28, // ue5m3, and ue4m3 for blocks of 32.
+  FEAT_TCGEN05_SPARSITY_V1 = 1 << 29, // An fp4 MMA's descriptor must say so, even if it is dense.
 } Feature;
 
 // What the blocks on one multiprocessor share.
@@ -58,7 +62,7 @@ typedef struct {
   const Multiprocessor *sm;
   uint32_t last_cuda;   // The last major release that knows this target, or 0 while the newest does.
   int renamed_to;       // The compute capability that later releases give the same chip, or 0.
-  const char *stand_in; // If LLVM does not know the name: a row that has all of this one's instructions.
+  const char *stand_in; // If LLVM or an assembler does not know the name: the nearest row that they do.
   bool own_cubins_only; // A system on a chip: it shares no machine code with the rest of its family.
 } Target;
 

@@ -64,7 +64,7 @@ def test_versions_of_each_generation(shell):
     versions = {row["target"]: row["versions"] for row in json.loads(shell.ok("targets", "--json"))}
     expected = {"sm_70": [1], "sm_75": [2, 1], "sm_90": [2], "sm_90a": [3, 2], "sm_100": [2]}
     expected |= {f"sm_{number}": [2] for number in (80, 86, 87, 89, 120, "120a", "120f", "121a")}
-    expected |= {f"sm_{number}{suffix}": [5, 2] for number in (100, 101, 103, 110) for suffix in "af"}
+    expected |= {f"sm_{number}{suffix}": [5, 2] for number in (100, 101, 103, 107, 110) for suffix in "af"}
     assert {name: versions[name] for name in expected} == expected
     assert all(name in shell.ok("targets") for name in versions)
 

@@ -19,7 +19,7 @@ SET_ADDRESS = """.version 9.0
 }}"""
 
 
-@pytest.mark.parametrize("arch", ["sm_90a", "sm_100a", "sm_103a", "sm_110a", "sm_120a", "sm_121a"])
+@pytest.mark.parametrize("arch", ["sm_90a", "sm_100a", "sm_103a", "sm_107a", "sm_110a", "sm_120a", "sm_121a"])
 def test_a_tensor_map_begins_with_the_address(tmp_path, arch):
     """A store at a ragged edge reads it there."""
     subprocess.run(

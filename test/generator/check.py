@@ -21,7 +21,7 @@ SCHEDULES = ["late", "early", "mixed"]  # Every kernel runs under the first two,
 M_PERTURB = -6  # Has glibc spoil freed memory, which shows handles to ops that MLIR has erased.
 # By the best version of MMA that they have.
 GENERATIONS = {1: ["sm_70"], 2: ["sm_75", "sm_80", "sm_80", "sm_86", "sm_89", "sm_120a", "sm_120a", "sm_121a"], 3: ["sm_90a"],
-               5: ["sm_100a", "sm_100a", "sm_103a", "sm_110a"]}  # fmt: skip
+               5: ["sm_100a", "sm_100a", "sm_103a", "sm_107a", "sm_110a"]}  # fmt: skip
 
 
 def targets_of(seed: int) -> list[str]:

@@ -23,7 +23,7 @@ DTYPES = {
 }  # fmt: skip
 NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
-ALL_TARGETS = (70, 75, 80, 86, 89, 90, 100, 103, 110, 120, 121)
+ALL_TARGETS = (70, 75, 80, 86, 89, 90, 100, 103, 107, 110, 120, 121)
 # One target for each way to multiply, and for each set of other instructions.
 DOT_TARGETS = (70, 75, 80, 90, 100, 120)
 PLAIN_TARGETS = (75, 90)

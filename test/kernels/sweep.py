@@ -14,7 +14,7 @@ from launch import Launch
 from programs import program_point
 
 TARGETS = (70, 75, 80, 89, 90, 100, 120)
-SHARED_LIMIT_KB = {70: 96, 75: 64, 80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 103: 227, 110: 227, 120: 99, 121: 99}
+SHARED_LIMIT_KB = {70: 96, 75: 64, 80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 103: 227, 107: 227, 110: 227, 120: 99, 121: 99}
 TENSOR_MEMORY_COLUMNS = 512
 FLOAT8 = ("fp8e4nv", "fp8e5")
 

@@ -10,11 +10,23 @@ static Node *address_slot(Emitter *e) {
   return add_imm(e->b, e->shared, e->c->kernel.shared_bytes - TMEM_ADDRESS_BYTES);
 }
 
+static bool is_exclusive(const Emitter *e) { return e->c->kernel.tmem_columns > TMEM_MOST_SHARED_COLUMNS; }
+
+// LLVM has no op for these.
+static void emit_exclusive(Emitter *e, const char *verb, const char *rest, Node *address) {
+  const char *text = FORMAT(e->b, "tcgen05.%s.exclusive.cta_group::%d.sync.aligned.%s, %u;", verb,
+                            e->paired ? 2 : 1, rest, e->c->kernel.tmem_columns);
+  effect(e->b, TY_NONE, assembly(e->b, text, "r,~{memory}", true), NODES(address));
+}
+
 void allocate_tensor_memory(Emitter *e) {
   Builder *b = e->b;
   Guard first = begin_guard(e, is_first_warp(e));
-  effect(b, TY_NONE, FORMAT(b, "nvvm.tcgen05.alloc {group = %s}", block_group(e)),
-         NODES(pointer_to(b, address_slot(e), SPACE_SHARED), i32(b, e->c->kernel.tmem_columns)));
+  if (is_exclusive(e))
+    emit_exclusive(e, "alloc", "shared::cta.b32 [$0]", address_slot(e));
+  else
+    effect(b, TY_NONE, FORMAT(b, "nvvm.tcgen05.alloc {group = %s}", block_group(e)),
+           NODES(pointer_to(b, address_slot(e), SPACE_SHARED), i32(b, e->c->kernel.tmem_columns)));
   statement(b, "nvvm.tcgen05.relinquish_alloc_permit {group = %s}", block_group(e));
   end_guard(e, first);
 }
@@ -25,8 +37,11 @@ void find_tensor_memory(Emitter *e) {
 
 void free_tensor_memory(Emitter *e) {
   Guard first = begin_guard(e, is_first_warp(e));
-  effect(e->b, TY_NONE, FORMAT(e->b, "nvvm.tcgen05.dealloc {group = %s}", block_group(e)),
-         NODES(pointer_to(e->b, e->tensor_memory, SPACE_TENSOR), i32(e->b, e->c->kernel.tmem_columns)));
+  if (is_exclusive(e))
+    emit_exclusive(e, "dealloc", "b32 $0", e->tensor_memory);
+  else
+    effect(e->b, TY_NONE, FORMAT(e->b, "nvvm.tcgen05.dealloc {group = %s}", block_group(e)),
+           NODES(pointer_to(e->b, e->tensor_memory, SPACE_TENSOR), i32(e->b, e->c->kernel.tmem_columns)));
   end_guard(e, first);
 }
 

@@ -9,33 +9,47 @@ static const uint32_t swizzle_codes[] = {1U << 14, 1U << 14 | 6U << 29, 1U << 14
 
 // The first bit of each field of the PTX manual's "instruction descriptor".
 enum {
+  FIELD_FP4_DOUBLE_K = 3,
   FIELD_ACCUMULATOR_TYPE = 4,
   FIELD_B_SCALE_BYTE = 4, // A block-scaled instruction has this instead.
   FIELD_A_TYPE = 7,
   FIELD_B_TYPE = 10,
+  FIELD_FP4_SPARSITY_VERSION = 12,
   FIELD_A_TRANSPOSED = 15,
   FIELD_B_TRANSPOSED = 16,
   FIELD_N_BY_8 = 17,
-  FIELD_SCALES_ARE_UE8M0 = 23,
+  FIELD_SCALE_TYPE = 23,
   FIELD_M_BY_16 = 24,
-  FIELD_A_SCALE_BYTE = 29,
+  FIELD_DOUBLE_K = 29,
+  FIELD_A_SCALE_BYTE = 29, // A block-scaled instruction has this instead.
+  FIELD_SCALED_DOUBLE_K = 31,
 };
 
+static int double_k_field(const Dot *dot) {
+  if (dot->a == TY_E2M1)
+    return FIELD_FP4_DOUBLE_K;
+  return dot->scale ? FIELD_SCALED_DOUBLE_K : FIELD_DOUBLE_K;
+}
+
 // Less the bytes of the scales, which change from step to step.
-static uint32_t instruction_descriptor(const MmaPlan *plan, bool a_transposed, bool b_transposed) {
+static uint32_t instruction_descriptor(Emitter *e, const MmaPlan *plan, bool a_transposed,
+                                       bool b_transposed) {
   static const uint32_t inputs[TY_COUNT] = {
       [TY_BF16] = 1, [TY_TF32] = 2, [TY_E5M2] = 1, [TY_I8] = 1, [TY_E2M1] = 1};
   static const uint32_t accumulators[TY_COUNT] = {[TY_F32] = 1, [TY_I32] = 2};
+  static const uint32_t scales[TY_COUNT] = {[TY_UE8M0] = 1, [TY_UE5M3] = 2};
   const Dot *dot = &plan->dot;
   uint32_t m = (uint32_t)plan_blocks(plan) << plan->m_bits, n = 1U << plan->n_bits;
   uint32_t bits = inputs[dot->a] << FIELD_A_TYPE | inputs[dot->b] << FIELD_B_TYPE | n / 8 << FIELD_N_BY_8 |
-                  m / 16 << FIELD_M_BY_16;
+                  m / 16 << FIELD_M_BY_16 | scales[dot->scale] << FIELD_SCALE_TYPE;
   if (a_transposed)
     bits |= 1U << FIELD_A_TRANSPOSED;
   if (b_transposed)
     bits |= 1U << FIELD_B_TRANSPOSED;
-  if (dot->scale == TY_UE8M0)
-    bits |= 1U << FIELD_SCALES_ARE_UE8M0;
+  if (plan->form->doubles_k)
+    bits |= 1U << double_k_field(dot);
+  if (dot->a == TY_E2M1 && has_feature(e, FEAT_TCGEN05_SPARSITY_V1))
+    bits |= 1U << FIELD_FP4_SPARSITY_VERSION;
   if (!dot->scale)
     bits |= accumulators[dot->acc] << FIELD_ACCUMULATOR_TYPE;
   return bits;
@@ -104,7 +118,7 @@ static void issue_one(Emitter *e, const Issue *issue, int m, int n, int k) {
   Node *left = space_of(get_a(op)) == SPACE_SHARED ? matrix_descriptor_at(e, &issue->a, a_index)
                                                    : column_of(e, get_a(op), a_index);
   Node *right = matrix_descriptor_at(e, &issue->b, b_index), *adds = accumulates(e, op, k);
-  uint32_t descriptor = instruction_descriptor(plan, issue->a.transposed, issue->b.transposed);
+  uint32_t descriptor = instruction_descriptor(e, plan, issue->a.transposed, issue->b.transposed);
   if (!has_scales(op)) {
     effect(b, TY_NONE, issue->recipe, NODES(acc, left, right, i32(b, descriptor), adds));
     return;

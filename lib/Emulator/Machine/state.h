@@ -9,7 +9,8 @@
 
 #include <pthread.h>
 
-enum { TMEM_LANES = 128, TMEM_COLUMNS = 512, NAMED_BARRIERS = 16, MAX_GROUPS = 64, FLAG_CLOCKS = 64 };
+enum { TMEM_LANES = 128, TMEM_COLUMNS = 576 }; // The most that any target has.
+enum { NAMED_BARRIERS = 16, MAX_GROUPS = 64, FLAG_CLOCKS = 64 };
 enum { REGISTER_FILE = 65536 };
 enum {
   MAX_THREAD_BYTES = 512 << 20, // Fewer clusters run at once rather than exceed this.
@@ -195,7 +196,7 @@ typedef struct {
   Shadow shadow;
   uint32_t allocated;                 // One bit for each 32 columns.
   uint32_t last_size, result_address; // Of the last allocation.
-  bool relinquished;
+  bool relinquished, is_exclusive;
   Issue allocation;
   uint64_t paired_steps, paired_digests[2]; // Of what the pair does together, by the parity of the step.
 } TensorMemory;

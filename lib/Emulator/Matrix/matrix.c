@@ -4,7 +4,7 @@
 
 void emu_tabulate_elements(Arena *arena, Launch *launch) {
   for (const Type *type = emu_types; type < emu_types + TYPE_COUNT; type++) {
-    if (!ptx_listed(type->name, "f16 bf16 e4m3 e5m2 e3m2 e2m3 e2m1 s8 u8 s4 u4 ue8m0 ue4m3"))
+    if (!ptx_listed(type->name, "f16 bf16 e4m3 e5m2 e3m2 e2m3 e2m1 s8 u8 s4 u4 ue8m0 ue4m3 ue5m3"))
       continue;
     float *values = NEW(arena, float, 1 << type->bits);
     for (uint64_t code = 0; code < 1U << type->bits; code++)
@@ -137,13 +137,15 @@ void emu_refuse_descriptor(Warp *warp, unsigned lane, uint64_t descriptor, const
 bool emu_read_descriptor(Warp *warp, unsigned lane, uint64_t descriptor, uint32_t width_bytes,
                          uint32_t atom_bytes, SharedMatrix *matrix) {
   matrix->owner = warp->block;
-  matrix->start = (uint32_t)bit_field(descriptor, 0, 14) * PIECE;
-  matrix->leading_offset = (uint32_t)bit_field(descriptor, 16, 14) * PIECE;
+  unsigned bits = target_of(warp)->features & FEATURE_LONG_ADDRESSES ? 15 : 14;
+  matrix->start = (uint32_t)bit_field(descriptor, 0, bits) * PIECE;
+  matrix->leading_offset = (uint32_t)bit_field(descriptor, 16, bits) * PIECE;
   matrix->stride_offset = (uint32_t)bit_field(descriptor, 32, 14) * PIECE;
   matrix->width_bytes = width_bytes;
   matrix->swizzle = make_swizzle(width_bytes, atom_bytes);
   matrix->swizzle.first_line = (uint32_t)bit_field(descriptor, 49, 3);
-  if (bit_field(descriptor, 14, 2) || bit_field(descriptor, 30, 2) || bit_field(descriptor, 52, 9))
+  if (bit_field(descriptor, bits, 16 - bits) || bit_field(descriptor, 16 + bits, 16 - bits) ||
+      bit_field(descriptor, 52, 9))
     emu_refuse_descriptor(warp, lane, descriptor, "reserved bits are set");
   return !warp->cluster->fault;
 }
@@ -173,9 +175,10 @@ typedef struct {
 
 static Extent extent_of(const SharedMatrix *matrix) {
   if (matrix->is_mn_major)
-    return (Extent){0, matrix->depth, matrix->first_row / matrix->per_piece,
+    return (Extent){matrix->first_k, matrix->depth, matrix->first_row / matrix->per_piece,
                     matrix->rows / matrix->per_piece};
-  return (Extent){matrix->first_row, matrix->rows, 0, matrix->depth / matrix->per_piece};
+  return (Extent){matrix->first_row, matrix->rows, matrix->first_k / matrix->per_piece,
+                  matrix->depth / matrix->per_piece};
 }
 
 void emu_access_matrix(Warp *warp, const SharedMatrix *matrix, Access access) {

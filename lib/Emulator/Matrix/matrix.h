@@ -11,6 +11,8 @@ extern const Opcode ptx_matrix_move_opcodes[], ptx_mma_opcodes[], ptx_wgmma_opco
     ptx_wgmma_sync_opcodes[], ptx_tensor_memory_opcodes[], ptx_tensor_sync_opcodes[],
     ptx_tcgen05_mma_opcodes[], ptx_tcgen05_copy_opcodes[];
 
+static inline const PtxTarget *target_of(const Warp *warp) { return &warp->block->launch->module->target; }
+
 // ---- Elements of A and B, and scales.
 
 void emu_tabulate_elements(Arena *arena, Launch *launch);
@@ -53,7 +55,7 @@ typedef struct {
   bool is_mn_major;
   const Type *type;
   uint32_t per_piece; // Elements in 16 bytes.
-  uint32_t first_row, rows, depth;
+  uint32_t first_row, rows, first_k, depth;
 } SharedMatrix;
 
 void emu_refuse_descriptor(Warp *warp, unsigned lane, uint64_t descriptor, const char *problem);
@@ -66,6 +68,14 @@ void emu_access_matrix(Warp *warp, const SharedMatrix *matrix, Access access);
 // Element (row, k) goes to out[row * row_step + k * k_step], times `sign`. The steps leave no gaps.
 void emu_read_matrix(const Warp *warp, const SharedMatrix *matrix, float sign, float *out, size_t row_step,
                      size_t k_step);
+
+// ---- tcgen05_mma.c
+
+typedef struct {
+  uint32_t m, n, k_steps; // Each of 32 bytes.
+} ProductShape;
+
+ProductShape emu_tcgen05_shape(const Instr *in, uint32_t descriptor);
 
 // ---- wgmma.c
 

@@ -1,7 +1,9 @@
-// tcgen05.mma. It is checked as it is issued, and takes effect when the schedule says.
+// tcgen05.mma. It is checked as it is issued, and takes effect when the schedule says. One with K doubled is
+// taken as two plain ones in turn.
 #include "Emulator/Matrix/tcgen05.h"
 
-enum { A_COLUMNS = 8, MASK_WORDS = TMEM_LANES / 32 };
+enum { A_COLUMNS = 8, MASK_WORDS = TMEM_LANES / 32, CELL_BYTES = 4 };
+enum { SPARSITY_V1_BIT = 1 << 12, UE5M3_BIT = 1 << 24 }; // Of an fp4 instruction's descriptor.
 
 typedef struct {
   const char *name;
@@ -9,17 +11,18 @@ typedef struct {
   uint32_t k, slot_bits;
   uint32_t reserved; // The bits of the instruction descriptor that must be zero; sparsity is among them.
   uint32_t scales;   // Along K, by default.
+  uint32_t double_k; // The bit of the instruction descriptor that doubles K.
 } Kind;
 
 #define F8F6F4 {"e4m3", "e5m2", NULL, "e2m3", "e3m2", "e2m1"}
 static const Kind kinds[] = {
-    {"kind::f16", {"f16", "bf16"}, {"f16", "f32"}, 16, 16, 0xE080004F, 0},
-    {"kind::tf32", {NULL, NULL, "tf32"}, {NULL, "f32"}, 8, 32, 0xE080004F, 0},
-    {"kind::f8f6f4", F8F6F4, {"f16", "f32"}, 32, 8, 0xE080004F, 0},
-    {"kind::i8", {"u8", "s8"}, {NULL, NULL, "s32"}, 32, 8, 0xE0806047, 0},
-    {"kind::mxf8f6f4", F8F6F4, {"f32", "f32", "f32", "f32"}, 32, 8, 0x8700004F, 1},
-    {"kind::mxf4", {NULL, "e2m1"}, {"f32", "f32", "f32", "f32"}, 64, 4, 0x8701904F, 2},
-    {"kind::mxf4nvf4", {NULL, "e2m1"}, {"f32", "f32", "f32", "f32"}, 64, 4, 0x8701904F, 2},
+    {"kind::f16", {"f16", "bf16"}, {"f16", "f32"}, 16, 16, 0xE080004F, 0, 0},
+    {"kind::tf32", {NULL, NULL, "tf32"}, {NULL, "f32"}, 8, 32, 0xE080004F, 0, 0},
+    {"kind::f8f6f4", F8F6F4, {"f16", "f32"}, 32, 8, 0xE080004F, 0, 1U << 29},
+    {"kind::i8", {"u8", "s8"}, {NULL, NULL, "s32"}, 32, 8, 0xE0806047, 0, 0},
+    {"kind::mxf8f6f4", F8F6F4, {"f32", "f32", "f32", "f32"}, 32, 8, 0x8700004F, 1, 1U << 31},
+    {"kind::mxf4", {NULL, "e2m1"}, {"f32", "f32", "f32", "f32"}, 64, 4, 0x8701904F, 2, 1U << 3},
+    {"kind::mxf4nvf4", {NULL, "e2m1"}, {"f32", "f32", "f32", "f32"}, 64, 4, 0x8701904F, 2, 1U << 3},
 };
 
 // The addresses are those of D, A if it is in tensor memory, and the scales. The sources are A's descriptor
@@ -30,13 +33,16 @@ typedef struct {
   const Kind *kind;
   bool a_in_tensor_memory, is_paired;
   uint32_t scales, d_shift;
+  uint32_t features; // The target's.
 } Form;
 
 // What one block computes from one block's B. With .cta_group::2 an instruction is four of these.
 typedef struct {
   Block *owner; // Of A, D and the scales.
   uint32_t m, n;
-  bool has_gaps; // Each group of 32 lanes holds only 16 rows, in its lower or its upper half.
+  uint32_t steps;            // Along K: one, or two where it is doubled.
+  uint32_t scale_columns[2]; // From a row's first four scales to its next four.
+  bool has_gaps;             // Each group of 32 lanes holds only 16 rows, in its lower or its upper half.
   uint32_t first_b_scale, first_group, end_group; // The groups of 32 lanes that hold copies of the scales.
   const Type *d_type, *scale_type;
   SharedMatrix a, b;
@@ -56,28 +62,70 @@ static bool is_disabled(const Product *product, uint32_t lane) {
 
 static const Type *type_or_null(const char *name) { return name ? emu_type(name) : NULL; }
 
+static uint32_t reserved_bits(const Form *form) {
+  uint32_t allowed = form->features & FEATURE_DOUBLE_K ? form->kind->double_k : 0;
+  // The manual wants it set, but CuTe's dense atoms leave it clear.
+  if (form->kind->slot_bits == 4 && (form->features & FEATURE_SPARSITY_V1))
+    allowed |= SPARSITY_V1_BIT;
+  if (form->kind->slot_bits == 4 && (form->features & FEATURE_MORE_SCALES))
+    allowed |= UE5M3_BIT;
+  return form->kind->reserved & ~allowed;
+}
+
 static Product read_instruction_descriptor(const Form *form, uint32_t bits) {
+  static const char *const scale_types[4] = {"ue4m3", "ue8m0", "ue5m3"};
   const Kind *kind = form->kind;
-  Product product = {.m = (uint32_t)bit_field(bits, 24, 5) * 16,
-                     .n = (uint32_t)bit_field(bits, 17, 6) * 8,
-                     .d_type = type_or_null(kind->accumulators[bit_field(bits, 4, 2)]),
-                     .scale_type = emu_type(bit_field(bits, 23, 1) ? "ue8m0" : "ue4m3"),
-                     .scale_bytes = {(uint32_t)bit_field(bits, 29, 2), (uint32_t)bit_field(bits, 4, 2)},
-                     .sign = bit_field(bits, 13, 1) == bit_field(bits, 14, 1) ? 1 : -1,
-                     .saturates = bit_field(bits, 3, 1)};
+  Product product = {
+      .m = (uint32_t)(form->scales ? bit_field(bits, 27, 2) * 128 : bit_field(bits, 24, 5) * 16),
+      .steps = bits & kind->double_k ? 2 : 1,
+      .n = (uint32_t)bit_field(bits, 17, 6) * 8,
+      .d_type = type_or_null(kind->accumulators[bit_field(bits, 4, 2)]),
+      .scale_type = type_or_null(scale_types[bit_field(bits, 23, form->scales ? 2 : 0)]),
+      .scale_bytes = {(uint32_t)bit_field(bits, 29, 2), (uint32_t)bit_field(bits, 4, 2)},
+      .sign = bit_field(bits, 13, 1) == bit_field(bits, 14, 1) ? 1 : -1,
+      .saturates = bit_field(bits, 3, 1)};
   for (unsigned is_b = 0; is_b < 2; is_b++)
-    *(is_b ? &product.b : &product.a) =
-        (SharedMatrix){.is_mn_major = bit_field(bits, 15 + is_b, 1),
-                       .type = type_or_null(kind->elements[bit_field(bits, 7 + 3 * is_b, 3)]),
-                       .per_piece = PIECE * 8 / kind->slot_bits,
-                       .rows = is_b ? product.n : product.m,
-                       .depth = kind->k};
+    *(is_b ? &product.b : &product.a) = (SharedMatrix){
+        .is_mn_major = bit_field(bits, 15 + is_b, 1),
+        .type =
+            type_or_null(kind->elements[bit_field(bits, 7 + 3 * is_b, is_b && kind->slot_bits == 4 ? 2 : 3)]),
+        .per_piece = PIECE * 8 / kind->slot_bits,
+        .rows = is_b ? product.n : product.m,
+        .depth = kind->k};
+  product.scale_columns[0] = TMEM_LANES / GROUP_LANES;
+  product.scale_columns[1] = (uint32_t)round_up(product.n, TMEM_LANES) / GROUP_LANES;
   return product;
+}
+
+static const char *check_double_k(const Form *form, const Product *product) {
+  uint32_t blocks = form->is_paired ? 2 : 1;
+  if (product->m != blocks * TMEM_LANES)
+    return "with K doubled, each block must have 128 rows";
+  if (!form->scales && (product->a.type->bits != 8 || product->b.type->bits != 8))
+    return "with K doubled, this kind has only e4m3 and e5m2";
+  if (form->kind->slot_bits == 8 && (product->a.type->bits != 8 || product->b.type->bits != 8))
+    return "elements of 4 and 6 bits beside K of 64 are not modelled";
+  // From CuTe's atoms.
+  return !form->scales && product->n % (16 * blocks)
+             ? "with K doubled, N must be a multiple of 16 for each block"
+             : NULL;
+}
+
+static const char *check_scales(const Form *form, const Product *product) {
+  const Type *type = product->scale_type;
+  if (!type || (!type_is(type, "ue8m0") && strcmp(form->kind->name, "kind::mxf4nvf4") != 0))
+    return "this kind has no such scales";
+  if (!type_is(type, "ue8m0") && form->scales != 4 && !(form->features & FEATURE_MORE_SCALES))
+    return "ue4m3 scales need four to a row";
+  uint32_t count = form->scales * product->steps;
+  if (product->scale_bytes[0] % count || product->scale_bytes[1] % count)
+    return "a scale factor ID must be a multiple of the number of scales";
+  return NULL;
 }
 
 static const char *check_instruction_descriptor(const Form *form, uint32_t bits, const Product *product) {
   const Type *a = product->a.type, *b = product->b.type;
-  if (bits & form->kind->reserved)
+  if (bits & reserved_bits(form))
     return "bits are set that are reserved, or not modelled";
   if (!a || !b || !product->d_type ||
       (a->bits == 16 && (a != b || (type_is_bf16(a) && product->d_type->bits == 16))))
@@ -99,11 +147,8 @@ static const char *check_instruction_descriptor(const Form *form, uint32_t bits,
     return "N must be a multiple of 16 when A has 128 rows in tensor memory";
   if (product->a.is_mn_major && form->a_in_tensor_memory)
     return "A cannot be transposed in tensor memory";
-  if (form->scales && type_is(product->scale_type, "ue4m3") && form->scales != 4)
-    return "ue4m3 scales need four to a row";
-  if (form->scales && (product->scale_bytes[0] % form->scales || product->scale_bytes[1] % form->scales))
-    return "a scale factor ID must be a multiple of the number of scales";
-  return NULL;
+  const char *problem = product->steps > 1 ? check_double_k(form, product) : NULL;
+  return problem || !form->scales ? problem : check_scales(form, product);
 }
 
 // Scale s of row r is in lane r % 32 of every group, column r / 32, byte s.
@@ -157,8 +202,8 @@ static void read_a_from_cells(const Warp *warp, const Form *form, const Product 
   }
 }
 
-static void read_scales(Warp *warp, const Pending *pending, bool is_b, float (*out)[MAX_N]) {
-  const Product *product = pending->payload;
+static void read_scales(Warp *warp, const Pending *pending, const Product *product, bool is_b,
+                        float (*out)[MAX_N]) {
   const Form *form = pending->in->detail;
   Elements elements = emu_elements(warp, product->scale_type);
   for (size_t row = 0; row < (is_b ? product->n : product->m); row++) {
@@ -176,8 +221,7 @@ static void read_scales(Warp *warp, const Pending *pending, bool is_b, float (*o
   }
 }
 
-static void finish_product(Warp *warp, const Pending *pending) {
-  const Product *product = pending->payload;
+static void multiply(Warp *warp, const Pending *pending, const Product *product) {
   const Form *form = pending->in->detail;
   MatrixScratch *matrices = emu_matrices(warp->cluster);
   size_t n = product->n, k = form->kind->k;
@@ -187,8 +231,8 @@ static void finish_product(Warp *warp, const Pending *pending) {
     emu_read_matrix(warp, &product->a, 1, matrices->a, k, 1);
   emu_read_matrix(warp, &product->b, product->sign, matrices->b, 1, n);
   if (form->scales) {
-    read_scales(warp, pending, false, matrices->a_scales);
-    read_scales(warp, pending, true, matrices->b_scales);
+    read_scales(warp, pending, product, false, matrices->a_scales);
+    read_scales(warp, pending, product, true, matrices->b_scales);
   }
   uint32_t (*cells)[TMEM_COLUMNS] = product->owner->tensor.cells;
   size_t row_bytes = n * sizeof **cells;
@@ -208,6 +252,32 @@ static void finish_product(Warp *warp, const Pending *pending) {
     if (!is_disabled(product, lane))
       memcpy(&cells[lane][product->d.column], &matrices->d[row * n], row_bytes);
   }
+}
+
+static void take_next_step(const Form *form, Product *product) {
+  product->a.first_k = product->b.first_k += form->kind->k;
+  product->a_cells.column += A_COLUMNS;
+  for (size_t is_b = 0; is_b < 2; is_b++) {
+    uint32_t byte = product->scale_bytes[is_b] + form->scales;
+    product->scale_bytes[is_b] = byte % CELL_BYTES;
+    product->scales[is_b].column += byte / CELL_BYTES * product->scale_columns[is_b];
+  }
+  product->reads_d = true;
+}
+
+static void finish_product(Warp *warp, const Pending *pending) {
+  Product product = *(const Product *)pending->payload;
+  for (uint32_t step = 0; step < product.steps; step++, take_next_step(pending->in->detail, &product))
+    multiply(warp, pending, &product);
+}
+
+static bool read_operand(Warp *warp, unsigned lane, uint64_t descriptor, uint32_t steps,
+                         SharedMatrix *matrix) {
+  if (!emu_read_tcgen05_descriptor(warp, lane, descriptor, matrix))
+    return false;
+  if (!matrix->is_mn_major && matrix->width_bytes > PIECE && matrix->width_bytes < steps * 2 * PIECE)
+    emu_refuse_descriptor(warp, lane, descriptor, "a swizzle that is narrower than K is not modelled");
+  return !warp->cluster->fault;
 }
 
 static bool plan_product(Warp *warp, const Instr *in, unsigned lane, Product *product) {
@@ -237,8 +307,8 @@ static bool plan_product(Warp *warp, const Instr *in, unsigned lane, Product *pr
               product->a_cells.lane, product->d.lane);
   product->reads_d = source(warp, in, SOURCE_ENABLE)[lane] & 1;
   return (form->a_in_tensor_memory ||
-          emu_read_tcgen05_descriptor(warp, lane, source(warp, in, SOURCE_A)[lane], &product->a)) &&
-         emu_read_tcgen05_descriptor(warp, lane, source(warp, in, SOURCE_B)[lane], &product->b);
+          read_operand(warp, lane, source(warp, in, SOURCE_A)[lane], product->steps, &product->a)) &&
+         read_operand(warp, lane, source(warp, in, SOURCE_B)[lane], product->steps, &product->b);
 }
 
 // From CuTe's fragments. Each block of a pair has half of the rows of A and D, and half of the columns of B.
@@ -269,7 +339,9 @@ static void start_part(Warp *warp, unsigned lane, Moment moment, Product product
   for (unsigned word = 0; word < MASK_WORDS; word++)
     product.disabled[word] =
         (uint32_t)source(warp, warp->in, SOURCE_MASK + half_of_m * MASK_WORDS + word)[lane];
-  access_operands(warp, lane, form, &product, moment);
+  Product later = product;
+  for (uint32_t step = 0; step < product.steps; step++, take_next_step(form, &later))
+    access_operands(warp, lane, form, &later, moment);
   emu_submit_copy_of(warp, lane, moment, &product, sizeof product, finish_product);
 }
 
@@ -282,6 +354,11 @@ static void start_product(Warp *warp, const Instr *in) {
     for (unsigned part = 0; part < blocks_of(in) * blocks_of(in); part++)
       start_part(warp, lane, moment, product, part / 2, part % 2);
   }
+}
+
+ProductShape emu_tcgen05_shape(const Instr *in, uint32_t descriptor) {
+  Product product = read_instruction_descriptor(in->detail, descriptor);
+  return (ProductShape){product.m, product.n, product.steps};
 }
 
 // ---- Decoding.
@@ -318,6 +395,9 @@ static void decode_mma(Decoder *d) {
     ptx_need_feature(d, FEATURE_TCGEN05_I8);
   ptx_take(
       d, "collector::a::fill collector::a::use collector::a::lastuse collector::a::discard"); // Only a hint.
+  if (ptx_take(d, "collector::b::fill collector::b::use collector::b::lastuse collector::b::discard"))
+    ptx_need_feature(d, FEATURE_COLLECTOR_B);
+  form->features = d->loader->module->target.features;
   form->a_in_tensor_memory = ptx_next_is(d, OPERAND_ADDRESS);
   if (form->a_in_tensor_memory)
     ptx_constant_source(d, 0);

@@ -9,10 +9,19 @@
 // fails.
 
 enum { ALLOCATES, FREES };
+enum { MOST_SHARED_COLUMNS = 512 };
+
+// Instr.count says so. Such an allocation is the only one on its SM, and may have any number of units.
+static bool is_exclusive(const Warp *warp) { return warp->in->count; }
 
 static uint32_t column_count(Warp *warp, Reg reg) {
   uint32_t columns = (uint32_t)emu_uniform(warp, reg, 32, "the number of columns");
-  if (columns < COLUMN_UNIT || columns > TMEM_COLUMNS || !is_power_of_two(columns))
+  uint32_t most = target_of(warp)->tmem_columns;
+  if (is_exclusive(warp) && (!columns || columns > most || columns % COLUMN_UNIT))
+    emu_fault(warp, 0, "exclusive tensor memory comes in multiples of 32 columns up to %u, not %u", most,
+              columns);
+  if (!is_exclusive(warp) &&
+      (columns < COLUMN_UNIT || columns > MOST_SHARED_COLUMNS || !is_power_of_two(columns)))
     emu_fault(warp, 0, "tensor memory comes in 32, 64, 128, 256 or 512 columns, not %u", columns);
   return warp->cluster->fault ? 0 : columns;
 }
@@ -59,7 +68,10 @@ static void allocate(Warp *warp, const Instr *in) {
     check_peer_has_started(warp);
   if (tensor->relinquished)
     emu_fault(warp, 0, "the block has relinquished its permit to allocate");
-  uint32_t columns = column_count(warp, in->src[0]), column = TMEM_COLUMNS - columns;
+  uint32_t columns = column_count(warp, in->src[0]);
+  uint32_t column = (is_exclusive(warp) ? target_of(warp)->tmem_columns : MOST_SHARED_COLUMNS) - columns;
+  if (tensor->allocated && (tensor->is_exclusive || is_exclusive(warp)))
+    emu_fault(warp, 0, "deadlock: an exclusive allocation of tensor memory must be the only one");
   if (tensor->last_size && columns > tensor->last_size)
     emu_fault(warp, 0, "an allocation of %u columns cannot follow one of %u", columns, tensor->last_size);
   if (warp->cluster->fault)
@@ -72,6 +84,7 @@ static void allocate(Warp *warp, const Instr *in) {
   }
   tensor->allocated |= units_of(column, columns);
   tensor->last_size = columns;
+  tensor->is_exclusive = is_exclusive(warp);
   tensor->result_address = (uint32_t)result.address;
   tensor->allocation = (Issue){warp, in, 0};
   for (size_t lane = 0; lane < TMEM_LANES; lane++) {
@@ -98,6 +111,8 @@ static void deallocate(Warp *warp, const Instr *in) {
            columns = column_count(warp, in->src[1]);
   if (columns && (column % COLUMN_UNIT || column >= TMEM_COLUMNS))
     emu_fault(warp, 0, "0x%x is not the address of an allocation of tensor memory", column);
+  if (warp->block->tensor.allocated && warp->block->tensor.is_exclusive != is_exclusive(warp))
+    emu_fault(warp, 0, "tcgen05.alloc and tcgen05.dealloc must both be .exclusive, or neither");
   bool is_paired = in->flags & FLAG_PAIRED;
   // Both blocks of a pair free the columns of both, so these two accesses do not conflict with each other.
   Access access = {emu_now(warp), ALL_LANES, ACCESS_WRITE | ACCESS_UNFENCED | ACCESS_STRONG};
@@ -253,8 +268,13 @@ static void commit(Warp *warp, const Instr *in) {
 
 // ---- Decoding.
 
-static void decode_alloc(Decoder *d) {
+static void decode_dealloc(Decoder *d) {
   ptx_decode_cta_group(d);
+  d->in->count = ptx_take(d, "exclusive");
+}
+
+static void decode_alloc(Decoder *d) {
+  decode_dealloc(d);
   ptx_space(d, "shared::cta");
 }
 
@@ -313,7 +333,7 @@ static void decode_store(Decoder *d) {
 const Opcode ptx_tensor_memory_opcodes[] = {
     {"tcgen05.alloc.sync.aligned", "b32", "au", BY_WARP(allocate), .decode = decode_alloc},
     {"tcgen05.dealloc.sync.aligned", "b32", "uu", BY_WARP(deallocate), .mode = FREES,
-     .decode = ptx_decode_cta_group},
+     .decode = decode_dealloc},
     {"tcgen05.relinquish_alloc_permit.sync.aligned", BY_WARP(relinquish), .decode = ptx_decode_cta_group},
     {"tcgen05.ld.red.sync.aligned", "f32 u32 s32", .execute = load_and_reduce, .decode = decode_reducing_load,
      .features = FEATURE_REDUCING_LOAD, .convergence = CONVERGE_FULL},

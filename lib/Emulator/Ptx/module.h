@@ -22,13 +22,18 @@ typedef enum {
   FEATURE_REDUX_F32 = 1 << 8,
   FEATURE_CHECKS_UNUSED_ROWS = 1 << 9, // ldmatrix needs a valid address from every lane.
   FEATURE_REDUCING_LOAD = 1 << 10,     // tcgen05.ld.red
+  FEATURE_DOUBLE_K = 1 << 11,          // tcgen05.mma on 64 bytes of fp8 or fp4.
+  FEATURE_MORE_SCALES = 1 << 12,       // ue5m3, and ue4m3 for blocks of 32.
+  FEATURE_SPARSITY_V1 = 1 << 13,
+  FEATURE_COLLECTOR_B = 1 << 14,
+  FEATURE_LONG_ADDRESSES = 1 << 15, // Matrix descriptors reach beyond 256 KiB.
 } Feature;
 
 typedef struct {
   const char *name;
   unsigned sm;
   uint32_t features;
-  uint32_t shared_limit_bytes;
+  uint32_t shared_limit_bytes, tmem_columns;
 } PtxTarget;
 
 bool ptx_find_target(const char *name, PtxTarget *target);

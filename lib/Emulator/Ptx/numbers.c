@@ -54,6 +54,7 @@ const Type emu_types[] = {
     FLOAT("ue8m0", 8, 1, E8M0),
     FLOAT("ue8m0x2", 8, 2, E8M0),
     FLOAT("ue4m3", 8, 1, E4M3, .is_scale = true),
+    FLOAT("ue5m3", 8, 1, .exponent = 5, .mantissa = 3, .specials = SPECIALS_NAN_ONLY, .is_scale = true),
 };
 
 const Type *emu_find_type(const char *name, size_t length) {

@@ -22,7 +22,7 @@ typedef struct {
   Specials specials;
 } Type;
 
-enum { TYPE_COUNT = 40 };
+enum { TYPE_COUNT = 41 };
 extern const Type emu_types[TYPE_COUNT];
 const Type *emu_find_type(const char *name, size_t length); // NULL if there is none.
 const Type *emu_type(const char *name);

@@ -1,5 +1,6 @@
 // Turns barriers, mbarriers and asynchronous work into events. Each round of a barrier and each phase of an
 // mbarrier is a gate of its own. Skipped work signals its mbarrier at once, so that the kernel goes on.
+#include "Emulator/Matrix/matrix.h"
 #include "Emulator/Sync/sync.h"
 #include "Emulator/Trace/tracer.h"
 
@@ -116,9 +117,12 @@ static void observe_tensor_work(Warp *warp, const Instr *in) {
   uint32_t ranks = in->flags & FLAG_PAIRED ? lane_bit(rank) | lane_bit((rank ^ 1) % blocks) : lane_bit(rank);
   FOR_EACH_LANE (lane, warp->active) {
     if (trace_count_act(warp, 1) && op->kind == EMU_OP_TENSOR_MMA) {
-      uint64_t descriptor = source(warp, in, TENSOR_MMA_SHAPE_SOURCE)[lane];
-      op->m = (uint32_t)bit_field(descriptor, 24, 5) * 16;
-      op->n = (uint32_t)bit_field(descriptor, 17, 6) * 8;
+      const Instr *original = &tracer_of(warp)->listing->module->code.at[origin_of(warp)];
+      ProductShape shape =
+          emu_tcgen05_shape(original, (uint32_t)source(warp, in, TENSOR_MMA_SHAPE_SOURCE)[lane]);
+      op->m = shape.m;
+      op->n = shape.n;
+      op->k_steps = shape.k_steps;
     }
     trace_event(warp, EMU_EVENT_START, ranks);
   }

@@ -77,7 +77,8 @@ static Cost cost_of_mma(const Compile *c, const Card *card, Op mma) {
   double products = ldexp(1, bits[DIM_BATCH] + bits[DIM_M] + bits[DIM_N] + bits[DIM_K]);
   if (plan.form->gen->version == FMA_VERSION)
     return (Cost){.busy[ISSUE_SLOTS] = products / card->core->f32_lanes};
-  double cycles = products / products_a_cycle(&card->core->tensor, &plan.dot);
+  double cycles =
+      products / products_a_cycle(&card->core->tensor, &plan.dot) / (plan.form->doubles_k ? 2 : 1);
   if (completion_of(mma) == DONE_AT_ISSUE)
     return (Cost){.busy[TENSOR_CORES] = cycles / card->core->warp_mma_share,
                   .latency = card->core->mma_latency};

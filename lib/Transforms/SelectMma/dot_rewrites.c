@@ -6,11 +6,31 @@
 #include <mlir-c/BuiltinAttributes.h>
 
 enum { UE8M0_ONE = 127, UE8M0_NAN = 255, BF16_MANTISSA_BITS = 7 };
+enum { UE5M3_NAN = 255, UE5M3_MANTISSA_BITS = 3, UE5M3_BIAS = 15, UE5M3_BLOCK_BITS = 4 };
 
 static AttrName format_attr(MmaOperand side) { return side == MMA_A ? ATTR_A_ELEM_TYPE : ATTR_B_ELEM_TYPE; }
 static AttrName packing_attr(MmaOperand side) { return side == MMA_A ? ATTR_LHS_K_PACK : ATTR_RHS_K_PACK; }
 
-ScaledSide scaled_side(Op dot, MmaOperand side) {
+static bool has_a_byte_for_each_16_e2m1(Op dot, MmaOperand side) {
+  Value data = mma_operand(dot, side), scale = mma_operand(dot, scale_of(side));
+  if (!scale.ptr || ty_of(scale) != TY_I8 || int_attr(dot, format_attr(side), 0) != FORMAT_E2M1)
+    return false;
+  int k_bits = shape_of(data).bits[k_dim(data, side)] + (int_attr(dot, packing_attr(side), 1) != 0);
+  return k_bits - shape_of(scale).bits[shape_of(scale).rank - 1] == UE5M3_BLOCK_BITS;
+}
+
+// TTIR has no type for ue5m3. On a chip that has it, Triton takes such bytes for it.
+static Ty scale_format(const Compile *c, Op dot, Value scale) {
+  if (!scale.ptr)
+    return TY_NONE;
+  if (ty_of(scale) != TY_I8)
+    return TY_UE4M3;
+  bool is_ue5m3 = target_has(target_best_variant(c->options.target), FEAT_TCGEN05_MORE_SCALES) &&
+                  has_a_byte_for_each_16_e2m1(dot, MMA_A) && has_a_byte_for_each_16_e2m1(dot, MMA_B);
+  return is_ue5m3 ? TY_UE5M3 : TY_UE8M0;
+}
+
+ScaledSide scaled_side(const Compile *c, Op dot, MmaOperand side) {
   static const Ty formats[] = {[FORMAT_E4M3] = TY_E4M3,
                                [FORMAT_E5M2] = TY_E5M2,
                                [FORMAT_E2M1] = TY_E2M1,
@@ -18,6 +38,7 @@ ScaledSide scaled_side(Op dot, MmaOperand side) {
                                [FORMAT_F16] = TY_F16};
   return (ScaledSide){.data = mma_operand(dot, side),
                       .scale = mma_operand(dot, scale_of(side)),
+                      .scale_format = scale_format(c, dot, mma_operand(dot, scale_of(side))),
                       .format = formats[int_attr(dot, format_attr(side), 0)],
                       .packed_along_k = int_attr(dot, packing_attr(side), 1)};
 }
@@ -113,7 +134,7 @@ void apply_block_scaled(Compile *c, Op op, const Route *route, const MmaPlan *pl
   const Dot *dot = &route->dot;
   Value inputs[MMA_OPERANDS] = {[MMA_ACC] = get_acc(op)};
   for (MmaOperand which = MMA_A; which <= MMA_B; which++) {
-    ScaledSide side = scaled_side(op, which);
+    ScaledSide side = scaled_side(c, op, which);
     Ty format = which == MMA_A ? dot->a : dot->b;
     inputs[which] = format == TY_E2M1 ? side.data : unpacked(at, &side, which, format);
     if (dot->scale)
@@ -133,10 +154,23 @@ void apply_block_scaled(Compile *c, Op op, const Route *route, const MmaPlan *pl
   set_plan(c, op, plan);
 }
 
+// Its bits at the bottom of an f32's exponent and the top of its mantissa are that number, but for the bias.
+static Value ue5m3_as_f32(Cursor at, Value scale) {
+  enum { F32_MANTISSA_BITS = 23, F32_BIAS = 127 };
+  Value code = create_cast(at, OP_EXTUI, scale, TY_I32);
+  Value small = create_cast(at, OP_TT_BITCAST,
+                            create_with(at, OP_SHLI, code, F32_MANTISSA_BITS - UE5M3_MANTISSA_BITS), TY_F32);
+  MlirType type = type_of(small);
+  Value number = create_binary(at, OP_MULF, small, create_float(at, type, ldexp(1, F32_BIAS - UE5M3_BIAS)));
+  Value invalid = create_compare(at, CMP_EQ, code, create_constant(at, type_of(code), UE5M3_NAN));
+  return create_select(at, invalid, create_float(at, type, NAN), number);
+}
+
 // A ue8m0 is a bf16's exponent, but for its least value, which is subnormal there, and its greatest, a NaN.
-static Value scale_as_float(Cursor at, Value scale, Ty to) {
-  if (ty_of(scale) != TY_I8)
-    return create_float_cast(at, scale, to);
+static Value scale_as_float(Cursor at, const ScaledSide *side, Ty to) {
+  Value scale = side->scale;
+  if (side->scale_format != TY_UE8M0)
+    return create_float_cast(at, side->scale_format == TY_UE5M3 ? ue5m3_as_f32(at, scale) : scale, to);
   Value exponent = create_cast(at, OP_EXTUI, scale, TY_I16);
   Value bits = create_with(at, OP_MAXUI, create_with(at, OP_SHLI, exponent, BF16_MANTISSA_BITS),
                            1 << (BF16_MANTISSA_BITS - 1));
@@ -147,7 +181,7 @@ static Value scale_as_float(Cursor at, Value scale, Ty to) {
 }
 
 static Value dequantised(Cursor at, Op op, MmaOperand which, Ty to) {
-  ScaledSide side = scaled_side(op, which);
+  ScaledSide side = scaled_side(at.c, op, which);
   Value data = unpacked(at, &side, which, to);
   if (!side.scale.ptr)
     return data;
@@ -155,7 +189,7 @@ static Value dequantised(Cursor at, Op op, MmaOperand which, Ty to) {
   int last = thin.rank - 1, k_bits = wanted.bits[k_dim(data, which)];
   thin.bits[thin.rank++] = 0;
   full.bits[full.rank++] = k_bits - full.bits[last];
-  Value scale = create_shaped(at, OP_RESHAPE, scale_as_float(at, side.scale, to), &thin);
+  Value scale = create_shaped(at, OP_RESHAPE, scale_as_float(at, &side, to), &thin);
   scale = create_shaped(at, OP_BROADCAST, scale, &full);
   full.rank--;
   full.bits[last] = k_bits;

@@ -27,7 +27,7 @@ static void describe_context(Compile *c, const AxisTable *axes, Op op, Dot *dot)
   dot->narrowest_bits = 64;
   for (MmaOperand side = MMA_A; side <= MMA_B; side++) {
     Value value = mma_operand(op, side);
-    bool nibbles = kind_of(op) == OP_DOT_SCALED && scaled_side(op, side).format == TY_E2M1;
+    bool nibbles = kind_of(op) == OP_DOT_SCALED && scaled_side(c, op, side).format == TY_E2M1;
     OriginList origins = find_origins(c->arena, value);
     FOR_EACH_AT (origin, origins) {
       if (origin->whole && origin_runs_along(c, axes, origin, value, k_dim(value, side)))
@@ -111,7 +111,7 @@ static bool describe_scales(const ScaledSide *a, const ScaledSide *b, int k_bits
     if (!scales[i].ptr)
       continue;
     Shape shape = shape_of(scales[i]);
-    Ty type = ty_of(scales[i]) == TY_I8 ? TY_UE8M0 : TY_UE4M3;
+    Ty type = (i ? b : a)->scale_format;
     int block = 1 << (k_bits - shape.bits[shape.rank - 1]);
     agree &= !dot->scale || (dot->scale == type && dot->scale_block == block);
     dot->scale = type;
@@ -128,7 +128,10 @@ static void add_fp4_route(Dot dot, Routes *routes) {
     dot.scale = TY_UE8M0;
     dot.scale_block = MX_BLOCK;
   }
-  add_route(routes, dot, TY_E2M1, TY_E2M1, apply_block_scaled)->never_fma = true;
+  Route *route = add_route(routes, dot, TY_E2M1, TY_E2M1, apply_block_scaled);
+  route->never_fma = true;
+  if (dot.scale == TY_UE5M3)
+    route->step = "bytes that each scale 16 elements are read as ue5m3, as Triton reads them on this GPU";
 }
 
 static void add_fp8_route(Dot dot, Ty a, Ty b, Routes *routes) {
@@ -174,7 +177,7 @@ bool find_routes(Compile *c, const AxisTable *axes, Op op, Routes *routes) {
     if (a == TY_F32 && int_attr(op, ATTR_INPUT_PRECISION, 0) == PRECISION_TF32)
       a = b = TY_TF32;
   } else {
-    ScaledSide left = scaled_side(op, MMA_A), right = scaled_side(op, MMA_B);
+    ScaledSide left = scaled_side(c, op, MMA_A), right = scaled_side(c, op, MMA_B);
     a = left.format;
     b = right.format;
     if (!a || !b)

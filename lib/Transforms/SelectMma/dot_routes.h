@@ -39,10 +39,11 @@ void apply_dequantised(Compile *c, Op op, const Route *route, const MmaPlan *pla
 // One side of a tt.dot_scaled.
 typedef struct {
   Value data, scale; // The scale may be null.
+  Ty scale_format;
   Ty format;
   bool packed_along_k;
 } ScaledSide;
 
-ScaledSide scaled_side(Op dot, MmaOperand side);
+ScaledSide scaled_side(const Compile *c, Op dot, MmaOperand side);
 
 #endif
