@@ -27,6 +27,8 @@ test-tritons: all
 	    test/python/test_plugin.py test/python/test_device.py test/python/test_explain.py test/python/test_distinct.py \
 	    test/python/test_gluon.py || exit; \
 	done
+	@$(WITH_DEPS) --triton newest pytest --quiet --numprocesses auto test/kernels/test_rubin.py::TestTritonsPtx \
+	  test/cli/test_every_target.py::test_no_tool_knows_another_target
 
 test-torch: all
 	@third_party/setup.sh torch tritons

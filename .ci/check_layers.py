@@ -72,6 +72,7 @@ ROOMS: dict[str, dict[str, list[str]]] = {
         "Run": ["Matrix"],
         "Trace": ["Run"],
     },
+    "Driver": {"Input": [], ".": ["Input"]},
     "IR": {".": [], "Dialects": ["."]},
     "Toolchain": {"Cache": [], "Llvm": [], ".": ["Cache", "Llvm"]},
 }

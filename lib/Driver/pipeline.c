@@ -1,6 +1,6 @@
 #include "Driver/pipeline.h"
 
-#include "Driver/input.h"
+#include "Driver/Input/input.h"
 #include "Driver/passes.h"
 #include "IR/glue.h"
 #include "IR/ops.h"
@@ -81,6 +81,16 @@ static dotptx_error *refuse_text(const Pipeline *pipeline, const char *why) {
   return error_located(DOTPTX_BAD_INPUT, "%s: error: %s", pipeline->options.source_name, why);
 }
 
+static dotptx_error *refuse_unparsed(Pipeline *pipeline, Bytes text) {
+  Arena *arena = pipeline->compile.arena;
+  const char *problem = input_mistaken_for(arena, text.data), *message = pipeline->first_error;
+  if (problem)
+    return refuse_text(pipeline, problem);
+  const char *hint = message ? input_release_hint(arena, text, message) : NULL;
+  return hint ? error_located(DOTPTX_BAD_INPUT, "%s (%s)", message, hint)
+              : pipeline_error(pipeline, DOTPTX_BAD_INPUT);
+}
+
 dotptx_error *pipeline_parse(Pipeline *pipeline, const char *ttir, size_t length) {
   Bytes text;
   const char *problem = input_prepare(pipeline->compile.arena, (Bytes){(char *)ttir, length}, &text);
@@ -91,16 +101,15 @@ dotptx_error *pipeline_parse(Pipeline *pipeline, const char *ttir, size_t length
   mlirContextAttachDiagnosticHandler(context, handle_diagnostic, pipeline, NULL);
   MlirOperation op = mlirOperationCreateParse(context, mlirStringRefCreate(text.data, text.size),
                                               mlirStringRefCreateFromCString(pipeline->options.source_name));
-  if (mlirOperationIsNull(op)) {
-    problem = input_mistaken_for(pipeline->compile.arena, text.data);
-    return problem ? refuse_text(pipeline, problem) : pipeline_error(pipeline, DOTPTX_BAD_INPUT);
-  }
+  if (mlirOperationIsNull(op))
+    return refuse_unparsed(pipeline, text);
   MlirModule module = mlirModuleFromOperation(op);
   if (mlirModuleIsNull(module)) {
     module = mlirModuleCreateEmpty(mlirOperationGetLocation(op));
     mlirBlockAppendOwnedOperation(mlirModuleGetBody(module), op);
   }
   pipeline->module = mlirModuleGetOperation(module);
+  ir_adopt_functions(pipeline->module);
   return pipeline_number_distinct(pipeline);
 }
 

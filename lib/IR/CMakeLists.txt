@@ -35,5 +35,5 @@ file(GLOB glue CONFIGURE_DEPENDS Dialects/*.cpp)
 dotptx_add_library(IR ${glue} ${generated})
 # Generated code names parameters that it does not use.
 set_source_files_properties(${glue} PROPERTIES COMPILE_OPTIONS -Wno-unused-parameter)
-target_link_libraries(dotptx_mlir INTERFACE MLIRCAPIArith MLIRCAPIControlFlow MLIRCAPIMath MLIRCAPISCF MLIRCAPIUB
+target_link_libraries(dotptx_mlir INTERFACE MLIRCAPIArith MLIRCAPIControlFlow MLIRCAPIFunc MLIRCAPIMath MLIRCAPISCF MLIRCAPIUB
                                             MLIRControlFlowToSCF MLIRTransforms)

@@ -14,6 +14,9 @@ MlirContext ir_create_context(void);
 // The same dialects, for a program that makes its own contexts.
 void ir_register_dialects(MlirDialectRegistry registry);
 
+// Turns func.func, func.call and func.return into tt's ops of those names.
+void ir_adopt_functions(MlirOperation module);
+
 // Checks what no op's verifier does: that every value, also of upstream ops, has a type that TTIR for an
 // NVIDIA GPU can have. False after a located error.
 bool ir_verify_input(MlirOperation module);

@@ -7,6 +7,7 @@ RECUR = ROOT / "test/api/recur.ttir"
 STORE = ROOT / "test/cli/store.ptx"
 CUDA_12, CUDA_13, LIBRARIES = (ROOT / ".deps/cuda" / name for name in ("cuda-12", "cuda-13", "libraries"))
 PTXAS_12, PTXAS_13 = CUDA_12 / "bin/ptxas", CUDA_13 / "bin/ptxas"
+PTXAS_NEWEST = ROOT / ".deps/cuda/cuda-newest/bin/ptxas"
 
 
 def dot_kernel(m, n, k, element="f16"):

@@ -199,3 +199,14 @@ class TestLibdevice:
     def test_unknown_function(self, shell):
         message = shell.fails("compile", "-", "--arch", 80, stdin=self.TTIR.replace(b"tanhf", b"nothing"))
         assert message.startswith("helpers.py:3:11: error:") and "__nv_nothing" in message
+
+
+@pytest.mark.parametrize(("name", "kind"), [("k.c", "c"), ("k.LL", "llvm"), ("k.mlir", "tile"), ("k.out", "ptx")])
+def test_the_name_chooses_the_kind(shell, name, kind):
+    shell.ok("compile", SCALE, "--arch", 90, "-o", name)
+    assert (shell.folder / name).read_text() == shell.ok("compile", SCALE, "--arch", 90, "--emit", kind)
+
+
+def test_a_name_of_another_kind_needs_emit(shell):
+    assert "--emit" in shell.fails("compile", SCALE, "--arch", 90, "-o", "k.o", status=2)
+    shell.ok("compile", SCALE, "--arch", 90, "-o", "k.cpp", "--emit", "c")

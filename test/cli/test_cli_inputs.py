@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import subprocess
 
@@ -207,3 +208,33 @@ def test_a_limit_is_named_within_a_gigabyte_and_ten_seconds(shell, limit):
         [shell.program, *map(str, words)], cwd=shell.folder, env=shell.env, preexec_fn=cap, capture_output=True, text=True
     )
     assert done.returncode == 1 and complaint in done.stderr and "internal error" not in done.stderr, done.stderr
+
+
+OTHER_RELEASES = {
+    "%s = tt.splat %p : (!tt.ptr<f32>) -> tensor<64x!tt.ptr<f32>>": "IR of Triton 2",
+    "%s = tt.reshape %r {allow_reorder = false} : tensor<64xi32> -> tensor<8x8xi32>": "IR of Triton 3.1 or earlier",
+    "%s = tt.not_invented_yet %r : tensor<64xi32>": "other releases",
+}
+
+
+@pytest.mark.parametrize("line", OTHER_RELEASES, ids=OTHER_RELEASES.values())
+def test_ir_of_a_release_that_is_not_read(shell, line):
+    head = "tt.func public @k(%p: !tt.ptr<f32>) {\n%r = tt.make_range {end = 64 : i32, start = 0 : i32} : tensor<64xi32>\n"
+    message = shell.fails("compile", shell.write("k.ttir", f"{head}{line}\ntt.return\n}}"), "--arch", 90)
+    assert "k.ttir:3:" in message and OTHER_RELEASES[line] in message and "Triton 3.6 to 3.9" in message
+
+
+def test_locations_as_pallas_prints_them(shell):
+    text = """#loc = [unknown]
+#loc1 = my dir/k.py:7:3 to 8:1
+#loc2 = <stdin>:9:2
+#loc3 = #loc1
+ at #loc2
+tt.func public @k(%p: !tt.ptr<i32> "p", %x: i32 [unknown]) {
+  %y = arith.addi %x, %x : i32 k.py:5:1 to :9
+  tt.store %p, %y : !tt.ptr<i32> "store"(#loc3)
+  tt.return #loc
+} [unknown]
+"""
+    ptx = shell.ok("compile", shell.write("k", text), "--arch", 90)
+    assert "my dir/k.py" in ptx and re.search(r"\.loc\s+\d 5 1", ptx) and re.search(r"\.loc\s+\d 7 3", ptx)

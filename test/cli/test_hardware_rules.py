@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from samples import PTXAS_13, ROOT
+from samples import PTXAS_NEWEST, ROOT
 
-SET_ADDRESS = """.version 9.0
+SET_ADDRESS = """.version 9.4
 .target {arch}
 .address_size 64
 .visible .entry k(.param .u64 map, .param .u64 address) {{
@@ -22,10 +22,9 @@ SET_ADDRESS = """.version 9.0
 @pytest.mark.parametrize("arch", ["sm_90a", "sm_100a", "sm_103a", "sm_107a", "sm_110a", "sm_120a", "sm_121a"])
 def test_a_tensor_map_begins_with_the_address(tmp_path, arch):
     """A store at a ragged edge reads it there."""
-    subprocess.run(
-        [PTXAS_13, "-arch", arch, "-o", tmp_path / "k.cubin", "-"], input=SET_ADDRESS.format(arch=arch), text=True, check=True
-    )
-    code = subprocess.check_output([ROOT / ".deps/bin/nvdisasm", "-c", tmp_path / "k.cubin"], text=True)
+    command = [PTXAS_NEWEST, "-arch", arch, "-o", tmp_path / "k.cubin", "-"]
+    subprocess.run(command, input=SET_ADDRESS.format(arch=arch), text=True, check=True)
+    code = subprocess.check_output([ROOT / ".deps/cuda/disassembler/bin/nvdisasm", "-c", tmp_path / "k.cubin"], text=True)
     opcodes = set(re.findall(r"\*/\s+([A-Z]+)", code))
     assert re.fullmatch(r"STG\.E\.64 desc\[\w+\]\[R\d+\.64\], R\d+ ", "".join(re.findall(r"(STG[^;]*);", code)))
     assert opcodes <= {"LDC", "LDCU", "ULDC", "MOV", "STG", "EXIT", "BRA", "NOP"}, "nothing is done to it on the way"

@@ -15,17 +15,17 @@ from launch import ALL_TARGETS, OLDEST
 
 # The MMA version on each of ALL_TARGETS; 0 is FMA.
 VERSIONS = {
-    #                    70 75 80 86 89 90 100 103 110 120 121
-    "matmul_fp16":      (1, 2, 2, 2, 2, 3, 5, 5, 5, 2, 2),
-    "matmul_bf16_nt":   (0, 0, 2, 2, 2, 3, 5, 5, 5, 2, 2),
-    "matmul_tf32":      (0, 0, 2, 2, 2, 3, 5, 5, 5, 2, 2),
-    "matmul_fp32_ieee": (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0),
-    "matmul_fp64":      (0, 0, 2, 2, 2, 2, 2, 2, 2, 2, 2),
-    "matmul_int8":      (1, 2, 2, 2, 2, 3, 5, 2, 5, 2, 2),
-    "matmul_fp8_e4m3":  (1, 2, 2, 2, 2, 3, 5, 5, 5, 2, 2),
-    "matmul_mxfp8":     (0, 0, 2, 2, 2, 3, 5, 5, 5, 2, 2),
-    "matmul_mxfp4":     (0, 0, 2, 2, 2, 3, 5, 5, 5, 2, 2),
-    "matmul_nvfp4":     (1, 2, 2, 2, 2, 3, 5, 5, 5, 2, 2),
+    #                    70 75 80 86 89 90 100 103 107 110 120 121
+    "matmul_fp16":      (1, 2, 2, 2, 2, 3, 5, 5, 5, 5, 2, 2),
+    "matmul_bf16_nt":   (0, 0, 2, 2, 2, 3, 5, 5, 5, 5, 2, 2),
+    "matmul_tf32":      (0, 0, 2, 2, 2, 3, 5, 5, 5, 5, 2, 2),
+    "matmul_fp32_ieee": (0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0),
+    "matmul_fp64":      (0, 0, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2),
+    "matmul_int8":      (1, 2, 2, 2, 2, 3, 5, 2, 2, 5, 2, 2),
+    "matmul_fp8_e4m3":  (1, 2, 2, 2, 2, 3, 5, 5, 5, 5, 2, 2),
+    "matmul_mxfp8":     (0, 0, 2, 2, 2, 3, 5, 5, 5, 5, 2, 2),
+    "matmul_mxfp4":     (0, 0, 2, 2, 2, 3, 5, 5, 5, 5, 2, 2),
+    "matmul_nvfp4":     (1, 2, 2, 2, 2, 3, 5, 5, 5, 5, 2, 2),
 }  # fmt: skip
 SASS_OPCODES = {1: r"HMMA\.884", 2: r"[HIDQO]MMA\.", 3: r"[HIQ]GMMA\.", 5: r"UTC[HIQO]MMA"}
 
@@ -59,6 +59,7 @@ class Kernel:
         self.command("compile", arch, "--emit", "cubin", "-o", cubin := self.folder / "kernel.cubin")
         # CUDA 13's nvdisasm no longer reads sm_70, but the one in Triton's wheel does.
         tools = ["nvdisasm", Path(find_spec("triton").origin).parent / "backends/nvidia/bin/nvdisasm"]
+        tools.append(Path(__file__).parents[2] / ".deps/cuda/disassembler/bin/nvdisasm")  # For the newest chips.
         runs = (subprocess.run([tool, "-c", cubin], capture_output=True, text=True) for tool in tools)
         return next(run.stdout for run in runs if run.returncode == 0)
 

@@ -79,6 +79,22 @@ def test_an_unsupported_release(monkeypatch, version):
     assert not dotptx.triton.is_enabled()
 
 
+def test_a_newer_release_can_be_tried(emulate, monkeypatch):
+    """Its options are its own, so a release whose default is not to fuse gets no FMA."""
+    from dotptx.triton import _releases
+
+    monkeypatch.setitem(_releases._RELEASES, _releases.SUPPORTED_RELEASES[-1], _releases.current_release())
+    monkeypatch.setattr(triton, "__version__", "3.10.0")
+    monkeypatch.setenv("TRITON_DEFAULT_FP_FUSION", "0")
+    with pytest.raises(dotptx.triton.UnsupportedTriton, match="or set DOTPTX_TRY_NEWER_TRITON=1"):
+        dotptx.triton.enable()
+    monkeypatch.setenv("DOTPTX_TRY_NEWER_TRITON", "1")
+    emulate(80)
+    x = np.array([1 + 2**-12, 1 + 2**-12, -1], np.float32)
+    triton.jit(multiply_add.fn)[(1,)](x)
+    assert x[0] == 2**-11
+
+
 def with_variable(value, program):
     """An installed package needs no help to read its .pth file."""
     start = "" if "site-packages" in dotptx.__file__ else f"import site; site.addsitedir({str(ROOT / 'python')!r}); "

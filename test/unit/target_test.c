@@ -40,7 +40,8 @@ int main(void) {
     EXPECT(target_has(target, FEAT_TCGEN05) == (target->tmem_columns > 0));
     // The runtime library has no table of instructions to derive these from.
     EXPECT(versions_by_features(target) == versions_by_forms(target));
-    EXPECT(!target->stand_in || target_has(target_parse(target->stand_in), target->features));
+    EXPECT(!target->stand_in ||
+           versions_by_features(target_parse(target->stand_in)) == versions_by_features(target));
     EXPECT(target_occupancy(target, (BlockDemand){4, 255, target->shared_bytes, 0}).blocks == 1);
     EXPECT(target_occupancy(target, (BlockDemand){32, 65, 0, 0}).blocks == 0);
   }

@@ -3,7 +3,7 @@
 #include "run_passes.h"
 
 extern "C" {
-#include "Driver/input.h"
+#include "Driver/Input/input.h"
 }
 
 #include <dotptx/dotptx.h>

@@ -83,11 +83,32 @@ static Status compile_fatbin(Cli *cli) {
   return status ? status : write_binary(cli, binary);
 }
 
+static bool has_extension(const char *path, const char *extension) {
+  const char *dot = strrchr(path, '.');
+  return dot && strcasecmp(dot, extension) == 0;
+}
+
 static Output output_by_name(const char *path) {
-  const char *extension = strrchr(path, '.');
-  if (extension && strcasecmp(extension, ".cubin") == 0)
-    return OUTPUT_CUBIN;
-  return extension && strcasecmp(extension, ".fatbin") == 0 ? OUTPUT_FATBIN : OUTPUT_PTX;
+  static const struct {
+    const char *extension;
+    Output output;
+  } kinds[] = {{".cubin", OUTPUT_CUBIN}, {".fatbin", OUTPUT_FATBIN}, {".c", OUTPUT_C},
+               {".ll", OUTPUT_LLVM},     {".nvvm", OUTPUT_NVVM},     {".tile", OUTPUT_TILE},
+               {".mlir", OUTPUT_TILE}};
+  for (size_t i = 0; i < COUNT_OF(kinds); i++)
+    if (has_extension(path, kinds[i].extension))
+      return kinds[i].output;
+  return OUTPUT_PTX;
+}
+
+// PTX under such a name would only fail later, in some other tool.
+static bool names_another_format(const char *path) {
+  static const char *const extensions[] = {".h", ".hpp", ".cc", ".cpp",  ".cu",   ".o",
+                                           ".a", ".so",  ".bc", ".sass", ".json", ".py"};
+  for (size_t i = 0; i < COUNT_OF(extensions); i++)
+    if (has_extension(path, extensions[i]))
+      return true;
+  return false;
 }
 
 static Status check_outputs(Cli *cli) {
@@ -109,6 +130,10 @@ Status command_compile(Cli *cli) {
   heap_use_huge_pages();
   static const dotptx_emit emits[OUTPUT_BY_NAME] = {
       [OUTPUT_TILE] = DOTPTX_EMIT_TILE, [OUTPUT_NVVM] = DOTPTX_EMIT_NVVM, [OUTPUT_LLVM] = DOTPTX_EMIT_LLVM};
+  if (cli->output == OUTPUT_BY_NAME && names_another_format(cli->output_path))
+    return misuse(
+        "dotptx writes no file of the kind that '%s' names; end it in .ptx, .cubin, .fatbin or .c, or choose with --emit",
+        cli->output_path);
   if (cli->output == OUTPUT_BY_NAME)
     cli->output = output_by_name(cli->output_path);
   cli->options.emit = emits[cli->output];

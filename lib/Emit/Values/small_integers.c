@@ -21,6 +21,14 @@ static int64_t bound_of_result(Op op, bool is_signed, int depth) {
     if (!constant_bits(get_rhs(op), &number) || number <= 0 || number >= bits || bits - number >= 16)
       return UNKNOWN;
     return (1 << (bits - number)) - 1;
+  case OP_SHRSI:
+    if (!is_signed || !constant_bits(get_rhs(op), &number) || number <= 0 || number >= bits ||
+        bits - number >= 16)
+      return UNKNOWN;
+    return 1 << (bits - number - 1);
+  case OP_JOIN:
+    return max_int((int)bound_of(get_lhs(op), is_signed, depth - 1),
+                   (int)bound_of(get_rhs(op), is_signed, depth - 1));
   case OP_EXTUI: return bound_of(get_src(op), false, depth - 1);
   case OP_EXTSI: return is_signed ? bound_of(get_src(op), true, depth - 1) : UNKNOWN;
   case OP_ADDI:

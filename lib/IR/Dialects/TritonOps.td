@@ -262,6 +262,7 @@ def LoadOp : TT_Op<"load", [AttrSizedOperandSegments, Required<1>, OwnEffects, N
                        (ins DefaultValuedAttr<BoolAttr, "false">:$isVolatile));
   let results = (outs Data:$result);
   let assemblyFormat = "$ptr (`,` $mask^)? (`,` $other^)? `` custom<Hints>(attr-dict) `:` type($ptr)";
+  let useCustomPropertiesEncoding = 1;
   let extraClassDefinition = [{
     void $cppClass::getEffects(Effects &effects) { addEffects(effects, true, getIsVolatile()); }
   }];
@@ -270,6 +271,7 @@ def LoadOp : TT_Op<"load", [AttrSizedOperandSegments, Required<1>, OwnEffects, N
 def StoreOp : TT_Op<"store", [MemoryEffects<[MemWrite]>, NoMaskOnBlocks, Pointee<"value">, MaskFor<"ptr">]> {
   let arguments = !con((ins Places:$ptr, Data:$value, Optional<Bools>:$mask), Hints, Boundary);
   let assemblyFormat = "$ptr `,` $value (`,` $mask^)? `` custom<Hints>(attr-dict) `:` type($ptr)";
+  let useCustomPropertiesEncoding = 1;
 }
 
 defvar Atomicity = (ins Ordering:$sem, Scope:$scope);

@@ -6,6 +6,7 @@
 
 #include <mlir-c/Dialect/Arith.h>
 #include <mlir-c/Dialect/ControlFlow.h>
+#include <mlir-c/Dialect/Func.h>
 #include <mlir-c/Dialect/Math.h>
 #include <mlir-c/Dialect/SCF.h>
 #include <mlir-c/Dialect/UB.h>
@@ -20,8 +21,8 @@ using namespace dotptx;
 void ir_register_dialects(MlirDialectRegistry registry) {
   // Through handles, because the dialects' own headers take long to compile.
   for (MlirDialectHandle dialect :
-       {mlirGetDialectHandle__arith__(), mlirGetDialectHandle__cf__(), mlirGetDialectHandle__math__(),
-        mlirGetDialectHandle__scf__(), mlirGetDialectHandle__ub__()})
+       {mlirGetDialectHandle__arith__(), mlirGetDialectHandle__cf__(), mlirGetDialectHandle__func__(),
+        mlirGetDialectHandle__math__(), mlirGetDialectHandle__scf__(), mlirGetDialectHandle__ub__()})
     mlirDialectHandleInsertDialect(dialect, registry);
   DialectRegistry &dialects = *unwrap(registry);
   tt::registerDialect(dialects);
@@ -38,6 +39,24 @@ MlirContext ir_create_context(void) {
   context->loadAllAvailableDialects();
   context->printOpOnDiagnostic(false);
   return wrap(context);
+}
+
+void ir_adopt_functions(MlirOperation module) {
+  Dialect *func = unwrap(module)->getContext()->getLoadedDialect("func");
+  if (!func)
+    return;
+  unwrap(module)->walk([&](Operation *op) {
+    StringRef name = op->getName().stripDialect();
+    if (op->getDialect() != func || !llvm::is_contained({"func", "call", "return"}, name))
+      return;
+    op->getContext()->loadDialect<tt::TritonDialect>();
+    OperationState state(op->getLoc(), ("tt." + name).str(), op->getOperands(), op->getResultTypes(),
+                         op->getAttrDictionary().getValue());
+    for (Region &region : op->getRegions())
+      state.addRegion()->takeBody(region);
+    op->replaceAllUsesWith(OpBuilder(op).create(state));
+    op->erase();
+  });
 }
 
 static bool verifyInputTypes(Operation *op, TypeRange types) {

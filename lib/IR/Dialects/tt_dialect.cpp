@@ -2,6 +2,7 @@
 #include "IR/Dialects/tt_dialect.h"
 
 #include <llvm/ADT/TypeSwitch.h>
+#include <mlir/Bytecode/BytecodeImplementation.h>
 #include <mlir/IR/DialectImplementation.h>
 #include <mlir/Interfaces/FunctionImplementation.h>
 
@@ -42,7 +43,7 @@ Type DescriptorType::parse(AsmParser &parser) {
   if (isa<IntegerType>(element))
     element = parser.getBuilder().getIntegerType(element.getIntOrFloatBitWidth());
   const char *fault = elementFault(element);
-  if (!fault && (!element.isIntOrFloat() || element.isInteger(1)))
+  if (!fault && (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() < 8))
     fault = "elements must be numbers of at least 8 bits";
   if (!fault)
     fault = shape.size() > 5 ? "there are at most 5 dimensions"
@@ -116,6 +117,61 @@ template <typename Op> static void printHints(OpAsmPrinter &printer, Op op, Dict
     elided.push_back("isVolatile");
   printer.printOptionalAttrDict(attributes.getValue(), elided);
 }
+
+// Bytecode has an op's attributes in order of name, without the names. Releases differ in the first of an
+// access's: the dimensions to check (to 3.7), the cache modifier (3.8), or both hints in one (3.9).
+template <typename Properties>
+static LogicalResult readHints(DialectBytecodeReader &reader, Properties &properties) {
+  Attribute first;
+  if (failed(reader.readOptionalAttribute(first)))
+    return failure();
+  if (!first)
+    return success();
+  if (auto policy = dyn_cast<DictionaryAttr>(first)) {
+    properties.cache = policy.getAs<CacheAttr>("cache");
+    properties.evict = policy.getAs<EvictAttr>("evict");
+    return success();
+  }
+  properties.boundaryCheck = dyn_cast<DenseI32ArrayAttr>(first);
+  properties.cache = dyn_cast<CacheAttr>(first);
+  if (!properties.boundaryCheck && !properties.cache)
+    return reader.emitError("unexpected attribute of a load or a store: ") << first;
+  if (properties.boundaryCheck && failed(reader.readOptionalAttribute(properties.cache)))
+    return failure();
+  return reader.readOptionalAttribute(properties.evict);
+}
+
+// As Triton 3.6 does.
+template <typename Op> static void writeHints(DialectBytecodeWriter &writer, Op op) {
+  writer.writeOptionalAttribute(
+      DenseI32ArrayAttr::get(op.getContext(), op.getBoundaryCheck().value_or(ArrayRef<int32_t>())));
+  writer.writeOptionalAttribute(op.getCacheAttr());
+  writer.writeOptionalAttribute(op.getEvictAttr());
+}
+
+LogicalResult LoadOp::readProperties(DialectBytecodeReader &reader, OperationState &state) {
+  constexpr uint64_t firstWithSparseSegments = 6;
+  if (reader.getBytecodeVersion() < firstWithSparseSegments)
+    return reader.emitError("this bytecode is of a Triton older than 3.0");
+  auto &properties = state.getOrAddProperties<Properties>();
+  if (failed(readHints(reader, properties)) || failed(reader.readOptionalAttribute(properties.isVolatile)) ||
+      (properties.boundaryCheck && failed(reader.readOptionalAttribute(properties.padding))))
+    return failure();
+  return reader.readSparseArray(MutableArrayRef(properties.operandSegmentSizes));
+}
+
+void LoadOp::writeProperties(DialectBytecodeWriter &writer) {
+  writeHints(writer, *this);
+  writer.writeOptionalAttribute(getIsVolatileAttr());
+  writer.writeOptionalAttribute(getPaddingAttr());
+  writer.writeSparseArray(ArrayRef(getProperties().operandSegmentSizes));
+}
+
+LogicalResult StoreOp::readProperties(DialectBytecodeReader &reader, OperationState &state) {
+  return readHints(reader, state.getOrAddProperties<Properties>());
+}
+
+void StoreOp::writeProperties(DialectBytecodeWriter &writer) { writeHints(writer, *this); }
 
 ParseResult FuncOp::parse(OpAsmParser &parser, OperationState &result) {
   auto makeType = [](Builder &builder, ArrayRef<Type> inputs, ArrayRef<Type> results, auto &&...) {

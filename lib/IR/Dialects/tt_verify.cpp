@@ -56,9 +56,10 @@ bool dotptx::tt::haveOneElementType(Operation *op) {
 const char *dotptx::tt::elementFault(Type type) {
   if (isa<PointerType, Float8E4M3FNType, Float8E5M2Type, Float16Type, BFloat16Type, Float32Type, Float64Type>(
           type) ||
-      (type.isSignlessInteger() && llvm::is_contained({1U, 8U, 16U, 32U, 64U}, type.getIntOrFloatBitWidth())))
+      (type.isSignlessInteger() &&
+       llvm::is_contained({1U, 4U, 8U, 16U, 32U, 64U}, type.getIntOrFloatBitWidth())))
     return nullptr;
-  return "the types are i1, i8, i16, i32, i64, f8E4M3FN, f8E5M2, f16, bf16, f32, f64 and pointers";
+  return "the types are i1, i4, i8, i16, i32, i64, f8E4M3FN, f8E5M2, f16, bf16, f32, f64 and pointers";
 }
 
 const char *dotptx::tt::tensorFault(Type type) {

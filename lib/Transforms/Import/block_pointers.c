@@ -191,6 +191,8 @@ bool lower_block_pointers(Compile *c, Op func) {
       mlirOperationSetOperands(op, (intptr_t)spread.count, spread.at);
     }
   }
+  FOR_EACH_OF_KIND (op, c, func, OP_MAKE_TENSOR_PTR)
+    mlirOperationDestroy(op);
   if (any)
     stop_carrying_constants(c, func);
   return true;

@@ -164,6 +164,7 @@ static bool does_nothing(const Compile *c, Op op) {
 }
 
 bool import(Compile *c, Op module) {
+  ir_adopt_functions(module);
   if (!ir_verify_input(module) || !choose_kernel(c, module) || !ir_inline_calls(module) ||
       !check_kernel(c, module))
     return false;
@@ -183,7 +184,7 @@ bool import(Compile *c, Op module) {
     else if (kind_of(op) == OP_CAT)
       lower_cat(c, op);
   }
-  if (!lower_block_pointers(c, func) || !lower_descriptors(c, func))
+  if (!lower_block_pointers(c, func) || !lower_int4(c, func) || !lower_descriptors(c, func))
     return false;
   ir_simplify(func);
   return true;

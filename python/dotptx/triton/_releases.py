@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,10 +18,15 @@ class Release:
 _SINCE_3_7 = Release(descriptor_flags=("padding", "round_f32_to_tf32"), ptxas_flags=("--regAllocOptLevel=2",))
 _RELEASES = {"3.6": Release(descriptor_flags=("padding",)), "3.7": _SINCE_3_7, "3.8": _SINCE_3_7, "3.9": _SINCE_3_7}
 SUPPORTED_RELEASES = tuple(_RELEASES)
+TRY_NEWER = "DOTPTX_TRY_NEWER_TRITON"
 
 
 class UnsupportedTriton(ImportError, RuntimeError):
     """Triton is missing, or of a release that dotptx does not know."""
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:2]]
 
 
 def current_release() -> Release:
@@ -32,6 +39,11 @@ def current_release() -> Release:
     version = str(getattr(triton, "__version__", "of no known version"))
     if release := _RELEASES.get(".".join(version.split(".")[:2])):
         return release
+    newest = SUPPORTED_RELEASES[-1]
+    if _numbers(version) > _numbers(newest):
+        if os.environ.get(TRY_NEWER, "").lower() in ("1", "true", "on", "yes"):
+            return _RELEASES[newest]
+        advice += f", or set {TRY_NEWER}=1 to have it treated as {newest}, which is untested"
     raise UnsupportedTriton(f"{supported}, but this is Triton {version}; try {advice}")
 
 

@@ -133,7 +133,7 @@ def matmul_fp64(rng):
     return plain_matmul(*lopsided_operands(rng, (100, 80, 144), 40), ["fp64"] * 3, (64, 64, 32), precision="ieee")
 
 
-@case(targets=(*DOT_TARGETS, 103, 110))
+@case(targets=(*DOT_TARGETS, 103, 107, 110))
 def matmul_int8(rng):
     return plain_matmul(*operands(rng, (150, 112, 304), 127), ["i8", "i8", "i32"], (128, 128, 64), "nt")
 

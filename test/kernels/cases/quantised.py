@@ -169,7 +169,7 @@ def matmul_mxfp8(rng):
     return block_scaled(rng, ["e4m3"] * 2, 32, (150, 112, 512), (128, 128, 128), dtype="fp16", warps=8)
 
 
-@case(targets=(*DOT_TARGETS, 103, 121))
+@case(targets=(*DOT_TARGETS, 103, 107, 121))
 def matmul_mxfp4(rng):
     return block_scaled(rng, ["e2m1"] * 2, 32, (150, 112, 512), (128, 128, 128), dtype="fp16", warps=8)
 

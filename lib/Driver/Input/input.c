@@ -1,4 +1,4 @@
-#include "Driver/input.h"
+#include "Driver/Input/input.h"
 
 #include "Cuda/image.h"
 #include "Cuda/ptx_text.h"
@@ -70,12 +70,15 @@ static const char *find_parser_hazard(Arena *arena, const char *code) {
   return NULL;
 }
 
+static bool is_bytecode(Bytes file) {
+  static const char magic[] = "ML\xefR";
+  return file.size >= strlen(magic) && memcmp(file.data, magic, strlen(magic)) == 0;
+}
+
 static const char *name_binary(Bytes file) {
   static const struct {
     const char *magic, *message;
   } formats[] = {
-      {"ML\xefR",
-       "this is MLIR bytecode, not text; pass the Triton IR as text, such as a kernel's asm[\"ttir\"]"},
       {"BC\xc0\xde", "this is LLVM bitcode, not Triton IR; pass the kernel's .ttir file"},
       {"\x93NUMPY",
        "this is a NumPy array, not Triton IR; pass the kernel's .ttir file first, and its arguments after --"},
@@ -130,6 +133,10 @@ const char *input_prepare(Arena *arena, Bytes given, Bytes *out) {
   if (given.size > DOTPTX_MAX_TTIR_BYTES)
     return arena_format(arena, "it is larger than the limit of %d MiB for Triton IR",
                         DOTPTX_MAX_TTIR_BYTES >> 20);
+  if (is_bytecode(given)) { // The parser wants a NUL after it.
+    *out = (Bytes){arena_string(arena, given.data, given.size), given.size};
+    return NULL;
+  }
   Bytes text;
   if ((problem = text_decode(arena, given, &text)))
     return problem;
@@ -137,6 +144,8 @@ const char *input_prepare(Arena *arena, Bytes given, Bytes *out) {
     return "this is a binary file, or text that is neither UTF-8 nor marked as UTF-16; pass the kernel's .ttir file";
   if (!text.data[strspn(text.data, " \t\n")])
     return "the file is empty";
+  if ((problem = read_pallas_log(arena, &text)))
+    return problem;
   keep_one_dump(arena, text.data);
   *out = bytes_of(text.data);
   const char *code = code_of(arena, text.data);
@@ -169,10 +178,55 @@ const char *input_mistaken_for(Arena *arena, const char *text) {
                {"{\"", "this is JSON, not Triton IR; Triton keeps the .ttir file beside its .json"}};
   if (ptx_outline(arena, text).version)
     return "this is PTX, not Triton IR; it can be loaded as PTX, to be assembled or run";
-  if (strstr(code_of(arena, text), "tt.func"))
+  const char *code = code_of(arena, text);
+  if (strstr(code, "tt.func") || strstr(code, "func.func"))
     return NULL;
   for (size_t i = 0; i < COUNT_OF(signs); i++)
     if (has_line(text, signs[i].line))
       return signs[i].message;
+  return NULL;
+}
+
+#define RELEASES_READ "dotptx reads the IR of Triton 3.6 to 3.9"
+
+static bool has_line_with(const char *code, const char *word, const char *later) {
+  for (const char *at = code; (at = strstr(at, word)); at += strcspn(at, "\n"))
+    if (memmem(at, strcspn(at, "\n"), later, strlen(later)))
+      return true;
+  return false;
+}
+
+// What a line has only in that release and older ones; or NULL.
+static const char *older_release(const char *code) {
+  static const struct {
+    const char *op, *later, *release;
+  } signs[] = {{"tt.splat %", ": (", "2"},
+               {"tt.broadcast %", ": (", "2"},
+               {"tt.expand_dims %", ": (", "2"},
+               {"tt.load %", "isVolatile = false}", "2"},
+               {"tt.dot %", "allowTF32", "2"},
+               {"tt.get_program_id", "axis =", "2"},
+               {"tt.view %", ":", "2"},
+               {"tt.reshape %", "allow_reorder =", "3.1 or earlier"},
+               {"tt.experimental_", "descriptor", "3.3 or earlier"}};
+  for (size_t i = 0; i < COUNT_OF(signs); i++)
+    if (has_line_with(code, signs[i].op, signs[i].later))
+      return signs[i].release;
+  return NULL;
+}
+
+const char *input_release_hint(Arena *arena, Bytes input, const char *message) {
+  if (is_bytecode(input))
+    return "this is MLIR bytecode that is damaged, or that MLIR 22 cannot read as Triton IR; " RELEASES_READ
+           ", and reads its text most surely";
+  const char *code = code_of(arena, input.data), *release = older_release(code);
+  if (release)
+    return arena_format(arena, "this looks like IR of Triton %s, and " RELEASES_READ, release);
+  // An op, a type or an attribute of tt that is spelled in another way.
+  static const char *const complaints[] = {"'tt.", "dialect `tt`", "error: expected", "error: invalid kind"};
+  bool is_of_spelling = !strstr(message, "' op ") || strstr(message, "attribute");
+  for (size_t i = 0; i < COUNT_OF(complaints) && is_of_spelling && strstr(code, "tt."); i++)
+    if (strstr(message, complaints[i]))
+      return RELEASES_READ ", and other releases spell some things differently";
   return NULL;
 }
