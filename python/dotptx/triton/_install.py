@@ -24,6 +24,7 @@ from ._distinct import compiling_distinct, returning_variants
 from ._errors import OutOfResources
 from ._estimates.tuning import preparing_candidates
 from ._guard import describing_only_for_hooks
+from ._identity import identifying_by_build
 from ._patching import Change, all_of, replaced, replaced_item
 from ._settings import VARIABLE, Settings
 from ._torch_private import if_imported
@@ -113,6 +114,7 @@ def _changes(settings: Settings) -> Iterator[Change]:
     backends = triton.backends.backends
     yield replaced_item(backends, "nvidia", dataclasses.replace(backends["nvidia"], compiler=backend_with(settings)))
     yield from caches_apart(settings)
+    yield from identifying_by_build()
     yield replaced(Autotuner, "warmup", _warm_those_that_fit)
     yield replaced(Autotuner, "prune_configs", preparing_candidates(Autotuner.prune_configs, settings))
     if settings.compiler == "dotptx":

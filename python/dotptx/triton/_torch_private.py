@@ -59,6 +59,12 @@ def if_imported(module: str, name: str) -> Any:
     return getattr(sys.modules.get(module), name, None)
 
 
+def holders_of_triton_key() -> list[Any]:
+    """The modules that have already taken that function from Triton."""
+    name = "torch._inductor.runtime.triton_compat"
+    return [sys.modules[name]] if if_imported(name, "triton_key") else []
+
+
 def forget_backend() -> None:
     """Serves any release of PyTorch, on a GPU too. Workers that start afterwards take the new settings from the environment."""
     for module, names in _REMEMBERED.items():
