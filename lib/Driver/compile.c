@@ -69,8 +69,7 @@ static dotptx_error *read_entry(CacheEntry entry, dotptx_kernel *kernel) {
 
 // ---- Compiling
 
-static dotptx_error *run_llvm(dotptx_compiler *compiler, Pipeline *pipeline, bool stop_at_llvm,
-                              const char **text) {
+static dotptx_error *run_llvm(dotptx_compiler *compiler, Pipeline *pipeline, const char *texts[IR_KINDS]) {
   const Compile *c = &pipeline->compile;
   Strings libraries = c->kernel.needs_libdevice ? find_libraries(compiler, pipeline) : (Strings){0};
   if (c->kernel.needs_libdevice && !libraries.count)
@@ -81,14 +80,17 @@ static dotptx_error *run_llvm(dotptx_compiler *compiler, Pipeline *pipeline, boo
                   .libraries = libraries.at,
                   .library_count = libraries.count,
                   .keep_subnormals = pipeline->options.keep_subnormals,
-                  .stop_at_llvm = stop_at_llvm,
+                  .wants_llvm = pipeline->options.emit == DOTPTX_EMIT_LLVM || pipeline->options.keep_ir,
+                  .wants_ptx = pipeline->options.emit == DOTPTX_EMIT_PTX,
                   .translate = pipeline_translate,
                   .source = pipeline};
-  const char *problem;
-  if ((*text = nvptx_generate(c->arena, &job, &problem)))
+  NvptxResult made = nvptx_generate(c->arena, &job);
+  texts[DOTPTX_EMIT_LLVM] = made.llvm;
+  texts[DOTPTX_EMIT_PTX] = made.ptx;
+  if (!made.error)
     return NULL;
   return pipeline->first_error ? pipeline_error(pipeline, DOTPTX_INTERNAL)
-                               : error_located(DOTPTX_TOOLCHAIN, "%s", problem);
+                               : error_located(DOTPTX_TOOLCHAIN, "%s", made.error);
 }
 
 static dotptx_error *generate_texts(dotptx_compiler *compiler, Pipeline *pipeline,
@@ -101,11 +103,10 @@ static dotptx_error *generate_texts(dotptx_compiler *compiler, Pipeline *pipelin
       return pipeline_error(pipeline, DOTPTX_INTERNAL);
     texts[DOTPTX_EMIT_NVVM] = pipeline_print(pipeline);
   }
-  dotptx_error *error = NULL;
-  if (emit == DOTPTX_EMIT_LLVM || pipeline->options.keep_ir)
-    error = run_llvm(compiler, pipeline, true, &texts[DOTPTX_EMIT_LLVM]);
-  if (error || emit != DOTPTX_EMIT_PTX ||
-      (error = run_llvm(compiler, pipeline, false, &texts[DOTPTX_EMIT_PTX])))
+  if (emit != DOTPTX_EMIT_LLVM && emit != DOTPTX_EMIT_PTX && !pipeline->options.keep_ir)
+    return NULL;
+  dotptx_error *error = run_llvm(compiler, pipeline, texts);
+  if (error || emit != DOTPTX_EMIT_PTX)
     return error;
   if (c->kernel.has_foreign_ptx)
     texts[DOTPTX_EMIT_PTX] =

@@ -97,8 +97,8 @@ dotptx_error *pipeline_parse(Pipeline *pipeline, const char *ttir, size_t length
   if (problem)
     return refuse_text(pipeline, problem);
 
-  MlirContext context = pipeline->compile.context = ir_create_context();
-  mlirContextAttachDiagnosticHandler(context, handle_diagnostic, pipeline, NULL);
+  pipeline->context = context_borrow(handle_diagnostic, pipeline);
+  MlirContext context = pipeline->compile.context = context_mlir(pipeline->context);
   MlirOperation op = mlirOperationCreateParse(context, mlirStringRefCreate(text.data, text.size),
                                               mlirStringRefCreateFromCString(pipeline->options.source_name));
   if (mlirOperationIsNull(op))
@@ -119,13 +119,16 @@ const char *pipeline_print(const Pipeline *pipeline) {
   return text_chars(&text);
 }
 
+bool pipeline_validates(void) {
+  const char *setting = getenv("DOTPTX_VALIDATE");
+  return setting && strcmp(setting, "1") == 0;
+}
+
 static bool run_pass(Pipeline *pipeline, size_t number) {
   Compile *c = &pipeline->compile;
   if (!passes[number].run(c, pipeline->module))
     return false;
-  const char *validates = getenv("DOTPTX_VALIDATE");
-  return !validates || strcmp(validates, "1") != 0 ||
-         validate_after(c, pipeline->module, number, FAIL_INTERNAL);
+  return !pipeline_validates() || validate_after(c, pipeline->module, number, FAIL_INTERNAL);
 }
 
 // Those after the first, which inlines.
@@ -189,6 +192,6 @@ dotptx_kernel_info pipeline_kernel_info(const Pipeline *pipeline) {
 void pipeline_close(Pipeline *pipeline) {
   if (!mlirOperationIsNull(pipeline->module))
     mlirOperationDestroy(pipeline->module);
-  if (!mlirContextIsNull(pipeline->compile.context))
-    mlirContextDestroy(pipeline->compile.context);
+  if (pipeline->context)
+    context_return(pipeline->context, arena_bytes(pipeline->compile.arena));
 }

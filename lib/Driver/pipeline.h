@@ -2,6 +2,7 @@
 #ifndef DOTPTX_DRIVER_PIPELINE_H
 #define DOTPTX_DRIVER_PIPELINE_H
 
+#include "Driver/contexts.h"
 #include "Driver/driver.h"
 #include "IR/compile.h"
 
@@ -11,6 +12,7 @@ typedef struct {
   Compile compile;
   dotptx_options options; // With the defaults filled in.
   const dotptx_target *target;
+  Context *context;
   MlirOperation module;
   const char *first_error;
   const char *tile_ir; // Before the last pass, if the options ask for it.
@@ -21,6 +23,7 @@ dotptx_error *pipeline_init(Pipeline *pipeline, Arena *arena, const dotptx_optio
 dotptx_error *pipeline_parse(Pipeline *pipeline, const char *ttir, size_t length);
 dotptx_error *pipeline_number_distinct(Pipeline *pipeline); // A part of parsing: from names to numbers.
 dotptx_error *pipeline_run_passes(Pipeline *pipeline);
+bool pipeline_validates(void); // Whether the environment asks for each step to be checked.
 const char *pipeline_print(const Pipeline *pipeline); // The module as it is now.
 // The first error that MLIR has reported.
 dotptx_error *pipeline_error(const Pipeline *pipeline, dotptx_error_kind kind);

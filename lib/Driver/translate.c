@@ -1,11 +1,12 @@
 // The emitted module to LLVM IR, with the source lines that become .loc directives.
 #include "Driver/pipeline.h"
+#include "IR/glue.h"
 #include "IR/ops.h"
 #include "Support/map.h"
 
 #include <mlir-c/BuiltinAttributes.h>
 #include <mlir-c/Dialect/LLVM.h>
-#include <mlir-c/Target/LLVMIR.h>
+#include <string.h>
 
 typedef struct {
   const char *file;
@@ -86,10 +87,16 @@ static void add_line_info(Compile *c, MlirOperation func) {
   mlirOperationSetLocation(func, in_scope(context, place, info.subprogram));
 }
 
-static bool has_body(MlirOperation op) {
+static bool is_function(MlirOperation op) {
   return mlirStringRefEqual(mlirIdentifierStr(mlirOperationGetName(op)),
-                            mlirStringRefCreateFromCString("llvm.func")) &&
-         body_of(op).ptr;
+                            mlirStringRefCreateFromCString("llvm.func"));
+}
+
+static bool is_from_libdevice(MlirOperation function) {
+  static const char prefix[] = "__nv_";
+  MlirStringRef name = mlirStringAttrGetValue(
+      mlirOperationGetAttributeByName(function, mlirStringRefCreateFromCString("sym_name")));
+  return name.length >= strlen(prefix) && memcmp(name.data, prefix, strlen(prefix)) == 0;
 }
 
 LLVMModuleRef pipeline_translate(void *source, LLVMContextRef context, const char *data_layout) {
@@ -98,8 +105,15 @@ LLVMModuleRef pipeline_translate(void *source, LLVMContextRef context, const cha
   mlirOperationSetDiscardableAttributeByName(pipeline->module,
                                              mlirStringRefCreateFromCString("llvm.data_layout"),
                                              text_attr(c->context, data_layout));
-  FOR_EACH_OP (op, body_of(pipeline->module))
-    if (!pipeline->options.no_line_info && has_body(op))
+  // What the emitter writes is verified in the tests. What a kernel's author names or writes may be anything.
+  bool verifies = pipeline_validates() || c->kernel.has_foreign_ptx;
+  FOR_EACH_OP (op, body_of(pipeline->module)) {
+    if (!is_function(op))
+      continue;
+    if (!body_of(op).ptr)
+      verifies |= !is_from_libdevice(op);
+    else if (!pipeline->options.no_line_info)
       add_line_info(c, op);
-  return mlirTranslateModuleToLLVMIR(pipeline->module, context);
+  }
+  return ir_translate(pipeline->module, context, verifies);
 }

@@ -2,6 +2,7 @@
 #ifndef DOTPTX_IR_GLUE_H
 #define DOTPTX_IR_GLUE_H
 
+#include <llvm-c/Types.h>
 #include <mlir-c/IR.h>
 
 #ifdef __cplusplus
@@ -20,6 +21,9 @@ void ir_adopt_functions(MlirOperation module);
 // Checks what no op's verifier does: that every value, also of upstream ops, has a type that TTIR for an
 // NVIDIA GPU can have. False after a located error.
 bool ir_verify_input(MlirOperation module);
+
+// Of a module of llvm and nvvm ops. NULL after an error.
+LLVMModuleRef ir_translate(MlirOperation module, LLVMContextRef context, bool verifies);
 
 void ir_emit_remark(MlirLocation loc, const char *message);
 

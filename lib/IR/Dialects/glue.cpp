@@ -4,6 +4,7 @@
 #include "IR/Dialects/tile_dialect.h"
 #include "IR/Dialects/tt_dialect.h"
 
+#include <llvm/IR/Module.h>
 #include <mlir-c/Dialect/Arith.h>
 #include <mlir-c/Dialect/ControlFlow.h>
 #include <mlir-c/Dialect/Func.h>
@@ -14,6 +15,7 @@
 #include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>
+#include <mlir/Target/LLVMIR/Export.h>
 
 using namespace mlir;
 using namespace dotptx;
@@ -97,6 +99,12 @@ static bool verifyInput(Operation *op) {
 bool ir_verify_input(MlirOperation module) {
   auto visit = [](Operation *op) { return WalkResult(success(verifyInput(op))); };
   return !unwrap(module)->walk(visit).wasInterrupted();
+}
+
+LLVMModuleRef ir_translate(MlirOperation module, LLVMContextRef context, bool verifies) {
+  return llvm::wrap(
+      translateModuleToLLVMIR(unwrap(module), *llvm::unwrap(context), "LLVMDialectModule", !verifies)
+          .release());
 }
 
 bool ir_type_is_pointer(MlirType type) { return isa<tt::PointerType>(unwrap(type)); }

@@ -1,8 +1,11 @@
 #include "Toolchain/Llvm/llvm_passes.h"
 
 #include <llvm/Analysis/TargetTransformInfo.h>
+#include <llvm/IR/Instructions.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/PassInfo.h>
+#include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/IPO.h>
 #include <llvm/Transforms/IPO/AlwaysInliner.h>
@@ -43,4 +46,69 @@ void llvm_inline_libraries(LLVMModuleRef module, LLVMTargetMachineRef machine, u
   inliner.add(createAlwaysInlinerLegacyPass());
   inliner.add(createGlobalDCEPass());
   inliner.run(code);
+}
+
+namespace {
+// Instruction selection takes more than linear time in a block's length.
+struct CutLongBlocks : FunctionPass {
+  static inline char id;
+  CutLongBlocks() : FunctionPass(id) {}
+
+  // Selection folds these into their users, and sees one block at a time.
+  static bool isPartOfNext(const Instruction &done) {
+    return isa<PHINode, AllocaInst, CastInst, CmpInst, GetElementPtrInst, InsertElementInst,
+               ExtractElementInst, ExtractValueInst>(done) ||
+           done.getType()->isAggregateType() || done.getType()->isVectorTy() ||
+           done.getOpcode() == Instruction::FMul;
+  }
+
+  bool runOnFunction(Function &function) override {
+    constexpr unsigned longest = 4000;
+    SmallVector<Instruction *> cuts;
+    for (BasicBlock &block : function) {
+      unsigned length = 0;
+      for (Instruction &instruction : block) {
+        if (++length <= longest || instruction.isTerminator() || isPartOfNext(instruction))
+          continue;
+        cuts.push_back(instruction.getNextNode());
+        length = 0;
+      }
+    }
+    for (Instruction *first : reverse(cuts)) // So that each instruction moves once.
+      first->getParent()->splitBasicBlock(first);
+    return !cuts.empty();
+  }
+};
+
+// A pass that is never added does not ask for its analyses either.
+struct Sieve : legacy::PassManager {
+  bool (*isIdle)(const char *);
+
+  explicit Sieve(bool (*isIdle)(const char *)) : isIdle(isIdle) {}
+
+  void add(Pass *pass) override {
+    const PassInfo *info = Pass::lookupPassInfo(pass->getPassID());
+    std::string name = info ? info->getPassArgument().str() : "";
+    if (name == "lowerinvoke") // The first after CodeGenPrepare, which would join the blocks again.
+      PassManager::add(new CutLongBlocks);
+    if (isIdle(name.c_str()))
+      delete pass;
+    else
+      PassManager::add(pass);
+  }
+};
+} // namespace
+
+LLVMMemoryBufferRef llvm_generate_code(LLVMModuleRef module, LLVMTargetMachineRef machine,
+                                       bool (*is_idle)(const char *pass)) {
+  SmallString<0> text;
+  raw_svector_ostream stream(text);
+  {
+    Sieve passes(is_idle);
+    if (reinterpret_cast<TargetMachine *>(machine)->addPassesToEmitFile(passes, stream, nullptr,
+                                                                        CodeGenFileType::AssemblyFile))
+      return nullptr;
+    passes.run(*unwrap(module));
+  }
+  return wrap(MemoryBuffer::getMemBufferCopy(text).release());
 }

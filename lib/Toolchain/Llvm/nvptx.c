@@ -18,10 +18,24 @@
 
 static const char triple[] = "nvptx64-nvidia-cuda";
 
-// Shared memory has 32-bit pointers. The passes that are left out tidy addresses, which the emitter has done
-// already: they take a third of the time, and the SASS is the same without them.
-static const char llvm_options[] =
-    "-nvptx-short-ptr -disable-lsr -opt-disable=slsr,nary-reassociate,early-cse,separate-const-offset-from-gep";
+// Shared memory has 32-bit pointers. Joining a copy to a register takes time in proportion to all that have
+// been joined to it, so a very long chain of them keeps a move now and then, which ptxas removes.
+static const char llvm_options[] = "-nvptx-short-ptr -disable-lsr -large-interval-size-threshold=32 "
+                                   "-large-interval-freq-threshold=8";
+
+// Passes of the code generator without which the SASS is as good.
+// clang-format off
+static const char *const idle_passes[] = {
+    // The emitter has shared and folded values, tidied addresses and formed vectors.
+    "consthoist", "early-cse", "load-store-vectorizer", "nary-reassociate", "separate-const-offset-from-gep", "slsr",
+    // ptxas does it again.
+    "early-tailduplication", "machine-scheduler", "stack-slot-coloring",
+    // For what no kernel has.
+    "callbrprepare", "expand-memcmp", "fentry-insert", "fixup-statepoint-caller-saved", "gc-analysis", "gc-lowering",
+    "livedebugvalues", "machine-sanmd", "mergeicmps", "objc-arc-contract", "partially-inline-libcalls",
+    "post-inline-ee-instrument", "removeredundantdebugvalues", "replace-with-veclib", "safe-stack",
+    "shadow-stack-gc-lowering", "stack-frame-layout", "xray-instrumentation"};
+// clang-format on
 
 typedef struct {
   Arena *arena;
@@ -29,15 +43,16 @@ typedef struct {
   LLVMContextRef context;
   LLVMTargetMachineRef machine;
   LLVMModuleRef module;
-  const char *text, *error;
+  NvptxResult result;
   jmp_buf on_fatal_error;
 } Generator;
 
 static _Thread_local Generator *active; // LLVM passes its fatal error handler no context.
 
 static bool set_error(Generator *g, const char *what, const char *detail) {
-  if (!g->error)
-    g->error = arena_format(g->arena, "dotptx: error: %s: %.*s", what, (int)strcspn(detail, "\n"), detail);
+  if (!g->result.error)
+    g->result.error =
+        arena_format(g->arena, "dotptx: error: %s: %.*s", what, (int)strcspn(detail, "\n"), detail);
   return false;
 }
 
@@ -112,7 +127,7 @@ static LLVMModuleRef open_library(Generator *g, const char *path) {
   LLVMModuleRef library = NULL;
   if (LLVMCreateMemoryBufferWithContentsOfFile(path, &buffer, &problem) ||
       !read_library(g, buffer, &library, &problem)) {
-    g->error = arena_format(
+    g->result.error = arena_format(
         g->arena, "dotptx: error: cannot read %s as libdevice, or another library of LLVM IR", path);
     LLVMDisposeMessage(problem);
     return NULL;
@@ -166,7 +181,7 @@ static bool check_signatures(Generator *g) {
       if (!call || LLVMGetCalledValue(call) != function || LLVMIsFunctionVarArg(type) ||
           call_suits(call, function))
         continue;
-      g->error =
+      g->result.error =
           arena_format(g->arena, "%s: error: %s is of type %s, but is called as %s", place_of(g->arena, call),
                        LLVMGetValueName2(function, &(size_t){0}), type_text(g->arena, type),
                        type_text(g->arena, LLVMGetCalledFunctionType(call)));
@@ -240,7 +255,7 @@ static bool check_calls(Generator *g) {
         strcmp(name, "vprintf") == 0 || strcmp(name, "__assertfail") == 0)
       continue;
     const char *place = place_of(g->arena, LLVMGetUser(LLVMGetFirstUse(function)));
-    g->error = arena_format(g->arena, "%s: error: libdevice has no function named %s", place, name);
+    g->result.error = arena_format(g->arena, "%s: error: libdevice has no function named %s", place, name);
     return false;
   }
   return true;
@@ -248,16 +263,36 @@ static bool check_calls(Generator *g) {
 
 static void print_llvm(Generator *g) {
   char *text = LLVMPrintModuleToString(g->module);
-  g->text = copy_string(g->arena, text);
+  g->result.llvm = copy_string(g->arena, text);
   LLVMDisposeMessage(text);
 }
 
+static bool is_idle(const char *pass) {
+  for (size_t i = 0; i < COUNT_OF(idle_passes); i++)
+    if (strcmp(pass, idle_passes[i]) == 0)
+      return true;
+  return false;
+}
+
+// To sink an instruction, LLVM may search all the blocks after it.
+static bool is_idle_or_quadratic(const char *pass) {
+  return is_idle(pass) || strcmp(pass, "machine-sink") == 0;
+}
+
+static bool has_many_blocks(LLVMModuleRef module) {
+  enum { MANY = 500 };
+  for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
+       function = LLVMGetNextFunction(function))
+    if (LLVMCountBasicBlocks(function) > MANY)
+      return true;
+  return false;
+}
+
 static void print_ptx(Generator *g) {
-  char *problem = NULL;
-  LLVMMemoryBufferRef buffer;
-  if (LLVMTargetMachineEmitToMemoryBuffer(g->machine, g->module, LLVMAssemblyFile, &problem, &buffer)) {
-    set_error(g, "LLVM cannot generate this kernel", problem);
-    LLVMDisposeMessage(problem);
+  LLVMMemoryBufferRef buffer =
+      llvm_generate_code(g->module, g->machine, has_many_blocks(g->module) ? is_idle_or_quadratic : is_idle);
+  if (!buffer) {
+    set_error(g, "internal error", "LLVM has no code generator for PTX");
     return;
   }
   const char *text = LLVMGetBufferStart(buffer), *end = text + LLVMGetBufferSize(buffer);
@@ -266,8 +301,8 @@ static void print_ptx(Generator *g) {
   const char *start = memmem(text, (size_t)(end - text), after_header, strlen(after_header));
   uint32_t version = ptx_version_for(g, g->job->target);
   if (start)
-    g->text = arena_format(g->arena, "// Generated by dotptx\n\n.version %u.%u\n.target %s%.*s", version / 10,
-                           version % 10, g->job->target->name, (int)(end - start), start);
+    g->result.ptx = arena_format(g->arena, "// Generated by dotptx\n\n.version %u.%u\n.target %s%.*s",
+                                 version / 10, version % 10, g->job->target->name, (int)(end - start), start);
   else
     set_error(g, "internal error", "LLVM's output has no header");
   LLVMDisposeMemoryBuffer(buffer);
@@ -277,13 +312,17 @@ static void generate(Generator *g) {
   g->context = LLVMContextCreate();
   LLVMContextSetDiagnosticHandler(g->context, handle_diagnostic, g);
   create_machine(g);
-  if (translate(g) && (!g->job->library_count || inline_libraries(g)) && check_calls(g))
-    (g->job->stop_at_llvm ? print_llvm : print_ptx)(g);
+  if (translate(g) && (!g->job->library_count || inline_libraries(g)) && check_calls(g)) {
+    if (g->job->wants_llvm)
+      print_llvm(g);
+    if (g->job->wants_ptx)
+      print_ptx(g);
+  }
   LLVMContextDispose(g->context); // And the module with it.
   LLVMDisposeTargetMachine(g->machine);
 }
 
-const char *nvptx_generate(Arena *arena, const NvptxJob *job, const char **error) {
+NvptxResult nvptx_generate(Arena *arena, const NvptxJob *job) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, initialize_llvm);
 
@@ -294,6 +333,5 @@ const char *nvptx_generate(Arena *arena, const NvptxJob *job, const char **error
     generate(active);
   const Generator *g = active;
   active = NULL;
-  *error = g->error;
-  return g->error ? NULL : g->text;
+  return g->result;
 }

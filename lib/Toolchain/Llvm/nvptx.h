@@ -13,15 +13,19 @@ typedef struct {
   const char *const *libraries; // Paths of libdevice and the like, if the kernel needs them.
   size_t library_count;
   bool keep_subnormals; // In their functions.
-  bool stop_at_llvm;    // Prints the module instead.
+  bool wants_llvm, wants_ptx;
   // Makes the module. NULL means that it failed, and has told the user why.
   LLVMModuleRef (*translate)(void *source, LLVMContextRef context, const char *data_layout);
   void *source;
 } NvptxJob;
 
-// Returns the text, or NULL and sets *error to "place: error: ...". Not even LLVM's fatal errors end the
-// process.
-const char *nvptx_generate(Arena *arena, const NvptxJob *job, const char **error);
+typedef struct {
+  const char *llvm, *ptx;
+  const char *error; // "place: error: ...", or NULL.
+} NvptxResult;
+
+// Not even LLVM's fatal errors end the process.
+NvptxResult nvptx_generate(Arena *arena, const NvptxJob *job);
 
 // Settings from the environment that change the generated code, or NULL.
 const char *nvptx_extra_options(void);
