@@ -5,7 +5,7 @@
 
 #include "Support/arena.h"
 
-// For a program's main(). A library must leave its host's allocator alone.
+// For a program that runs one thread at a time. A library must leave its host's allocator alone.
 void heap_use_huge_pages(void);
 // This process's environment, with the same request to glibc added, unless the user has tuned that.
 char **heap_environment_for_child(Arena *arena);

@@ -127,7 +127,6 @@ static Status check_outputs(Cli *cli) {
 }
 
 Status command_compile(Cli *cli) {
-  heap_use_huge_pages();
   static const dotptx_emit emits[OUTPUT_BY_NAME] = {
       [OUTPUT_TILE] = DOTPTX_EMIT_TILE, [OUTPUT_NVVM] = DOTPTX_EMIT_NVVM, [OUTPUT_LLVM] = DOTPTX_EMIT_LLVM};
   if (cli->output == OUTPUT_BY_NAME && names_another_format(cli->output_path))
@@ -148,7 +147,10 @@ Status command_compile(Cli *cli) {
     return misuse("--relocatable needs --emit cubin");
   if (cli->output == OUTPUT_CUBIN && cli->arch && strcasecmp(cli->arch, "portable") == 0)
     print_warning(NULL, "a cubin is never portable, and this one runs on Turing alone; use --emit fatbin");
-  return wants_fatbin(cli) ? compile_fatbin(cli) : compile_one(cli);
+  if (wants_fatbin(cli))
+    return compile_fatbin(cli);
+  heap_use_huge_pages();
+  return compile_one(cli);
 }
 
 Status command_link(Cli *cli) {
