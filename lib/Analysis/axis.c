@@ -410,6 +410,8 @@ static int hint_for(MlirAttribute hint, int dim) {
 // tt.divisibility speaks of the first element of each contiguous run. Triton may see a run where we only
 // guess one. An op with several results does not say which one its hints are for.
 static Axis with_hints(Op op, Value value, Axis axis) {
+  if (!mlirOperationGetNumDiscardableAttributes(op))
+    return axis;
   MlirAttribute divisibility = get_attr(op, HINT_DIVISIBILITY), contiguity = get_attr(op, HINT_CONTIGUITY),
                 constancy = get_attr(op, HINT_CONSTANCY);
   Shape shape = shape_of(value);

@@ -56,10 +56,33 @@ static void visit(Search *search, Value value, Origin path) {
 }
 
 OriginList find_origins(Arena *arena, Value operand) {
-  Search search = {arena, {.arena = arena}, {0}};
+  Arena scratch = {0};
+  Search search = {arena, {.arena = &scratch}, {0}};
   visit(&search, operand,
         (Origin){.index = bitmap_identity(index_bits_of(operand)), .whole = true, .direct = true});
+  arena_free(&scratch);
   return search.found;
+}
+
+OpList dots_whose_a_may_come_from(Arena *arena, Op origin) {
+  Arena scratch = {0};
+  Map seen = {.arena = &scratch};
+  OpList reached = {0}, dots = {0};
+  PUSH(&scratch, reached, origin);
+  for (size_t next = 0; next < reached.count; next++)
+    for (int i = 0; i < result_count(reached.at[next]); i++)
+      FOR_EACH_USE (use, result(reached.at[next], i)) {
+        Op user = is_terminator(user_of(use)) ? parent_of(user_of(use)) : user_of(use);
+        if (map_get(&seen, user.ptr) || (is_dot(user) && input_at(user, use_index(use)) != IN_A))
+          continue;
+        map_set(&seen, user.ptr, &seen);
+        if (is_dot(user))
+          PUSH(arena, dots, user);
+        else if (!accesses_memory(user) && !is_loop(user))
+          PUSH(&scratch, reached, user);
+      }
+  arena_free(&scratch);
+  return dots;
 }
 
 static void add_passed_values(Arena *arena, Op control, Value value, ValueList *work) {

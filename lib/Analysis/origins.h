@@ -15,6 +15,8 @@ typedef struct {
 typedef VEC(Origin) OriginList;
 
 OriginList find_origins(Arena *arena, Value operand);
+// Looks the other way. It gives every dot whose A has this origin, and perhaps more.
+OpList dots_whose_a_may_come_from(Arena *arena, Op origin);
 // The set of values from which these are computed in any way, back to what is loaded: through reductions,
 // gathers, dots, branches and `for` loops too. It has `values` themselves.
 Map find_sources(Arena *arena, ValueList values);

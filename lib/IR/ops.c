@@ -139,32 +139,26 @@ Op kernel_of(Op module) {
   return (Op){0};
 }
 
-static void collect(Arena *arena, Op root, OpList *list) {
-  for (int region = 0; region < region_count(root); region++)
+// With OP_KINDS, all of them.
+static void collect(Arena *arena, Op root, OpKind kind, OpList *list) {
+  for (int region = 0, regions = region_count(root); region < regions; region++)
     for (MlirBlock block = region_of(root, region); block.ptr; block = mlirBlockGetNextInRegion(block))
       FOR_EACH_OP (op, block) {
-        PUSH(arena, *list, op);
-        collect(arena, op, list);
+        if (kind == OP_KINDS || kind_of(op) == kind)
+          PUSH(arena, *list, op);
+        collect(arena, op, kind, list);
       }
 }
 
-OpList ops_in(Arena *arena, Op root) {
+OpList ops_of_kind(Arena *arena, Op root, OpKind kind) {
   OpList list = {0};
-  collect(arena, root, &list);
+  collect(arena, root, kind, &list);
   PUSH(arena, list, (Op){0});
   list.count--;
   return list;
 }
 
-OpList ops_of_kind(Arena *arena, Op root, OpKind kind) {
-  OpList list = ops_in(arena, root);
-  size_t kept = 0;
-  for (size_t i = 0; i < list.count; i++)
-    if (kind_of(list.at[i]) == kind)
-      list.at[kept++] = list.at[i];
-  list.at[list.count = kept] = (Op){0};
-  return list;
-}
+OpList ops_in(Arena *arena, Op root) { return ops_of_kind(arena, root, OP_KINDS); }
 
 // The C API has no way to a float attribute's bits but through the storage of a dense one.
 static int64_t float_bits(MlirAttribute attr) {

@@ -69,8 +69,8 @@ static int64_t cheapest(const LayoutGraph *graph, const LayoutSolution *solution
                         int64_t so_far, int64_t best) {
   if (so_far >= best || node == (int)graph->nodes.count)
     return so_far < best ? so_far : best;
-  for (size_t seed = 0; seed < solution->seeds.count; seed++) {
-    choice[node] = solution->seeds.at[seed][node];
+  FOR_EACH (offer, solution->offered[node]) {
+    choice[node] = offer;
     if (choice[node])
       best = cheapest(graph, solution, choice, node + 1, so_far + added_price(graph, choice, node), best);
   }

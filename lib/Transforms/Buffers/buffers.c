@@ -98,7 +98,22 @@ void hoist_buffer(Value buffer, Op loop) {
     mlirOperationMoveBefore(definer(buffer), loop);
 }
 
+static bool is_write(Op op) {
+  OpKind kind = kind_of(op);
+  return kind == OP_WRITE || kind == OP_COPY || kind == OP_TMA_LOAD || kind == OP_COUNT;
+}
+
+static bool takes_view_of(Op op, Value buffer) {
+  FOR_EACH_OPERAND (value, all_operands(op))
+    if (defined_by(value, OP_VIEW) && same_value(buffer_of(value), buffer))
+      return true;
+  return false;
+}
+
+// A buffer may have many uses, so a simple op is asked about its own operands instead.
 bool touches(Op op, Value buffer) {
+  if (!region_count(op))
+    return takes_view_of(op, buffer);
   FOR_EACH_USE_OF_VIEWS (use, buffer)
     if (is_within(user_of(use), op))
       return true;
@@ -106,12 +121,11 @@ bool touches(Op op, Value buffer) {
 }
 
 bool overwrites(Op op, Value buffer) {
-  FOR_EACH_USE_OF_VIEWS (use, buffer) {
-    OpKind kind = kind_of(user_of(use));
-    bool writes = kind == OP_WRITE || kind == OP_COPY || kind == OP_TMA_LOAD || kind == OP_COUNT;
-    if (writes && is_within(user_of(use), op))
+  if (!region_count(op))
+    return is_write(op) && takes_view_of(op, buffer);
+  FOR_EACH_USE_OF_VIEWS (use, buffer)
+    if (is_write(user_of(use)) && is_within(user_of(use), op))
       return true;
-  }
   return false;
 }
 

@@ -69,8 +69,10 @@ typedef struct {
 
 typedef const Offer **Offers; // For each node; NULL where there is none.
 
+typedef VEC(const Offer *) OfferList;
+
 typedef struct {
-  VEC(Offers) seeds;
+  OfferList *offered; // For each node.
   Offers chosen;
 } LayoutSolution;
 

@@ -22,8 +22,9 @@ static bool comes_from(Compile *c, Op user, Op dot) {
 // What the operands' sources mean for the choice of fragments.
 static void describe_context(Compile *c, const AxisTable *axes, Op op, Dot *dot) {
   dot->a_from_dot = comes_from(c, op, (Op){0});
-  for (Op later = next_op(op); !is_null(later); later = next_op(later))
-    dot->feeds_dot |= is_dot(later) && comes_from(c, later, op);
+  OpList users = dots_whose_a_may_come_from(c->arena, op);
+  FOR_EACH (user, users)
+    dot->feeds_dot = dot->feeds_dot || (same_block(block_of(user), block_of(op)) && comes_from(c, user, op));
   dot->narrowest_bits = 64;
   for (MmaOperand side = MMA_A; side <= MMA_B; side++) {
     Value value = mma_operand(op, side);

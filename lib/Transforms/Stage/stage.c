@@ -221,10 +221,11 @@ static bool is_asked_to_run_ahead(Op load) {
   return is_tensor(value) && ty_is_float(ty_of(value)) && int_attr(parent_of(load), HINT_NUM_STAGES, 0) > 1;
 }
 
-static bool has_dot(Compile *c, Op loop) {
-  FOR_EACH_IN (op, c, loop)
-    if (is_dot(op))
-      return true;
+static bool has_dot(Op outer) {
+  for (int region = 0; region < region_count(outer); region++)
+    FOR_EACH_OP (op, region_of(outer, region))
+      if (is_dot(op) || has_dot(op))
+        return true;
   return false;
 }
 
@@ -235,7 +236,7 @@ static void report_if_left_out(Compile *c, Op load, bool feeds_dot) {
   if (!loop_depth(load) || ty_bytes(ty_of(value)) << index_bits_of(value) < VECTOR_BYTES << thread_bits(c))
     return;
   Op parent = parent_of(load);
-  Weight weight = c->options.num_stages > 1 && has_dot(c, parent) ? SLOW : HARMLESS;
+  Weight weight = feeds_dot && c->options.num_stages > 1 && has_dot(parent) ? SLOW : HARMLESS;
   if (feeds_dot && kind_of(parent) == OP_WHILE)
     note_finding(c, loc_of(load), ABOUT_PIPELINING, weight, what,
                  (Reason){"it is in a while loop", "a for loop"});
@@ -245,7 +246,7 @@ static void report_if_left_out(Compile *c, Op load, bool feeds_dot) {
     note_finding(c, loc_of(load), ABOUT_PIPELINING, weight, what,
                  (Reason){"it is volatile", "drop volatile=True"});
   else if (c->options.explains && !feeds_dot && kind_of(load) == OP_LOAD && kind_of(parent) == OP_FOR &&
-           ty_is_float(ty_of(value)) && !is_asked_to_run_ahead(load) && has_dot(c, parent))
+           ty_is_float(ty_of(value)) && !is_asked_to_run_ahead(load) && has_dot(parent))
     add_finding(c, loc_of(load), ABOUT_PIPELINING, HARMLESS, what,
                 (Reason){"it feeds no dot", "name the stages in its loop: tl.range(..., num_stages=3)"});
 }

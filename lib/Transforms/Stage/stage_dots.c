@@ -359,7 +359,7 @@ static Room room_for(Compile *c, StagedDots dots, Op op) {
   bool in_loop = loop_depth(op) > 0;
   StagedDots near = {0};
   FOR_EACH_AT (dot, dots)
-    if (in_loop || same_block(block_of(dot->op), block))
+    if (in_loop ? !is_null(ancestor_in(block, dot->op)) : same_block(block_of(dot->op), block))
       PUSH(c->arena, near, *dot);
   return (Room){.for_a = columns_wanted(c, near, block, true) <= columns,
                 .across_the_loop = columns_wanted(c, near, block, false) <= columns};
@@ -368,8 +368,13 @@ static Room room_for(Compile *c, StagedDots dots, Op op) {
 void stage_dots(Compile *c, Op func, StagedDots dots) {
   bool crowded = columns_wanted(c, dots, body_of(func), false) > (int)c->options.target->tmem_columns;
   Room *rooms = NEW(c->arena, Room, dots.count);
-  for (size_t i = 0; i < dots.count; i++)
-    rooms[i] = room_for(c, dots, dots.at[i].op);
+  Map room_of_block = {.arena = c->arena};
+  for (size_t i = 0; i < dots.count; i++) {
+    MlirBlock block = block_of(dots.at[i].op);
+    const Room *known = map_get(&room_of_block, block.ptr);
+    rooms[i] = known ? *known : room_for(c, dots, dots.at[i].op);
+    map_set(&room_of_block, block.ptr, &rooms[i]);
+  }
   Stager s = {.c = c, .written.arena = c->arena, .shared_reads.arena = c->arena, .resident.arena = c->arena};
   for (size_t i = 0; i < dots.count; i++)
     stage_dot(&s, &dots.at[i], rooms[i]);
