@@ -119,6 +119,7 @@ static dotptx_error *compile_afresh(dotptx_compiler *compiler, Pipeline *pipelin
                                     CacheEntry *entry) {
   const Compile *c = &pipeline->compile;
   const char *texts[IR_KINDS] = {0};
+  pipeline->spares = &compiler->spares;
   dotptx_error *error = pipeline_parse(pipeline, ttir.data, ttir.size);
   if (error || (error = pipeline_run_passes(pipeline)) || (error = generate_texts(compiler, pipeline, texts)))
     return error;

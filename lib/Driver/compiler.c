@@ -29,6 +29,7 @@ bool dotptx_compiler_cancel(dotptx_compiler *compiler) {
 void dotptx_compiler_free(dotptx_compiler *compiler) {
   if (!compiler)
     return;
+  spare_contexts_free(&compiler->spares);
   toolchain_free(&compiler->toolchain);
   arena_free(&compiler->survey.arena);
   object_free(compiler);

@@ -3,6 +3,7 @@
 #define DOTPTX_DRIVER_DRIVER_H
 
 #include "Cuda/launch_data.h"
+#include "Driver/contexts.h"
 #include "Emulator/emulator.h"
 #include "Support/object.h"
 #include "Target/public.h"
@@ -20,6 +21,7 @@ struct dotptx_compiler {
   Arena arena;
   Toolchain toolchain;
   Survey survey;
+  SpareContexts spares;
 };
 
 enum { IR_KINDS = DOTPTX_EMIT_TILE + 1 };

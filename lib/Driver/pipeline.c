@@ -97,7 +97,7 @@ dotptx_error *pipeline_parse(Pipeline *pipeline, const char *ttir, size_t length
   if (problem)
     return refuse_text(pipeline, problem);
 
-  pipeline->context = context_borrow(handle_diagnostic, pipeline);
+  pipeline->context = context_borrow(pipeline->spares, handle_diagnostic, pipeline);
   MlirContext context = pipeline->compile.context = context_mlir(pipeline->context);
   MlirOperation op = mlirOperationCreateParse(context, mlirStringRefCreate(text.data, text.size),
                                               mlirStringRefCreateFromCString(pipeline->options.source_name));

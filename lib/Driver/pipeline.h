@@ -2,7 +2,6 @@
 #ifndef DOTPTX_DRIVER_PIPELINE_H
 #define DOTPTX_DRIVER_PIPELINE_H
 
-#include "Driver/contexts.h"
 #include "Driver/driver.h"
 #include "IR/compile.h"
 
@@ -12,6 +11,7 @@ typedef struct {
   Compile compile;
   dotptx_options options; // With the defaults filled in.
   const dotptx_target *target;
+  SpareContexts *spares; // May be set before parsing.
   Context *context;
   MlirOperation module;
   const char *first_error;

@@ -46,6 +46,22 @@ def test_deeply_nested_loops_compile(shell):
     assert shell.ok("compile", "k.ttir", "--arch", 80, "-o", "-").count("bra") >= depth
 
 
+def test_deeply_nested_loops_get_their_barriers(shell):
+    """Each level transposes through shared memory, so each has barriers that its inner loops' must be judged against."""
+    depth, tile, pointers = 32, "tensor<32x32xf32>", "tensor<32x32x!tt.ptr<f32>>"
+    start = ["tt.func public @k(%base: !tt.ptr<f32>, %n: i32) {", f"%p = tt.splat %base : !tt.ptr<f32> -> {pointers}"]
+    loops = [
+        f"""%r{i} = scf.for %i{i} = %n to %n step %n iter_args(%a{i} = %v{i}) -> {tile} : i32 {{
+        %t{i} = tt.trans %a{i} {{order = array<i32: 1, 0>}} : {tile} -> {tile}
+        %v{i + 1} = arith.addf %t{i}, %a{i} : {tile}"""
+        for i in range(depth)
+    ]
+    ends = [f"scf.yield {name} : {tile} }}" for name in (f"%v{depth}", *(f"%r{i}" for i in range(depth - 1, 0, -1)))]
+    lines = [*start, f"%v0 = tt.load %p : {pointers}", *loops, *ends, f"tt.store %p, %r0 : {pointers}", "tt.return }"]
+    shell.write("k.ttir", "\n".join(lines))
+    assert shell.ok("compile", "k.ttir", "--arch", 80, "-o", "-").count("bar.sync") >= 2 * depth
+
+
 @pytest.mark.parametrize(("arch", "warps", "registers"), [(100, 32, 0), (100, 4, 64), (90, 8, 128), (90, 8, 64)])
 def test_instructions_fit_the_registers_of_a_thread(shell, arch, warps, registers):
     """Or ptxas refuses them, and cannot spill its way out."""

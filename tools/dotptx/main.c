@@ -76,9 +76,5 @@ int main(int count, char **words) {
   if (!status)
     status = perform(&cli);
   file_discard(&cli.staged);
-  dotptx_compiler *compiler = cli.compiler;
-  cli.compiler = NULL;
-  dotptx_compiler_free(compiler);
-  arena_free(&arena);
-  return (int)status;
+  return (int)status; // Freeing the compiler would only take time.
 }
