@@ -4,8 +4,10 @@ Each kernel test is compiled for one target, in turn, and run on inputs whose su
 """
 
 import argparse
+import fnmatch
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -43,17 +45,20 @@ def job_of(case, turn):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth kernel")
-    jobs = [job_of(case, turn) for turn, case in enumerate(list(CASES.values())[:: parser.parse_args().every])]
-    with tempfile.NamedTemporaryFile() as file:
-        Path(file.name).write_bytes(pickle.dumps(jobs))
-        command = [ROOT / "third_party/with-deps", "python", Path(__file__).with_name("digests.py"), file.name]
-        env = os.environ | {"PYTHONPATH": str(ROOT / "python")}
+    parser.add_argument("names", nargs="*", default=["*"], help="cases, or patterns such as 'reduce*'")
+    names = {name for pattern in parser.parse_args().names for name in fnmatch.filter(CASES, pattern)}
+    jobs = [job_of(case, turn) for turn, case in enumerate(CASES.values()) if case.name in names]
+    with tempfile.TemporaryDirectory() as folder:
+        (saved := Path(folder, "jobs")).write_bytes(pickle.dumps(jobs))
+        command = [ROOT / "third_party/with-deps", "python", Path(__file__).with_name("digests.py"), saved]
+        # It is an input too, and the two machines may have found different releases.
+        libdevice = shutil.copy(ROOT / ".deps/cuda/cuda-12/nvvm/libdevice/libdevice.10.bc", folder)
+        env = os.environ | {"PYTHONPATH": str(ROOT / "python"), "DOTPTX_LIBDEVICE": libdevice}
         here, arm = (
             subprocess.check_output([*machine, *command], env=env, text=True).splitlines()
             for machine in ([], [ROOT / "third_party/on-arm"])
         )
-    assert arm[0] == "aarch64" and len(here) == len(arm) == 1 + 2 * len(jobs)
+    assert jobs and arm[0] == "aarch64" and len(here) == len(arm) == 1 + 2 * len(jobs)
     differences = [f"{here[0]}: {ours}\naarch64: {theirs}" for ours, theirs in zip(here[1:], arm[1:]) if ours != theirs]
     faults = sum(" faults " in line for line in here)
     print(*differences, f"{len(differences)} differences in the PTX and results of {len(jobs)} kernels; {faults} fault", sep="\n")
