@@ -14,10 +14,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
-import extras
 from emulator_speed import time_emulator
 from goals import loop_ratio, misses
 from measure import PEERS, Counts, Failure, Figures, Times, installed_peers, measure_dotptx, measure_triton
+from plot import plot
+from scaling import time_scaling
 from stored import CORPUS, ROOT, TARGETS, Kernel, stored_kernels
 
 RECORD = ROOT / "test/bench/counts.json"
@@ -152,7 +153,7 @@ def compare(options: argparse.Namespace, scratch: Path) -> None:
     if options.json:
         options.json.write_text(json.dumps({"format_version": 2, "rows": [*map(asdict, rows)]}, indent=1) + "\n")
     if options.plot:
-        extras.plot(ratios_of(rows, options.repeats > 0), options.plot)
+        plot(ratios_of(rows, options.repeats > 0), options.plot)
 
 
 def main() -> None:
@@ -179,7 +180,7 @@ def main() -> None:
             if not (options.emulator or options.scaling):
                 compare(options, Path(scratch))
             if everything or options.scaling:
-                extras.time_scaling(options.arch, options.repeats or 1, Path(scratch))
+                time_scaling(options.arch, options.repeats or 1, Path(scratch))
             if everything or options.emulator:
                 time_emulator(options.arch, options.repeats or 1, options.beside, Path(scratch))
         except (Failure, OSError) as failure:

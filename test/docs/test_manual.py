@@ -53,7 +53,8 @@ SMALLER = [
     (r"--sweep \d+ \d+", "--sweep 0 1"),
     (r"(kernels/run\.py)( [^-\s]\S*)*", rf"\1 {CASE} --jobs 1"),
     (r"kernels/fixtures\.py$", r"\g<0> --this-triton"),  # It would download the other one.
-    (r"^(.*python )?(bench/bench\.py --(emulator|scaling)).*", r"python \2 --arch 80 --repeats 1"),
+    (r"^(.*python )?(bench/bench\.py --emulator).*", r"python \2 --arch 80 --repeats 1"),
+    (r"^(.*python )?(bench/scaling\.py).*", r"python \2 --arch 80 --repeats 1 --lengths 1 2 --depths 1 2"),
     (r"^(.*python )?(bench/bench\.py)( '\S+')?(.*)", rf"python \2 {CASE}\4 --arch 80 --repeats 1 --reuse"),
     (r"estimates/tuning\.py", r"\g<0> --tiles 1"),
     (r"bench/jit\.py", rf"\g<0> --cases {CASE} --arch 80"),
