@@ -19,9 +19,10 @@
 static const char triple[] = "nvptx64-nvidia-cuda";
 
 // Shared memory has 32-bit pointers. Joining a copy to a register takes time in proportion to all that have
-// been joined to it, so a very long chain of them keeps a move now and then, which ptxas removes.
-static const char llvm_options[] = "-nvptx-short-ptr -disable-lsr -large-interval-size-threshold=32 "
-                                   "-large-interval-freq-threshold=8";
+// been joined to it, so after 100 values a chain keeps a move, which ptxas removes. An accumulator in flight
+// must not be moved: see MOST_LINKS.
+static const char llvm_options[] =
+    "-nvptx-short-ptr -disable-lsr -large-interval-size-threshold=100 -large-interval-freq-threshold=8";
 
 // Passes of the code generator without which the SASS is as good.
 // clang-format off
@@ -274,23 +275,30 @@ static bool is_idle(const char *pass) {
   return false;
 }
 
-// To sink an instruction, LLVM may search all the blocks after it.
-static bool is_idle_or_quadratic(const char *pass) {
-  return is_idle(pass) || strcmp(pass, "machine-sink") == 0;
+// These gain next to nothing, and take more than linear time.
+static bool is_idle_if_huge(const char *pass) {
+  return is_idle(pass) || strcmp(pass, "codegenprepare") == 0 || strcmp(pass, "machine-cse") == 0 ||
+         strcmp(pass, "machine-sink") == 0;
 }
 
-static bool has_many_blocks(LLVMModuleRef module) {
-  enum { MANY = 500 };
+static bool is_huge(LLVMModuleRef module) {
+  enum { MANY_BLOCKS = 1000, MANY_INSTRUCTIONS = 40000 };
+  int blocks = 0, instructions = 0;
   for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
        function = LLVMGetNextFunction(function))
-    if (LLVMCountBasicBlocks(function) > MANY)
-      return true;
-  return false;
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
+         block = LLVMGetNextBasicBlock(block)) {
+      blocks++;
+      for (LLVMValueRef at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at))
+        if (++instructions > MANY_INSTRUCTIONS)
+          return true;
+    }
+  return blocks > MANY_BLOCKS;
 }
 
 static void print_ptx(Generator *g) {
   LLVMMemoryBufferRef buffer =
-      llvm_generate_code(g->module, g->machine, has_many_blocks(g->module) ? is_idle_or_quadratic : is_idle);
+      llvm_generate_code(g->module, g->machine, is_huge(g->module) ? is_idle_if_huge : is_idle);
   if (!buffer) {
     set_error(g, "internal error", "LLVM has no code generator for PTX");
     return;

@@ -129,6 +129,15 @@ bool overwrites(Op op, Value buffer) {
   return false;
 }
 
+bool is_overwritten_after(Op op, Value buffer) {
+  FOR_EACH_USE_OF_VIEWS (use, buffer) {
+    Op writer = is_write(user_of(use)) ? ancestor_in(block_of(op), user_of(use)) : (Op){0};
+    if (!is_null(writer) && comes_before(op, writer))
+      return true;
+  }
+  return false;
+}
+
 Op next_to_touch(Op start, Value buffer) {
   while (!is_terminator(start) && !touches(start, buffer))
     start = next_op(start);

@@ -25,6 +25,7 @@ void hoist_buffer(Value buffer, Op loop); // Makes it last the whole loop.
 // Whether `op`, or an op inside it, reads or writes the buffer; and whether it writes.
 bool touches(Op op, Value buffer);
 bool overwrites(Op op, Value buffer);
+bool is_overwritten_after(Op op, Value buffer); // In the rest of its block.
 // The first op from `start` on that touches the buffer, or else the block's terminator.
 Op next_to_touch(Op start, Value buffer);
 

@@ -25,24 +25,33 @@ static const Limits limits[] = {
     [DONE_AT_SIGNAL] = {14, 15, NEVER},
 };
 
-Reason why_not_read_in_place(Compile *c, const Candidate *load) {
-  FOR_EACH_IN (dot, c, parent_of(load->access)) {
-    for (MmaOperand which = MMA_A; is_dot(dot) && is_factor(which); which++) {
-      Value factor = mma_operand(dot, which);
-      MmaPlan plan = get_plan(c, dot);
-      Shape shape = shape_of(factor), tile = shape_of(result_of(load->access));
-      OriginList origins = find_origins(c->arena, factor);
-      FOR_EACH_AT (origin, origins) {
-        if (!same_op(origin->op, load->access) || !origin->direct ||
-            plan.form->gen->home[which] != SPACE_SHARED)
-          continue;
-        uint32_t along_k = bitmap_apply(&origin->index, shape_dim_mask(&shape, k_dim(factor, which)));
-        if (along_k == shape_dim_mask(&tile, load->columns) || plan.form->gen->takes_transposed(&plan, which))
-          return NO_REASON;
-      }
-    }
+static bool reads_in_place(Compile *c, const Candidate *load, Op dot, MmaOperand which) {
+  Value factor = mma_operand(dot, which);
+  MmaPlan plan = get_plan(c, dot);
+  Shape shape = shape_of(factor), tile = shape_of(result_of(load->access));
+  BitMap index = find_origins(c->arena, factor).at[0].index;
+  uint32_t along_k = bitmap_apply(&index, shape_dim_mask(&shape, k_dim(factor, which)));
+  return plan.form->gen->home[which] == SPACE_SHARED &&
+         (along_k == shape_dim_mask(&tile, load->columns) || plan.form->gen->takes_transposed(&plan, which));
+}
+
+// `value` is the loaded tile, or a view of it.
+static bool is_read_in_place(Compile *c, const Candidate *load, Value value) {
+  FOR_EACH_USE (use, value) {
+    Op user = user_of(use);
+    if (class_of(user) == CLASS_VIEW && is_read_in_place(c, load, result_of(user)))
+      return true;
+    for (MmaOperand which = MMA_A; is_dot(user) && is_factor(which); which++)
+      if (same_value(mma_operand(user, which), value) && reads_in_place(c, load, user, which))
+        return true;
   }
-  return (Reason){"threads must read a dot's operand anyway", NULL};
+  return false;
+}
+
+Reason why_not_read_in_place(Compile *c, const Candidate *load) {
+  return is_read_in_place(c, load, result_of(load->access))
+             ? NO_REASON
+             : (Reason){"threads must read a dot's operand anyway", NULL};
 }
 
 static bool has_few_trips(Op loop) {

@@ -18,6 +18,10 @@
 
 #include "Transforms/Rings/rings.h"
 
+// Of a chain of wgmmas. LLVM keeps only about 100 in the same registers, and would then copy the accumulator
+// while it is in flight.
+enum { MOST_LINKS = 64 };
+
 Op last_wait_after(Op op) {
   while (is_wait(next_op(op)) && !is_channel_wait(next_op(op)))
     op = next_op(op);
@@ -48,9 +52,23 @@ static bool continues(Op op, Op mma) {
   return same_op(only_user(result_of(mma)), op) && same_value(get_acc(op), result_of(mma));
 }
 
+static bool share_a_buffer(Op op, Op mma) {
+  FOR_EACH_OPERAND (value, all_operands(op)) {
+    if (!defined_by(value, OP_VIEW))
+      continue;
+    Value buffer = buffer_of(value);
+    FOR_EACH_OPERAND (other, all_operands(mma))
+      if (same_value(buffer_of(other), buffer))
+        return true;
+  }
+  return false;
+}
+
 // Whether `op` touches the MMA's accumulator in memory, or overwrites another of its operands. A ring does
 // not count: it is refilled in a slot that the MMA is not reading.
 static bool touches_buffers_of(Op op, Op mma) {
+  if (!region_count(op) && !share_a_buffer(op, mma))
+    return false;
   for (MmaOperand which = MMA_A; which <= last_mma_operand(mma); which++) {
     Value buffer = buffer_of(mma_operand(mma, which));
     if (!is_in_memory(buffer))
@@ -134,18 +152,23 @@ static Op wait_for_signal(Cursor at, const Flight *flight, bool fence) {
 
 //===--- MMAs that lag ---===//
 
-enum { NOT_CARRIED = -1, A_IN_REGISTERS = -2 };
+enum { NOT_CARRIED = -1, A_IN_REGISTERS = -2, TOO_LONG = -3 };
 
 // The index of the carried value that passes through `mma`'s chain of wgmmas, and nothing else; or why there
 // is none.
 static int carried_accumulator(Op loop, Op mma) {
   Op first = mma;
-  while (defined_by(get_acc(first), OP_MMA) && continues(first, definer(get_acc(first))))
+  for (int links = 1; defined_by(get_acc(first), OP_MMA) && continues(first, definer(get_acc(first)));
+       links++) {
+    if (links == MOST_LINKS)
+      return TOO_LONG;
     first = definer(get_acc(first));
+  }
   int index = carried_index(loop, get_acc(first));
   if (index < 0 || is_null(only_user(get_acc(first))))
     return NOT_CARRIED;
-  for (Op link = first;; link = only_user(result_of(link))) {
+  Op link = first;
+  for (int links = 0; links < MOST_LINKS; links++, link = only_user(result_of(link))) {
     if (is_tensor(get_a(link))) // The next trip would overwrite its registers.
       return A_IN_REGISTERS;
     Value sum = result_of(link);
@@ -153,16 +176,19 @@ static int carried_accumulator(Op loop, Op mma) {
       return is_used_only_in_branches(sum) && same_value(carried_next(loop, index), sum) ? index
                                                                                          : NOT_CARRIED;
   }
+  return TOO_LONG;
 }
 
 Reason why_not_overlapped(Op loop, Op mma) {
   static const Reason used = {"each trip works on this dot's sum", NULL};
   if (completion_of(mma) == DONE_AT_GROUP_WAIT) {
-    for (Op op = next_op(mma); !is_null(op); op = next_op(op))
-      if (touches_buffers_of(op, mma))
+    FOR_EACH_OPERAND (value, all_operands(mma))
+      if (is_in_memory(value) && slot_count(buffer_of(value)) == 1 &&
+          is_overwritten_after(mma, buffer_of(value)))
         return (Reason){"the trip goes on to overwrite an operand", NULL};
     switch (carried_accumulator(loop, mma)) {
     case NOT_CARRIED: return used;
+    case TOO_LONG: return (Reason){"too many dots add to its sum on each trip", "unroll less"};
     case A_IN_REGISTERS:
       return (Reason){"A is computed in registers, which the next trip would overwrite", NULL};
     default: return NO_REASON;
@@ -250,14 +276,24 @@ void await_on_next_trip(Compile *c, Op loop, Op mma) {
 
 //===--- All other MMAs ---===//
 
+typedef struct {
+  OpList links;
+  Map buffers; // Those of one slot that any of them uses.
+} Chain;
+
+static void add_link(Compile *c, Chain *chain, Op mma) {
+  PUSH(c->arena, chain->links, mma);
+  FOR_EACH_OPERAND (value, all_operands(mma))
+    if (is_in_memory(value) && slot_count(buffer_of(value)) == 1)
+      map_set(&chain->buffers, buffer_of(value).ptr, chain);
+}
+
 // Another MMA may follow an earlier link without a wait, since the two end in order.
-static bool depends_on_chain(Op op, OpList chain) {
-  for (size_t i = 0; i < chain.count; i++) {
-    bool is_last = i + 1 == chain.count;
-    if (depends_on(op, chain.at[i]) && (is_last || kind_of(op) != OP_MMA))
+static bool depends_on_chain(Op op, const Chain *chain) {
+  FOR_EACH_OPERAND (value, all_operands(op))
+    if (map_get(&chain->buffers, buffer_of(value).ptr) && overwrites(op, buffer_of(value)))
       return true;
-  }
-  return false;
+  return depends_on(op, chain->links.at[chain->links.count - 1]);
 }
 
 // The tensors made between the two that are needed later. A last cast is left until then: its registers
@@ -327,34 +363,34 @@ static bool takes_memory(const Compile *c, Op op, Reuse reuse) {
 // filling buffers and multiplying them, and a round takes over the memory of an earlier one; so the links
 // that still read that are waited for on the way.
 void await_mma(Compile *c, Op mma, Reuse reuse) {
-  OpList chain = {0};
-  PUSH(c->arena, chain, mma);
+  Chain chain = {.buffers.arena = c->arena};
+  add_link(c, &chain, mma);
   size_t awaited = 0, before_last_round = 0; // Numbers of links.
   bool multiplied = true;                    // Since the last round began.
   Op place = next_op(mma);
-  for (; !is_terminator(place) && class_of(place) != CLASS_CONTROL && !depends_on_chain(place, chain);
+  for (; !is_terminator(place) && class_of(place) != CLASS_CONTROL && !depends_on_chain(place, &chain);
        place = next_op(place)) {
     if (takes_memory(c, place, reuse) && (multiplied || reuse == REUSE_AT_ONCE)) {
-      size_t due = reuse == REUSE_AT_ONCE ? chain.count : before_last_round;
-      OpList old = {chain.at + awaited, due - awaited, 0};
+      size_t due = reuse == REUSE_AT_ONCE ? chain.links.count : before_last_round;
+      OpList old = {chain.links.at + awaited, due - awaited, 0};
       if (holds_spent_buffer(old, place)) {
-        if (due == chain.count)
+        if (due == chain.links.count)
           break;
         await_links(c, old, place, false);
         awaited = due;
       }
-      before_last_round = chain.count;
+      before_last_round = chain.links.count;
       multiplied = false;
     }
     multiplied |= completion_of(place) != DONE_AT_ISSUE;
     if (continues(place, mma)) {
-      if (has_wait(place))
+      if (has_wait(place) || (result_count(mma) && chain.links.count == MOST_LINKS))
         break;
       mma = place;
-      PUSH(c->arena, chain, mma);
+      add_link(c, &chain, mma);
     }
   }
-  await_links(c, (OpList){chain.at + awaited, chain.count - awaited, 0}, place, true);
+  await_links(c, (OpList){chain.links.at + awaited, chain.links.count - awaited, 0}, place, true);
 }
 
 // Groups finish in order, so a wait for a later one may already have covered this one. ptxas sees only the
