@@ -102,7 +102,7 @@ def main(words: list[str] | None = None) -> None:
         )
     ratios = [theirs[key] / ours[key] for key in ours if key != "start"]
     print(f"Geometric mean: {statistics.geometric_mean(ratios):.2f}x faster, least {min(ratios):.2f}x (goal: {LEAST_SPEEDUP}x)")
-    print(f"Once in each process, mostly Triton hashing itself: {ours['start']:.0f}/{theirs['start']:.0f} ms")
+    print(f"Once in each process, for imports and for the key that names Triton: {ours['start']:.0f}/{theirs['start']:.0f} ms")
     print(f"import dotptx: {import_ms():.0f} ms (goal: under {MOST_IMPORT_MS})")
     print_launches()
 

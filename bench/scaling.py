@@ -14,12 +14,14 @@ TILE, POINTERS = "tensor<64x64xf32>", "tensor<64x64x!tt.ptr<f16>>"
 INDICES = "tensor<64x64xi32>"
 HALVES, ROW, COLUMN = "tensor<64x64xf16>", "tensor<64xf32>", "tensor<64x1xf32>"
 START = f"""tt.func public @long(%p: !tt.ptr<f16> {{tt.divisibility = 16 : i32}},
-%q: !tt.ptr<f16> {{tt.divisibility = 16 : i32}}, %n: i32) {{
+%q: !tt.ptr<f16> {{tt.divisibility = 16 : i32}}, %n: i32 {{tt.divisibility = 16 : i32}}) {{
 %zero = arith.constant 0 : i32
 %one = arith.constant 1 : i32
 %step = arith.constant dense<4096> : tensor<64x64xi32>
 %flat = tt.make_range {{start = 0 : i32, end = 4096 : i32}} : tensor<4096xi32>
 %offsets = tt.reshape %flat : tensor<4096xi32> -> tensor<64x64xi32>
+%ns = tt.splat %n : i32 -> {INDICES}
+%mask = arith.cmpi slt, %offsets, %ns : {INDICES}
 %ps = tt.splat %p : !tt.ptr<f16> -> {POINTERS}
 %qs = tt.splat %q : !tt.ptr<f16> -> {POINTERS}
 %in = tt.addptr %ps, %offsets : {POINTERS}, tensor<64x64xi32>
@@ -27,10 +29,9 @@ START = f"""tt.func public @long(%p: !tt.ptr<f16> {{tt.divisibility = 16 : i32}}
 %h = tt.load %in : {POINTERS}
 %x0 = arith.extf %h : {HALVES} to {TILE}
 """
-LOAD = f"""%c@ = arith.constant dense<@> : {INDICES}
+ADDRESS = f"""%c@ = arith.constant dense<@> : {INDICES}
 %o@ = arith.muli %c@, %step : {INDICES}
 %p@ = tt.addptr %in, %o@ : {POINTERS}, {INDICES}
-%y@ = tt.load %p@ : {POINTERS}
 """
 # Each takes %x@ to %x#, where @ and # stand for the numbers of this step and the next.
 STEPS = {
@@ -56,12 +57,15 @@ STEPS = {
 }}
 %x# = math.exp2 %l@#0 : {TILE}
 """,
-    "loads and dots": f"{LOAD}%x# = tt.dot %y@, %y@, %x@ : {HALVES} * {HALVES} -> {TILE}\n",
-    "loads and stores": f"""{LOAD}%z@ = arith.extf %y@ : {HALVES} to {TILE}
+    "loads and dots": f"""{ADDRESS}%y@ = tt.load %p@ : {POINTERS}
+%x# = tt.dot %y@, %y@, %x@ : {HALVES} * {HALVES} -> {TILE}
+""",
+    "loads and stores": f"""{ADDRESS}%y@ = tt.load %p@, %mask : {POINTERS}
+%z@ = arith.extf %y@ : {HALVES} to {TILE}
 %x# = arith.addf %z@, %x@ : {TILE}
 %t@ = arith.truncf %x# : {TILE} to {HALVES}
 %q@ = tt.addptr %out, %o@ : {POINTERS}, {INDICES}
-tt.store %q@, %t@ : {POINTERS}
+tt.store %q@, %t@, %mask : {POINTERS}
 """,
     "transposes": f"""%t@ = tt.trans %x@ {{order = array<i32: 1, 0>}} : {TILE} -> {TILE}
 %x# = arith.addf %t@, %x@ : {TILE}

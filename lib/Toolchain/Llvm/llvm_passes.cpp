@@ -1,6 +1,8 @@
 #include "Toolchain/Llvm/llvm_passes.h"
 
 #include <llvm/Analysis/TargetTransformInfo.h>
+#include <llvm/CodeGen/MachineFunctionPass.h>
+#include <llvm/CodeGen/MachineRegisterInfo.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
@@ -80,6 +82,36 @@ struct CutLongBlocks : FunctionPass {
   }
 };
 
+// Each input of inline assembly is a copy, and the coalescer visits all uses of a register for each of its
+// copies. Those of a register with many uses are therefore removed before it runs.
+struct ForwardCopies : MachineFunctionPass {
+  static inline char id;
+  ForwardCopies() : MachineFunctionPass(id) {}
+
+  static bool forward(MachineRegisterInfo &registers, MachineInstr &copy) {
+    constexpr unsigned fewUses = 256;
+    Register to = copy.getOperand(0).getReg(), from = copy.getOperand(1).getReg();
+    if (!to.isVirtual() || !from.isVirtual() || registers.getRegClass(to) != registers.getRegClass(from) ||
+        !registers.hasOneUse(to))
+      return false;
+    MachineOperand &use = *registers.use_begin(to);
+    if (!use.getParent()->isInlineAsm() || use.isTied() || registers.hasAtMostUserInstrs(from, fewUses))
+      return false;
+    use.setReg(from);
+    use.setIsKill(false);
+    copy.eraseFromParent();
+    return true;
+  }
+
+  bool runOnMachineFunction(MachineFunction &function) override {
+    bool changed = false;
+    for (MachineBasicBlock &block : function)
+      for (MachineInstr &instruction : make_early_inc_range(block))
+        changed |= instruction.isFullCopy() && forward(function.getRegInfo(), instruction);
+    return changed;
+  }
+};
+
 // A pass that is never added does not ask for its analyses either.
 struct Sieve : legacy::PassManager {
   bool (*isIdle)(const char *);
@@ -91,6 +123,8 @@ struct Sieve : legacy::PassManager {
     std::string name = info ? info->getPassArgument().str() : "";
     if (name == "lowerinvoke") // The first after CodeGenPrepare, which would join the blocks again.
       PassManager::add(new CutLongBlocks);
+    if (name == "opt-phis") // Soon after instruction selection.
+      PassManager::add(new ForwardCopies);
     if (isIdle(name.c_str()))
       delete pass;
     else
