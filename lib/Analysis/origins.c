@@ -5,7 +5,7 @@
 typedef struct {
   Arena *arena;
   Map seen;
-  OriginList found;
+  OriginList *found;
 } Search;
 
 bool is_dot(Op op) { return kind_of(op) == OP_DOT || kind_of(op) == OP_DOT_SCALED; }
@@ -30,7 +30,7 @@ static void visit(Search *search, Value value, Origin path) {
   map_set(&search->seen, value.ptr, search);
   OpKind kind = kind_of(op);
   if (is_dot(op) || kind == OP_LOAD || kind == OP_DESCRIPTOR_LOAD || kind == OP_DESCRIPTOR_GATHER) {
-    PUSH(search->arena, search->found, path);
+    PUSH(search->arena, *search->found, path);
     return;
   }
   if (kind == OP_IF) {
@@ -57,11 +57,12 @@ static void visit(Search *search, Value value, Origin path) {
 
 OriginList find_origins(Arena *arena, Value operand) {
   Arena scratch = {0};
-  Search search = {arena, {.arena = &scratch}, {0}};
+  OriginList found = {0};
+  Search search = {arena, {.arena = &scratch}, &found};
   visit(&search, operand,
         (Origin){.index = bitmap_identity(index_bits_of(operand)), .whole = true, .direct = true});
   arena_free(&scratch);
-  return search.found;
+  return found;
 }
 
 OpList dots_whose_a_may_come_from(Arena *arena, Op origin) {
