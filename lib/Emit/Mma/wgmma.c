@@ -7,6 +7,8 @@
 
 enum { A_WORDS = 4 }; // Of one instruction.
 
+enum { MMAS_PER_REGISTER = 16 };
+
 static const uint32_t swizzle_codes[] = {0, 3U << 30, 2U << 30, 1U << 30};
 
 // ptxas follows accumulators by register, so they keep the type that the instruction gives them.
@@ -243,7 +245,9 @@ void emit_wait_wgmma(Emitter *e, Op op) {
   Words registers = accumulator_registers(b, count, acc);
   pin_registers(e, registers, words_in_flight(e, given));
   bool comes_from_one_mma = is_wgmma(definer(given)) && !is_wgmma(definer(get_acc(definer(given))));
-  if (!comes_from_one_mma)
+  // LLVM's time grows with the square of the number of values that a register holds in turn.
+  bool is_due_for_change = e->wgmma_a_words.count % MMAS_PER_REGISTER == 0;
+  if (!comes_from_one_mma || is_due_for_change)
     move_registers(e, registers);
   accumulator_values(b, registers, ty_of(given), count, acc);
   bind_nodes(e, result_of(op), acc);
