@@ -15,11 +15,19 @@ static int words_of(const Emitter *e, Value value) {
                              : node_count(e, value);
 }
 
-static bool is_used_in(Op op, Op signals) {
-  FOR_EACH_USE (use, result_of(signals))
-    if (is_within(user_of(use), op))
-      return true;
-  return false;
+static OpList queues_used_in(const Emitter *e, Op control) {
+  OpList queues = {0};
+  if (!e->signals.count)
+    return queues;
+  Map used = {.arena = e->c->arena};
+  FOR_EACH_IN (op, e->c, control)
+    FOR_EACH_OPERAND (value, all_operands(op))
+      if (defined_by(value, OP_SIGNALS))
+        map_set(&used, definer(value).ptr, &used);
+  FOR_EACH (queue, e->signals)
+    if (map_get(&used, queue.ptr))
+      PUSH(e->c->arena, queues, queue);
+  return queues;
 }
 
 static void gather_value(Emitter *e, Value value, Node **nodes, NodeList *list) {
@@ -39,10 +47,10 @@ static NodeList gather(Emitter *e, Op control, Operands values) {
         e, value,
         enters_for ? nodes_entering_loop(e, value, carried_argument(control, i)) : nodes_of(e, value), &list);
   }
-  FOR_EACH (queue, e->signals)
-    if (is_used_in(control, queue))
-      for (int i = 0; i < SIGNAL_COUNTERS; i++)
-        PUSH(e->c->arena, list, nodes_of(e, result_of(queue))[i]);
+  OpList queues = queues_used_in(e, control);
+  FOR_EACH (queue, queues)
+    for (int i = 0; i < SIGNAL_COUNTERS; i++)
+      PUSH(e->c->arena, list, nodes_of(e, result_of(queue))[i]);
   return list;
 }
 
@@ -60,11 +68,11 @@ static Node **scatter_value(Emitter *e, Value value, Node **nodes) {
 }
 
 static void scatter_counters(Emitter *e, Op control, Node **nodes) {
-  FOR_EACH (queue, e->signals)
-    if (is_used_in(control, queue)) {
-      bind_nodes(e, result_of(queue), nodes);
-      nodes += SIGNAL_COUNTERS;
-    }
+  OpList queues = queues_used_in(e, control);
+  FOR_EACH (queue, queues) {
+    bind_nodes(e, result_of(queue), nodes);
+    nodes += SIGNAL_COUNTERS;
+  }
 }
 
 static void scatter_to_results(Emitter *e, Op control, Node **nodes) {

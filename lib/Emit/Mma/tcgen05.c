@@ -159,7 +159,7 @@ static bool follows_tensor_fence(Op mma) {
 
 // The fence puts the copies after the last MMA that read their columns, which is known to have ended.
 static void copy_all_scales(Emitter *e, Op op) {
-  bool is_fenced = follows_tensor_fence(op);
+  bool is_fenced = last_mma_operand(op) >= MMA_A_SCALE && follows_tensor_fence(op);
   for (MmaOperand which = MMA_A_SCALE; which <= last_mma_operand(op); which++) {
     if (space_of(mma_operand(op, which)) != SPACE_SHARED)
       continue;
