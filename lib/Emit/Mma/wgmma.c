@@ -7,6 +7,7 @@
 
 enum { A_WORDS = 4 }; // Of one instruction.
 
+enum { MOST_PENDING = 63 }; // That a wait can name. To wait for more groups is always safe.
 enum { MMAS_PER_REGISTER = 16 };
 
 static const uint32_t swizzle_codes[] = {0, 3U << 30, 2U << 30, 1U << 30};
@@ -236,7 +237,8 @@ void emit_wait_wgmma(Emitter *e, Op op) {
   if (get_work(op).count)
     effect(b, TY_NONE, assembly(b, "pmevent 15;", "", true), 0, NULL);
   if (has_attr(op, ATTR_PENDING))
-    statement(b, "nvvm.wgmma.wait.group.sync.aligned {group = %d : i64}", (int)int_attr(op, ATTR_PENDING, 0));
+    statement(b, "nvvm.wgmma.wait.group.sync.aligned {group = %d : i64}",
+              min_int((int)int_attr(op, ATTR_PENDING, 0), MOST_PENDING));
   Value given = get_acc(op);
   if (!given.ptr)
     return;
