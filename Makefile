@@ -1,7 +1,7 @@
 # A few lines over CMake. Each target first fetches what it lacks: see docs/setup.md.
 PREFIX ?= /usr/local
 WITH_DEPS = third_party/with-deps
-.PHONY: all demo test test-tritons test-torch generate sanitize fuzz lint bench gpu-bench gpu-kit wheel test-wheel test-arm test-arm-runtime install clean
+.PHONY: all demo test test-tritons test-torch generate sanitize fuzz lint bench bench-production gpu-bench gpu-kit wheel test-wheel test-arm test-arm-runtime install clean
 .NOTPARALLEL:
 
 all:
@@ -60,6 +60,10 @@ bench: all
 	@if build/bin/dotptx targets --arch native >/dev/null 2>&1; then \
 	  $(WITH_DEPS) python bench/gpu/prebuild.py build/gpu-bench --arch native && python3 build/gpu-bench/throughput.py; \
 	else echo "There is no GPU, so no throughput; 'make gpu-bench' prepares that part for another machine."; fi
+
+bench-production: all
+	@third_party/setup.sh test bench production
+	@$(WITH_DEPS) --triton newest python bench/production/production.py --json build/production.json --plot build/production.png $(OPTIONS)
 
 gpu-bench: all
 	@third_party/setup.sh test bench

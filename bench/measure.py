@@ -203,14 +203,14 @@ def measure_dotptx(kernel: Kernel, cc: int, folder: Path, repeats: int = 0, flag
 
 
 @functools.cache
-def peer_process(release: str) -> subprocess.Popen[str]:
+def peer_process(release: str, warm: bool) -> subprocess.Popen[str]:
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(PEERS[release])}
-    pipe, command = subprocess.PIPE, [sys.executable, str(HERE / "peer.py")]
+    pipe, command = subprocess.PIPE, [sys.executable, str(HERE / "peer.py"), *["--warm"] * warm]
     return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True, env=environment)
 
 
-def ask_peer(release: str, job: dict[str, Any]) -> dict[str, Any]:
-    peer = peer_process(release)
+def ask_peer(release: str, job: dict[str, Any], warm: bool = False) -> dict[str, Any]:
+    peer = peer_process(release, warm)
     assert peer.stdin and peer.stdout
     print(json.dumps(job), file=peer.stdin, flush=True)
     answer: dict[str, Any] = json.loads(peer.stdout.readline() or '{"error": "it is not installed"}')

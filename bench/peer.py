@@ -1,7 +1,7 @@
 """Compiles TTIR files to PTX with Triton. It reads one job a line, and answers each with its cost, both as JSON.
 
-Each job has a forked process, in which Triton is imported but has compiled nothing. Only the stages from TTIR to PTX are
-timed: not importing, not parsing, and not ptxas.
+Each job has a forked process, in which Triton is imported but has compiled nothing, unless `--warm` is given. Only
+the stages from TTIR to PTX are timed: not importing, not parsing, and not ptxas.
 """
 
 import json
@@ -53,6 +53,9 @@ def answer(job: dict[str, Any]) -> dict[str, Any]:
 def main() -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Triton prints as it fails.
+    if "--warm" in sys.argv:
+        example = Path(__file__).parents[1] / "examples/matmul.ttir"
+        compile_once({"ttir": str(example), "cc": 80, "warps": 4, "stages": 3, "ptx_version": 87})
     for line in sys.stdin:
         child = os.fork()
         if not child:

@@ -16,6 +16,8 @@ CORPUS = [
     "matmul_fp32_ieee", "matmul_fp64", "matmul_int8", "matmul_fp8_e5m2", "matmul_fp8_e4m3", "linear_gelu", "matmul_split_k",
     "matmul_batched", "matmul_persistent", "matmul_block_ptr", "matmul_tma_device", "matmul_tma_host", "matmul_w4a16",
     "matmul_mxfp8", "matmul_mxfp4", "matmul_nvfp4", "attention_causal", "layer_norm",
+    "attention_paged_decode", "latent_decode", "mixture_of_experts-64", "chunk_states", "keep_the_likely", "merge_splits",
+    "gate_sums",
 ]  # fmt: skip
 TARGETS = [80, 90, 100, 120]
 SCRATCH_BYTES = 1024  # For each block; enough for eight tensor maps.

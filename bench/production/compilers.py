@@ -3,7 +3,6 @@
 import hashlib
 import pickle
 import re
-import resource
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import triton
-from launches import FOLDER, Launch
+from recorded import FOLDER, Launch
 from triton._C.libtriton import ir
 from triton.backends.compiler import Language
 
@@ -46,7 +45,6 @@ class Figures:
     spill_bytes: int
     blocks_per_sm: int
     serialised: bool  # Whether ptxas says so of a wgmma.
-    ptxas_ms: float
     report: str
 
 
@@ -91,26 +89,11 @@ def compile_launch(launch: Launch, compiler: str) -> Code:
     return Code(str(module), SimpleNamespace(**metadata), spent_ms)
 
 
-def warm_compile_ms(launch: Launch) -> float:
-    """dotptx's time without the plug-in's, which also prints each stage's IR for `kernel.asm`."""
-    backend, options = backend_of(launch, "dotptx")
-    keywords = vars(backend.translate_options(options, parse(launch, backend), launch.arch)) | {"keep_ir": False}
-    start = time.process_time()
-    dotptx.compile(launch.ttir, launch.arch, **keywords)
-    return 1000 * (time.process_time() - start)
-
-
-def children_ms() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return 1000 * (usage.ru_utime + usage.ru_stime)
-
-
 def assemble_and_estimate(launch: Launch, code: Code, listing: Path | None) -> Figures:
     """Both compilers' PTX goes through Triton's ptxas, with Triton's flags."""
     backend, options = backend_of(launch, "dotptx")
-    start = children_ms()
     binary = backend.assemble(code.ptx, {}, options, launch.arch)
-    ptxas_ms, usage = children_ms() - start, binary.usage[code.metadata.name]
+    usage = binary.usage[code.metadata.name]
     if listing:
         listing.write_bytes(binary.data)
     estimate = estimate_code(
@@ -122,7 +105,7 @@ def assemble_and_estimate(launch: Launch, code: Code, listing: Path | None) -> F
     )
     return Figures(
         *(estimate.microseconds, estimate.bound, usage.registers, usage.spill_store_bytes),
-        *(estimate.details["blocks_per_sm"], "serialized" in binary.log, ptxas_ms, estimate.text),
+        *(estimate.details["blocks_per_sm"], "serialized" in binary.log, estimate.text),
     )
 
 

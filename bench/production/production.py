@@ -13,26 +13,27 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
-sys.path.append(str(HERE.parents[1] / "python"))
+sys.path += [str(HERE.parent), str(HERE.parents[1] / "python")]
 os.environ["TRITON_DEFAULT_FP_FUSION"] = "1"
 
 import compilers  # noqa: E402
-import launches  # noqa: E402
+import recorded  # noqa: E402
 import summary  # noqa: E402
+import timing  # noqa: E402
 import values  # noqa: E402
 
 ARCHES = [80, 90, 100, 120]
 
 
 def record(arch: int, patterns: list[str]) -> int:
-    with_torch = [str(launches.ROOT / "third_party/with-deps"), "--torch", "python", str(HERE / "record.py")]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(launches.ROOT / "python"), os.environ["PYTHONPATH"]])}
+    with_torch = [str(recorded.ROOT / "third_party/with-deps"), "--torch", "python", str(HERE / "record.py")]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(recorded.ROOT / "python"), os.environ["PYTHONPATH"]])}
     workloads = [pattern.partition(".")[0] for pattern in patterns]
     return subprocess.run([*with_torch, str(arch), *workloads], env=environment, check=False).returncode
 
 
 def measure(path: Path, options: argparse.Namespace) -> summary.Row:
-    launch, renew = launches.load(path), not options.reuse
+    launch, renew = recorded.load(path), not options.reuse
     row: summary.Row = {"name": launch.name, "arch": launch.arch}
     codes = {}
     for compiler in ("dotptx", "triton"):
@@ -42,14 +43,15 @@ def measure(path: Path, options: argparse.Namespace) -> summary.Row:
             if stem:
                 Path(f"{stem}.ptx").write_text(code.ptx)
             figures = compilers.figures_of(launch, code, renew, stem and Path(f"{stem}.cubin"))
-            row[compiler] = asdict(figures) | {"compile_ms": code.compile_ms}
+            row[compiler] = asdict(figures)
         except Exception as error:  # Triton's have no base of their own.
             row[f"{compiler}_error"] = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
-    if "dotptx" in row and renew:
-        row["dotptx"]["compile_ms"] = compilers.warm_compile_ms(launch)
+    if len(codes) == 2 and not options.no_times:
+        row["times"] = asdict(timing.time_launch(launch, codes["dotptx"]))
     if len(codes) == 2 and not options.no_values:
         ours, theirs = codes.values()
-        row["values"] = compilers.kept((ours.identity, theirs.identity, path.name), partial(values.check, launch, ours, theirs), renew)
+        key = ours.identity, theirs.identity, launch.name, launch.storages
+        row["values"] = compilers.kept(key, partial(values.check, launch, ours, theirs), renew)
     return row
 
 
@@ -59,6 +61,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--arch", type=int, nargs="+", default=ARCHES)
     parser.add_argument("--reuse", action="store_true", help="keep the launches, and the figures of code that has not changed")
     parser.add_argument("--no-values", action="store_true", help="do not run anything on the emulator")
+    parser.add_argument("--no-times", action="store_true", help="do not time the compilers")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="save each compiler's PTX and cubin, and show the estimates")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--json", type=Path, metavar="FILE")
@@ -75,7 +78,7 @@ def main() -> int:
         paths = [
             path
             for arch in options.arch
-            for path in sorted(launches.FOLDER.glob(f"launches/*.{arch}.pickle"))
+            for path in sorted(recorded.FOLDER.glob(f"launches/*.{arch}.pickle"))
             if any(fnmatch.fnmatch(path.name, f"{pattern}.*") for pattern in options.patterns)
         ]
         rows = list(pool.map(partial(measure, options=options), paths))

@@ -15,7 +15,7 @@ from typing import Any
 from unittest import mock
 
 import torch
-from launches import FOLDER, ROOT, Launch, Storage, Tensor
+from recorded import FOLDER, ROOT, Launch, Storage, Tensor
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.cache import get_cache_manager
 from triton.runtime.jit import TensorWrapper
@@ -44,7 +44,7 @@ class Recorder:
         kernel = metadata.name.strip("_")[:60]
         self.names[kernel] += 1
         numbers: dict[int, int] = {}
-        storages = []
+        storages: list[Storage] = []
 
         def describe(kind: Any, value: Any) -> Any:
             if isinstance(kind, tuple):
@@ -106,7 +106,7 @@ def main() -> int:
     dotptx.triton.enable(arch, device="emulator", fake_cuda=True, check_empty=True)
     Autotuner.prune_configs = middle_configuration(Autotuner.prune_configs.__wrapped__)
     import stubs
-    from workloads import all_workloads
+    from libraries import all_workloads
 
     stubs.install()
     failures = 0

@@ -13,13 +13,27 @@ def compared(rows: list[Row]) -> list[Row]:
     return [row for row in rows if "dotptx" in row and "triton" in row]
 
 
-def gain(row: Row, *keys: str) -> float:
-    """Triton's figure over ours."""
-    return float(sum(row["triton"][key] for key in keys) / sum(row["dotptx"][key] for key in keys))
+def timed(rows: list[Row]) -> list[Row]:
+    return [row for row in rows if "times" in row]
 
 
 def speed(row: Row) -> float:
-    return gain(row, "microseconds")
+    return float(row["triton"]["microseconds"] / row["dotptx"]["microseconds"])
+
+
+def speed_to_ptx(row: Row) -> float:
+    """Beside the faster Triton."""
+    times = row["times"]
+    return float(min(times["newest"], times["oldest"] or times["newest"]) / times["ours"])
+
+
+def speed_to_cubin(row: Row) -> float:
+    times = row["times"]
+    return float((times["newest"] + times["their_ptxas"]) / (times["ours"] + times["our_ptxas"]))
+
+
+def spread(ratio: Callable[[Row], float], rows: list[Row]) -> str:
+    return f"{geometric_mean(map(ratio, rows)):.2f} (least {min(map(ratio, rows)):.2f})"
 
 
 def is_faulty(row: Row) -> bool:
@@ -31,14 +45,16 @@ def line(row: Row) -> str:
     if not compared([row]):
         return f"      {title} " + "; ".join(f"{key.partition('_')[0]}: {row[key]}" for key in row if key.endswith("_error"))
     ours, theirs = row["dotptx"], row["triton"]
-    formats = {"microseconds": "7.1f", "registers": "3", "spill_bytes": "5", "blocks_per_sm": "2", "compile_ms": "5.0f"}
+    formats = {"microseconds": "7.1f", "registers": "3", "spill_bytes": "5", "blocks_per_sm": "2"}
     pairs = [f"{ours[key]:{spec}}/{theirs[key]:<{spec}}" for key, spec in formats.items()]
-    notes = [ours["bound"], *["serialised"] * ours["serialised"], *[row.get("values")] * is_faulty(row)]
+    pairs += [f"{row['times']['ours']:5.0f}/{row['times']['newest']:<5.0f}" if timed([row]) else " " * 11]
+    notes = [ours["bound"], *["serialised"] * ours["serialised"], *[row.get("values", "")] * is_faulty(row)]
     return f"{speed(row):5.2f} {title} {' '.join(pairs)} {', '.join(notes)}"
 
 
 def table(rows: list[Row]) -> str:
-    heading = f"speed {'target and kernel; each pair is dotptx/Triton':70}  estimated us   registers   spills  blocks  ms to PTX  bound"
+    title = "target and kernel; each pair is dotptx/Triton"
+    heading = f"speed {title:70}  estimated us   registers   spills  blocks  ms to PTX  bound"
     worst_first = sorted(rows, key=lambda row: (not is_faulty(row), speed(row) if compared([row]) else 0))
     return "\n".join([heading, *map(line, worst_first)])
 
@@ -50,18 +66,16 @@ def totals(rows: list[Row]) -> str:
     for name, group in groups.items():
         if not (both := compared(group)):
             continue
-
-        def spread(ratio: Callable[[Row], float], both: list[Row] = both) -> str:
-            return f"{geometric_mean(map(ratio, both)):.2f} (least {min(map(ratio, both)):.2f})"
-
         spills = [(row["dotptx"]["spill_bytes"] > 0, row["triton"]["spill_bytes"] > 0) for row in both]
         lines.append(
-            f"{name}: {len(both)} of {len(group)} compared, {sum(map(is_faulty, group))} faulty; estimated speed {spread(speed)}, "
+            f"{name}: {len(both)} of {len(group)} compared, {sum(map(is_faulty, group))} faulty; "
+            f"estimated speed {spread(speed, both)}, "
             f"{sum(speed(row) > LEVEL for row in both)} faster and {sum(speed(row) < 1 / LEVEL for row in both)} slower; "
-            f"{spills.count((True, False))} spill only ours and {spills.count((False, True))} only Triton's; "
-            f"compiles to PTX {spread(lambda row: gain(row, 'compile_ms'))} "
-            f"and to a cubin {spread(lambda row: gain(row, 'compile_ms', 'ptxas_ms'))} times as fast"
+            f"{spills.count((True, False))} spill only ours and {spills.count((False, True))} only Triton's"
         )
+        if times := timed(group):
+            to_ptx, to_cubin = spread(speed_to_ptx, times), spread(speed_to_cubin, times)
+            lines.append(f"  speed of compiling: to PTX {to_ptx}, to a cubin {to_cubin}")
     return "\n".join(lines)
 
 
@@ -69,10 +83,10 @@ def plot(rows: list[Row], path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(11, 4.5), layout="constrained")
-    panels = {"Estimated speed": speed, "Speed of compiling to PTX, by CPU time": lambda row: gain(row, "compile_ms")}
-    for axes, (title, ratio) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+    panels = {"Estimated speed": (speed, compared(rows)), "Speed of compiling to PTX, by CPU time": (speed_to_ptx, timed(rows))}
+    for axes, (title, (ratio, shown)) in zip(figure.subplots(1, 2), panels.items(), strict=True):
         for arch in sorted({row["arch"] for row in rows}):
-            axes.plot(sorted(ratio(row) for row in compared(rows) if row["arch"] == arch), ".-", label=f"sm_{arch}")
+            axes.plot(sorted(ratio(row) for row in shown if row["arch"] == arch), ".-", label=f"sm_{arch}")
         axes.axhline(1, color="grey", linewidth=1)
         axes.set(title=title, xlabel="kernels, worst first", ylabel="times Triton's")
         axes.set_yscale("log", base=2)

@@ -7,7 +7,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 from compilers import Code
-from launches import Launch, Storage, numpy_type
+from recorded import Launch, Storage, numpy_type
 
 import dotptx
 from dotptx._stand_ins import untouched_bytes
@@ -19,10 +19,16 @@ ROUNDINGS = {"f8E4M3FN": 2**-6, "bf16": 2**-8, "tf32": 2**-10, "f16": 2**-11}
 LEAST_ROUNDING = 2**-16
 
 
-def keeping_few_blocks(ptx: str, grid: tuple[int, ...]) -> str:
-    """The others return at once, so the grid stays as the kernel expects it. The last block and the first are among the few."""
-    count = math.prod(grid)
-    chosen = {0, count - 1, *np.random.default_rng(count).integers(count, size=BLOCKS - 2).tolist()}
+def choose_blocks(launch: Launch) -> set[int]:
+    """A block that spins may be waiting for those before it."""
+    count = math.prod(launch.grid)
+    if "scf.while" in launch.ttir and "tt.atomic" in launch.ttir:
+        return set(range(BLOCKS))
+    return {0, count - 1, *np.random.default_rng(count).integers(count, size=BLOCKS - 2).tolist()}
+
+
+def keeping_only(chosen: set[int], ptx: str, grid: tuple[int, ...]) -> str:
+    """The other blocks return at once, so the grid stays as the kernel expects it."""
     lines = ["{ .reg .b32 %block, %part; .reg .pred %chosen;", "mov.u32 %block, %ctaid.z;"]
     for axis, extent in (("y", grid[1]), ("x", grid[0])):
         lines += [f"mov.u32 %part, %ctaid.{axis};", f"mad.lo.u32 %block, %block, {extent}, %part;"]
@@ -34,7 +40,7 @@ def keeping_few_blocks(ptx: str, grid: tuple[int, ...]) -> str:
 
 def results_of(launch: Launch, code: Code, checks: bool) -> list[Any]:
     args, memories = launch.make_arguments(with_values=True)
-    kernel = load_kernel(keeping_few_blocks(code.ptx, launch.grid), code.metadata, launch.name)
+    kernel = load_kernel(keeping_only(choose_blocks(launch), code.ptx, launch.grid), code.metadata, launch.name)
     values, _ = pack_arguments(
         kernel, launch.signature, code.metadata, launch.grid, args, lambda _, size, alignment: untouched_bytes(size)
     )

@@ -36,6 +36,7 @@ NOT_RUN = {
     r"^make( test)?$|^(third_party/with-deps )?(ctest .*|lit .*|pytest test/.*)| && cmake --build build$": "`make test` itself",
     r"^third_party/with-deps --(torch|triton) .*": "CI runs it next, and it needs downloads",
     r"^(make (lint|sanitize|wheel|test-(wheel|torch|tritons|arm))\b|pip install \.|\.ci/run).*": "CI runs it next, for minutes",
+    r"^make bench-production.*": "other people's kernels, in a gigabyte of downloads",
     r"^third_party/on-arm .*": "it needs downloads, and a build of its own",
     r"^(make fuzz|\S*dotptx-fuzz |.*fuzz\.py).*": "it needs the build with sanitizers, which CI fuzzes",
     r"^third_party/(setup\.sh|share-nvptxcompiler) .*": "set-up, which downloads",

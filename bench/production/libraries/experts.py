@@ -109,8 +109,8 @@ def batched() -> None:
 def lora(tokens: int = 1024, adapters: int = 4, rank: int = 16, size: int = 4096) -> None:
     chosen = integers(tokens, high=adapters)
     counts = chosen.bincount().int()
-    routes = chosen, chosen.argsort().int(), counts, torch.nn.functional.pad(counts.cumsum(0), (1, 0)).int()
-    routes += torch.arange(adapters, dtype=torch.int32), torch.tensor([False]), torch.tensor([adapters])
+    routes = [chosen, chosen.argsort().int(), counts, torch.nn.functional.pad(counts.cumsum(0), (1, 0)).int()]
+    routes += [torch.arange(adapters, dtype=torch.int32), torch.tensor([False]), torch.tensor([adapters])]
     low, ops = torch.zeros(1, tokens, rank), "vllm.lora.ops.triton_ops"
     find(f"{ops}.lora_shrink_op._lora_shrink")(normal(tokens, size), [normal(adapters, rank, size)], low, *routes, 0.5)
     low = normal(1, tokens, rank, dtype=torch.float32)

@@ -14,8 +14,8 @@ UNTUNED = {"triton.autotune_pointwise": False, "fx_graph_cache": False}
 TEMPLATES = UNTUNED | {
     "max_autotune_gemm": True,
     "max_autotune_gemm_backends": "TRITON",
-    "max_autotune_conv_backends": "TRITON",
-    "test_configs.max_mm_configs": 12,
+    # One tile, since to choose by either compiler's estimates would favour that one.
+    "test_configs.autotune_choice_desc_regex": "BLOCK_K=64, BLOCK_M=64, BLOCK_N=128,.*num_stages=3, num_warps=4",
 }
 
 
@@ -42,10 +42,15 @@ def adam(weight: Any, gradient: Any, mean: Any, variance: Any) -> Any:
 @workload("inductor-column-sum", lambda x: x.sum(0), [(8192, 1024)])
 @workload("inductor-argmax", lambda x: x.argmax(-1), [(512, 32000)])
 @workload("inductor-cumsum", lambda x: x.cumsum(-1), [ROWS], torch.float32)
-@workload("inductor-column-scan", lambda x: x.cumsum(0), [(512, 8192)], torch.float32)
 @workload("inductor-sort", lambda x: x.sort(-1), [(4096, 128)], torch.float32)
 def fused(function: Callable[..., Any], shapes: list[tuple[int, ...]], dtype: torch.dtype = BF16) -> None:
     compiled(function)(*(normal(*shape, dtype=dtype) for shape in shapes))
+
+
+@workload("inductor-column-scan")
+def column_scan() -> None:
+    """Its blocks pass sums to each other as raw bytes, which are the same in any order only for whole numbers."""
+    compiled(lambda x: x.cumsum(0))(integers(512, 8192, high=9, dtype=torch.float32))
 
 
 @workload("inductor-embedding")
