@@ -47,7 +47,8 @@ ROOMS: dict[str, dict[str, list[str]]] = {
         "Memory": ["Order"],
         "Rings": ["Buffers", "Order"],
         "Roles": ["Rings"],
-        "Schedule": ["Roles"],
+        "Latency": ["Rings"],
+        "Schedule": ["Roles", "Latency"],
         "Pipeline": ["Schedule", "Memory"],
     },
     "Emit": {

@@ -28,12 +28,20 @@ void access_copies_into(Access *access, const BitMap *placement) {
   }
 }
 
+// L1 gathers no writes, so each line that an instruction touches is a request of its own to L2.
+static int line_cost_of(Op op) {
+  enum { FOR_ATOMICS = 4, FOR_STORES = 1 };
+  if (is_atomic(op))
+    return FOR_ATOMICS;
+  return kind_of(op) == OP_STORE ? FOR_STORES : 0;
+}
+
 Access describe_access(const Compile *c, const AxisTable *axes, Op op) {
   AxisTable sure = without_hopes(axes);
   if (is_volatile(op))
     axes = &sure;
   Access access = {
-      .is_atomic = is_atomic(op), .pointer = accessed_pointer(op), .mask = access_mask(op), .steady = ~0U};
+      .line_cost = line_cost_of(op), .pointer = accessed_pointer(op), .mask = access_mask(op), .steady = ~0U};
   access.element_bytes = pointee_bytes(access.pointer);
   access.least_bytes = kind_of(op) == OP_COPY ? LEAST_COPY_BYTES : 1;
   access.most_bytes = most_bytes(c, op, access.element_bytes);
@@ -135,7 +143,7 @@ static bool shares_sectors_between_warps(const Access *access, const Layout *lay
 }
 
 int access_cost(const Access *access, const Layout *layout) {
-  enum { INSTRUCTION_COST = 4, SECTOR_COST = 2, ATOMIC_LINE_COST = 4 };
+  enum { INSTRUCTION_COST = 4, SECTOR_COST = 2 };
   Layout reordered = *layout;
   int vector_bits = access_vector_bits(access, &reordered);
   if (access->element_bytes << vector_bits < access->least_bytes)
@@ -153,8 +161,7 @@ int access_cost(const Access *access, const Layout *layout) {
   if (shares_sectors_between_warps(access, layout))
     sectors *= 2;
   int instructions = layout_registers(layout) >> vector_bits;
-  return instructions *
-         (INSTRUCTION_COST + sectors * SECTOR_COST + (access->is_atomic ? lines * ATOMIC_LINE_COST : 0));
+  return instructions * (INSTRUCTION_COST + sectors * SECTOR_COST + lines * access->line_cost);
 }
 
 CopyObstacle copy_obstacle(const Compile *c, Op load, int widest_bytes) {

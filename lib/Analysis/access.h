@@ -26,7 +26,7 @@ typedef struct {
   Value pointer, mask; // The mask may be null.
   int element_bytes;
   int least_bytes, most_bytes; // That one instruction can move.
-  bool is_atomic;              // Then each line that an instruction touches takes passes of its own.
+  int line_cost;               // For each line that an instruction touches.
   bool transposing;            // A copy whose neighbours in memory are not neighbours in the buffer.
   uint32_t interleaved; // Of a copy: index bits that stay within 16 bytes of the buffer, but leave a sector
                         // of memory.

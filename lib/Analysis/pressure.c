@@ -5,12 +5,25 @@
 #include "IR/findings.h"
 #include "Support/map.h"
 
-// Index tensors are recomputed where they are used, and shared memory is read a piece at a time.
-int registers_of(Value value) {
-  Layout layout;
+// Indices and addresses are computed where they are used, from tensors that are much smaller.
+static bool is_spread_out(Value value, int depth) {
   Op op = definer(value);
-  bool lazy = kind_of(op) == OP_MATERIALIZE || kind_of(op) == OP_BROADCAST || kind_of(op) == OP_SPLAT ||
-              ty_of(value) == TY_I1 || is_read_from(op, SPACE_SHARED);
+  if (kind_of(op) == OP_MATERIALIZE || kind_of(op) == OP_BROADCAST || kind_of(op) == OP_SPLAT)
+    return true;
+  if (!depth || class_of(op) != CLASS_ELEMENTWISE || ty_is_float(ty_of(value)))
+    return false;
+  FOR_EACH_OPERAND (source, all_operands(op))
+    if (!is_spread_out(source, depth - 1))
+      return false;
+  return true;
+}
+
+// Shared memory is read a piece at a time.
+int registers_of(Value value) {
+  enum { ADDRESS_STEPS = 5 };
+  Layout layout;
+  bool lazy = ty_of(value) == TY_I1 || is_read_from(definer(value), SPACE_SHARED) ||
+              is_spread_out(value, ADDRESS_STEPS);
   if (lazy || !get_layout(value, &layout))
     return 0;
   return (layout_registers(&layout) * ty_bytes(ty_of(value)) + REGISTER_BYTES - 1) / REGISTER_BYTES;

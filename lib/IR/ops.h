@@ -152,6 +152,7 @@ static inline bool is_in_memory(Value value) {
   return space_of(value) != SPACE_REGISTERS;
 } // A view or a buffer.
 static inline int slot_count(Value buffer) { return (int)int_attr(definer(buffer), ATTR_SLOTS, 1); }
+static inline bool is_per_thread(Value view) { return has_attr(definer(buffer_of(view)), ATTR_PER_THREAD); }
 // Whether `op` reads a view in that space into registers.
 static inline bool is_read_from(Op op, Space space) {
   return kind_of(op) == OP_READ && space_of(get_view(op)) == space;

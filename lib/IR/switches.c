@@ -27,6 +27,7 @@ static const struct {
         {"promote-tma", true,
          "a target that builds tensor maps, and a dot's operand or a matrix that moves through pointers"},
     [SWITCH_STEAL_WORK] = {"steal-work", false, "the pass of that name"},
+    [SWITCH_HIDE_LATENCY] = {"hide-latency", true, "a kernel whose warps are not specialised"},
 };
 
 // Moves `list` to its next name, and returns the length of that, or 0 at the end.

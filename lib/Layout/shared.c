@@ -199,6 +199,14 @@ static BitMap spread_over_banks(const Transfer *t, BitMap order) {
   return placement;
 }
 
+// Narrow elements lie in words by their first registers, so an access that pairs them otherwise rebuilds each
+// word.
+static int repacking_cost(const SharedAccess *access, const Layout *layout, int element_bytes) {
+  if (element_bytes >= WORD_BYTES || !layout->reg.bits || access->layout.reg.image[0] == layout->reg.image[0])
+    return 0;
+  return layout_registers(layout) * element_bytes / WORD_BYTES;
+}
+
 BitMap shared_scratch(const Layout *from, const Layout *to, int element_bytes, bool matrix_store,
                       bool matrix_load) {
   uint32_t all = bitmap_span(&to->reg) | bitmap_span(&to->thread);
@@ -226,7 +234,7 @@ BitMap shared_scratch(const Layout *from, const Layout *to, int element_bytes, b
     int cost = 0;
     for (int side = 0; side < 2; side++) {
       SharedAccess access = shared_access(t.layout[side], &placement, element_bytes, t.matrix[side]);
-      cost += shared_access_cost(&access);
+      cost += shared_access_cost(&access) + repacking_cost(&access, t.layout[side], element_bytes);
     }
     if (cost < lowest) {
       best = placement;

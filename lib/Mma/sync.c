@@ -122,6 +122,13 @@ static int extra_cost_of_b(const Dot *dot) {
   return cost;
 }
 
+// Beyond 32 instructions, a row of fragments costs a warp more to repeat than to exchange.
+static bool is_quick_to_repeat(const MmaPlan *plan) {
+  enum { MOST_INSTRUCTION_BITS = 5 };
+  const int *bits = plan->dot.bits;
+  return bits[DIM_N] - plan->n_bits + bits[DIM_K] - log2_of(plan->form->k) <= MOST_INSTRUCTION_BITS;
+}
+
 // The dimension along which to halve each warp's tile once more.
 static int dim_to_split(const MmaPlan *plan) {
   const Dot *dot = &plan->dot;
@@ -129,7 +136,7 @@ static int dim_to_split(const MmaPlan *plan) {
     return DIM_BATCH;
   int m = dot->bits[DIM_M] - plan->warp_bits[DIM_M], n = dot->bits[DIM_N] - plan->warp_bits[DIM_N];
   if (m <= plan->m_bits)
-    return repeats_rows(dot, plan->m_bits) ? DIM_M : DIM_N;
+    return repeats_rows(dot, plan->m_bits) && is_quick_to_repeat(plan) ? DIM_M : DIM_N;
   if (n <= plan->n_bits)
     return DIM_M;
   // Chained dots keep whole rows in one warp, so that the first's result is already the second's A.

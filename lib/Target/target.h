@@ -41,6 +41,7 @@ typedef enum {
   FEAT_TCGEN05_DOUBLE_K = 1 << 27,    // fp8 and fp4 with 64 bytes along K.
   FEAT_TCGEN05_MORE_SCALES = 1 << 28, // ue5m3, and ue4m3 for blocks of 32.
   FEAT_TCGEN05_SPARSITY_V1 = 1 << 29, // An fp4 MMA's descriptor must say so, even if it is dense.
+  FEAT_F32_PAIRS = 1 << 30, // add, mul and fma on f32x2 are one instruction: 10.x and 11.0 with a or f
 } Feature;
 
 // What the blocks on one multiprocessor share.

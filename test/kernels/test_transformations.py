@@ -93,9 +93,9 @@ def test_each_fires_where_the_record_says(topic):
 
 
 def test_the_record_knows_every_transformation(tmp_path):
-    """But steal-work, which applies to nearly any kernel."""
+    """But steal-work and hide-latency, which apply to nearly any kernel."""
     refusal = Subject("matmul_fp16", 80, tmp_path).command("explain", "--enable", "none", status=1).stderr
-    assert refusal.strip().endswith(f"the names are {', '.join([*transformations.NAMES, 'steal-work'])}")
+    assert refusal.strip().endswith(f"the names are {', '.join([*transformations.NAMES, 'steal-work', 'hide-latency'])}")
     assert all(f" {name} on " in transformations.RECORD.read_text() for name in transformations.NAMES)
 
 

@@ -17,7 +17,15 @@ typedef struct Scope Scope;
 typedef struct Recipe Recipe;
 typedef struct Node Node;
 
-typedef enum { NODE_OTHER, NODE_CONSTANT, NODE_ADD, NODE_MUL, NODE_QUOTIENT, NODE_BITCAST } NodeKind;
+typedef enum {
+  NODE_OTHER,
+  NODE_CONSTANT,
+  NODE_ADD,
+  NODE_MUL,
+  NODE_QUOTIENT,
+  NODE_BITCAST,
+  NODE_CHOICE
+} NodeKind;
 
 struct Node {
   const Recipe *recipe;

@@ -163,7 +163,9 @@ Node *compare(Builder *b, int predicate, Node *x, Node *y) {
 Node *choose(Builder *b, Node *condition, Node *x, Node *y) {
   if (is_constant(condition) || x == y)
     return equals(condition, 0) ? y : x;
-  return pure(b, x->type, "llvm.select", NODES(condition, x, y));
+  Node *choice = pure(b, x->type, "llvm.select", NODES(condition, x, y));
+  choice->kind = NODE_CHOICE;
+  return choice;
 }
 
 Node *resize(Builder *b, Node *x, Ty to, bool is_signed) {
@@ -231,6 +233,14 @@ Node *make_vector(Builder *b, int count, Node *const *elements) {
   for (int i = 0; i < count; i++)
     vector = pure(b, type, "llvm.insertelement", NODES(vector, elements[i], i32(b, i)));
   return vector;
+}
+
+Node *pair_of(Builder *b, Node *first, Node *second) {
+  Node *whole = first->count == 2 ? first->in[0] : NULL;
+  bool are_its_halves = whole && whole->type == vector_type(b, first->type, 2) &&
+                        first == element_of(b, whole, 0, (Ty)first->type) &&
+                        second == element_of(b, whole, 1, (Ty)first->type);
+  return are_its_halves ? whole : make_vector(b, NODES(first, second));
 }
 
 Words words_for(Builder *b, Ty ty, int values) {

@@ -42,6 +42,7 @@ Node *pointer_to(Builder *b, Node *address, int space);
 Node *element_of(Builder *b, Node *vector, int index, Ty ty);
 Node *member_of(Builder *b, Node *aggregate, int index, Type type);
 Node *make_vector(Builder *b, int count, Node *const *elements);
+Node *pair_of(Builder *b, Node *first, Node *second); // The same, or the vector that they came from.
 
 // Values as memory and instructions take them: side by side in i32, or in i8 or i16 if that is all there
 // is, or each in an i64. An i1 takes a byte.

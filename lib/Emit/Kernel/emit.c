@@ -104,6 +104,8 @@ static MlirBlock create_function(Emitter *e) {
       (int)(is_null(e->fork) ? e->c->options.max_registers : int_attr(e->fork, ATTR_LAUNCH_REGISTERS, 0));
   if (registers)
     text_printf(&text, ", nvvm.maxnreg = %d : i32", registers);
+  else if (registers_needed(e->c->arena, body_of(e->func)) > most_registers(e->c) + OTHER_REGISTERS)
+    text_printf(&text, ", nvvm.minctasm = 1 : i32"); // Once it must spill, ptxas may settle for 32 registers.
   if (cluster_size(e->c) > 1)
     text_printf(&text, ", nvvm.cluster_dim = array<i32: %u, 1, 1>", cluster_size(e->c));
   text_printf(&text, "} { llvm.return }");

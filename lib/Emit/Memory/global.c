@@ -71,6 +71,7 @@ GlobalAccess plan_global_access(Emitter *e, Op op) {
 typedef struct {
   const char *qualifiers;
   Node *policy;
+  bool stays_put;
 } Hints;
 
 static Hints hints_of(Emitter *e, Op op) {
@@ -85,12 +86,13 @@ static Hints hints_of(Emitter *e, Op op) {
   assert(cache);
   const char *eviction = evictions[int_attr(op, ATTR_EVICT, EVICT_NORMAL)];
   if (is_volatile(op))
-    return (Hints){".volatile.global", NULL};
+    return (Hints){.qualifiers = ".volatile.global"};
   if (!eviction)
-    return (Hints){FORMAT(e->b, ".global%s", cache), NULL};
+    return (Hints){.qualifiers = FORMAT(e->b, ".global%s", cache)};
   need_ptx(e, PTX_EVICTION_HINTS);
   // An instruction takes a cache operator or an L1 priority, not both.
-  Hints hints = {*cache ? FORMAT(e->b, ".global%s", cache) : FORMAT(e->b, ".global.L1::%s", eviction), NULL};
+  Hints hints = {.qualifiers =
+                     *cache ? FORMAT(e->b, ".global%s", cache) : FORMAT(e->b, ".global.L1::%s", eviction)};
   if (has_feature(e, FEAT_CACHE_POLICY)) {
     hints.qualifiers = FORMAT(e->b, "%s.L2::cache_hint", hints.qualifiers);
     hints.policy = pure(
@@ -102,7 +104,7 @@ static Hints hints_of(Emitter *e, Op op) {
 }
 
 static bool is_plain(Hints hints, Node *mask) {
-  return is_true(mask) && strcmp(hints.qualifiers, ".global") == 0;
+  return is_true(mask) && !hints.stays_put && strcmp(hints.qualifiers, ".global") == 0;
 }
 
 static const char *aligned(Emitter *e, const char *name, Words words) {
@@ -115,7 +117,7 @@ static const char *opcode(Emitter *e, const char *name, Hints hints, Words words
 
 // `.weak` is the default. Spelt out, it tells these rare accesses from a kernel's usual ones, for those who
 // search PTX for narrow accesses.
-static const Hints one_by_one_hints = {".weak.global", NULL};
+static const Hints one_by_one_hints = {.qualifiers = ".weak.global"};
 
 static Node *load_element(Emitter *e, const Element *element) {
   Node *value;
@@ -146,10 +148,20 @@ static Node **values_if_masked(Emitter *e, Op load, const Layout *layout) {
   return zeros;
 }
 
+static bool is_followed_by_branch(Op load) {
+  enum { FARTHEST = 64 };
+  Op op = next_op(load);
+  for (int passed = 0; passed < FARTHEST && !is_terminator(op) && kind_of(op) != OP_IF; passed++)
+    op = next_op(op);
+  return kind_of(op) == OP_IF;
+}
+
 // A register that is only hoped to repeat another gets a load of its own, from the other's address. A move
 // would have to wait for the memory.
 static NodeList load_wide(Emitter *e, Op op, const GlobalAccess *access, Node **others) {
   Hints hints = hints_of(e, op);
+  // LLVM would sink a load of its own into the branch that uses it, where nothing hides its latency.
+  hints.stays_put = is_followed_by_branch(op);
   NodeList loaded = {0};
   for (int reg = 0; reg < layout_registers(&access->layout); reg += access->vector) {
     if ((uint32_t)reg & access->sure_repeats)

@@ -11,6 +11,7 @@
 Words predicated_access(Emitter *e, const char *opcode, Node *predicate, Node *address, Words results,
                         Words inputs, Node *last);
 void predicated_copy(Emitter *e, const char *cache, int bytes, Node *to, Node *from, Node *mask);
+void predicated_shared_store(Emitter *e, Node *predicate, Node *address, Words words);
 const char *vector_suffix(Emitter *e, Words words);
 
 // global.c and atomics.c

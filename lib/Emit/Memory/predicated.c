@@ -1,4 +1,4 @@
-// Accesses to global memory under a predicate. NVVM has none, so they are inline PTX.
+// Accesses to memory under a predicate. NVVM has none, so they are inline PTX.
 #include "Emit/Memory/memory.h"
 #include "Support/text.h"
 
@@ -100,6 +100,22 @@ Words predicated_access(Emitter *e, const char *opcode, Node *predicate, Node *a
   if (inputs.count)
     text_printf(&code.constraints, ",~{memory}");
   return run_access(e, &code, results);
+}
+
+void predicated_shared_store(Emitter *e, Node *predicate, Node *address, Words words) {
+  Builder *b = e->b;
+  Assembly code = {b, {.arena = b->arena}, {.arena = b->arena}, {0}, 0};
+  text_printf(&code.text, "@$%d st.shared%s.b%d ", add_input(&code, "b", predicate), vector_suffix(e, words),
+              ty_bits(words.ty));
+  write_address(&code, "r", address);
+  text_printf(&code.text, ", ");
+  write_list(&code, code.operands, words.count);
+  for (int i = 0; i < words.count; i++)
+    add_input(&code, constraint_for(words.ty), words.at[i]);
+  text_printf(&code.text, ";");
+  text_printf(&code.constraints, ",~{memory}");
+  effect(b, TY_NONE, assembly(b, text_chars(&code.text), text_chars(&code.constraints), true),
+         (int)code.in.count, code.in.at);
 }
 
 // A copy whose mask is off reads no bytes and writes zeros. NVVM's op says so by a size, which costs ptxas

@@ -27,7 +27,7 @@ Node *swizzled_address(Emitter *e, Node *base, const BitMap *threads, Node *thre
 
 static Node *instruction_address(Emitter *e, Node *base, const SharedAccess *access, Node *thread, int reg) {
   uint32_t offset = bitmap_apply(&access->address.reg, (uint32_t)reg >> access->unit_bits);
-  return pointer_to(e->b, swizzled_address(e, base, &access->address.thread, thread, offset), SPACE_SHARED);
+  return swizzled_address(e, base, &access->address.thread, thread, offset);
 }
 
 static const char *matrix_recipe(Builder *b, const char *name, const SharedAccess *access, const char *more) {
@@ -37,10 +37,9 @@ static const char *matrix_recipe(Builder *b, const char *name, const SharedAcces
       name, more, access->kind == ACCESS_MATRIX ? "row" : "col");
 }
 
-Node **load_shared(Emitter *e, Node *base, const BitMap *placement, const Layout *layout, Ty ty,
-                   Node *thread) {
+static Node **load_as_planned(Emitter *e, Node *base, SharedAccess access, const Layout *layout, Ty ty,
+                              Node *thread) {
   Builder *b = e->b;
-  SharedAccess access = shared_access(layout, placement, ty_bytes(ty), has_feature(e, FEAT_LDMATRIX));
   bool matrix = access.kind != ACCESS_VECTOR;
   int unit = 1 << access.unit_bits;
   Words words = words_for(b, ty, unit);
@@ -53,7 +52,8 @@ Node **load_shared(Emitter *e, Node *base, const BitMap *placement, const Layout
     need_ptx(e, PTX_LDMATRIX);
   Node **values = new_nodes(e, layout_registers(layout));
   for (int reg = 0; reg < layout_registers(layout); reg += unit) {
-    Node *loaded = deferred(b, type, recipe, NODES(instruction_address(e, base, &access, thread, reg)));
+    Node *address = instruction_address(e, base, &access, thread, reg);
+    Node *loaded = deferred(b, type, recipe, NODES(pointer_to(b, address, SPACE_SHARED)));
     if (matrix && words.count > 1)
       for (int i = 0; i < words.count; i++)
         words.at[i] = member_of(b, loaded, i, TY_I32);
@@ -62,6 +62,12 @@ Node **load_shared(Emitter *e, Node *base, const BitMap *placement, const Layout
     unpack(b, words, ty, unit, values + reg);
   }
   return renamed(e, values, &access.layout, layout);
+}
+
+Node **load_shared(Emitter *e, Node *base, const BitMap *placement, const Layout *layout, Ty ty,
+                   Node *thread) {
+  SharedAccess access = shared_access(layout, placement, ty_bytes(ty), has_feature(e, FEAT_LDMATRIX));
+  return load_as_planned(e, base, access, layout, ty, thread);
 }
 
 static void store_matrices(Builder *b, const char *recipe, Node *address, Words words) {
@@ -75,6 +81,7 @@ static void store_matrices(Builder *b, const char *recipe, Node *address, Words 
 // It must be the same across a warp, unless the layout leaves some lane idle.
 void store_shared(Emitter *e, Node *base, const BitMap *placement, const Layout *layout, Node **values,
                   Node *condition) {
+  enum { FEW_STORE_BITS = 2 };
   Builder *b = e->b;
   bool whole_warps = !(bitmap_idle(&layout->thread) & low_mask(LANE_BITS));
   SharedAccess access = shared_access(layout, placement, ty_bytes((Ty)values[0]->type),
@@ -83,14 +90,21 @@ void store_shared(Emitter *e, Node *base, const BitMap *placement, const Layout 
   const char *recipe = matrix ? matrix_recipe(b, "nvvm.stmatrix", &access, "")
                               : FORMAT(b, "llvm.store {alignment = %d : i64}", access.unit_bytes);
   values = renamed(e, values, layout, &access.layout);
-  Guard once = begin_guard(e, condition ? condition : is_first_holder(e, layout));
+  if (!condition)
+    condition = is_first_holder(e, layout);
+  // A branch would keep the work before it apart from the work after it.
+  bool is_predicated =
+      !matrix && !is_true(condition) && layout->reg.bits - access.unit_bits <= FEW_STORE_BITS;
+  Guard once = begin_guard(e, is_predicated ? always(e) : condition);
   for (int reg = 0, unit = 1 << access.unit_bits; reg < layout_registers(layout); reg += unit) {
     Words words = pack(b, unit, values + reg);
     Node *address = instruction_address(e, base, &access, e->thread, reg);
-    if (matrix)
-      store_matrices(b, recipe, address, words);
+    if (is_predicated)
+      predicated_shared_store(e, condition, address, words);
+    else if (matrix)
+      store_matrices(b, recipe, pointer_to(b, address, SPACE_SHARED), words);
     else
-      effect(b, TY_NONE, recipe, NODES(words_as_one(b, words), address));
+      effect(b, TY_NONE, recipe, NODES(words_as_one(b, words), pointer_to(b, address, SPACE_SHARED)));
   }
   end_guard(e, once);
 }
@@ -131,7 +145,9 @@ void read_shared(Emitter *e, Op op) {
   BitMap placement = placement_of(view);
   Layout layout = layout_of(e->c, tensor);
   size_t earlier = e->b->deferred.count;
-  bind_nodes(e, tensor, load_shared(e, view_address(e, view), &placement, &layout, ty_of(tensor), e->thread));
+  bool may_read_for_others = has_feature(e, FEAT_LDMATRIX) && !is_per_thread(view);
+  SharedAccess access = shared_access(&layout, &placement, ty_bytes(ty_of(tensor)), may_read_for_others);
+  bind_nodes(e, tensor, load_as_planned(e, view_address(e, view), access, &layout, ty_of(tensor), e->thread));
   if (has_attr(op, ATTR_SPARING))
     e->b->deferred.count = earlier;
 }

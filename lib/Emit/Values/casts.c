@@ -19,7 +19,17 @@ static Node *scale_halves(Builder *b, Node *word, int64_t f16_bits) {
                  TY_I32);
 }
 
-// An e5m2 is the top byte of an f16. An e4m3 is 2^8 times the f16 that has its bits one place lower.
+// An e4m3 is 2^8 times the f16 that has its bits one place lower, once the top two are put right: from 0 and
+// the sign, to the sign and whether it is a NaN. One subtraction says which of them to flip, since only a
+// NaN's magnitude borrows from them. Each half of `spread` has a byte.
+static Node *two_e4m3_to_f16(Builder *b, Node *spread) {
+  enum { PLACE = 1 << 7, BELOW_NAN = 0x3f7f, TOP_TWO = 0xc000 };
+  Node *flips = add_imm(b, multiply_imm(b, spread, -PLACE), BELOW_NAN * BOTH_HALVES);
+  Node *bits = bit_xor(b, multiply_imm(b, spread, PLACE), and_imm(b, flips, (int64_t)TOP_TWO * BOTH_HALVES));
+  return scale_halves(b, bits, F16_256);
+}
+
+// An e5m2 is the top byte of an f16.
 static void four_fp8_to_f16(Emitter *e, Node *const bytes[4], Ty from, Node *pairs[2]) {
   Builder *b = e->b;
   if (from == TY_E4M3 && has_feature(e, FEAT_CVT_FP8)) {
@@ -39,14 +49,8 @@ static void four_fp8_to_f16(Emitter *e, Node *const bytes[4], Ty from, Node *pai
     pairs[1] = pack(b, NODES(zero, bytes[2], zero, bytes[3])).at[0];
     return;
   }
-  const int64_t signs = 0x80808080, rest = 0x7f7f7f7f;
-  Node *word = pack(b, 4, bytes).at[0], *magnitude = and_imm(b, word, rest);
-  // Only a NaN's magnitude carries into the next bit, which then makes the f16's exponent all ones.
-  magnitude = bit_or(b, magnitude, and_imm(b, add_imm(b, magnitude, 0x01010101), signs));
-  Node *high = bit_or(b, and_imm(b, shift(b, magnitude, -1), rest), and_imm(b, word, signs));
-  Node *low = and_imm(b, shift(b, word, 7), signs);
   for (int i = 0; i < 2; i++)
-    pairs[i] = scale_halves(b, permute_bytes(b, low, high, i32(b, i ? 0x7362 : 0x5140)), F16_256);
+    pairs[i] = two_e4m3_to_f16(b, pack(b, NODES(bytes[2 * i], zero, bytes[2 * i + 1], zero)).at[0]);
 }
 
 // Bytes are widened four at a time. This maps a position in that order to a register, so that bytes which

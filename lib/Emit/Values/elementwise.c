@@ -11,7 +11,7 @@ static const struct {
   const char *f32;       // An intrinsic.
   const char *libdevice; // For f64; with an f after it, for f32.
   bool in_pairs;         // 16-bit floats have an instruction for two.
-  bool fuses;            // It may become half of an FMA.
+  bool fuses;            // It may become half of an FMA. On some targets f32 has such instructions for two.
   bool is_exact;         // So libdevice may not flush subnormal numbers.
 } table[OP_KINDS] = {
     [OP_ADDF] = {.recipe = "llvm.fadd", .in_pairs = true, .fuses = true},
@@ -90,11 +90,8 @@ static Node *extremum(Emitter *e, bool greatest, bool keeps_nan, Node *x, Node *
 static Node *from_table(Emitter *e, OpKind kind, int count, Node **in) {
   Builder *b = e->b;
   Type type = in[0]->type;
-  if (type == TY_F32 && table[kind].f32) {
-    if (kind == OP_EXP)
-      in[0] = pure(b, type, recipe_of(e, OP_MULF), NODES(in[0], f32(b, (float)M_LOG2E)));
+  if (type == TY_F32 && table[kind].f32)
     return pure(b, type, intrinsic(b, f32_intrinsic(e, kind), count), count, in);
-  }
   if (table[kind].recipe)
     return pure(b, type, recipe_of(e, kind), count, in);
   const char *of_f32 = table[kind].is_exact ? "f" KEEPING_SUBNORMALS : "f";
@@ -154,8 +151,9 @@ static bool needs_widening(const Emitter *e, OpKind kind, Ty ty) {
   if (kind == OP_SELECT || kind == OP_BITCAST || kind == OP_TT_BITCAST || kind == OP_ABSF ||
       kind == OP_EXTERN_ELEMENTWISE)
     return false;
+  bool compares = kind == OP_CMPF && (ty == TY_F16 || has_feature(e, FEAT_BF16_MATH));
   bool native =
-      table[kind].in_pairs || (ty == TY_F16 && (kind == OP_CMPF || kind == OP_SITOFP || kind == OP_UITOFP));
+      table[kind].in_pairs || compares || (ty == TY_F16 && (kind == OP_SITOFP || kind == OP_UITOFP));
   return !native || ty_is_fp8(ty) || (ty == TY_BF16 && !has_feature(e, FEAT_BF16));
 }
 
@@ -174,15 +172,75 @@ static Node **in_pairs(Emitter *e, OpKind kind, Ty ty, int count, int inputs, No
   return values;
 }
 
+// Two elements that are the same need only one instruction anyway.
+static Node **f32_arithmetic(Emitter *e, OpKind kind, int count, int inputs, Node **const *operands) {
+  Builder *b = e->b;
+  Node **values = new_nodes(e, count), *in[3];
+  for (int i = 0; i < count; i++) {
+    bool is_pair = false;
+    for (int j = 0; j < inputs && has_feature(e, FEAT_F32_PAIRS) && i % 2 == 0 && i + 1 < count; j++)
+      is_pair |= operands[j][i] != operands[j][i + 1];
+    for (int j = 0; j < inputs; j++)
+      in[j] = is_pair ? pair_of(b, operands[j][i], operands[j][i + 1]) : operands[j][i];
+    values[i] = pure(b, in[0]->type, recipe_of(e, kind), inputs, in);
+    if (is_pair) {
+      values[i + 1] = element_of(b, values[i], 1, TY_F32);
+      values[i] = element_of(b, values[i], 0, TY_F32);
+      i++;
+    }
+  }
+  return values;
+}
+
+static Node **times_log2_e(Emitter *e, int count, Node **values) {
+  Node **factors = new_nodes(e, count);
+  for (int i = 0; i < count; i++)
+    factors[i] = f32(e->b, (float)M_LOG2E);
+  return f32_arithmetic(e, OP_MULF, count, 2, (Node * *[]){values, factors});
+}
+
+static bool is_whole_word(Node *const *halves) {
+  if (is_constant(halves[0]) && is_constant(halves[1]))
+    return true;
+  return halves[0]->word && halves[0]->word == halves[1]->word && !halves[0]->first_byte &&
+         halves[1]->first_byte;
+}
+
+// NULL unless each two halves of a word have one condition.
+static Node **choose_words(Emitter *e, Ty ty, int count, Node **const *given) {
+  Node **conditions = given[0], **yes = given[1], **no = given[2];
+  for (int i = 0; i < count; i += 2)
+    if (conditions[i] != conditions[i + 1] || !is_whole_word(yes + i) || !is_whole_word(no + i))
+      return NULL;
+  Words words = pack(e->b, count, yes), others = pack(e->b, count, no);
+  for (int i = 0; i < words.count; i++)
+    words.at[i] = choose(e->b, conditions[2 * i], words.at[i], others.at[i]);
+  Node **values = new_nodes(e, count);
+  unpack(e->b, words, ty, count, values);
+  return values;
+}
+
+bool is_done_in_pairs(const Emitter *e, Op op) {
+  OpKind kind = kind_of(op);
+  Ty ty = ty_of(result_of(op));
+  if (ty == TY_F32)
+    return table[kind].fuses && has_feature(e, FEAT_F32_PAIRS);
+  return ty_is_float(ty) && table[kind].in_pairs && ty_bits(ty) == 16 && !needs_widening(e, kind, ty);
+}
+
 Node **emit_elementwise(Emitter *e, Op op, int count, Node **const *given) {
   OpKind kind = kind_of(op);
   int inputs = operand_count(op);
   Ty to = ty_of(result_of(op));
+  if (to == TY_F32 && (table[kind].fuses || kind == OP_FMA))
+    return f32_arithmetic(e, kind, count, inputs, given);
   if (kind == OP_EXTF || kind == OP_TRUNCF || kind == OP_FP_TO_FP)
     return convert_floats(e, count, given[0], ty_of(get_src(op)), to,
                           (int)int_attr(op, ATTR_ROUNDING, ROUND_TO_NEAREST));
   Node **quickly =
       kind == OP_SITOFP || kind == OP_UITOFP ? convert_small_integers(e, op, count, given[0]) : NULL;
+  if (kind == OP_SELECT && ty_bits(to) == 16 && count > 1)
+    quickly = choose_words(e, to, count, given);
   if (quickly)
     return quickly;
   if ((kind == OP_SITOFP || kind == OP_UITOFP) && to == TY_BF16 && !is_exact_in_f32(op))
@@ -198,6 +256,8 @@ Node **emit_elementwise(Emitter *e, Op op, int count, Node **const *given) {
                       ? convert_floats(e, count, given[j], from, TY_F32, ROUND_TO_NEAREST)
                       : given[j];
   }
+  if (kind == OP_EXP && to != TY_F64)
+    operands[0] = times_log2_e(e, count, operands[0]);
   const char *symbol = kind == OP_EXTERN_ELEMENTWISE ? string_attr(e->c->arena, op, ATTR_SYMBOL) : NULL;
   for (int i = 0; i < count; i++) {
     for (int j = 0; j < inputs; j++)

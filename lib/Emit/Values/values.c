@@ -89,7 +89,7 @@ static Node **compute(Emitter *e, Op op, const Layout *layout) {
     Node ***operands = NEW(b->arena, Node **, operand_count(op));
     for (int i = 0; i < operand_count(op); i++)
       operands[i] = nodes_in(e, operand(op, i), layout);
-    return emit_elementwise(e, op, count, operands);
+    return emit_without_repeats(e, op, layout, operands);
   }
   }
 }

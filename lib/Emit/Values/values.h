@@ -15,6 +15,7 @@ void emit_unpack_fp4(Emitter *e, Op op);
 
 // elementwise.c, casts.c, foreign.c and print.c
 Node **emit_elementwise(Emitter *e, Op op, int count, Node **const *operands);
+bool is_done_in_pairs(const Emitter *e, Op op); // Of neighbouring elements.
 Node **convert_floats(Emitter *e, int count, Node **values, Ty from, Ty to, int rounding);
 Node *convert_float(Emitter *e, Node *value, Ty to);
 Node **convert_small_integers(Emitter *e, Op op, int count, Node **integers); // NULL unless they are small.
@@ -26,6 +27,9 @@ void emit_inline_asm(Emitter *e, Op op);
 void emit_map(Emitter *e, Op op);
 void emit_print(Emitter *e, Op op);
 void emit_assert(Emitter *e, Op op);
+
+// repeats.c. It may change `operands`.
+Node **emit_without_repeats(Emitter *e, Op op, const Layout *layout, Node ***operands);
 
 // offsets.c
 Node **advance_pointers(Emitter *e, Op op, const Layout *layout, Node **pointers, Node **offsets);

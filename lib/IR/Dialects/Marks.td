@@ -68,6 +68,7 @@ def : Mark<"tile.trips_ahead", "integer", ["tt.load", "tile.copy", "tile.tma_loa
 // The loop that is put round a pipelined one for the sake of narrow copies, and that inner loop.
 def : Mark<"tile.seldom_repeats", "flag", ["scf.for"]>;
 def : Mark<"tile.one_trip_unless_wide", "flag", ["scf.for"]>;
+def : Mark<"tile.prefetching", "integer", ["scf.for"]>; // Its small loads are about to run ahead; if 1, those of integers too.
 def : Mark<"tile.always_runs", "flag", ["scf.for"]>;    // It has at least one trip.
 
 // plan-memory

@@ -127,7 +127,8 @@ def AllocOp : Tile_Op<"alloc", (ins
   OptionalAttr<Natural>:$offset, // From plan-memory.
   // From plan-memory, if MMAs take scales from it: the columns to which they copy them, a part for each slot.
   OptionalAttr<Natural>:$tensor_offset,
-  UnitAttr:$channel              // It passes between roles.
+  UnitAttr:$channel,             // It passes between roles.
+  UnitAttr:$per_thread           // Each thread reads only what it has copied there itself.
 ), (outs Res<Memory, "", [MemAlloc]>:$buffer)>;
 
 // One slot of a buffer, seen as a tile. Only a view can be read or written.

@@ -6,6 +6,15 @@
 
 enum { BARRIER_PRICE = 30, SHUFFLE_PRICE = 3, SHARED_WORD_PRICE = 4 };
 
+// For each element. Any other op takes one.
+static const int slots_for[OP_KINDS] = {[OP_EXP] = 6,          [OP_EXP2] = 4,
+                                        [OP_LOG] = 20,         [OP_LOG2] = 20,
+                                        [OP_RSQRT] = 4,        [OP_SQRT] = 4,
+                                        [OP_DIVF] = 6,         [OP_TANH] = 12,
+                                        [OP_ERF] = 20,         [OP_SIN] = 20,
+                                        [OP_COS] = 20,         [OP_PRECISE_DIVF] = 8,
+                                        [OP_PRECISE_SQRT] = 8, [OP_EXTERN_ELEMENTWISE] = 12};
+
 static bool is_shared_access(const LayoutNode *node) {
   return (kind_of(node->op) == OP_READ || kind_of(node->op) == OP_WRITE) && !node->fixed;
 }
@@ -61,15 +70,20 @@ static bool rows_seed(const LayoutNode *node, int threads, Layout *layout) {
   return true;
 }
 
-// Beyond one line of memory, the threads go to other rows first, so that fewer of them have to combine.
+// Beyond one line of memory, the threads go to other rows first, so that fewer of them have to combine. In a
+// scan they then take the highest bits of the axis, so that each has a long run to itself.
 static Layout combining_seed(const LayoutNode *node, int threads) {
   int bytes = ty_bytes(ty_of(first_src(node->op))),
       line_bits = min_int(log2_of(BANK_ROW_BYTES / bytes), node->bits);
   uint32_t rest = low_mask(node->bits) & ~low_mask(line_bits);
   BitMap order = bitmap_identity(line_bits);
   bitmap_push_bits(&order, rest & ~axis_mask(node->op));
-  bitmap_push_bits(&order, rest & axis_mask(node->op));
   int vector_bits = min_int(log2_of(VECTOR_BYTES / bytes), max_int(node->bits - threads, 0));
+  uint32_t along = rest & axis_mask(node->op), highest = kind_of(node->op) == OP_SCAN ? along : 0;
+  while (highest && __builtin_popcount(highest) > vector_bits + threads - order.bits)
+    highest &= highest - 1;
+  bitmap_push_bits(&order, highest);
+  bitmap_push_bits(&order, along & ~highest);
   return layout_blocked(&order, vector_bits, 0, 0, threads);
 }
 
@@ -121,7 +135,21 @@ static int64_t combining_price(Op op, const Layout *layout) {
                   partials * (SHUFFLE_PRICE + 1) * __builtin_popcount(bitmap_span(&layout->thread) & axis);
   if (warp_bits_in(layout, axis))
     price += BARRIER_PRICE + partials * SHARED_WORD_PRICE;
-  return price * get_srcs(op).count * (kind_of(op) == OP_SCAN ? 2 : 1);
+  return price * get_srcs(op).count;
+}
+
+// A scan takes the axis from its lowest bit, and only a register's bit halves what the next ones move.
+static int64_t scanning_price(Op op, const Layout *layout) {
+  enum { STEP_PRICE = 3 }; // Combining, and choosing by whether there is a prefix.
+  int64_t count = layout_registers(layout), price = 2 * count;
+  for (uint32_t axis = axis_mask(op); axis; axis &= axis - 1) {
+    int thread = bitmap_find(&layout->thread, axis & -axis);
+    if (thread < 0)
+      count /= 2;
+    else
+      price += count * (STEP_PRICE + (thread < LANE_BITS ? SHUFFLE_PRICE : 2 * SHARED_WORD_PRICE));
+  }
+  return (price + (warp_bits_in(layout, axis_mask(op)) ? 2 * BARRIER_PRICE : 0)) * get_srcs(op).count;
 }
 
 // Negative if the node cannot have that layout.
@@ -143,11 +171,13 @@ static int64_t price_once(const LayoutGraph *graph, const LayoutNode *node, cons
     return shared_access_cost(&access);
   }
   if (kind_of(op) == OP_REDUCE || kind_of(op) == OP_SCAN)
-    return combining_price(op, layout);
+    return kind_of(op) == OP_SCAN ? scanning_price(op, layout) : combining_price(op, layout);
   // Views and broadcasts are free, and so is carrying a value, but for the registers it takes.
   bool moves_nothing =
       class_of(op) == CLASS_VIEW || class_of(op) == CLASS_CONTROL || kind_of(op) == OP_BROADCAST;
-  return layout_registers(layout) / (moves_nothing ? 4 : 1);
+  if (moves_nothing)
+    return layout_registers(layout) / 4;
+  return (int64_t)layout_registers(layout) * max_int(slots_for[kind_of(op)], 1);
 }
 
 int64_t node_price(const LayoutGraph *graph, const LayoutNode *node, const Layout *layout) {

@@ -212,6 +212,10 @@ static void record(State *state, size_t number, int access, Agent agent) {
 
 // Each element of tensor memory belongs to one thread, unless warps hold copies.
 static bool is_private(const Sync *s, Op op) {
+  if (is_per_thread(get_view(op)))
+    return true;
+  if (kind_of(op) != OP_READ && kind_of(op) != OP_WRITE)
+    return false;
   Layout layout = layout_of(s->c, kind_of(op) == OP_READ ? result_of(op) : get_value(op));
   return space_of(get_view(op)) == SPACE_TENSOR && !bitmap_idle(&layout.thread);
 }
@@ -220,7 +224,7 @@ static void access_by_threads(Sync *s, State *state, Op op, int access) {
   Need need = {0};
   size_t number = resource_of(s, get_view(op));
   uint8_t own = state->flags[number];
-  if ((kind_of(op) == OP_READ || kind_of(op) == OP_WRITE) && is_private(s, op))
+  if (is_private(s, op))
     state->flags[number] = 0;
   check(s, state, number, access, BY_THREADS, &need);
   state->flags[number] = own;

@@ -118,12 +118,13 @@ static const Block *obstacle_at(const Plan *plan, const Block *block, int offset
   return NULL;
 }
 
-static int first_fit(const Plan *plan, const Block *block) {
-  int offset = 0;
+static int first_fit_from(const Plan *plan, const Block *block, int offset) {
   for (const Block *other; (other = obstacle_at(plan, block, offset));)
     offset = round_up(other->offset + other->size, block->alignment);
   return offset;
 }
+
+static int first_fit(const Plan *plan, const Block *block) { return first_fit_from(plan, block, 0); }
 
 static void place_buffers(Plan *plan) {
   for (size_t placed = 0; placed < plan->buffers.count; placed++) {
@@ -152,11 +153,29 @@ static int harmless_bytes(const Plan *plan) {
                (sm->shared_bytes - c->options.target->shared_bytes));
 }
 
+// Small scratch that lies beside the last op's needs no barrier before it is written. False if there is no
+// room there.
+static bool place_beside(const Plan *plan, Block *block, const Block *last, int harmless) {
+  enum { SMALL_SCRATCH = 2048, SMALL_BESIDE_BUFFERS = 8192 };
+  int small = plan->buffers.count ? SMALL_BESIDE_BUFFERS : SMALL_SCRATCH;
+  block->size = block->scratch.most;
+  if (block->size > small || last->size > small)
+    return false;
+  block->offset = first_fit_from(plan, block, round_up(last->offset + last->size, block->alignment));
+  int end = block->offset + block->size;
+  return end <= harmless && end <= first_fit(plan, block) + 2 * small;
+}
+
 // Less scratch means more rounds, and so more barriers.
 static void place_scratch(Plan *plan) {
   int limit = (int)plan->c->options.target->shared_bytes - plan->fixed_bytes, buffers_top = plan->shared_top;
-  int harmless = buffers_top && plan->scratch.count ? harmless_bytes(plan) - plan->fixed_bytes : 0;
+  int spare = plan->scratch.count ? min_int(harmless_bytes(plan) - plan->fixed_bytes, limit) : 0;
+  int harmless = buffers_top ? spare : 0;
   FOR_EACH_AT (block, plan->scratch) {
+    if (block > plan->scratch.at && place_beside(plan, block, block - 1, spare)) {
+      plan->shared_top = max_int(plan->shared_top, block->offset + block->size);
+      continue;
+    }
     int modest = max_int(MODEST_SCRATCH, block->scratch.ample);
     for (block->size = block->scratch.most;; block->size = max_int(block->size / 2, block->scratch.least)) {
       block->offset = first_fit(plan, block);

@@ -57,10 +57,13 @@ static Expansion expand_into(Compile *c, Op func, const Schedule *schedule, Feed
   OpList loops = ops_of_kind(c->arena, func, OP_FOR);
   for (size_t i = loops.count; i--;) {
     Overlap overlap = {(int)int_attr(loops.at[i], MARK_STAGES, 1), has(schedule, SWITCH_OVERLAP_TILES),
-                       feeds.count > 0};
+                       feeds.count > 0, schedule->spending == SPEND_ON_SLOTS};
     remove_attr(loops.at[i], MARK_STAGES);
-    overlap_trips(c, loops.at[i], overlap);
+    if (overlap_trips(c, loops.at[i], overlap))
+      made.spent = SPEND_ON_SLOTS;
   }
+  if (schedule->hides_latency)
+    made.spent = max_int(made.spent, hide_latency(c, func, schedule->spending));
   await_the_rest(c, func, schedule->reuse);
   sink_releases(c, func);
   remove_dead_code(c, func);

@@ -8,6 +8,7 @@ typedef struct {
   bool fits;
   Reason obstacle; // To its roles. The kernel is then ruined.
   int shared_bytes, tmem_columns;
+  Spending spent;
 } Expansion;
 
 Expansion expand(Compile *c, const Graphs *graphs, const Schedule *schedule);

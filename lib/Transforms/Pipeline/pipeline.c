@@ -3,6 +3,7 @@
 // What was asked for comes first: the stages, and then the transformations. Among the schedules that give as
 // much of that, the cheapest wins. Its memory is known exactly only once it is expanded, so the one in the
 // lead is tried on a copy of the kernel, and priced again with what that shows. It wins if it still leads.
+#include "Analysis/pressure.h"
 #include "Transforms/Pipeline/expand.h"
 #include "Transforms/passes.h"
 
@@ -13,6 +14,7 @@ typedef enum { UNTRIED, FITS, REFUSED } Standing;
 typedef struct {
   Schedule schedule;
   Standing standing;
+  int shared_bytes; // Exactly, once it has been tried.
   bool is_priced;
 } Candidate;
 
@@ -135,8 +137,44 @@ static Candidate *hold_contest(Contest *contest) {
     Expansion made = expand_a_copy(contest->c, &contest->graphs, &leader->schedule);
     learn(contest, leader->schedule, made);
     leader->standing = made.fits ? FITS : REFUSED;
+    leader->shared_bytes = made.shared_bytes;
   }
   return leader;
+}
+
+static uint32_t blocks_with(Contest *contest, const Schedule *schedule, int shared_bytes) {
+  const Compile *c = contest->c;
+  int registers = min_int(registers_needed(c->arena, body_of(contest->graphs.func)), most_registers(c));
+  BlockDemand demand = {c->options.num_warps, (uint32_t)registers, (uint32_t)shared_bytes,
+                        (uint32_t)schedule->tmem_columns};
+  return target_occupancy(c->options.target, demand).blocks;
+}
+
+// Loads that start sooner hide more latency than one block in four does.
+static bool is_affordable(Contest *contest, const Candidate *winner, Expansion made) {
+  return made.fits && 4 * blocks_with(contest, &winner->schedule, made.shared_bytes) >=
+                          3 * blocks_with(contest, &winner->schedule, winner->shared_bytes);
+}
+
+// Addresses that change with the slot take registers.
+static Spending most_worth_spending(const Contest *contest) {
+  int needed = registers_needed(contest->c->arena, body_of(contest->graphs.func));
+  return needed + OTHER_REGISTERS > most_registers(contest->c) ? SPEND_ACROSS_MMAS : SPEND_ON_SLOTS;
+}
+
+static void spend_what_is_spare(Contest *contest, const Candidate *winner, Schedule *chosen) {
+  if (has(chosen, SWITCH_WARP_SPECIALIZE) || !is_on(contest->c, SWITCH_HIDE_LATENCY))
+    return;
+  contest->c->noted_switches |= outcome(SWITCH_HIDE_LATENCY);
+  chosen->hides_latency = true;
+  chosen->spending = chosen->reuse == REUSE_AT_ONCE ? SPEND_NOTHING : most_worth_spending(contest);
+  while (chosen->spending && could_spend(contest->c, contest->graphs.func)) {
+    Expansion made = expand_a_copy(contest->c, &contest->graphs, chosen);
+    if (!made.spent || is_affordable(contest, winner, made))
+      return;
+    chosen->spending = made.spent - 1;
+  }
+  chosen->spending = SPEND_NOTHING;
 }
 
 static void explain_choice(Contest *contest, Candidate *winner) {
@@ -177,6 +215,8 @@ bool pipeline(Compile *c, Op module) {
     explain_choice(&contest, winner);
   if (winner)
     note_what_is_missing(c, &contest.graphs, &chosen, contest.no_roles);
+  if (winner)
+    spend_what_is_spare(&contest, winner, &chosen);
   expand(c, &contest.graphs, &chosen);
   note_unused_switches(c, loc_of(func));
   set_int(func, MARK_STAGES, is_lowered ? chosen.limit : chosen.stages);

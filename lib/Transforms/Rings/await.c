@@ -60,6 +60,24 @@ static bool await_with_ring(Compile *c, Op loop, Op copy) {
   return true;
 }
 
+// A later wait has nothing left to wait for, unless a copy starts between the two.
+static void absorb_next_wait(Compile *c, Op wait) {
+  Op commit = next_op(wait);
+  for (; !is_terminator(commit) && kind_of(commit) != OP_COMMIT_COPIES; commit = next_op(commit))
+    if (kind_of(commit) == OP_COPY || class_of(commit) == CLASS_CONTROL)
+      return;
+  Op later = is_terminator(commit) ? commit : next_op(commit);
+  if (kind_of(later) != OP_WAIT_COPIES || !has_attr(later, ATTR_ALL))
+    return;
+  ValueList buffers = list_operands(c, get_buffers(later)), tokens = list_operands(c, get_tokens(later));
+  FOR_EACH (buffer, buffers)
+    add_to_buffers(wait, buffer);
+  FOR_EACH (token, tokens)
+    add_to_tokens(wait, token);
+  mlirOperationDestroy(later);
+  mlirOperationDestroy(commit);
+}
+
 static void await_copy(Compile *c, Op copy) {
   set_token(copy, create_token(c, copy));
   Op deadline = deadline_of(c, copy);
@@ -70,6 +88,7 @@ static void await_copy(Compile *c, Op copy) {
     create_effect(before(c, deadline), OP_COMMIT_COPIES, 0, NULL);
     wait = wait_for_copies(before(c, deadline), 0);
     set_flag(wait, ATTR_ALL);
+    absorb_next_wait(c, wait);
   }
   serve(wait, copy);
 }

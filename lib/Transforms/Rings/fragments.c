@@ -7,6 +7,7 @@
 // With cp.async, to hand over is to wait for the ring and refill the slot that has just been read, and one
 // barrier serves both. Where loads go through registers, it is to write the next tiles, between two barriers.
 #include "Analysis/access.h"
+#include "Analysis/origins.h"
 #include "Analysis/pressure.h"
 #include "Analysis/scratch.h"
 #include "Layout/shared.h"
@@ -155,13 +156,28 @@ static Trip describe_trip(Compile *c, const Card *card, Op mma) {
   MmaPlan plan = get_plan(c, mma);
   double rate =
       card->core->tensor.f16 * card->core->warp_mma_share * ty_bytes(TY_F16) / ty_bytes(ty_of(get_a(mma)));
+  if (plan.form->scale)
+    rate = card->core->tensor.scaled_fp8 * card->core->warp_mma_share;
   trip.tensor_cycles = ldexp(1, index_bits_of(result_of(mma)) + plan.dot.bits[DIM_K]) / rate;
   return trip;
 }
 
+// Such as an expert's weights. Few other blocks read the same, so they come from DRAM.
+static bool has_looked_up_copy(Compile *c, Op loop) {
+  ValueList pointers = {0};
+  FOR_EACH_OF_KIND (copy, c, loop, OP_COPY)
+    PUSH(c->arena, pointers, get_ptr(copy));
+  Map sources = find_sources(c->arena, pointers);
+  FOR_EACH_OF_KIND (load, c, function_around(loop), OP_LOAD)
+    if (map_get(&sources, result_of(load).ptr))
+      return true;
+  return false;
+}
+
 // A slot is waited for a trip sooner than before, which only the MMAs of the slots between can cover.
-static bool copies_arrive_in_time(const Card *card, const Trip *trip) {
-  double bytes_a_cycle = card->l2_gb_per_s * 1000 / card->multiprocessors / card->mhz;
+static bool copies_arrive_in_time(const Card *card, const Trip *trip, bool are_looked_up) {
+  double bytes_a_cycle =
+      (are_looked_up ? card->dram_gb_per_s : card->l2_gb_per_s) * 1000 / card->multiprocessors / card->mhz;
   return (trip->slots - 1) * trip->tensor_cycles >= card->dram_latency + trip->bytes / bytes_a_cycle;
 }
 
@@ -179,7 +195,7 @@ bool fragment_prefetch_pays(Compile *c, Op loop) {
   BlockDemand block = {c->options.num_warps, (uint32_t)registers, (uint32_t)(trip.slots * trip.bytes), 0};
   if (target_occupancy(c->options.target, block).blocks > 1)
     return false;
-  return arrive_in_registers(c, loop, mma) || copies_arrive_in_time(card, &trip);
+  return arrive_in_registers(c, loop, mma) || copies_arrive_in_time(card, &trip, has_looked_up_copy(c, loop));
 }
 
 //===--- Doing it ---===//

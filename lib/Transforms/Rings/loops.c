@@ -15,22 +15,24 @@ int stages_asked(Op loop, int unless_named) {
   return stages < MOST_STAGES ? (int)stages : MOST_STAGES;
 }
 
-static bool touches_any(Op op, OpList producers) {
-  FOR_EACH (producer, producers)
-    if (!same_op(op, producer) && touches(op, buffer_filled_by(producer)))
-      return true;
-  return false;
+// The distance from a loop's start to `upper`, if that is plain to see.
+static bool constant_span(Op loop, Value upper, int64_t *span) {
+  Op op = definer(upper);
+  int64_t first, end;
+  if (constant_bits(get_lower_bound(loop), &first) && constant_bits(upper, &end))
+    return !__builtin_sub_overflow(end, first, span);
+  if (kind_of(op) == OP_MINSI)
+    return constant_span(loop, get_lhs(op), span) || constant_span(loop, get_rhs(op), span);
+  return kind_of(op) == OP_ADDI && same_value(get_lhs(op), get_lower_bound(loop)) &&
+         constant_bits(get_rhs(op), span);
 }
 
-static bool is_read_asynchronously(Compile *c, Op loop, OpList producers) {
-  FOR_EACH_IN (op, c, loop)
-    if (completion_of(op) != DONE_AT_ISSUE && touches_any(op, producers))
-      return true;
-  return false;
-}
-
-int spared_slots(Compile *c, Op loop, OpList producers) {
-  return is_read_asynchronously(c, loop, producers) ? 0 : 1;
+int64_t known_trips(Op loop, int64_t otherwise) {
+  int64_t span, step;
+  if (!constant_span(loop, get_upper_bound(loop), &span) || !constant_bits(get_step(loop), &step) ||
+      step <= 0)
+    return otherwise;
+  return span > 0 ? (span - 1) / step + 1 : 1;
 }
 
 // A refill comes after an MMA has been started, and after the waits that it brings. That MMA follows the
@@ -211,12 +213,12 @@ static void report_single_stage(Compile *c, Op loop) {
                   (Reason){"num_stages is 1", "num_stages=2, or more"});
 }
 
-void overlap_trips(Compile *c, Op loop, Overlap overlap) {
+bool overlap_trips(Compile *c, Op loop, Overlap overlap) {
   int stages = overlap.stages;
   if (c->options.explains && stages_asked(loop, (int)c->options.num_stages) == 1)
     report_single_stage(c, loop);
   if (stages < 2)
-    return;
+    return false;
   if (overlap.tiles && has_attr(loop, HINT_FLATTEN))
     loop = overlap_tiles(c, loop, overlap);
   MlirBlock body = body_of(loop);
@@ -227,6 +229,9 @@ void overlap_trips(Compile *c, Op loop, Overlap overlap) {
   if (!starts_early)
     keep_narrow_copies_out(c, loop, producers);
   int distance = stages - 1, slots = stages - spared_slots(c, loop, producers);
+  bool doubles =
+      overlap.doubles_lone_slots && producers.count && slots == 1 && !is_forced(c, SWITCH_PREFETCH_FRAGMENTS);
+  slots += doubles;
   FOR_EACH (producer, producers)
     set_int(definer(buffer_filled_by(producer)), ATTR_SLOTS, slots);
   bool ring_in_use_later = false;
@@ -242,6 +247,7 @@ void overlap_trips(Compile *c, Op loop, Overlap overlap) {
   }
   loop = prefetch(c, loop);
   if (is_forced(c, SWITCH_PREFETCH_FRAGMENTS) ||
-      (!is_disabled(c, SWITCH_PREFETCH_FRAGMENTS) && fragment_prefetch_pays(c, loop)))
+      (!doubles && !is_disabled(c, SWITCH_PREFETCH_FRAGMENTS) && fragment_prefetch_pays(c, loop)))
     prefetch_fragments(c, loop);
+  return doubles;
 }

@@ -22,11 +22,13 @@ typedef struct {
   int stages;
   bool tiles; // Those of a flattened loop overlap.
   bool has_loader;
+  bool doubles_lone_slots;
 } Overlap;
 
-void overlap_trips(Compile *c, Op loop, Overlap overlap); // Once that is done for the loops inside it.
+// Once that is done for the loops inside it. Says whether it has doubled a slot.
+bool overlap_trips(Compile *c, Op loop, Overlap overlap);
 int stages_asked(Op loop, int unless_named);
-int spared_slots(Compile *c, Op loop, OpList producers); // So many fewer than stages do for their rings.
+int64_t known_trips(Op loop, int64_t otherwise); // The most that it has, and at least 1.
 void mark_trips_ahead(Compile *c, OpList loads, int trips);
 
 // In narrow_copies.c.
@@ -38,6 +40,8 @@ void keep_narrow_copies_out(Compile *c, Op loop, OpList producers);
 // In run_ahead.c.
 // Copies fill rings `distance` trips ahead; the refill goes before `anchor`. Returns the new loop.
 Op copy_ahead(Compile *c, Op loop, OpList producers, int distance, int slots, Op anchor);
+int spared_slots(Compile *c, Op loop, OpList producers); // So many fewer than stages do for their rings.
+bool touches_any(Op op, OpList producers);               // Of their buffers.
 // For loads into registers, and for the prologue of an inner loop. The loop then carries their results.
 Op run_one_trip_ahead(Compile *c, Op loop, OpList ops, Op anchor);
 

@@ -44,6 +44,24 @@ typedef struct {
   int unit;     // What the counter of slots adds for each.
 } Ring;
 
+bool touches_any(Op op, OpList producers) {
+  FOR_EACH (producer, producers)
+    if (!same_op(op, producer) && touches(op, buffer_filled_by(producer)))
+      return true;
+  return false;
+}
+
+static bool is_read_asynchronously(Compile *c, Op loop, OpList producers) {
+  FOR_EACH_IN (op, c, loop)
+    if (completion_of(op) != DONE_AT_ISSUE && touches_any(op, producers))
+      return true;
+  return false;
+}
+
+int spared_slots(Compile *c, Op loop, OpList producers) {
+  return is_read_asynchronously(c, loop, producers) ? 0 : 1;
+}
+
 // Where threads read a ring, slots are counted in bytes, which ptxas adds to their addresses for nothing.
 static int slot_unit(OpList producers) {
   int unit = INT32_MAX;
@@ -98,7 +116,8 @@ static Slots count_slots(Slice *slice, Ring ring) {
   set_carried_next(slice->loop, reading, create_next_slot(before(c, first_op(slice->body)), to_read, ring));
   if (ring.slots == ring.distance)
     return (Slots){to_read, to_read};
-  slice->loop = add_carried(c, slice->loop, VALUES(create_i32(before(c, slice->loop), ring.distance)));
+  slice->loop = add_carried(c, slice->loop,
+                            VALUES(create_i32(before(c, slice->loop), (int64_t)ring.distance * ring.unit)));
   set_carried_next(slice->loop, filling, to_read);
   return (Slots){to_read, carried_argument(slice->loop, filling)};
 }
@@ -219,7 +238,7 @@ static void read_from_slot(Compile *c, Op loop, Value buffer, Value slot) {
 
 Op copy_ahead(Compile *c, Op loop, OpList producers, int distance, int slots, Op anchor) {
   Slice slice = slice_for(c, loop, producers);
-  Ring ring = {distance, slots, .unit = slots > distance ? 1 : slot_unit(producers)};
+  Ring ring = {distance, slots, .unit = spared_slots(c, loop, producers) ? slot_unit(producers) : 1};
   FOR_EACH (producer, producers)
     make_ring(buffer_filled_by(producer), loop, ring);
   await_ring(c, loop, producers, distance, anchor);

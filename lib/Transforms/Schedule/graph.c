@@ -1,26 +1,10 @@
 #include "Transforms/Schedule/graph.h"
 
-#include <math.h>
-
 enum { USUAL_TRIPS = 48, USUAL_OUTER_TRIPS = 8, NO_TASK = -1 };
 
-// The distance from a loop's start to `upper`, if that is plain to see.
-static bool constant_span(Op loop, Value upper, int64_t *span) {
-  Op op = definer(upper);
-  int64_t first, end;
-  if (constant_bits(get_lower_bound(loop), &first) && constant_bits(upper, &end))
-    return !__builtin_sub_overflow(end, first, span);
-  if (kind_of(op) == OP_MINSI)
-    return constant_span(loop, get_lhs(op), span) || constant_span(loop, get_rhs(op), span);
-  return kind_of(op) == OP_ADDI && same_value(get_lhs(op), get_lower_bound(loop)) &&
-         constant_bits(get_rhs(op), span);
-}
-
 static double expected_trips(Compile *c, Op loop) {
-  int64_t span, step;
-  if (constant_span(loop, get_upper_bound(loop), &span) && constant_bits(get_step(loop), &step) && step > 0)
-    return fmax(ceil((double)span / (double)step), 1);
-  return ops_of_kind(c->arena, loop, OP_FOR).count ? USUAL_OUTER_TRIPS : USUAL_TRIPS;
+  return (double)known_trips(loop,
+                             ops_of_kind(c->arena, loop, OP_FOR).count ? USUAL_OUTER_TRIPS : USUAL_TRIPS);
 }
 
 // The tasks that use one buffer, as far as they have been added.

@@ -3,6 +3,7 @@
 #ifndef DOTPTX_TRANSFORMS_SCHEDULE_SCHEDULE_H
 #define DOTPTX_TRANSFORMS_SCHEDULE_SCHEDULE_H
 
+#include "Transforms/Latency/latency.h"
 #include "Transforms/Schedule/graph.h"
 
 typedef uint32_t Outcomes; // A bit for each Switch.
@@ -23,6 +24,8 @@ typedef struct {
   int outer_limit; // and the most for an outer one.
   Outcomes outcomes;
   Reuse reuse;
+  bool hides_latency; // That is added to the winner, with what it has to spare.
+  Spending spending;
   bool is_fallback; // For the one before it in the list, if that does not fit.
   Feed *feeds;      // By the number of each loop's graph. One has no producers unless there is a loader.
 

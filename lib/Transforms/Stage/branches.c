@@ -13,6 +13,7 @@
 #include "Analysis/divergence.h"
 #include "Analysis/origins.h"
 #include "IR/rewrite.h"
+#include "IR/switches.h"
 #include "Transforms/Stage/stage.h"
 
 //===--- Whether a load can leave ---===//
@@ -39,7 +40,7 @@ static Op find_hindrance(Compile *c, Op op, const Footprint *load) {
       if (!is_null(found))
         return found;
     }
-  return kind_of(op) == OP_WHILE ? op : (Op){0};
+  return kind_of(op) == OP_WHILE || kind_of(op) == OP_ASSERT ? op : (Op){0};
 }
 
 static Reason why_not_first(Compile *c, Op load) {
@@ -111,6 +112,8 @@ Reason why_in_branch(Compile *c, Op load) {
 //===--- Leaving ---===//
 
 static Value spread_over(Cursor at, Value truth, Op load) {
+  if (!is_tensor(result_of(load)))
+    return truth;
   Shape shape = shape_of(result_of(load));
   return create_splat(at, truth, &shape);
 }
@@ -179,14 +182,41 @@ static bool leave_branches(Compile *c, Op load) {
 
 static bool is_factor_in_branch(Op load, const Map *factor_sources) {
   Value value = result_of(load);
-  return is_plain_load(load) && kind_of(parent_of(load)) == OP_IF && loop_depth(load) && is_tensor(value) &&
+  return is_plain_load(load) && kind_of(parent_of(load)) == OP_IF && is_tensor(value) &&
          is_plain_data(value) && map_get(factor_sources, value.ptr);
+}
+
+// The branch would pass on every fragment at once, in registers.
+static bool is_chosen_against_zeros(Op load) {
+  Value value = result_of(load);
+  Op branch = parent_of(load);
+  if (loop_depth(load) || !same_op(only_user(value), terminator(block_of(load))))
+    return false;
+  bool other_side = !same_block(block_of(load), branch_for(branch, true));
+  return is_zero(yielded(branch_for(branch, other_side), use_index(mlirValueGetFirstUse(value))));
+}
+
+// In a loop that has nothing else to wait for, a small load is worth running ahead whatever it feeds.
+static bool is_small_in_plain_loop(Compile *c, Op load) {
+  enum { MOST_BYTES_A_THREAD = 16 };
+  Op loop = loop_around_branches(load);
+  Value value = result_of(load);
+  if (!is_plain_load(load) || kind_of(parent_of(load)) != OP_IF || is_null(loop) ||
+      !is_on(c, SWITCH_HIDE_LATENCY) ||
+      ty_bytes(ty_of(value)) << index_bits_of(value) > MOST_BYTES_A_THREAD << thread_bits(c))
+    return false;
+  FOR_EACH_IN (op, c, loop)
+    if (is_dot(op) || is_loop(op) || writes_memory(op) || synchronises(op))
+      return false;
+  return true;
 }
 
 bool take_loads_out_of_branches(Compile *c, const AxisTable *axes, Op func, const Map *factor_sources) {
   OpList loads = {0};
   FOR_EACH_OF_KIND (load, c, func, OP_LOAD)
-    if (is_factor_in_branch(load, factor_sources) && would_run_ahead(c, axes, load))
+    if ((is_factor_in_branch(load, factor_sources) &&
+         (would_run_ahead(c, axes, load) || is_chosen_against_zeros(load))) ||
+        is_small_in_plain_loop(c, load))
       PUSH(c->arena, loads, load);
   bool moved = false;
   FOR_EACH (load, loads)

@@ -12,6 +12,7 @@
 #include "Analysis/origins.h"
 #include "Analysis/ranges.h"
 #include "IR/descriptors.h"
+#include "IR/switches.h"
 #include "Layout/shared.h"
 #include "Transforms/Buffers/buffers.h"
 #include "Transforms/passes.h"
@@ -116,14 +117,22 @@ static void pass_through_buffer(Compile *c, const Load *load) {
   set_value(write, value);
 }
 
+// A larger one is converted in rounds, since it might not fit beside the dot's other operand.
+static bool is_modest(const Compile *c, Value tile) {
+  enum { MOST_BYTES = 16 * 1024 };
+  int bytes = ty_bytes(ty_of(tile)) << index_bits_of(tile);
+  return bytes <= MOST_BYTES && bytes >= VECTOR_BYTES << thread_bits(c);
+}
+
 static void stage_load(Compile *c, const Load *load) {
   Op op = load->op;
   bool may_run_ahead = kind_of(parent_of(op)) == OP_FOR;
   bool gives_fragments_in_loop = loop_depth(op) > 0 && load->wish.read_by_threads;
   // That other load runs ahead with a repeat of this one, and no buffer can be read so early.
   bool stays_in_registers = may_run_ahead && load->steers;
+  bool gives_few_fragments = load->wish.read_by_threads && !load->hopeful && is_modest(c, result_of(op));
   if (!load->obstacle && !stays_in_registers &&
-      (may_run_ahead || load->wish.read_in_place || gives_fragments_in_loop)) {
+      (may_run_ahead || load->wish.read_in_place || gives_fragments_in_loop || gives_few_fragments)) {
     replace_by_copy(c, load);
     return;
   }
@@ -215,18 +224,26 @@ static void stage_tma_store(Compile *c, Op op) {
   mlirOperationDestroy(op);
 }
 
-// A loop that names its own number of stages asks for its data to be pipelined, dot or no dot.
-static bool is_asked_to_run_ahead(Op load) {
-  Value value = result_of(load);
-  return is_tensor(value) && ty_is_float(ty_of(value)) && int_attr(parent_of(load), HINT_NUM_STAGES, 0) > 1;
-}
-
 static bool has_dot(Op outer) {
   for (int region = 0; region < region_count(outer); region++)
     FOR_EACH_OP (op, region_of(outer, region))
       if (is_dot(op) || has_dot(op))
         return true;
   return false;
+}
+
+// It gets more than the one trip ahead that was asked for, and needs no barriers: see Latency/streams.c.
+static bool is_left_to_stream(Compile *c, Op load) {
+  Value value = result_of(load);
+  return int_attr(parent_of(load), HINT_NUM_STAGES, 0) == 2 && is_on(c, SWITCH_HIDE_LATENCY) &&
+         ty_bytes(ty_of(value)) << index_bits_of(value) <= VECTOR_BYTES << thread_bits(c) &&
+         !ops_of_kind(c->arena, parent_of(load), OP_FOR).count && !has_dot(function_around(load));
+}
+
+// A loop that names its own number of stages asks for its data to be pipelined, dot or no dot.
+static bool is_asked_to_run_ahead(Op load) {
+  Value value = result_of(load);
+  return is_tensor(value) && ty_is_float(ty_of(value)) && int_attr(parent_of(load), HINT_NUM_STAGES, 0) > 1;
 }
 
 // Of a load in a loop that the pipeline pass will not even consider. Small ones matter little.
@@ -279,7 +296,8 @@ static void stage_loads(Compile *c, const AxisTable *axes, Op func, const Map *w
     if (kind_of(op) != OP_LOAD && !reads_descriptor(op))
       continue;
     report_if_left_out(c, op, feeds_a_dot(factor_sources, op));
-    if (reads_descriptor(op) || feeds_a_dot(factor_sources, op) || is_asked_to_run_ahead(op))
+    if (reads_descriptor(op) || feeds_a_dot(factor_sources, op) ||
+        (is_asked_to_run_ahead(op) && !is_left_to_stream(c, op)))
       PUSH(c->arena, wanted, op);
   }
   Map address_sources = sources_of_addresses(c, wanted);

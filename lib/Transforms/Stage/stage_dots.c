@@ -146,14 +146,23 @@ static int shared_bytes_taken(Compile *c, Op func) {
   return bytes;
 }
 
+// Of the loops around `user` that do not define the value; or null.
+static Op outermost_loop_without(Value value, Op user) {
+  Op loop = {0};
+  for (Op op = user; !same_block(block_of(op), defining_block(value)); op = parent_of(op))
+    if (is_loop(parent_of(op)))
+      loop = parent_of(op);
+  return loop;
+}
+
 // A factor that no trip changes stays in registers, unless it would crowd the sums out of them. Then it is
 // kept in shared memory, if there is room, and each trip reads it a piece at a time.
 static Value keep_for_every_trip(Compile *c, const StagedDot *dot, MmaOperand which) {
-  enum { WIDE_REGISTERS = 128, WORKING_REGISTERS = 64, SCRATCH_BYTES = 16 * 1024 };
+  enum { WIDE_REGISTERS = 64, WORKING_REGISTERS = 64, SCRATCH_BYTES = 16 * 1024 };
   Value value = mma_operand(dot->op, which);
-  Op loop = ancestor_in(defining_block(value), dot->op);
+  Op loop = outermost_loop_without(value, dot->op);
   int64_t bits;
-  if (!is_loop(loop) || constant_bits(value, &bits))
+  if (is_null(loop) || constant_bits(value, &bits))
     return value;
   int registers = registers_taken(&dot->plan, which, value), bytes = ty_bytes(ty_of(value));
   if (registers < WIDE_REGISTERS ||
