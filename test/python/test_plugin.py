@@ -203,6 +203,20 @@ def test_enable_fp_fusion(emulate, fuses):
 
 
 @triton.jit
+def multiply_add_rows(x):
+    at = x + tl.arange(0, 1024)
+    tl.store(at, tl.load(at) * tl.load(at + 1024) + tl.load(at + 2048))
+
+
+@pytest.mark.parametrize("fuses", [False, True])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_ptxas_fuses_pairs_only_if_allowed(emulate, dtype, fuses):
+    emulate(100)
+    sass = multiply_add_rows[(1,)](np.ones(3072, dtype), enable_fp_fusion=fuses).asm["sass"]
+    assert ("FADD" in sass or "HADD2" in sass) != fuses
+
+
+@triton.jit
 def near_zero(x):
     tl.store(x, tl.exp2(tl.load(x)))
     tl.store(x + 1, tl.sqrt(tl.load(x + 1)))

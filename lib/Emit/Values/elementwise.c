@@ -172,13 +172,18 @@ static Node **in_pairs(Emitter *e, OpKind kind, Ty ty, int count, int inputs, No
   return values;
 }
 
+// ptxas 12.9 fuses a pair's product into a sum even where both name their rounding.
+static bool has_f32_pairs(const Emitter *e, OpKind kind) {
+  return has_feature(e, FEAT_F32_PAIRS) && !(kind == OP_MULF && e->c->options.no_fp_fusion);
+}
+
 // Two elements that are the same need only one instruction anyway.
 static Node **f32_arithmetic(Emitter *e, OpKind kind, int count, int inputs, Node **const *operands) {
   Builder *b = e->b;
   Node **values = new_nodes(e, count), *in[3];
   for (int i = 0; i < count; i++) {
     bool is_pair = false;
-    for (int j = 0; j < inputs && has_feature(e, FEAT_F32_PAIRS) && i % 2 == 0 && i + 1 < count; j++)
+    for (int j = 0; j < inputs && has_f32_pairs(e, kind) && i % 2 == 0 && i + 1 < count; j++)
       is_pair |= operands[j][i] != operands[j][i + 1];
     for (int j = 0; j < inputs; j++)
       in[j] = is_pair ? pair_of(b, operands[j][i], operands[j][i + 1]) : operands[j][i];
@@ -224,7 +229,7 @@ bool is_done_in_pairs(const Emitter *e, Op op) {
   OpKind kind = kind_of(op);
   Ty ty = ty_of(result_of(op));
   if (ty == TY_F32)
-    return table[kind].fuses && has_feature(e, FEAT_F32_PAIRS);
+    return table[kind].fuses && has_f32_pairs(e, kind);
   return ty_is_float(ty) && table[kind].in_pairs && ty_bits(ty) == 16 && !needs_widening(e, kind, ty);
 }
 
