@@ -4,17 +4,25 @@
 #include "Analysis/pressure.h"
 #include "Analysis/scratch.h"
 #include "Transforms/Latency/latency.h"
+#include "Transforms/Rings/slice.h"
 
-int registers_loaded(Op load) { return max_int(registers_of(result_of(load)), 1); }
+int registers_loaded(Op load) {
+  Layout layout;
+  if (has_attr(load, MARK_UNPACKED) && get_layout(result_of(load), &layout))
+    return layout_registers(&layout);
+  return max_int(registers_of(result_of(load)), 1);
+}
 
 static bool runs_ahead_already(Op load) {
   return same_op(only_user(result_of(load)), terminator(block_of(load)));
 }
 
 // Work across threads would be done twice, once for the trip ahead.
-static bool needs_combining(Op loop, const Map *sources) {
-  FOR_EACH_OP (op, body_of(loop))
-    if ((kind_of(op) == OP_REDUCE || kind_of(op) == OP_SCAN) && map_get(sources, result_of(op).ptr))
+static bool needs_combining(Compile *c, Op loop, Op load) {
+  Slice slice = slice_for(c, loop, (OpList){&load, 1, 1});
+  FOR_EACH_IN (op, c, loop)
+    if ((kind_of(op) == OP_REDUCE || kind_of(op) == OP_SCAN) &&
+        map_get(&slice.needed, ancestor_in(slice.body, op).ptr))
       return true;
   return false;
 }
@@ -22,10 +30,10 @@ static bool needs_combining(Op loop, const Map *sources) {
 static bool can_run_ahead(Compile *c, Op loop, Op op) {
   if (kind_of(op) != OP_LOAD || is_volatile(op) || runs_ahead_already(op) || has_attr(op, MARK_WIDTH))
     return false;
-  if (int_attr(op, MARK_NOT_COPIED, COPY_POSSIBLE) == COPY_TOO_NARROW && layout_of(c, result_of(op)).reg.bits)
+  if (int_attr(op, MARK_NOT_COPIED, COPY_POSSIBLE) == COPY_TOO_NARROW && !has_attr(op, MARK_UNPACKED) &&
+      layout_of(c, result_of(op)).reg.bits)
     return false;
-  Map sources = find_sources(c->arena, list_operands(c, all_operands(op)));
-  return !needs_combining(loop, &sources) && !why_not_ahead(c, loop, op).cause;
+  return !why_not_ahead(c, loop, op).cause && !needs_combining(c, loop, op);
 }
 
 OpList loads_that_can_run_ahead(Compile *c, Op loop) {
@@ -33,18 +41,19 @@ OpList loads_that_can_run_ahead(Compile *c, Op loop) {
   OpList all = ops_of_kind(c->arena, loop, OP_LOAD), able = {0}, last_links = {0};
   if (all.count > MOST_LOADS)
     return last_links;
-  ValueList inputs = {0};
-  FOR_EACH (load, all) {
-    if (!same_op(parent_of(load), loop) || !can_run_ahead(c, loop, load))
-      continue;
-    PUSH(c->arena, able, load);
-    FOR_EACH_OPERAND (value, all_operands(load))
-      PUSH(c->arena, inputs, value);
-  }
-  Map sources = find_sources(c->arena, inputs);
+  FOR_EACH (load, all)
+    if (same_op(parent_of(load), loop) && can_run_ahead(c, loop, load))
+      PUSH(c->arena, able, load);
+  VEC(Slice) slices = {0};
   FOR_EACH (load, able)
-    if (!map_get(&sources, result_of(load).ptr))
+    PUSH(c->arena, slices, slice_for(c, loop, (OpList){&load, 1, 1}));
+  FOR_EACH (load, able) {
+    int needing = 0; // Its own slice is one.
+    FOR_EACH_AT (slice, slices)
+      needing += map_get(&slice->needed, load.ptr) != NULL;
+    if (needing == 1)
       PUSH(c->arena, last_links, load);
+  }
   return last_links;
 }
 

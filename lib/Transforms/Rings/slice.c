@@ -42,7 +42,11 @@ static void add_value(Slice *slice, Value value) {
     add_value(slice, carried_next(slice->loop, carried));
   }
   Op op = definer(value);
-  if (is_null(op) || map_get(&slice->needed, op.ptr))
+  if (is_null(op))
+    return;
+  if (map_get(&slice->needed, op.ptr) == op.ptr)
+    blame(slice, "what it loaded on an earlier trip,", op);
+  if (map_get(&slice->needed, op.ptr))
     return;
   map_set(&slice->needed, op.ptr, slice);
   if (kind_of(op) == OP_ALLOC)
@@ -60,7 +64,7 @@ Slice slice_for(Compile *c, Op loop, OpList producers) {
                  .own_carried = carried_count(loop)};
   slice.carries = NEW(c->arena, bool, slice.own_carried);
   FOR_EACH (producer, producers) {
-    map_set(&slice.needed, producer.ptr, &slice);
+    map_set(&slice.needed, producer.ptr, producer.ptr);
     if (!is_load_into_buffer(producer)) {
       add_inputs(&slice, producer);
       continue;

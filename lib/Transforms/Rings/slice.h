@@ -10,7 +10,7 @@ typedef struct {
   Compile *c;
   Op loop;
   MlirBlock body;
-  Map needed;       // The ops of the body in the slice.
+  Map needed;       // The ops of the body in the slice. Each of the loads maps to itself.
   int own_carried;  // How many values the loop carried when the slice was made,
   bool *carries;    // and which of those are in it.
   int distance;     // In trips.

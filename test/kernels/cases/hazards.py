@@ -223,3 +223,38 @@ def uniform_sum_kernel(x, y, counts):
 @case()
 def reduction_is_uniform(rng):
     return launch(uniform_sum_kernel, *typed(rng.standard_normal((2, 128)), "fp32"), out(0, "i32"))
+
+
+@jit
+def steered_by_itself_kernel(x, sums, trips, BLOCK: tl.constexpr):
+    """What one trip loads decides, through a branch, where the next one loads."""
+    total, row = tl.zeros([BLOCK], tl.float32), 0
+    for _ in range(trips):
+        values = tl.load(x + row * BLOCK + tl.arange(0, BLOCK))
+        total += values
+        if tl.max(values) > 0:
+            row = (row + 1) % 8
+    store_dense(sums, total)
+
+
+@case(targets=ASYNC_TARGETS)
+def steered_by_itself(rng):
+    x = 1 + np.abs(integers(rng, (8, 512), 9))
+    x[6] *= -1
+    return launch(steered_by_itself_kernel, typed(x, "fp32"), out(x[:6].sum(0) + 3 * x[6], "fp32"), 9, BLOCK=512)
+
+
+@jit
+def advanced_in_branch_kernel(x, flags, sums, trips, BLOCK: tl.constexpr):
+    total, row = tl.zeros([BLOCK], tl.float32), 0
+    for trip in range(trips):
+        if tl.load(flags + trip) != 0:
+            total += tl.load(x + row * BLOCK + tl.arange(0, BLOCK))
+            row += 1
+    store_dense(sums, total)
+
+
+@case(targets=ASYNC_TARGETS)
+def advanced_in_branch(rng):
+    x, flags = integers(rng, (6, 512), 9), typed([1, 0, 1, 1, 0, 1, 1, 1, 0], "i32")
+    return launch(advanced_in_branch_kernel, typed(x, "fp32"), flags, out(x.sum(0), "fp32"), 9, BLOCK=512)
