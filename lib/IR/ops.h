@@ -23,7 +23,7 @@ enum { PAD_ZERO = 1, PAD_NAN };
 enum { ROUND_TO_ZERO, ROUND_TO_NEAREST };
 // arith's predicates.
 enum { CMP_EQ, CMP_NE, CMP_SLT, CMP_SLE, CMP_SGT, CMP_SGE, CMP_ULT, CMP_ULE, CMP_UGT, CMP_UGE };
-enum { CMP_ONE = 6, CMP_UNO = 14 }; // Of floats.
+enum { CMP_OGT = 2, CMP_OLT = 4, CMP_ONE = 6, CMP_UNE = 13, CMP_UNO = 14 }; // Of floats.
 
 // The regions of scf.if, of scf.while and of tile.specialize.
 enum { REGION_THEN, REGION_ELSE };

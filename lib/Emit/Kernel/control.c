@@ -5,14 +5,17 @@
 
 #include <assert.h>
 
-static bool is_packed(const Emitter *e, Value value) {
-  int bits = ty_bits(ty_of(value));
-  return (bits == 8 || bits == 16) && node_count(e, value) * bits >= 32;
+// To pack what a load has just been asked for would be to wait for it.
+static bool stays_unpacked(Op control, int index) {
+  Value next = kind_of(control) == OP_FOR ? carried_next(control, index) : (Value){0};
+  return next.ptr && defined_by(next, OP_LOAD) && has_attr(definer(next), MARK_UNPACKED);
 }
 
-static int words_of(const Emitter *e, Value value) {
-  return is_packed(e, value) ? node_count(e, value) * ty_bytes(ty_of(value)) / REGISTER_BYTES
-                             : node_count(e, value);
+// `value` is the one with that index among those that cross an edge of `control`.
+static int words_of(const Emitter *e, Op control, int index, Value value) {
+  int bits = ty_bits(ty_of(value)), count = node_count(e, value);
+  bool is_packed = (bits == 8 || bits == 16) && count * bits >= 32 && !stays_unpacked(control, index);
+  return is_packed ? count * bits / 32 : count;
 }
 
 static OpList queues_used_in(const Emitter *e, Op control) {
@@ -30,22 +33,18 @@ static OpList queues_used_in(const Emitter *e, Op control) {
   return queues;
 }
 
-static void gather_value(Emitter *e, Value value, Node **nodes, NodeList *list) {
-  Words words = {node_count(e, value), TY_NONE, nodes};
-  if (is_packed(e, value))
-    words = pack(e->b, words.count, words.at);
-  for (int i = 0; i < words.count; i++)
-    PUSH(e->c->arena, *list, words.at[i]);
-}
-
 static NodeList gather(Emitter *e, Op control, Operands values) {
   NodeList list = {0};
   for (int i = 0; i < values.count; i++) {
     Value value = operand_at(values, i);
     bool enters_for = kind_of(values.op) == OP_FOR;
-    gather_value(
-        e, value,
-        enters_for ? nodes_entering_loop(e, value, carried_argument(control, i)) : nodes_of(e, value), &list);
+    Words words = {node_count(e, value), TY_NONE,
+                   enters_for ? nodes_entering_loop(e, value, carried_argument(control, i))
+                              : nodes_of(e, value)};
+    if (words_of(e, control, i, value) < words.count)
+      words = pack(e->b, words.count, words.at);
+    for (int j = 0; j < words.count; j++)
+      PUSH(e->c->arena, list, words.at[j]);
   }
   OpList queues = queues_used_in(e, control);
   FOR_EACH (queue, queues)
@@ -55,10 +54,10 @@ static NodeList gather(Emitter *e, Op control, Operands values) {
 }
 
 // Returns the nodes that are left.
-static Node **scatter_value(Emitter *e, Value value, Node **nodes) {
-  int count = node_count(e, value), used = words_of(e, value);
+static Node **scatter_value(Emitter *e, Op control, int index, Value value, Node **nodes) {
+  int count = node_count(e, value), used = words_of(e, control, index, value);
   Node **values = nodes;
-  if (is_packed(e, value)) {
+  if (used < count) {
     values = new_nodes(e, count);
     unpack(e->b, (Words){used, TY_I32, nodes}, ty_of(value), count, values);
   }
@@ -77,14 +76,15 @@ static void scatter_counters(Emitter *e, Op control, Node **nodes) {
 
 static void scatter_to_results(Emitter *e, Op control, Node **nodes) {
   for (int i = 0; i < result_count(control); i++)
-    nodes = scatter_value(e, result(control, i), nodes);
+    nodes = scatter_value(e, control, i, result(control, i), nodes);
   scatter_counters(e, control, nodes);
 }
 
 // An scf.for's counter is not among them.
 static void scatter_to_arguments(Emitter *e, Op control, MlirBlock block, Node **nodes) {
-  for (int i = kind_of(control) == OP_FOR ? 1 : 0; i < argument_count(block); i++)
-    nodes = scatter_value(e, argument(block, i), nodes);
+  int first = kind_of(control) == OP_FOR ? 1 : 0;
+  for (int i = first; i < argument_count(block); i++)
+    nodes = scatter_value(e, control, i - first, argument(block, i), nodes);
   scatter_counters(e, control, nodes);
 }
 
@@ -141,7 +141,7 @@ static Node **rescale(Emitter *e, Op loop, Node **nodes, int count,
   for (int i = 0; i < carried_count(loop); i++) {
     if (carried_scale(loop, i) > 1)
       *at = convert(e->b, *at, carried_scale(loop, i));
-    at += words_of(e, result(loop, i));
+    at += words_of(e, loop, i, result(loop, i));
   }
   return scaled;
 }

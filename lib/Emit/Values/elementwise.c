@@ -118,7 +118,10 @@ static Node *one_element(Emitter *e, Op op, OpKind kind, Ty to, int count, Node 
   case OP_ADDPTR: return advance_pointer(b, x, y, pointee_bytes(get_ptr(op)));
   case OP_CMPI:
   case OP_CMPF: return compare(b, (int)int_attr(op, ATTR_PREDICATE, 0), x, y);
-  case OP_SELECT: return choose(b, x, y, in[2]);
+  case OP_SELECT: {
+    OpKind same = has_feature(e, FEAT_BF16) ? extremum_selected_by(op, in[2]) : OP_SELECT;
+    return same == OP_SELECT ? choose(b, x, y, in[2]) : extremum(e, same == OP_MAXIMUMF, true, y, in[2]);
+  }
   case OP_EXTSI:
   case OP_EXTUI:
   case OP_TRUNCI: return resize(b, x, to, kind == OP_EXTSI);

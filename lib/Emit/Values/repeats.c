@@ -83,5 +83,6 @@ Node **emit_without_repeats(Emitter *e, Op op, const Layout *layout, Node ***ope
   }
   if (kind_of(op) == OP_DIVSI || kind_of(op) == OP_REMSI)
     return divide_runs(e, op, layout, operands);
-  return emit_elementwise(e, op, count, operands);
+  Node **compared = kind_of(op) == OP_CMPI ? compare_indices(e, op, layout, operands) : NULL;
+  return compared ? compared : emit_elementwise(e, op, count, operands);
 }

@@ -28,10 +28,17 @@ void emit_map(Emitter *e, Op op);
 void emit_print(Emitter *e, Op op);
 void emit_assert(Emitter *e, Op op);
 
+// comparisons.c
+Node **compare_indices(Emitter *e, Op op, const Layout *layout,
+                       Node **const *operands); // NULL if no shorter.
+// What `x > bound or x != x ? x : bound` and its mirror image come to; or else OP_SELECT.
+OpKind extremum_selected_by(Op select, const Node *bound);
+
 // repeats.c. It may change `operands`.
 Node **emit_without_repeats(Emitter *e, Op op, const Layout *layout, Node ***operands);
 
 // offsets.c
-Node **advance_pointers(Emitter *e, Op op, const Layout *layout, Node **pointers, Node **offsets);
+uint32_t unwrapped_registers(Emitter *e, Value offset, const Layout *layout); // Along which it cannot wrap.
+Node **widen_offsets(Emitter *e, Value offset, const Layout *layout);         // Only those of several i32.
 
 #endif

@@ -52,6 +52,7 @@ def : Mark<"tile.pooled", "flag", ["tt.make_tensor_descriptor"]>;
 // stage
 def : Mark<"tile.prefetch", "integer", ["tt.load"]>;    // It may run a trip ahead; so many elements make one instruction.
 def : Mark<"tile.not_copied", "integer", ["tt.load"]>;  // With that, why it is no copy: see Analysis/access.h.
+def : Mark<"tile.unpacked", "flag", ["tt.load"]>;       // Its bytes or halves arrive one by one, and a loop carries each in a register.
 def : Mark<"tile.spare_trips", "integer", ["scf.for"]>; // How far past the end the counter can go without wrapping.
 def : Mark<"tile.width", "integer", ["tt.load", "tile.copy"]>; // A Width, as in Analysis/access.h.
 

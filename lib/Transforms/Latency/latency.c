@@ -45,7 +45,7 @@ static bool rests_on_hopes(Compile *c, const AxisTable *axes, Op loop) {
   return false;
 }
 
-// Bytes or halves that arrive one by one would be packed into words, and so waited for, as soon as loaded.
+// To pack bytes or halves into words, or to take a pair of bytes apart, would be to wait for them at once.
 static void mark_narrow_loads(Compile *c, const AxisTable *axes, Op loop) {
   FOR_EACH_OP (op, body_of(loop)) {
     if (kind_of(op) != OP_LOAD || !is_tensor(result_of(op)))
@@ -53,8 +53,12 @@ static void mark_narrow_loads(Compile *c, const AxisTable *axes, Op loop) {
     Access access = describe_access(c, axes, op);
     Layout layout = layout_of(c, result_of(op));
     int vector_bits = access_vector_bits(&access, &layout);
-    if (access.element_bytes << vector_bits < REGISTER_BYTES && vector_bits < layout.reg.bits)
+    if (access.element_bytes << vector_bits >= REGISTER_BYTES || vector_bits == layout.reg.bits)
+      continue;
+    if (vector_bits)
       set_int(op, MARK_NOT_COPIED, COPY_TOO_NARROW);
+    else
+      set_flag(op, MARK_UNPACKED);
   }
 }
 
