@@ -8,6 +8,9 @@
 enum { FEWEST_TRIPS = 3 };
 // Of a stream. Rings take their room from L1, where a second pass over a row hopes to find it.
 enum { MOST_SLOTS = 4, SLOTS_FOR_SEVERAL_PASSES = 2 };
+// Such passes are often of one trip, which a ring only slows. Registers serve them, unless they are seen to
+// be long.
+enum { TRIPS_OF_A_LONG_PASS = 4 };
 // In registers. Tensor cores leave few to spare, and have rings for their large loads.
 enum { MOST_BESIDE_MMAS = 8, MOST_HELD = 24, SAFETY = 24 };
 // The links of a chain of loads, such as a page's number and then its keys, that each run a trip further
@@ -106,7 +109,9 @@ static Spending run_loops_ahead(Compile *c, Op func, Spending allowed, int in_us
     int carried = carried_count(loop);
     mark_narrow_loads(c, &axes, loop);
     set_int(loop, MARK_PREFETCHING, !rests_on_hopes(c, &axes, loop));
-    if (may_stream && carried_count(stream_loads(c, &axes, loop, in_use, most_slots)) > carried)
+    bool may_be_short = loops.count > 1 && known_trips(loop, 0) < TRIPS_OF_A_LONG_PASS;
+    if (may_stream && !may_be_short &&
+        carried_count(stream_loads(c, &axes, loop, in_use, most_slots)) > carried)
       spent = SPEND_BETWEEN_MMAS;
   }
   if (spent)
