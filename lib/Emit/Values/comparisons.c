@@ -96,6 +96,20 @@ static Node **compare_with_room(Emitter *e, int count, Side x, Side y, bool is_n
   return results;
 }
 
+static bool fits_32_bits(Emitter *e, Value value) {
+  Range range = range_of(&e->ranges, value);
+  return range.least >= INT32_MIN && range.most <= INT32_MAX;
+}
+
+static Node **compare_low_halves(Emitter *e, int predicate, int count, Node **x, Node **y) {
+  Node **results = new_nodes(e, count);
+  for (int i = 0; i < count; i++) {
+    Node *left = resize(e->b, x[i], TY_I32, true);
+    results[i] = compare(e->b, predicate, left, resize(e->b, y[i], TY_I32, true));
+  }
+  return results;
+}
+
 Node **compare_indices(Emitter *e, Op op, const Layout *layout, Node **const *operands) {
   int predicate = (int)int_attr(op, ATTR_PREDICATE, 0), count = layout_registers(layout);
   if (bits_of(operands[0][0]) < 32 || predicate >= CMP_ULT)
@@ -104,9 +118,13 @@ Node **compare_indices(Emitter *e, Op op, const Layout *layout, Node **const *op
     return compare_for_equality(e, predicate, count, operands[0], operands[1]);
   Side left = describe_side(e, get_lhs(op), layout, operands[0]);
   Side right = describe_side(e, get_rhs(op), layout, operands[1]);
-  if (predicate == CMP_SLT || predicate == CMP_SGE)
-    return compare_with_room(e, count, left, right, predicate == CMP_SGE);
-  return compare_with_room(e, count, right, left, predicate == CMP_SLE);
+  Node **results = predicate == CMP_SLT || predicate == CMP_SGE
+                       ? compare_with_room(e, count, left, right, predicate == CMP_SGE)
+                       : compare_with_room(e, count, right, left, predicate == CMP_SLE);
+  if (!results && bits_of(operands[0][0]) == 64 && fits_32_bits(e, get_lhs(op)) &&
+      fits_32_bits(e, get_rhs(op)))
+    return compare_low_halves(e, predicate, count, operands[0], operands[1]);
+  return results;
 }
 
 static bool is_comparison(Value condition, int predicate, Value x, Value y) {
