@@ -192,6 +192,16 @@ static Node *part_of(Builder *b, Node *word, int first_byte, Ty ty) {
   return part;
 }
 
+Node *in_low_part(Builder *b, Node *x) {
+  if (x->word && !x->first_byte)
+    return x->word;
+  return resize(b, bitcast(b, x, ty_integer(bits_of(x))), TY_I32, false);
+}
+
+Node *from_low_part(Builder *b, Node *word, Ty ty) {
+  return word->type == (Type)ty ? word : part_of(b, word, 0, ty);
+}
+
 Node *bitcast(Builder *b, Node *x, Type to) {
   if (x->type == to)
     return x;

@@ -36,6 +36,9 @@ Node *compare(Builder *b, int predicate, Node *x, Node *y);
 Node *choose(Builder *b, Node *condition, Node *x, Node *y);
 Node *resize(Builder *b, Node *x, Ty to, bool is_signed);
 Node *bitcast(Builder *b, Node *x, Type to);
+// A byte or a half in an i32, whose other bits may be anything.
+Node *in_low_part(Builder *b, Node *x);
+Node *from_low_part(Builder *b, Node *word, Ty ty);
 Node *permute_bytes(Builder *b, Node *low, Node *high, Node *selector);
 Node *pointer_to(Builder *b, Node *address, int space);
 

@@ -44,7 +44,7 @@ static NodeList gather(Emitter *e, Op control, Operands values) {
     if (words_of(e, control, i, value) < words.count)
       words = pack(e->b, words.count, words.at);
     for (int j = 0; j < words.count; j++)
-      PUSH(e->c->arena, list, words.at[j]);
+      PUSH(e->c->arena, list, stays_unpacked(control, i) ? in_low_part(e->b, words.at[j]) : words.at[j]);
   }
   OpList queues = queues_used_in(e, control);
   FOR_EACH (queue, queues)
@@ -60,6 +60,10 @@ static Node **scatter_value(Emitter *e, Op control, int index, Value value, Node
   if (used < count) {
     values = new_nodes(e, count);
     unpack(e->b, (Words){used, TY_I32, nodes}, ty_of(value), count, values);
+  } else if (stays_unpacked(control, index)) {
+    values = new_nodes(e, count);
+    for (int i = 0; i < count; i++)
+      values[i] = from_low_part(e->b, nodes[i], stored_as(ty_of(value)));
   }
   bind_nodes(e, value, values);
   assert(nodes || !used);

@@ -2,6 +2,8 @@
 #include "Emit/Memory/memory.h"
 #include "Support/text.h"
 
+#include <string.h>
+
 const char *vector_suffix(Emitter *e, Words words) {
   return words.count > 1 ? FORMAT(e->b, ".v%d", words.count) : "";
 }
@@ -55,9 +57,14 @@ static void write_address(Assembly *code, const char *constraint, Node *address)
   text_printf(&code->text, "[$%d+$%d]", first, add_input(code, "n", i32(code->b, offset)));
 }
 
-static Words run_access(Emitter *e, const Assembly *code, Words like) {
+// ptxas pairs registers of 16 bits, and spends an instruction on keeping the other half of each. Only a load
+// may have a wider one.
+static Ty register_for_result(const char *opcode, Ty ty) {
+  return ty_bits(ty) < 32 && strncmp(opcode, "ld", 2) == 0 ? TY_I32 : ty;
+}
+
+static Words run_access(Emitter *e, const Assembly *code, Words like, Ty held) {
   Builder *b = e->b;
-  Ty held = like.ty == TY_I8 ? TY_I16 : like.ty;
   Type type = like.count ? (Type)held : TY_NONE;
   if (like.count > 1)
     type = uniform_struct_type(b, like.count, held);
@@ -66,7 +73,7 @@ static Words run_access(Emitter *e, const Assembly *code, Words like) {
                    (int)code->in.count, code->in.at);
   Words loaded = {like.count, like.ty, new_nodes(e, like.count)};
   for (int i = 0; i < like.count; i++)
-    loaded.at[i] = resize(b, like.count > 1 ? member_of(b, all, i, held) : all, like.ty, false);
+    loaded.at[i] = from_low_part(b, like.count > 1 ? member_of(b, all, i, held) : all, like.ty);
   return loaded;
 }
 
@@ -74,8 +81,9 @@ Words predicated_access(Emitter *e, const char *opcode, Node *predicate, Node *a
                         Words inputs, Node *last) {
   Builder *b = e->b;
   Assembly code = {b, {.arena = b->arena}, {.arena = b->arena}, {0}, results.count};
+  Ty held = register_for_result(opcode, results.ty);
   for (int i = 0; i < results.count; i++)
-    text_printf(&code.constraints, "%s=%s", i ? "," : "", constraint_for(results.ty));
+    text_printf(&code.constraints, "%s=%s", i ? "," : "", constraint_for(held));
   if (!is_true(predicate))
     text_printf(&code.text, "@$%d ", add_input(&code, "b", predicate));
   text_printf(&code.text, "%s ", opcode);
@@ -95,11 +103,11 @@ Words predicated_access(Emitter *e, const char *opcode, Node *predicate, Node *a
   text_printf(&code.text, ";");
   // Where the predicate is false, the results keep what they start as.
   for (int i = 0; !is_true(predicate) && i < results.count; i++)
-    add_input(&code, FORMAT(b, "%d", i), results.at[i]);
+    add_input(&code, FORMAT(b, "%d", i), held == results.ty ? results.at[i] : in_low_part(b, results.at[i]));
   // Side effects alone do not keep LLVM from sinking an earlier load past this, into the branch that uses it.
   if (inputs.count)
     text_printf(&code.constraints, ",~{memory}");
-  return run_access(e, &code, results);
+  return run_access(e, &code, results, held);
 }
 
 void predicated_shared_store(Emitter *e, Node *predicate, Node *address, Words words) {

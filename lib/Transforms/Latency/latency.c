@@ -58,7 +58,7 @@ static void mark_narrow_loads(Compile *c, const AxisTable *axes, Op loop) {
     int vector_bits = access_vector_bits(&access, &layout);
     if (access.element_bytes << vector_bits >= REGISTER_BYTES || vector_bits == layout.reg.bits)
       continue;
-    if (vector_bits)
+    if (vector_bits || ty_of(result_of(op)) == TY_I1)
       set_int(op, MARK_NOT_COPIED, COPY_TOO_NARROW);
     else
       set_flag(op, MARK_UNPACKED);
