@@ -99,6 +99,16 @@ static Node *from_table(Emitter *e, OpKind kind, int count, Node **in) {
                        in, true);
 }
 
+// As in a sigmoid. A subnormal number then rounds away, so the exponential need not take three more
+// instructions to make it.
+static bool is_only_added_to_one(Op exponential) {
+  enum { F32_ONE = 0x3f800000 };
+  Op sum = only_user(result_of(exponential));
+  int64_t bits;
+  return kind_of(sum) == OP_ADDF && ty_of(result_of(sum)) == TY_F32 &&
+         (constant_bits(get_lhs(sum), &bits) || constant_bits(get_rhs(sum), &bits)) && bits == F32_ONE;
+}
+
 static Node *one_element(Emitter *e, Op op, OpKind kind, Ty to, int count, Node **in) {
   Builder *b = e->b;
   Node *x = in[0], *y = in[count > 1 ? 1 : 0];
@@ -140,6 +150,7 @@ static Node *one_element(Emitter *e, Op op, OpKind kind, Ty to, int count, Node 
     bool keeps_nan = int_attr(op, ATTR_PROPAGATE_NAN, 0);
     return extremum(e, false, keeps_nan, extremum(e, true, keeps_nan, x, y), in[2]);
   }
+  case OP_EXP: return from_table(e, is_only_added_to_one(op) ? OP_EXP2 : OP_EXP, count, in);
   case OP_ROUND_TF32:
     return bitcast(b, pure(b, TY_I32, "nvvm.convert.float.to.tf32 {rnd = #nvvm.fp_rnd_mode<rna>}", 1, in),
                    to);

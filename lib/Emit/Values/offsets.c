@@ -31,3 +31,34 @@ Node **widen_offsets(Emitter *e, Value offset, const Layout *layout) {
     wide[reg] = widened_like(e->b, narrow[reg], narrow[(uint32_t)reg & ~shared]);
   return wide;
 }
+
+static int count_distinct(const Emitter *e, int count, Node **nodes) {
+  Map seen = {.arena = e->c->arena};
+  int distinct = 0;
+  for (int i = 0; i < count; i++) {
+    distinct += !map_get(&seen, nodes[i]);
+    map_set(&seen, nodes[i], &seen);
+  }
+  return distinct;
+}
+
+// Of a sum of 64 bits, the term that more elements share goes into their pointer first.
+Node **advance_pointers(Emitter *e, Op op, int count, Node **pointers, Node **offsets) {
+  Node **terms[] = {new_nodes(e, count), new_nodes(e, count)}, **sums = new_nodes(e, count);
+  int64_t *constants = NEW(e->c->arena, int64_t, count);
+  for (int i = 0; i < count; i++) {
+    sums[i] = without_constant(offsets[i], &constants[i]);
+    if (!sums[i] || sums[i]->kind != NODE_ADD || sums[i]->type != TY_I64)
+      return emit_elementwise(e, op, count, (Node * *[]){pointers, offsets});
+    terms[0][i] = sums[i]->in[0];
+    terms[1][i] = sums[i]->in[1];
+  }
+  int distinct[] = {count_distinct(e, count, terms[0]), count_distinct(e, count, terms[1])};
+  int shared = distinct[1] < distinct[0];
+  if (2 * distinct[shared] > count_distinct(e, count, sums))
+    return emit_elementwise(e, op, count, (Node * *[]){pointers, offsets});
+  for (int i = 0; i < count; i++)
+    terms[!shared][i] = add_imm(e->b, terms[!shared][i], constants[i]);
+  return advance_pointers(e, op, count, advance_pointers(e, op, count, pointers, terms[shared]),
+                          terms[!shared]);
+}

@@ -74,7 +74,7 @@ static Node **compute(Emitter *e, Op op, const Layout *layout) {
   }
   case OP_ADDPTR: {
     Node **pointers = nodes_in(e, get_ptr(op), layout);
-    return emit_elementwise(e, op, count, (Node * *[]){pointers, widen_offsets(e, get_offset(op), layout)});
+    return advance_pointers(e, op, count, pointers, widen_offsets(e, get_offset(op), layout));
   }
   case OP_EXTSI:
     return emit_without_repeats(e, op, layout, (Node * *[]){widen_offsets(e, operand(op, 0), layout)});
