@@ -30,7 +30,7 @@ void access_copies_into(Access *access, const BitMap *placement) {
 
 // L1 gathers no writes, so each line that an instruction touches is a request of its own to L2.
 static int line_cost_of(Op op) {
-  enum { FOR_ATOMICS = 4, FOR_STORES = 4 };
+  enum { FOR_ATOMICS = 4, FOR_STORES = 1 };
   if (is_atomic(op))
     return FOR_ATOMICS;
   return kind_of(op) == OP_STORE ? FOR_STORES : 0;
