@@ -25,7 +25,7 @@ def test_more_copies_in_flight_than_are_kept_still_arrive(shell):
 
 
 def test_a_module_beyond_the_limit_is_refused(shell):
-    assert "loading it takes is 512 MiB" in Kernel("{a:}" * 400000).fault(shell)
+    assert "loading it takes is 512 MiB" in Kernel("{a:}" * 2000000).fault(shell)
 
 
 def test_what_the_checks_remember_is_limited(shell):

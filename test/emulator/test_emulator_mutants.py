@@ -21,7 +21,7 @@ SYNCHRONISES = r"bar\.|barrier\.|fence\.|\S*\.(wait|commit|fence)|mbarrier\.(arr
 # The manual asks for none of the instructions in parentheses. Kernels that have run on GPUs have them, so ours do too.
 KEPT = [
     r"tensormap::generic\.acquire.*\n(cp\.async\.bulk\.commit_group).*\n(cp\.async\.bulk\.wait_group)",
-    r"mbarrier\.init(?:(?!bar\.sync|mbarrier\.init)[\s\S])*(fence\.proxy\.async)",
+    r"mbarrier\.init(?:(?!bar\.sync|mbarrier\.init)[\s\S])*?(fence\.proxy\.async)",
 ]
 SHARED_FIELDS = {"start": 1 << 0, "stride offset": 1 << 35, "base offset": 1 << 49, "swizzle": 3 << 62}
 INSTRUCTION_FIELDS = {"A's type": 1 << 7, "B's type": 1 << 10, "negation": 1 << 13, "A's major": 1 << 15, "B's major": 1 << 16,

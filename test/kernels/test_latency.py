@@ -16,7 +16,7 @@ def ops_of(subject, *flags):
 
 
 def test_a_loop_with_no_dot_streams_its_loads_with_no_further_barrier(tmp_path):
-    subject = Subject("keep_the_likely", 90, tmp_path)
+    subject = Subject("keep_the_likely_of_known-fp32-5008-1024", 90, tmp_path)
     streamed, plain = ops_of(subject), ops_of(subject, *OFF)
     first_pass = streamed[: streamed.index("tt.reduce")]
     assert "tt.load" not in first_pass and "tile.copy" not in plain
@@ -26,8 +26,13 @@ def test_a_loop_with_no_dot_streams_its_loads_with_no_further_barrier(tmp_path):
         subject.check("--schedule", schedule, "--seed", seed)
 
 
-def test_without_cp_async_it_runs_a_trip_ahead_in_registers(tmp_path):
-    subject = Subject("keep_the_likely", 75, tmp_path)
+@pytest.mark.parametrize(("name", "cc"), [
+    pytest.param("keep_the_likely_of_known-fp32-5008-1024", 75, id="no cp.async"),
+    pytest.param("keep_the_likely", 90, id="passes that may be short"),
+    pytest.param("keep_the_likely_of-bf16-999-512", 90, id="halves one by one"),
+])  # fmt: skip
+def test_otherwise_it_runs_a_trip_ahead_in_registers(name, cc, tmp_path):
+    subject = Subject(name, cc, tmp_path)
     assert ops_of(subject)[:3] == ["tt.load", "scf.for", "tt.load"]
     assert ops_of(subject, *OFF)[:2] == ["scf.for", "tt.load"]
 

@@ -78,10 +78,18 @@ def keep_the_likely_kernel(logits, totals, width, margin, BLOCK: tl.constexpr):
     tl.store(totals + tl.program_id(0), total)
 
 
-def likely(rng, dtype, width, block):
+@jit
+def known_width_kernel(logits, totals, margin, WIDTH: tl.constexpr, BLOCK: tl.constexpr):
+    keep_the_likely_kernel(logits, totals, WIDTH, margin, BLOCK)
+
+
+def likely(rng, dtype, width, block, is_known=False):
     x = -1 - np.abs(integers(rng, (2, width), 40))  # All are below the zeros that a copy leaves where it is masked.
     kept = out(np.where(x < x.max(1, keepdims=True) - 9, -99, x), dtype, before=x)
-    return launch(keep_the_likely_kernel, kept, out((x + 1).sum(1), "fp32"), width, 9.0, grid=(2,), BLOCK=block)
+    totals = out((x + 1).sum(1), "fp32")
+    if is_known:
+        return launch(known_width_kernel, kept, totals, 9.0, grid=(2,), WIDTH=width, BLOCK=block)
+    return launch(keep_the_likely_kernel, kept, totals, width, 9.0, grid=(2,), BLOCK=block)
 
 
 @case(targets=MODERN)
@@ -92,6 +100,11 @@ def keep_the_likely(rng):
 @case(["bf16", 4112, 1024], ["fp16", 1040, 256], ["fp32", 16, 512], ["fp32", 999, 128], ["bf16", 999, 512], targets=(75, 80, 100))
 def keep_the_likely_of(rng, dtype, width, block):
     return likely(rng, dtype, width, block)
+
+
+@case(["fp32", 5008, 1024], ["bf16", 4112, 1024], ["fp16", 1040, 256], targets=MODERN)
+def keep_the_likely_of_known(rng, dtype, width, block):
+    return likely(rng, dtype, width, block, is_known=True)
 
 
 @jit
