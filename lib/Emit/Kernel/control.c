@@ -56,6 +56,7 @@ static NodeList gather(Emitter *e, Op control, Operands values) {
 // Returns the nodes that are left.
 static Node **scatter_value(Emitter *e, Op control, int index, Value value, Node **nodes) {
   int count = node_count(e, value), used = words_of(e, control, index, value);
+  assert(nodes || (!used && !count));
   Node **values = nodes;
   if (used < count) {
     values = new_nodes(e, count);
@@ -66,7 +67,6 @@ static Node **scatter_value(Emitter *e, Op control, int index, Value value, Node
       values[i] = from_low_part(e->b, nodes[i], stored_as(ty_of(value)));
   }
   bind_nodes(e, value, values);
-  assert(nodes || !used);
   return used ? nodes + used : nodes;
 }
 

@@ -1,4 +1,4 @@
-// Comparisons that have a shorter equivalent, which LLVM's code generator does not find.
+// Comparisons of indices that have a shorter equivalent, which LLVM's code generator does not find.
 #include "Emit/Values/values.h"
 
 // Of 64 bits, the upper half is tested once for all the small constants.
@@ -125,22 +125,4 @@ Node **compare_indices(Emitter *e, Op op, const Layout *layout, Node **const *op
       fits_32_bits(e, get_rhs(op)))
     return compare_low_halves(e, predicate, count, operands[0], operands[1]);
   return results;
-}
-
-static bool is_comparison(Value condition, int predicate, Value x, Value y) {
-  Op op = definer(condition);
-  return kind_of(op) == OP_CMPF && int_attr(op, ATTR_PREDICATE, 0) == predicate &&
-         same_value(get_lhs(op), x) && same_value(get_rhs(op), y);
-}
-
-// The instruction takes -0 to be less than 0, so the bound must not be the zero that would then lose.
-OpKind extremum_selected_by(Op select, const Node *bound) {
-  Op either = definer(get_condition(select));
-  Value x = get_true_value(select), y = get_false_value(select);
-  if (kind_of(either) != OP_ORI || bound->type != TY_F32 || !is_constant(bound) ||
-      !is_comparison(get_rhs(either), CMP_UNE, x, x))
-    return OP_SELECT;
-  if (is_comparison(get_lhs(either), CMP_OGT, x, y) && (int32_t)bound->bits != INT32_MIN)
-    return OP_MAXIMUMF;
-  return is_comparison(get_lhs(either), CMP_OLT, x, y) && bound->bits ? OP_MINIMUMF : OP_SELECT;
 }

@@ -87,6 +87,25 @@ static Node *extremum(Emitter *e, bool greatest, bool keeps_nan, Node *x, Node *
   return keeps_nan ? choose(b, compare(b, CMP_UNO, x, y), like(b, x, -1), number) : number;
 }
 
+static bool is_comparison(Value condition, int predicate, Value x, Value y) {
+  Op op = definer(condition);
+  return kind_of(op) == OP_CMPF && int_attr(op, ATTR_PREDICATE, 0) == predicate &&
+         same_value(get_lhs(op), x) && same_value(get_rhs(op), y);
+}
+
+// What `x > bound or x != x ? x : bound` and its mirror image come to; or else OP_SELECT. The instruction
+// takes -0 to be less than 0, so the bound must not be the zero that would then lose.
+static OpKind extremum_selected_by(Op select, const Node *bound) {
+  Op either = definer(get_condition(select));
+  Value x = get_true_value(select), y = get_false_value(select);
+  if (kind_of(either) != OP_ORI || bound->type != TY_F32 || !is_constant(bound) ||
+      !is_comparison(get_rhs(either), CMP_UNE, x, x))
+    return OP_SELECT;
+  if (is_comparison(get_lhs(either), CMP_OGT, x, y) && (int32_t)bound->bits != INT32_MIN)
+    return OP_MAXIMUMF;
+  return is_comparison(get_lhs(either), CMP_OLT, x, y) && bound->bits ? OP_MINIMUMF : OP_SELECT;
+}
+
 static Node *from_table(Emitter *e, OpKind kind, int count, Node **in) {
   Builder *b = e->b;
   Type type = in[0]->type;
@@ -201,7 +220,7 @@ static Node **f32_arithmetic(Emitter *e, OpKind kind, int count, int inputs, Nod
       is_pair |= operands[j][i] != operands[j][i + 1];
     for (int j = 0; j < inputs; j++)
       in[j] = is_pair ? pair_of(b, operands[j][i], operands[j][i + 1]) : operands[j][i];
-    values[i] = pure(b, in[0]->type, recipe_of(e, kind), inputs, in);
+    values[i] = pure(b, is_pair ? vector_type(b, TY_F32, 2) : TY_F32, recipe_of(e, kind), inputs, in);
     if (is_pair) {
       values[i + 1] = element_of(b, values[i], 1, TY_F32);
       values[i] = element_of(b, values[i], 0, TY_F32);

@@ -31,8 +31,6 @@ void emit_assert(Emitter *e, Op op);
 // comparisons.c
 Node **compare_indices(Emitter *e, Op op, const Layout *layout,
                        Node **const *operands); // NULL if no shorter.
-// What `x > bound or x != x ? x : bound` and its mirror image come to; or else OP_SELECT.
-OpKind extremum_selected_by(Op select, const Node *bound);
 
 // repeats.c. It may change `operands`.
 Node **emit_without_repeats(Emitter *e, Op op, const Layout *layout, Node ***operands);
