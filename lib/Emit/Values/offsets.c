@@ -20,8 +20,7 @@ static Node *widened_like(Builder *b, Node *offset, Node *neighbour) {
   return add_imm(b, resize(b, neighbour, TY_I64, true), (int32_t)(own - theirs));
 }
 
-Node **widen_offsets(Emitter *e, Value offset, const Layout *layout) {
-  Node **narrow = nodes_in(e, offset, layout);
+Node **widen_offsets(Emitter *e, Value offset, const Layout *layout, Node **narrow) {
   int count = layout_registers(layout);
   if (ty_of(offset) != TY_I32 || count == 1)
     return narrow;

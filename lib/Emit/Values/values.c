@@ -74,10 +74,13 @@ static Node **compute(Emitter *e, Op op, const Layout *layout) {
   }
   case OP_ADDPTR: {
     Node **pointers = nodes_in(e, get_ptr(op), layout);
-    return advance_pointers(e, op, count, pointers, widen_offsets(e, get_offset(op), layout));
+    Node **offsets = nodes_in(e, get_offset(op), layout);
+    return advance_pointers(e, op, count, pointers, widen_offsets(e, get_offset(op), layout, offsets));
   }
-  case OP_EXTSI:
-    return emit_without_repeats(e, op, layout, (Node * *[]){widen_offsets(e, operand(op, 0), layout)});
+  case OP_EXTSI: {
+    Node **wide = widen_offsets(e, operand(op, 0), layout, nodes_in(e, operand(op, 0), layout));
+    return emit_without_repeats(e, op, layout, &wide);
+  }
   case OP_PART: return part_of_index_tensor(e, op, layout);
   case OP_BROADCAST:
   case OP_EXPAND_DIMS:

@@ -37,7 +37,7 @@ Node **emit_without_repeats(Emitter *e, Op op, const Layout *layout, Node ***ope
 
 // offsets.c
 uint32_t unwrapped_registers(Emitter *e, Value offset, const Layout *layout); // Along which it cannot wrap.
-Node **widen_offsets(Emitter *e, Value offset, const Layout *layout);         // Only those of several i32.
+Node **widen_offsets(Emitter *e, Value offset, const Layout *layout, Node **narrow); // If of several i32.
 Node **advance_pointers(Emitter *e, Op op, int count, Node **pointers, Node **offsets);
 
 #endif

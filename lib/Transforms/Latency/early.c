@@ -80,7 +80,8 @@ static size_t find_place(const Mover *m, Map *needed) {
   Op load = m->order.at[own].op;
   Footprint footprint = {0};
   add_inputs(needed, load);
-  for (size_t i = own; i-- && own - i < MOST_PASSED;) {
+  for (size_t passed = 1; passed <= own && passed < MOST_PASSED; passed++) {
+    size_t i = own - passed;
     const Entry *entry = &m->order.at[i];
     bool is_needed = map_get(needed, entry->op.ptr);
     if (floats(m->c, entry->op)) {
