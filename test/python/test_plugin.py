@@ -217,6 +217,23 @@ def test_ptxas_fuses_pairs_only_if_allowed(emulate, dtype, fuses):
 
 
 @triton.jit
+def byte_offsets(rows, columns, found, first, N: tl.constexpr):
+    line = tl.arange(0, N)
+    row, column = tl.load(rows + line)[:, None], tl.load(columns + line)[None, :]
+    pointers = found + (row + column + (first + line).to(tl.int64)[None, :] + 5)
+    tl.store(found + line[:, None] * N + line[None, :], pointers.to(tl.int64) - found.to(tl.int64))
+
+
+@pytest.mark.parametrize("first", [-32, 3, 2**31 - 32, 2**31 - 16, 2**31 - 3])
+def test_wide_offsets_add_up_where_their_narrow_terms_wrap(emulate, first):
+    emulate(80)
+    rows, columns = np.random.default_rng(0).integers(-(2**40), 2**40, (2, 32))
+    found = np.zeros((32, 32), np.int64)
+    byte_offsets[(1,)](rows, columns, found, first, 32, num_warps=1)
+    assert (found == 8 * (rows[:, None] + columns + (first + np.arange(32)).astype(np.int32) + 5)).all()
+
+
+@triton.jit
 def near_zero(x):
     tl.store(x, tl.exp2(tl.load(x)))
     tl.store(x + 1, tl.sqrt(tl.load(x + 1)))
